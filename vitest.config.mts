@@ -1,0 +1,50 @@
+import { defineConfig } from 'vitest/config';
+
+// Tests load the compiled package through Node itself, so they see what ships.
+const shared = { server: { deps: { external: [/\/dist\//] } }, pool: 'forks' } as const;
+const minutes = 60_000;
+
+export default defineConfig({
+  test: {
+    projects: [
+      {
+        test: {
+          ...shared,
+          name: 'unit',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/real/**'],
+          testTimeout: 2 * minutes,
+          hookTimeout: 2 * minutes,
+        },
+      },
+      {
+        test: {
+          ...shared,
+          name: 'cuda',
+          include: ['test/gpu/*.test.ts'],
+          env: { TEST_DEVICE: 'cuda' },
+          testTimeout: 2 * minutes,
+        },
+      },
+      {
+        test: {
+          ...shared,
+          name: 'fuzz',
+          include: ['test/fuzz/*.test.ts'],
+          env: { FUZZ_RUNS: '100000' },
+          testTimeout: 30 * minutes,
+        },
+      },
+      {
+        test: {
+          ...shared,
+          name: 'real',
+          include: ['test/real/**/*.test.ts'],
+          fileParallelism: false,
+          testTimeout: 30 * minutes,
+          hookTimeout: 60 * minutes,
+        },
+      },
+    ],
+  },
+});
