@@ -1,0 +1,100 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+
+const root = resolve(__dirname, '..');
+const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'libtorch-node', 'python');
+const cpuWheelIndex = 'https://download.pytorch.org/whl/cpu';
+
+/** The interpreter of the environment that scripts/python/NAME.txt describes, made if it is missing or out of date. */
+export function python(name: string): string {
+  const requirements = join(__dirname, 'python', `${name}.txt`);
+  const wanted = readFileSync(requirements, 'utf8');
+  const folder = join(cache, name);
+  const interpreter = join(folder, 'bin', 'python');
+  // Written last, so an interrupted install does not count.
+  const receipt = join(folder, 'installed.txt');
+  const isCurrent = () => existsSync(interpreter) && readIfPresent(receipt) === wanted;
+
+  if (isCurrent()) return interpreter;
+  withLock(`${folder}.lock`, () => {
+    if (isCurrent()) return;
+    console.error(`Making the Python environment '${name}' in ${folder}`);
+    rmSync(folder, { recursive: true, force: true });
+    installWithPip(folder, requirements);
+    writeFileSync(receipt, wanted);
+  });
+  return interpreter;
+}
+
+/** Runs a Python file of this repository as a module, in the environment its `# environment: NAME` line names. */
+export function runPython(file: string, args: string[] = []): void {
+  const environment = /^# environment: (\S+)$/m.exec(readFileSync(join(root, file), 'utf8'))?.[1] ?? 'cpu';
+  run(python(environment), ['-m', file.replace(/\.py$/, '').replaceAll(/[\\/]/g, '.'), ...args]);
+}
+
+function installWithPip(folder: string, requirements: string): void {
+  run(process.env.PYTHON || 'python3', ['-m', 'venv', folder]);
+  const install = (...options: string[]) =>
+    run(join(folder, 'bin', 'python'), ['-m', 'pip', 'install', '-q', '--no-compile', '-r', requirements, ...options]);
+  try {
+    install();
+  } catch (error) {
+    if (!readFileSync(requirements, 'utf8').includes('+cpu')) throw error;
+    console.error(`Trying again with ${cpuWheelIndex}`);
+    install('--extra-index-url', cpuWheelIndex);
+  }
+}
+
+/** Output goes to stderr, which leaves stdout to the caller's own results. */
+function run(command: string, args: string[]): void {
+  execFileSync(command, args, { cwd: root, stdio: ['ignore', 2, 2] });
+}
+
+function withLock(lock: string, work: () => void): void {
+  mkdirSync(cache, { recursive: true });
+  // Linking a finished file means that nobody sees a lock without its owner's id.
+  const claim = `${lock}.${process.pid}`;
+  writeFileSync(claim, String(process.pid));
+  while (!tryLink(claim, lock)) {
+    const owner = readIfPresent(lock);
+    if (owner !== undefined && !isRunning(Number(owner))) rmSync(lock, { force: true });
+    else Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+  }
+  rmSync(claim);
+  try {
+    work();
+  } finally {
+    rmSync(lock, { force: true });
+  }
+}
+
+function tryLink(from: string, to: string): boolean {
+  try {
+    linkSync(from, to);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === 'EEXIST') return false;
+    throw error;
+  }
+}
+
+function readIfPresent(file: string): string | undefined {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+function isRunning(pid: number): boolean {
+  try {
+    return process.kill(pid, 0);
+  } catch (error) {
+    return codeOf(error) === 'EPERM';
+  }
+}
+
+const codeOf = (error: unknown) => (error as NodeJS.ErrnoException).code;
