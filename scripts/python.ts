@@ -7,9 +7,14 @@ const root = resolve(__dirname, '..');
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'libtorch-node', 'python');
 const cpuWheelIndex = 'https://download.pytorch.org/whl/cpu';
 
-/** The interpreter of the environment that scripts/python/NAME.txt describes, made if it is missing or out of date. */
+/**
+ * The interpreter of the environment that scripts/python/NAME.txt describes (or NAME.conda.txt, for packages from
+ * conda-forge), made if it is missing or out of date.
+ */
 export function python(name: string): string {
-  const requirements = join(__dirname, 'python', `${name}.txt`);
+  const condaList = join(__dirname, 'python', `${name}.conda.txt`);
+  const fromConda = existsSync(condaList);
+  const requirements = fromConda ? condaList : join(__dirname, 'python', `${name}.txt`);
   const wanted = readFileSync(requirements, 'utf8');
   const folder = join(cache, name);
   const interpreter = join(folder, 'bin', 'python');
@@ -22,7 +27,7 @@ export function python(name: string): string {
     if (isCurrent()) return;
     console.error(`Making the Python environment '${name}' in ${folder}`);
     rmSync(folder, { recursive: true, force: true });
-    installWithPip(folder, requirements);
+    (fromConda ? installWithMicromamba : installWithPip)(folder, requirements);
     writeFileSync(receipt, wanted);
   });
   return interpreter;
@@ -44,6 +49,15 @@ function installWithPip(folder: string, requirements: string): void {
     if (!readFileSync(requirements, 'utf8').includes('+cpu')) throw error;
     console.error(`Trying again with ${cpuWheelIndex}`);
     install('--extra-index-url', cpuWheelIndex);
+  }
+}
+
+function installWithMicromamba(folder: string, requirements: string): void {
+  try {
+    run('micromamba', ['create', '-qy', '-p', folder, '--override-channels', '-c', 'conda-forge', '-f', requirements]);
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') throw error;
+    throw new Error(`${requirements} lists conda-forge packages. Install micromamba and put it on PATH.`);
   }
 }
 
