@@ -14,6 +14,24 @@ set(LIBTORCH_ROOT "" CACHE PATH "The folder that holds LibTorch's include/ and l
 option(LIBTORCH_NODE_TESTS "Also build the test-only libraries" OFF)
 option(LIBTORCH_NODE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT MSVC)
+  # ccache skips every file that uses a precompiled header unless it is allowed this much.
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
+    CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime "${CCACHE}")
+endif()
+
+# A build folder may be pointed at another LibTorch, so nothing found in the last one is kept.
+unset(TORCH_CPU_LIBRARY CACHE)
+unset(C10_LIBRARY CACHE)
+unset(LIBTORCH_VERSION_HEADER CACHE)
+find_file(LIBTORCH_VERSION_HEADER version.h NO_DEFAULT_PATH REQUIRED
+  PATHS "${LIBTORCH_ROOT}/include/torch/headeronly" "${LIBTORCH_ROOT}/include/torch/csrc/api/include/torch")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${LIBTORCH_VERSION_HEADER}")
+file(STRINGS "${LIBTORCH_VERSION_HEADER}" LIBTORCH_VERSION REGEX "define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM LIBTORCH_VERSION REPLACE "[^0-9]" "")
+list(JOIN LIBTORCH_VERSION "." LIBTORCH_VERSION)
+
 # TorchConfig.cmake asks for the CUDA toolkit whenever LibTorch is a CUDA build, so link the two libraries by hand.
 find_library(TORCH_CPU_LIBRARY torch_cpu PATHS "${LIBTORCH_ROOT}/lib" NO_DEFAULT_PATH REQUIRED)
 find_library(C10_LIBRARY c10 PATHS "${LIBTORCH_ROOT}/lib" NO_DEFAULT_PATH REQUIRED)
@@ -30,28 +48,44 @@ if(LIBTORCH_NODE_SANITIZE)
   target_link_options(libtorch INTERFACE -fsanitize=address,undefined)
 endif()
 
+function(add_addon name)
+  add_library(${name} MODULE ${ARGN} ${CMAKE_JS_SRC})
+  # No rpath: LibTorch is opened by absolute path before the addon is.
+  set_target_properties(${name} PROPERTIES PREFIX "" SKIP_BUILD_RPATH ON)
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_JS_INC})
+  target_compile_definitions(${name} PRIVATE
+    NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_DISABLE_DEPRECATED NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+  target_link_libraries(${name} PRIVATE ${CMAKE_JS_LIB} ${CMAKE_DL_LIBS})
+  if(NOT MSVC)
+    target_compile_options(${name} PRIVATE -Wall -Wextra)
+  endif()
+  if(APPLE)
+    target_link_options(${name} PRIVATE "LINKER:-undefined,dynamic_lookup")
+  elseif(UNIX)
+    # Node unloads an addon when the last worker that uses it ends, while our threads live on.
+    target_link_options(${name} PRIVATE "LINKER:-z,nodelete")
+  endif()
+endfunction()
+
 file(GLOB_RECURSE ADDON_SOURCES CONFIGURE_DEPENDS native/bridge/*.cc native/engine/*.cc native/ops/*.cc)
-add_library(libtorch_node MODULE native/addon.cc ${ADDON_SOURCES} ${CMAKE_JS_SRC})
-# No rpath: LibTorch is opened by absolute path before the addon is.
-set_target_properties(libtorch_node PROPERTIES PREFIX "" SUFFIX ".node" SKIP_BUILD_RPATH ON)
+add_addon(libtorch_node native/addon.cc ${ADDON_SOURCES})
+set_target_properties(libtorch_node PROPERTIES SUFFIX ".node")
 target_include_directories(libtorch_node PRIVATE native)
-target_include_directories(libtorch_node SYSTEM PRIVATE ${CMAKE_JS_INC})
-target_compile_definitions(libtorch_node PRIVATE
-  NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_DISABLE_DEPRECATED NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
 target_precompile_headers(libtorch_node PRIVATE native/engine/torch.h)
-target_link_libraries(libtorch_node PRIVATE libtorch ${CMAKE_JS_LIB})
+target_link_libraries(libtorch_node PRIVATE libtorch)
 if(OpenMP_CXX_FOUND)
   # at::parallel_for is inline, and runs on one thread without this.
   target_link_libraries(libtorch_node PRIVATE OpenMP::OpenMP_CXX)
 endif()
-if(NOT MSVC)
-  target_compile_options(libtorch_node PRIVATE -Wall -Wextra)
-endif()
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # Node unloads an addon when the last worker that uses it ends, while our threads live on.
-  target_link_options(libtorch_node PRIVATE "LINKER:-z,nodelete")
-endif()
 
-if(LIBTORCH_NODE_TESTS)
+# Named as a plain shared library: node-gyp-build takes the first .node file that it sees, and prebuildify ships the
+# shared libraries that lie beside it.
+add_addon(preload native/preload/preload.cc)
+set_target_properties(preload PROPERTIES SUFFIX "${CMAKE_SHARED_LIBRARY_SUFFIX}")
+target_compile_definitions(preload PRIVATE LIBTORCH_VERSION="${LIBTORCH_VERSION}")
+# It vouches for the addon's LibTorch version, so a build that is cut short must not renew it first.
+add_dependencies(preload libtorch_node)
+
+if(LIBTORCH_NODE_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/test/native/CMakeLists.txt")
   add_subdirectory(test/native)
 endif()

@@ -1,0 +1,81 @@
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { cacheFolder } from './cache.js';
+import { LIBRARY_SUFFIX, messageOf, namesIn, PACKAGE_ROOT } from './platform.js';
+
+export const ADDON_FILE = 'libtorch_node.node';
+export const PRELOAD_FILE = `preload${LIBRARY_SUFFIX}`;
+
+/** What native/preload exports. */
+export interface Preload {
+  libtorchVersion: string;
+  openLibrary(path: string): void;
+  findOpenLibrary(fileName: string): string | undefined;
+}
+
+/** A compiled addon, not yet loaded, and the preload addon that was built with it. */
+export interface Build {
+  path: string;
+  preload: Preload;
+}
+
+export function openAddon(path: string): unknown {
+  const addon = { exports: {} };
+  process.dlopen(addon, path);
+  return addon.exports;
+}
+
+/** The build folder that `LIBTORCH_NODE_BUILD` names. */
+export function namedBuildFolder(): string | undefined {
+  const folder = process.env.LIBTORCH_NODE_BUILD;
+  return folder ? resolve(PACKAGE_ROOT, folder) : undefined;
+}
+
+function filesUnder(path: string): string[] {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats) return [];
+  return stats.isDirectory() ? namesIn(path).flatMap((name) => filesUnder(join(path, name))) : [path];
+}
+
+/** Where `install` keeps the addon that it compiles. Keyed by the source, since git installs share a version number. */
+export function compiledAddonFolder(libtorchVersion: string): string {
+  // Loaded here: node:crypto takes milliseconds to start, and a prebuild never needs it.
+  const hash = (require('node:crypto') as typeof import('node:crypto')).createHash('sha256');
+  for (const source of ['CMakeLists.txt', 'native']) {
+    for (const file of filesUnder(join(PACKAGE_ROOT, source))) hash.update(readFileSync(file));
+  }
+  return cacheFolder('addons', `${libtorchVersion}-${hash.digest('hex').slice(0, 16)}`);
+}
+
+function packagedAddon(): string | undefined {
+  try {
+    return (require('node-gyp-build') as { path(root: string): string }).path(PACKAGE_ROOT);
+  } catch {
+    return undefined;
+  }
+}
+
+function* candidatePaths(libtorchVersion: string): Generator<string | undefined> {
+  const named = namedBuildFolder();
+  if (named) {
+    yield join(named, 'Release', ADDON_FILE);
+  } else {
+    yield packagedAddon();
+    yield join(compiledAddonFolder(libtorchVersion), ADDON_FILE);
+  }
+}
+
+/** The addon built for this LibTorch version. Why each other one was passed over is added to `refusals`. */
+export function findBuild(libtorchVersion: string, refusals: string[] = []): Build | undefined {
+  for (const path of candidatePaths(libtorchVersion)) {
+    if (path === undefined || !existsSync(path)) continue;
+    try {
+      const preload = openAddon(join(dirname(path), PRELOAD_FILE)) as Preload;
+      if (preload.libtorchVersion === libtorchVersion) return { path, preload };
+      refusals.push(`${path} was built for LibTorch ${preload.libtorchVersion}`);
+    } catch (error) {
+      refusals.push(`${path} cannot be loaded (${messageOf(error)})`);
+    }
+  }
+  return undefined;
+}

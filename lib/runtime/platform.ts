@@ -1,0 +1,30 @@
+import { readdirSync } from 'node:fs';
+import { resolve } from 'node:path';
+
+export const PACKAGE_ROOT = resolve(__dirname, '..', '..');
+export const PLATFORM = `${process.platform}-${process.arch}`;
+export const LIBRARY_SUFFIX = { win32: '.dll', darwin: '.dylib' }[process.platform as string] ?? '.so';
+
+/** The file name of a shared library, such as `libc10.so` for `c10`. */
+export function libraryFile(name: string): string {
+  return `${process.platform === 'win32' ? '' : 'lib'}${name}${LIBRARY_SUFFIX}`;
+}
+
+/** The sorted names in a folder; none where it cannot be read. */
+export function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).sort();
+  } catch {
+    return [];
+  }
+}
+
+/** Text as one word of a command that the user may paste into a shell. */
+export function shellWord(text: string): string {
+  if (/^[\w@%+=:,./-]+$/.test(text)) return text;
+  return process.platform === 'win32' ? `"${text}"` : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
