@@ -1,0 +1,23 @@
+const listeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls `listener` when the signal aborts, and returns the function that stops listening. Calls that share a signal
+ * share one event listener, since Node warns of a leak beyond ten and takes linear time to add each.
+ */
+export function onAbort(signal: AbortSignal, listener: () => void): () => void {
+  const waiting = listeners.get(signal) ?? new Set();
+  if (waiting.size === 0) {
+    listeners.set(signal, waiting);
+    signal.addEventListener('abort', notify);
+  }
+  waiting.add(listener);
+  return () => {
+    if (waiting.delete(listener) && waiting.size === 0) signal.removeEventListener('abort', notify);
+  };
+}
+
+function notify(this: AbortSignal): void {
+  const waiting = listeners.get(this) ?? [];
+  listeners.delete(this);
+  for (const listener of waiting) listener();
+}

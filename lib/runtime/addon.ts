@@ -1,0 +1,99 @@
+import type { TorchErrorCode } from './errors.js';
+import { loadAddon } from './load-addon.js';
+
+declare const brand: unique symbol;
+/** An opaque, tagged reference to a native object. */
+export type Handle<Kind extends string = string> = { readonly [brand]: Kind };
+
+export interface Failure {
+  code: TorchErrorCode;
+  message: string;
+  scriptTrace?: string;
+}
+
+/** What does not fit on the tape: large buffers and handles. */
+export type Attachments = (ArrayBuffer | ArrayBufferView | Handle)[];
+
+/** How an operation ended. Unless it failed, its value is on the tape. */
+export type Outcome = Attachments | Failure | undefined;
+
+/** Names an asynchronous operation to `complete` and `cancel`. 0 asks for the outcome at once. */
+export type Ticket = number;
+
+export interface NativeLoadOptions {
+  format: 'torchscript' | 'aotinductor';
+  device: string;
+  dtype: string | undefined;
+  optimize: boolean;
+  grad: boolean;
+  concurrency: number;
+}
+
+export interface NativeCallOptions {
+  keepOnDevice?: boolean;
+  /** Runs on a copy of the model's state. */
+  rehearsal?: boolean;
+  /** The steps below `result` to keep; null is any step. */
+  outputs?: (string | null)[][] | undefined;
+}
+
+export interface NativeDevices {
+  count: number;
+  /** Why the devices cannot be used, in the back end's words. */
+  problem?: string;
+}
+
+export interface NativeMemory {
+  models: number;
+  tensors: number;
+  bytes: number;
+  deviceBytes: number;
+  devices: { device: string; allocated: number; reserved: number }[];
+}
+
+/** Values travel on a tape (see values/wire); `tape` is given only when they outgrew the shared one. */
+export interface Addon {
+  attach(tape: ArrayBuffer, complete: (ticket: Ticket, outcome: Outcome) => void): void;
+  load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
+  openMethod(model: Handle<'model'>, path: string, widened: boolean): Outcome;
+  attribute(model: Handle<'model'>, path: string): Outcome;
+  call(
+    ticket: Ticket,
+    method: Handle<'method'>,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+    options: NativeCallOptions | undefined,
+  ): Outcome;
+  describeObjectMethod(object: Handle<'object'>, name: string): Outcome;
+  callObjectMethod(
+    object: Handle<'object'>,
+    name: string,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+  ): Outcome;
+  convert(
+    ticket: Ticket,
+    device: string,
+    dtype: string,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+  ): Outcome;
+  close(ticket: Ticket, model: Handle<'model'>): Outcome;
+  cancel(ticket: Ticket): void;
+  share(tensor: Handle<'tensor'>): Handle<'tensor'>;
+  release(owner: Handle | ArrayBufferLike): void;
+  devices(type: string): NativeDevices;
+  lostDevices(): string[];
+  releaseCachedMemory(): void;
+  memory(): NativeMemory;
+  /** 0 leaves a count as it is. */
+  setThreads(threads: number, interopThreads: number): Failure | undefined;
+  threads(): number;
+}
+
+let loaded: Addon | undefined;
+
+export function addon(): Addon {
+  loaded ??= loadAddon().exports as Addon;
+  return loaded;
+}

@@ -1,0 +1,64 @@
+import { buildTensor, fromTensorLike, holdsRaw } from '../create-tensor.js';
+import type { Knowledge } from '../declarations.js';
+import { type DType, dtypeOfArray } from '../dtypes.js';
+import { Mismatch } from '../mismatch.js';
+import { fromNested } from '../nested-arrays.js';
+import { Tensor } from '../tensor.js';
+import type { CheckContext, Known } from './context.js';
+
+const NOTHING: readonly Knowledge[] = [];
+
+export function checkTensor(value: unknown, known: Known, { sample }: CheckContext): Tensor {
+  let plainDType: DType | undefined;
+  let dtype: DType | undefined;
+  let shape: readonly number[] | undefined;
+  for (const each of known?.values ?? NOTHING) {
+    plainDType = each.dtype ?? plainDType;
+    if (each.example) continue;
+    dtype = each.dtype ?? dtype;
+    shape = each.shape ?? shape;
+  }
+
+  let tensor = toTensor(value, plainDType, dtype, sample);
+  if (dtype !== undefined && tensor.dtype !== dtype) {
+    throw Mismatch.expected(`a Tensor of ${dtype}`, value, `Build it with tensor(data, shape, '${dtype}').`);
+  }
+  if (shape === undefined) return tensor;
+  if (Array.isArray(value) && tensor.shape.at(-1) === 0)
+    tensor = completeEmpty(tensor, sample ? shape.slice(1) : shape);
+  // A sample lacks its batch axis, which a rule may put anywhere; an argument that all requests share lacks none.
+  const fits =
+    hasShape(tensor, shape) || (sample && shape.some((_, axis) => hasShape(tensor, shape.toSpliced(axis, 1))));
+  if (fits) return tensor;
+  const expected = `a Tensor of shape [${(sample ? shape.slice(1) : shape).join(', ')}]`;
+  throw Mismatch.expected(shape.includes(-1) ? `${expected} (-1 is any size)` : expected, tensor);
+}
+
+function toTensor(value: unknown, plainDType: DType | undefined, declared: DType | undefined, sample: boolean): Tensor {
+  if (Tensor.isTensor(value)) {
+    Tensor.handleOf(value);
+    return value;
+  }
+  const own = dtypeOfArray(value);
+  if (own) return buildTensor(value, undefined, declared && holdsRaw(own, declared) ? declared : own, false);
+
+  const scalar = typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
+  if (Array.isArray(value) || (scalar && sample)) return fromNested(value, plainDType, false);
+  const foreign = typeof value === 'object' && value !== null ? fromTensorLike(value) : undefined;
+  if (foreign) return foreign;
+
+  let fix: string | undefined;
+  if (scalar) fix = 'Wrap it in tensor(). TorchScript takes a parameter with no annotation for a Tensor.';
+  if (typeof value === 'string') fix = 'A Tensor cannot hold text: tokenize or hash it first.';
+  throw Mismatch.expected('Tensor', value, fix);
+}
+
+/** Plain arrays cannot show the sizes behind an empty axis. */
+function completeEmpty(tensor: Tensor, shape: readonly number[]): Tensor {
+  const hidden = shape.slice(tensor.shape.length).map((size) => Math.max(size, 0));
+  return new Tensor(tensor.dtype, [...tensor.shape, ...hidden], tensor.data);
+}
+
+function hasShape(tensor: Tensor, shape: readonly number[]): boolean {
+  return tensor.shape.length === shape.length && shape.every((size, axis) => size < 0 || size === tensor.shape[axis]);
+}

@@ -1,0 +1,66 @@
+import { onAbort } from '../../runtime/abort.js';
+import { addon, type Outcome, type Ticket } from '../../runtime/addon.js';
+import { CallSite } from '../../runtime/call-site.js';
+import { toError } from '../../runtime/failures.js';
+import { readValue } from './reader.js';
+import { sharedTape } from './tape.js';
+
+interface Pending {
+  readonly resolve: (value: unknown) => void;
+  readonly reject: (reason: unknown) => void;
+  readonly owner: object | undefined;
+  readonly site: CallSite;
+  stopListening: (() => void) | undefined;
+}
+
+const pending = new Map<Ticket, Pending>();
+let lastTicket = 0;
+let attached = false;
+
+function attach(): void {
+  addon().attach(sharedTape.buffer, complete);
+  attached = true;
+}
+
+function resultOf(outcome: Outcome, owner: object | undefined): unknown {
+  if (outcome !== undefined && !Array.isArray(outcome)) throw toError(outcome);
+  return readValue(outcome, owner);
+}
+
+function complete(ticket: Ticket, outcome: Outcome): void {
+  const operation = pending.get(ticket);
+  if (!operation) return;
+  pending.delete(ticket);
+  operation.stopListening?.();
+  try {
+    operation.resolve(resultOf(outcome, operation.owner));
+  } catch (error) {
+    operation.reject(operation.site.adopt(error));
+  }
+}
+
+/** Runs a native operation on this thread and returns its value. */
+export function performSync(start: (ticket: Ticket) => Outcome, owner?: object): unknown {
+  if (!attached) attach();
+  return resultOf(start(0), owner);
+}
+
+/** Starts a native operation on an inference thread. */
+export function perform(start: (ticket: Ticket) => Outcome, owner?: object, signal?: AbortSignal): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    if (!attached) attach();
+    signal?.throwIfAborted();
+    const ticket = ++lastTicket;
+    const refusal = start(ticket);
+    if (refusal !== undefined && !Array.isArray(refusal)) throw toError(refusal);
+    // The stack is captured after the start, while the inference thread is already at work.
+    const operation: Pending = { resolve, reject, owner, site: new CallSite(), stopListening: undefined };
+    pending.set(ticket, operation);
+    if (!signal) return;
+    operation.stopListening = onAbort(signal, () => {
+      pending.delete(ticket);
+      addon().cancel(ticket);
+      reject(signal.reason);
+    });
+  });
+}
