@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, relative, resolve } from 'node:path';
 import { cacheFolder } from './cache.js';
 import { LIBRARY_SUFFIX, messageOf, namesIn, PACKAGE_ROOT } from './platform.js';
 
@@ -37,14 +37,19 @@ function filesUnder(path: string): string[] {
   return stats.isDirectory() ? namesIn(path).flatMap((name) => filesUnder(join(path, name))) : [path];
 }
 
-/** Where `install` keeps the addon that it compiles. Keyed by the source, since git installs share a version number. */
-export function compiledAddonFolder(libtorchVersion: string): string {
+/** A short hash of the names and contents of these files and folders of the package. */
+export function fingerprint(...sources: string[]): string {
   // Loaded here: node:crypto takes milliseconds to start, and a prebuild never needs it.
   const hash = (require('node:crypto') as typeof import('node:crypto')).createHash('sha256');
-  for (const source of ['CMakeLists.txt', 'native']) {
-    for (const file of filesUnder(join(PACKAGE_ROOT, source))) hash.update(readFileSync(file));
+  for (const file of sources.flatMap((source) => filesUnder(join(PACKAGE_ROOT, source)))) {
+    hash.update(relative(PACKAGE_ROOT, file)).update(readFileSync(file));
   }
-  return cacheFolder('addons', `${libtorchVersion}-${hash.digest('hex').slice(0, 16)}`);
+  return hash.digest('hex').slice(0, 16);
+}
+
+/** Where `install` keeps the addon that it compiles. Keyed by the source, since git installs share a version number. */
+export function compiledAddonFolder(libtorchVersion: string): string {
+  return cacheFolder('addons', `${libtorchVersion}-${fingerprint('CMakeLists.txt', 'native')}`);
 }
 
 function packagedAddon(): string | undefined {

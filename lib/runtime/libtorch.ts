@@ -64,3 +64,7 @@ export function libTorchFromEnvironment(): LibTorch | undefined {
       `folder or a conda prefix, or unset it and run: ${INSTALL_COMMAND}`,
   );
 }
+
+export function describeLibTorch({ version, cudaBuild }: Omit<LibTorch, 'path'>): string {
+  return `LibTorch ${version} (${cudaBuild ? 'CUDA' : 'CPU'} build)`;
+}

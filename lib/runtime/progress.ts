@@ -1,0 +1,29 @@
+/** Messages and progress go to stderr, which leaves stdout to results. */
+export function say(message: string): void {
+  process.stderr.write(`${process.stderr.isTTY ? '\r\x1b[K' : ''}${message}\n`);
+}
+
+export interface Progress {
+  update(): void;
+  /** Prints the last state as a line that stays. */
+  finish(): void;
+}
+
+/** One line that a terminal redraws, and that a log gets now and then. */
+export function progress(describe: () => string): Progress {
+  const { isTTY, columns } = process.stderr;
+  const interval = isTTY ? 100 : 5000;
+  let shownAt = performance.now();
+  return {
+    update() {
+      if (performance.now() - shownAt < interval) return;
+      shownAt = performance.now();
+      process.stderr.write(isTTY ? `\r\x1b[K${describe().slice(0, (columns || 80) - 1)}` : `${describe()}\n`);
+    },
+    finish: () => say(describe()),
+  };
+}
+
+export function megabytes(bytes: number): string {
+  return `${(bytes / 1e6).toFixed(1)} MB`;
+}

@@ -1,0 +1,30 @@
+// Makes this platform's stripped prebuild from the addon that the tests run. With --renew, which packing passes, only
+// where there is one already: a stale prebuild must never ship beside newer JavaScript.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { PACKAGE_ROOT, PLATFORM } from '../lib/runtime/platform.js';
+
+const prebuild = join(PACKAGE_ROOT, 'prebuilds', PLATFORM);
+
+function makePrebuild(): void {
+  // node-gyp empties the build/ folder of wherever it runs, so it runs in a folder of its own.
+  const scratch = join(PACKAGE_ROOT, 'build-gyp');
+  mkdirSync(scratch, { recursive: true });
+  writeFileSync(join(scratch, 'binding.gyp'), JSON.stringify({ includes: ['../binding.gyp'] }));
+  rmSync(prebuild, { recursive: true, force: true });
+
+  // Without this, node-gyp downloads Node's headers, which nothing here uses.
+  const nodeFolder = dirname(dirname(process.execPath));
+  const headers = existsSync(join(nodeFolder, 'include/node/common.gypi')) ? { npm_config_nodedir: nodeFolder } : {};
+  const options = ['--napi', '--strip', '--name', 'libtorch-node', '--target', process.versions.node];
+  const tags = process.platform === 'linux' ? ['--tag-libc'] : [];
+  const args = [require.resolve('prebuildify/bin.js'), ...options, ...tags, '--cwd', scratch, '--out', PACKAGE_ROOT];
+  const env = { ...headers, ...process.env, npm_config_loglevel: 'error' };
+  execFileSync(process.execPath, args, { env, stdio: ['ignore', 2, 2] });
+  rmSync(scratch, { recursive: true });
+  console.error(`Made ${prebuild}`);
+}
+
+if (!process.argv.includes('--renew') || existsSync(prebuild)) makePrebuild();
+else console.error(`There is no prebuild for ${PLATFORM}, so users will compile. To ship one: npm run prebuilds`);
