@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from models.real._shared import OUTPUT, tokenize
+from models.real._shared import OUTPUT, text_answers, tokenize
 from models.support import save, write_answers
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
@@ -40,16 +40,6 @@ if __name__ == "__main__":
     torch.set_grad_enabled(False)
     model, tokenizer = pretrained()
     # The example is padded, or the trace would leave the mask out.
-    padded = tokenize(tokenizer, SENTENCES)
-    save(torch.jit.trace(model, (padded,)), OUTPUT / "minilm")
+    save(torch.jit.trace(model, (tokenize(tokenizer, SENTENCES),)), OUTPUT / "minilm")
     tokenizer.save_pretrained(OUTPUT / "minilm-tokenizer")
-
-    singles = [tokenize(tokenizer, [text]) for text in SENTENCES]
-    write_answers(
-        OUTPUT / "minilm",
-        {
-            "sentences": SENTENCES,
-            "singles": [{"args": [tokens], "result": model(tokens)} for tokens in singles],
-            "padded": {"args": [padded], "result": model(padded)},
-        },
-    )
+    write_answers(OUTPUT / "minilm", text_answers(model, tokenizer, SENTENCES))
