@@ -23,7 +23,7 @@ class DigitReader(nn.Module):
         self.max_ink = MAX_INK
 
     def logits(self, pixels: Tensor) -> Tensor:
-        return self.layers(pixels / self.max_ink)  # type: ignore[no-any-return]
+        return self.layers(pixels / self.max_ink)
 
     def forward(self, sample: dict[str, Tensor]) -> dict[str, Tensor]:
         confidence, digit = self.logits(sample["pixels"]).softmax(1).max(1)

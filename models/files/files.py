@@ -27,7 +27,7 @@ class Shifted(torch.nn.Module):
         self.shift = torch.tensor([0.5, -0.5])
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.linear(x) * self.scale + self.shift + torch.ones(2, device=x.device)  # type: ignore[no-any-return]
+        return self.linear(x) * self.scale + self.shift + torch.ones(2, device=x.device)
 
 
 def pickled(text: str) -> bytes:

@@ -14,7 +14,7 @@ class Encoder(torch.nn.Module):
         self.width = 4
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x)  # type: ignore[no-any-return]
+        return self.layers(x)
 
     @export
     def pooled(self, x: Tensor, scale: float = 2.0) -> Tensor:
@@ -52,7 +52,7 @@ class Convolutional(torch.nn.Module):
         self.layers(torch.randn(8, 2, 3, 3) * 3 + 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x)  # type: ignore[no-any-return]
+        return self.layers(x)
 
 
 class Lookup(torch.nn.Module):

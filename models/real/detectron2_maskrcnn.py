@@ -60,6 +60,9 @@ def random_model() -> Any:
     for name, buffer in model.backbone.named_buffers():
         if name.endswith("conv3.norm.weight"):
             buffer.fill_(0.2)
+    # Untrained heads give every box and pixel nearly the same score, which would hide a wrong answer.
+    model.roi_heads.box_predictor.cls_score.weight.mul_(10)
+    model.roi_heads.mask_head.predictor.weight.mul_(1000)
     return model
 
 

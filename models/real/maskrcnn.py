@@ -15,7 +15,9 @@ if __name__ == "__main__":
     model = maskrcnn_resnet50_fpn(
         weights_backbone=None, num_classes=5, min_size=256, rpn_post_nms_top_n_test=100, box_detections_per_img=5
     ).eval()
-    model.backbone.body.load_state_dict(timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0).state_dict())
+    model.backbone.body.load_state_dict(
+        timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0).state_dict()
+    )
     save(model, OUTPUT / "maskrcnn")
     answers = [{"pixels": pixels, "result": model([pixels.permute(2, 0, 1) / 255])[0]} for pixels in photos(192, 128)]
     write_answers(OUTPUT / "maskrcnn", {"photos": answers})

@@ -58,7 +58,7 @@ class Outer(torch.nn.Module):
         self.inner = Accumulator()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.inner(x) * 10  # type: ignore[no-any-return]
+        return self.inner(x) * 10
 
 
 class Journal(torch.nn.Module):

@@ -99,7 +99,7 @@ class Containers(torch.nn.Module):
 
     @export
     def list_or_tuple(self, x: list[int] | tuple[str, int]) -> bool:
-        return torch.jit.isinstance(x, list[int])  # type: ignore[no-any-return]
+        return torch.jit.isinstance(x, list[int])
 
     @export
     def any_kind(self, x: Any) -> str:

@@ -46,7 +46,7 @@ class Objects(torch.nn.Module):
 
     @export
     def later(self, x: Tensor) -> torch.jit.Future[Tensor]:
-        return torch.jit.fork(checked_double, x)  # type: ignore[no-any-return]
+        return torch.jit.fork(checked_double, x)
 
     @export
     def each_later(self, xs: list[Tensor]) -> list[torch.jit.Future[Tensor]]:
@@ -54,7 +54,7 @@ class Objects(torch.nn.Module):
 
     @export
     def waited(self, x: Tensor) -> Tensor:
-        return torch.jit.wait(torch.jit.fork(checked_double, x))  # type: ignore[no-any-return]
+        return torch.jit.wait(torch.jit.fork(checked_double, x))
 
 
 if __name__ == "__main__":

@@ -70,10 +70,13 @@ def extremes(dtype: torch.dtype) -> Tensor:
 if __name__ == "__main__":
     model = save(Tensors(), "values/tensors")
     grid = torch.arange(12.0).reshape(3, 4)
-    real = "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
+    integers = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
+    real = ["float16", "bfloat16", "float32", "float64", *integers]
     samples = {name: extremes(getattr(torch, name)) for name in real} | {"bool": torch.tensor([True, False])}
     # Ties, overflow and underflow of both half-precision formats.
-    awkward = torch.tensor([0.1, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 65519, 65520, 2**-25, 3e-8, 1e-5])
+    awkward = torch.tensor(
+        [0.1, 1 + 2**-11, 1 + 3 * 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 65519, 65520, 2**-25, 3e-8, 1e-5]
+    )
     write_answers(
         "values/tensors",
         {

@@ -1,0 +1,47 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import { exportReal } from '../../scripts/real.js';
+import { expectClose } from '../support/index.js';
+import { callTogether, loadReal, pythonAnswers } from './support.js';
+
+const tolerance = { atol: 1e-4, rtol: 0 };
+
+describe.each([
+  ['minilm.pt', 'minilm', 'minilm'],
+  ['minilm.pt2', 'minilm_pt2', 'minilm'],
+  ['sst2.pt', 'sst2', 'sst2'],
+])("%s gives Python's answers", (file, exporter, reference) => {
+  let answers: ReturnType<typeof pythonAnswers>;
+  beforeAll(() => {
+    exportReal(exporter);
+    answers = pythonAnswers(reference);
+  });
+
+  test.each([true, false])('for each sentence, and for a padded batch, with optimize: %s', async (optimize) => {
+    const model = await loadReal(file, { optimize });
+    for (const { args, result } of [...answers.singles, answers.padded]) {
+      expectClose(await model.forward(...args), result, tolerance);
+    }
+  });
+
+  test('when sentences of unlike lengths are merged', async () => {
+    const model = await loadReal(file);
+    const rules = { [`${model.signature.parameters[0].name}.*`]: { pad: 0 } };
+    const requests = answers.singles.map(({ args }) => args);
+    const { results, modelCalls } = await callTogether(model, requests, { rules });
+    for (const [i, { result }] of answers.singles.entries()) expectClose(results[i], result, tolerance);
+    expect(modelCalls).toBeLessThan(requests.length);
+  });
+});
+
+test('SST-2 tells praise from complaint, given plain arrays', async () => {
+  const { singles } = pythonAnswers('sst2');
+  const model = await loadReal('sst2.pt');
+  const { id2label } = JSON.parse(model.extraFiles['config.json']);
+  const labels = [];
+  for (const { args } of singles) {
+    const ids = [...args[0].input_ids.data].map(Number);
+    const { logits } = await model.forward({ input_ids: [ids], attention_mask: [ids.map(() => 1)] });
+    labels.push(id2label[logits.data.indexOf(Math.max(...logits.data))]);
+  }
+  expect(labels).toEqual(['POSITIVE', 'NEGATIVE', 'POSITIVE', 'NEGATIVE']);
+});

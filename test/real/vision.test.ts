@@ -1,0 +1,42 @@
+import { describe, expect, test } from 'vitest';
+import { imageTensor } from '../../dist/index.js';
+import { expectClose } from '../support/index.js';
+import { callTogether, loadReal, pythonAnswers } from './support.js';
+
+const imageNet = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], batch: true };
+const tolerance = { atol: 1e-4, rtol: 1e-4 };
+const same = (result) => result;
+
+describe.each([
+  { name: 'resnet18', pixelOptions: imageNet, toArgs: (image) => [image], toAnswer: same },
+  { name: 'detr', pixelOptions: imageNet, toArgs: (image) => [image], toAnswer: same },
+  // Scripting makes torchvision's detectors return their losses too.
+  { name: 'maskrcnn', pixelOptions: {}, toArgs: (image) => [[image]], toAnswer: ([_losses, [found]]) => found },
+  {
+    name: 'detectron2_maskrcnn',
+    pixelOptions: { scale: 1, order: 'bgr' },
+    toArgs: (image) => [[{ image }]],
+    toAnswer: ([found]) => found,
+  },
+])("$name gives Python's answers for photographs", ({ name, pixelOptions, toArgs, toAnswer }) => {
+  function photos() {
+    return pythonAnswers(name).photos.map(({ pixels, result }) => {
+      const [height, width, channels] = pixels.shape;
+      return { args: toArgs(imageTensor(pixels.data, { width, height, channels, ...pixelOptions })), result };
+    });
+  }
+
+  test.each([true, false])('singly, with optimize: %s', async (optimize) => {
+    const cases = photos();
+    const model = await loadReal(`${name}.pt`, { optimize });
+    for (const { args, result } of cases) expectClose(toAnswer(await model.forward(...args)), result, tolerance);
+  });
+
+  test('in one merged call', async () => {
+    const cases = photos();
+    const requests = cases.map(({ args }) => args);
+    const { results, modelCalls } = await callTogether(await loadReal(`${name}.pt`), requests);
+    for (const [i, { result }] of cases.entries()) expectClose(toAnswer(results[i]), result, tolerance);
+    expect(modelCalls).toBe(1);
+  });
+});
