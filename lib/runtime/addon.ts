@@ -45,9 +45,13 @@ export interface NativeDevices {
 
 export interface NativeMemory {
   models: number;
+  /** Tensors in native memory: those on a device, large results, and inputs that wait for their turn. */
   tensors: number;
+  /** The size of those tensors. */
   bytes: number;
+  /** The part of `bytes` that is on devices. */
   deviceBytes: number;
+  /** The allocator's own figures, weights included, for each device that has been used. */
   devices: { device: string; allocated: number; reserved: number }[];
 }
 
@@ -57,6 +61,8 @@ export interface Addon {
   load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
   openMethod(model: Handle<'model'>, path: string, widened: boolean): Outcome;
   attribute(model: Handle<'model'>, path: string): Outcome;
+  /** The optimised graph, as text. */
+  listing(method: Handle<'method'>): Outcome;
   call(
     ticket: Ticket,
     method: Handle<'method'>,
@@ -88,7 +94,7 @@ export interface Addon {
   memory(): NativeMemory;
   /** 0 leaves a count as it is. */
   setThreads(threads: number, interopThreads: number): Failure | undefined;
-  threads(): number;
+  threads(): { count: number; chosen: boolean };
 }
 
 let loaded: Addon | undefined;

@@ -56,14 +56,13 @@ export class ScriptObject {
     return (...args) => {
       const { owner } = this.#origin;
       if (!checker) {
-        const description = performSync(() => addon().describeObjectMethod(this.#handle, name), owner);
+        const description = performSync(() => addon().describeObjectMethod(this.#handle, name), { owner });
         checker = new ArgumentChecker(new Signature(description as SignatureDescription), [], owner);
       }
       const { tape, attachments } = writeValues(checker.check(args, 'call'));
-      const [result, fields] = performSync(
-        () => addon().callObjectMethod(this.#handle, name, tape, attachments),
+      const [result, fields] = performSync(() => addon().callObjectMethod(this.#handle, name, tape, attachments), {
         owner,
-      ) as [unknown, Record<string, unknown>];
+      }) as [unknown, Record<string, unknown>];
       this.#show(fields);
       return result;
     };

@@ -1,14 +1,22 @@
 import { onAbort } from '../../runtime/abort.js';
-import { addon, type Outcome, type Ticket } from '../../runtime/addon.js';
+import { addon, type Failure, type Outcome, type Ticket } from '../../runtime/addon.js';
 import { CallSite } from '../../runtime/call-site.js';
 import { toError } from '../../runtime/failures.js';
 import { readValue } from './reader.js';
 import { sharedTape } from './tape.js';
 
+export interface OperationOptions {
+  /** The model that returned class instances belong to. */
+  readonly owner?: object | undefined;
+  readonly signal?: AbortSignal | undefined;
+  /** Rewords a failure with what only the caller knows. */
+  readonly explain?: ((failure: Failure) => Failure) | undefined;
+}
+
 interface Pending {
   readonly resolve: (value: unknown) => void;
   readonly reject: (reason: unknown) => void;
-  readonly owner: object | undefined;
+  readonly options: OperationOptions;
   readonly site: CallSite;
   stopListening: (() => void) | undefined;
 }
@@ -22,8 +30,8 @@ function attach(): void {
   attached = true;
 }
 
-function resultOf(outcome: Outcome, owner: object | undefined): unknown {
-  if (outcome !== undefined && !Array.isArray(outcome)) throw toError(outcome);
+function resultOf(outcome: Outcome, { owner, explain }: OperationOptions): unknown {
+  if (outcome !== undefined && !Array.isArray(outcome)) throw toError(explain?.(outcome) ?? outcome);
   return readValue(outcome, owner);
 }
 
@@ -33,28 +41,29 @@ function complete(ticket: Ticket, outcome: Outcome): void {
   pending.delete(ticket);
   operation.stopListening?.();
   try {
-    operation.resolve(resultOf(outcome, operation.owner));
+    operation.resolve(resultOf(outcome, operation.options));
   } catch (error) {
     operation.reject(operation.site.adopt(error));
   }
 }
 
 /** Runs a native operation on this thread and returns its value. */
-export function performSync(start: (ticket: Ticket) => Outcome, owner?: object): unknown {
+export function performSync(start: (ticket: Ticket) => Outcome, options: OperationOptions = {}): unknown {
   if (!attached) attach();
-  return resultOf(start(0), owner);
+  return resultOf(start(0), options);
 }
 
 /** Starts a native operation on an inference thread. */
-export function perform(start: (ticket: Ticket) => Outcome, owner?: object, signal?: AbortSignal): Promise<unknown> {
+export function perform(start: (ticket: Ticket) => Outcome, options: OperationOptions = {}): Promise<unknown> {
   return new Promise((resolve, reject) => {
     if (!attached) attach();
+    const { signal } = options;
     signal?.throwIfAborted();
     const ticket = ++lastTicket;
     const refusal = start(ticket);
     if (refusal !== undefined && !Array.isArray(refusal)) throw toError(refusal);
     // The stack is captured after the start, while the inference thread is already at work.
-    const operation: Pending = { resolve, reject, owner, site: new CallSite(), stopListening: undefined };
+    const operation: Pending = { resolve, reject, options, site: new CallSite(), stopListening: undefined };
     pending.set(ticket, operation);
     if (!signal) return;
     operation.stopListening = onAbort(signal, () => {

@@ -19,11 +19,13 @@ const SHORT_TEXT = 32;
 class Writer {
   tape = sharedTape;
   attachments: Attachments | undefined = undefined;
-  #position = 0;
+  // The first word will hold the number of words in use.
+  #position = 1;
 
   values(values: readonly Value[]): void {
     this.#word(values.length);
     for (const value of values) this.#value(value);
+    this.tape.words[0] = this.#position;
   }
 
   #reserve(words: number): void {

@@ -1,0 +1,21 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+export { Batcher } from './batching/batcher.js';
+export type { BatcherOptions, BatchOptions, BatchRule } from './batching/options.js';
+export type { BatcherStats } from './batching/stats.js';
+export { type Configuration, configure } from './model/configure.js';
+export { type LoadOptions, load, loadSync } from './model/load.js';
+export { type KnownTensor, Method, type RunOptions } from './model/method.js';
+export { type MethodOptions, Model } from './model/model.js';
+export { TorchError, type TorchErrorCode } from './runtime/errors.js';
+export { type MemoryInfo, memory, type RuntimeInfo, releaseCachedMemory, runtime } from './runtime/status.js';
+export type { Request } from './values/check/arguments.js';
+export { type TensorSource, tensor } from './values/create-tensor.js';
+export type { TensorDeclaration } from './values/declarations.js';
+export type { Complex, DType, TensorData } from './values/dtypes.js';
+export { flatten, type Structure, unflatten } from './values/flatten.js';
+export { type ImageOptions, imageTensor } from './values/image.js';
+export type { Path } from './values/paths.js';
+export { ScriptObject } from './values/script-object.js';
+export type { Parameter, Signature } from './values/signature.js';
+export { Tensor, type TensorJson } from './values/tensor.js';
+export type { Type } from './values/types.js';

@@ -1,0 +1,105 @@
+import type { BatchTarget, Run } from '../batching/target.js';
+import { addon, type Failure, type Handle, type NativeCallOptions, type Ticket } from '../runtime/addon.js';
+import { ArgumentChecker } from '../values/check/arguments.js';
+import type { CallStyle } from '../values/check/mix-ups.js';
+import { type Knowledge, readDeclarations } from '../values/declarations.js';
+import { type Path, PathMatcher, type Pattern } from '../values/paths.js';
+import { Signature } from '../values/signature.js';
+import type { Value } from '../values/value.js';
+import { type OperationOptions, perform, performSync } from '../values/wire/operations.js';
+import { writeValues } from '../values/wire/writer.js';
+import { contrastWithExample, type Example, learnFromExample } from './examples.js';
+import type { NativeMethod, NativeModel } from './native-model.js';
+
+function send(ticket: Ticket, method: Handle<'method'>, args: readonly Value[], options?: NativeCallOptions) {
+  const { tape, attachments } = writeValues(args);
+  return addon().call(ticket, method, tape, attachments, options);
+}
+
+/** Checks and runs the calls of one method. `Method` is its public face, and batching drives it directly. */
+export class Invoker implements BatchTarget {
+  readonly signature: Signature;
+  readonly example: Example | undefined;
+  /** The example's first, so that declarations override it. */
+  readonly knowledge: readonly Pattern<Knowledge>[];
+  readonly native: NativeMethod;
+  readonly #model: NativeModel;
+  readonly #path: string;
+  readonly #checker: ArgumentChecker;
+  #widened: { positions: number[]; run: Run } | undefined;
+
+  constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>) {
+    this.#model = model;
+    this.#path = path;
+    this.native = model.open(path, false);
+    this.signature = new Signature(this.native.signature);
+    const { examples } = model.description;
+    const example = Object.hasOwn(examples, path) ? examples[path] : undefined;
+    // An example that was given by keyword is stored without its names.
+    this.example = example?.args.length === this.signature.parameters.length ? example : undefined;
+    const learned = this.example ? learnFromExample(this.signature, this.example) : [];
+    this.knowledge = [...learned, ...readDeclarations(this.signature, tensors)];
+    this.#checker = new ArgumentChecker(this.signature, this.knowledge, model);
+  }
+
+  get concurrency(): number {
+    return this.#model.settings.concurrency;
+  }
+
+  get dtype(): BatchTarget['dtype'] {
+    return this.#model.settings.dtype;
+  }
+
+  get stateful(): boolean {
+    return this.#model.stateful;
+  }
+
+  assertOpen(): void {
+    this.#model.assertOpen();
+  }
+
+  check(request: unknown, style: CallStyle, sample = false): Value[] {
+    this.assertOpen();
+    const args = this.#checker.check(request, style, sample);
+    // A getter in the request may have disposed of the model.
+    this.assertOpen();
+    return args;
+  }
+
+  run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+    return perform((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, signal));
+  }
+
+  runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
+    return performSync((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, undefined));
+  }
+
+  widen(): { positions: number[]; run: Run } | undefined {
+    if (this.#widened || this.native.widenable.length === 0) return this.#widened;
+    const { handle } = this.#model.open(this.#path, true);
+    const run: Run = (args) => perform((ticket) => send(ticket, handle, args), { owner: this.#model });
+    this.#widened = { positions: this.native.widenable, run };
+    return this.#widened;
+  }
+
+  retain(): void {
+    this.#model.retain();
+  }
+
+  release(): void {
+    this.#model.release();
+  }
+
+  #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {
+    return { owner: this.#model, signal, explain: this.example && ((failure) => this.#explain(failure, args)) };
+  }
+
+  #explain(failure: Failure, args: readonly Value[]): Failure {
+    if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;
+    const known = new PathMatcher(this.knowledge);
+    const contrast = this.signature.parameters
+      .map(({ name }, index) => contrastWithExample(args[index] ?? null, known.step(name), [name]))
+      .find(Boolean);
+    return contrast ? { ...failure, message: `${failure.message.replace(/\.?$/, '.')} ${contrast}` } : failure;
+  }
+}

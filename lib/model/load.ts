@@ -1,0 +1,159 @@
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { addon, type Failure, type Handle, type Outcome, type Ticket } from '../runtime/addon.js';
+import { resolveDevice } from '../runtime/devices.js';
+import { TorchError } from '../runtime/errors.js';
+import type { Request } from '../values/check/arguments.js';
+import type { TensorDeclaration } from '../values/declarations.js';
+import { dtypeOfArray } from '../values/dtypes.js';
+import { argumentError } from '../values/mismatch.js';
+import { flag, listOf, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../values/options.js';
+import type { Path } from '../values/paths.js';
+import type { Value } from '../values/value.js';
+import { perform, performSync } from '../values/wire/operations.js';
+import { settleThreads } from './configure.js';
+import { type ModelSource, nameOf } from './file/bytes.js';
+import { identify } from './file/identify.js';
+import type { Invoker } from './invoker.js';
+import { Method } from './method.js';
+import { Model } from './model.js';
+import { type ModelDescription, NativeModel } from './native-model.js';
+import { missingOperator, openOperatorLibraries } from './operators.js';
+
+export interface LoadOptions {
+  /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
+  device?: 'auto' | 'cpu' | 'cuda' | `cuda:${number}` | (string & {});
+  /** Casts floating-point weights and inputs. Results come back as float32. */
+  dtype?: 'float16' | 'bfloat16' | 'float32';
+  /** True by default. False gives Python's results bit for bit. */
+  optimize?: boolean;
+  /** For models that differentiate inside their methods. */
+  grad?: boolean;
+  /** Calls of this model that may run at once. 1 by default. */
+  concurrency?: number;
+  /** Paths of shared libraries that define custom operators. */
+  opLibraries?: readonly string[];
+  /** What the schema of `forward` cannot say about its tensors. */
+  tensors?: Record<Path, TensorDeclaration>;
+  /** Requests to run before the model is returned. True uses the example that a traced file stores. */
+  warmup?: boolean | readonly Request[];
+}
+
+const LOAD_OPTIONS = {
+  device: text,
+  dtype: oneOf(['float16', 'bfloat16', 'float32']),
+  optimize: flag,
+  grad: flag,
+  concurrency: wholeNumber(1, 256),
+  opLibraries: listOf(text),
+  tensors: record,
+  warmup: satisfying<boolean | unknown[]>(
+    'true, false or an array of requests',
+    (value) => typeof value === 'boolean' || Array.isArray(value),
+  ),
+};
+
+const REHEARSAL = { rehearsal: true };
+
+function readSource(source: unknown): ModelSource {
+  if (dtypeOfArray(source) === 'uint8') {
+    const { buffer, byteOffset, length } = source as Uint8Array;
+    return length === 0 ? new Uint8Array() : new Uint8Array(buffer, byteOffset, length);
+  }
+  const location = source instanceof URL ? source.href : source;
+  if (typeof location !== 'string' || location === '' || location.includes('\0')) {
+    throw argumentError('source', 'a path, a file: URL or a Uint8Array', source);
+  }
+  if (!(source instanceof URL) && !/^(file|https?):\/\//.test(location)) return resolve(location);
+  try {
+    return fileURLToPath(location);
+  } catch {
+    throw argumentError('source', 'a file: URL', location, 'Download the model first, and pass its path or its bytes.');
+  }
+}
+
+/** The steps that `load` and `loadSync` share. */
+class Loading {
+  readonly #source: ModelSource;
+  readonly #options;
+  readonly #settings;
+
+  constructor(source: unknown, options: unknown) {
+    this.#source = readSource(source);
+    this.#options = readOptions('options', options, LOAD_OPTIONS);
+    const { device = 'auto', dtype, optimize = true, grad = false, concurrency = 1, opLibraries = [] } = this.#options;
+    const format = identify(this.#source);
+    settleThreads();
+    // First, since a library may bring the device's back end.
+    openOperatorLibraries(opLibraries);
+    this.#settings = { format, device: resolveDevice(device), dtype, optimize, grad, concurrency };
+  }
+
+  readonly start = (ticket: Ticket): Outcome => addon().load(ticket, this.#source, this.#settings);
+
+  readonly explain = (failure: Failure): Failure => {
+    if (failure.code !== 'ERR_TORCH_MODEL_FILE') return failure;
+    const reason = failure.message.split('\n').slice(0, 3).join(' ').slice(0, 400);
+    const message = `${nameOf(this.#source)} is damaged, or comes from a newer PyTorch than this LibTorch: ${reason}`;
+    return missingOperator(failure) ?? { ...failure, message };
+  };
+
+  adopt(loaded: unknown): NativeModel {
+    const [handle, description] = loaded as [Handle<'model'>, ModelDescription];
+    if (description.bakedTraining) {
+      process.emitWarning(
+        `${nameOf(this.#source)} runs ${description.bakedTraining} in training mode, so its answers vary. ` +
+          'Call model.eval() before tracing or scripting it.',
+        { code: 'TORCH_TRAINING_MODE' },
+      );
+    }
+    return new NativeModel(handle, description, this.#settings);
+  }
+
+  /** The model, with the calls that warm it up. */
+  finish(native: NativeModel): { model: Model; rehearsals: [Invoker, Value[]][] } {
+    const { tensors, warmup } = this.#options;
+    const model = new Model(native, tensors);
+    if (!warmup) return { model, rehearsals: [] };
+    const invoker = Method.invokerOf(model.method('forward'));
+    const requests = warmup === true ? invoker.example && [invoker.example.args] : warmup;
+    if (!requests) {
+      const fix = 'Only a traced file does; pass requests instead, as in warmup: [[x]].';
+      throw new TorchError('ERR_TORCH_ARGUMENT', `options.warmup: this file stores no example inputs. ${fix}`);
+    }
+    return { model, rehearsals: Array.from(requests, (request) => [invoker, invoker.check(request, 'run')]) };
+  }
+}
+
+/** Loads a TorchScript file or a compiled .pt2 package, off the event loop. */
+export async function load<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
+  source: string | URL | Uint8Array,
+  options?: LoadOptions,
+): Promise<Model<Args, Result, Named>> {
+  const loading = new Loading(source, options);
+  const native = loading.adopt(await perform(loading.start, loading));
+  try {
+    const { model, rehearsals } = loading.finish(native);
+    await Promise.all(rehearsals.map(([invoker, args]) => invoker.run(args, undefined, REHEARSAL)));
+    return model as Model<Args, Result, Named>;
+  } catch (error) {
+    await native.dispose();
+    throw error;
+  }
+}
+
+export function loadSync<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
+  source: string | URL | Uint8Array,
+  options?: LoadOptions,
+): Model<Args, Result, Named> {
+  const loading = new Loading(source, options);
+  const native = loading.adopt(performSync(loading.start, loading));
+  try {
+    const { model, rehearsals } = loading.finish(native);
+    for (const [invoker, args] of rehearsals) invoker.runSync(args, REHEARSAL);
+    return model as Model<Args, Result, Named>;
+  } catch (error) {
+    native.disposeSync();
+    throw error;
+  }
+}

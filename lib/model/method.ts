@@ -1,0 +1,129 @@
+import { inspect } from 'node:util';
+import { explainBatching, runBatch } from '../batching/batch.js';
+import { Batcher } from '../batching/batcher.js';
+import type { BatcherOptions, BatchOptions } from '../batching/options.js';
+import { addon } from '../runtime/addon.js';
+import { TorchError } from '../runtime/errors.js';
+import type { TensorDeclaration } from '../values/declarations.js';
+import { setOwn } from '../values/objects.js';
+import { abortSignal, flag, listOf, readOptions, text } from '../values/options.js';
+import { formatPath, type Path } from '../values/paths.js';
+import type { Signature } from '../values/signature.js';
+import { performSync } from '../values/wire/operations.js';
+import { Invoker } from './invoker.js';
+import { assertOutputExists, readOutputs } from './outputs.js';
+
+export interface RunOptions {
+  /** Withdraws a call that has not started. One that has runs to its end, and its result is dropped. */
+  signal?: AbortSignal;
+  /** The parts of the result to bring back. The rest is null. */
+  outputs?: readonly Path[];
+  /** Leaves the result's tensors on the model's device. */
+  keepOnDevice?: boolean;
+}
+
+export interface KnownTensor extends TensorDeclaration {
+  /** The dtype and shape are those of a traced file's example, and others may work too. */
+  example?: true;
+}
+
+const RUN_OPTIONS = { signal: abortSignal, outputs: listOf(text), keepOnDevice: flag };
+
+/** One method of a model. `Args` are its arguments by position, and `Named` the same by name. */
+export class Method<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
+  readonly signature: Signature;
+  readonly #invoker: Invoker;
+
+  /** @internal */
+  constructor(invoker: Invoker) {
+    if (!(invoker instanceof Invoker))
+      throw new TorchError('ERR_TORCH_ARGUMENT', 'Get a Method from model.method(name).');
+    this.#invoker = invoker;
+    this.signature = invoker.signature;
+  }
+
+  /** @internal */
+  static invokerOf(method: unknown): Invoker {
+    if (typeof method === 'object' && method !== null && #invoker in method) return method.#invoker;
+    throw new TorchError('ERR_TORCH_ARGUMENT', 'Call this function on its Method, as in method.call(x), or bind it.');
+  }
+
+  /** Runs on an inference thread. The arguments are read before this returns. */
+  call(...args: Args): Promise<Result> {
+    try {
+      const invoker = Method.invokerOf(this);
+      return invoker.run(invoker.check(args, 'call')) as Promise<Result>;
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Runs on this thread, which suits models that take microseconds. */
+  callSync(...args: Args): Result {
+    const invoker = Method.invokerOf(this);
+    return invoker.runSync(invoker.check(args, 'call')) as Result;
+  }
+
+  /** Like `call`, with the arguments by position or by name, and with options. */
+  async run(request: Readonly<Args> | Named, options?: RunOptions): Promise<Result> {
+    const invoker = Method.invokerOf(this);
+    const { signal, outputs: paths, keepOnDevice = false } = readOptions('options', options, RUN_OPTIONS);
+    const outputs = paths && readOutputs(invoker.signature, paths);
+    signal?.throwIfAborted();
+    const result = await invoker.run(invoker.check(request, 'run'), signal, options && { outputs, keepOnDevice });
+    for (const path of outputs ?? []) assertOutputExists(result, path, ['result']);
+    return result as Result;
+  }
+
+  /** What `run` returns for each request, from as few model calls as is safe. */
+  async batch(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<Result[]> {
+    return (await runBatch(Method.invokerOf(this), requests, options)) as Result[];
+  }
+
+  /** A queue through which concurrent calls share model calls. */
+  batcher(options?: BatcherOptions): Batcher<Args, Result, Named> {
+    const invoker = Method.invokerOf(this);
+    invoker.assertOpen();
+    return new Batcher(invoker, options);
+  }
+
+  /** Runs these requests as `batch` would, and says which plan was chosen and why. */
+  async explainBatching(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<string> {
+    return await explainBatching(Method.invokerOf(this), requests, options);
+  }
+
+  /** What is known of the tensors, by path: what was declared, and what a traced file's example shows. */
+  get tensors(): Record<Path, KnownTensor> {
+    const known: Record<Path, KnownTensor> = {};
+    for (const { steps, value } of Method.invokerOf(this).knowledge) {
+      if (value.keys) continue;
+      const path = formatPath(steps);
+      const earlier = Object.hasOwn(known, path) ? known[path] : undefined;
+      const dtype = value.dtype ?? earlier?.dtype;
+      const shape = value.shape ?? earlier?.shape;
+      const example = value.example || (earlier?.example && !value.shape);
+      setOwn(known, path, {
+        ...(dtype && { dtype }),
+        ...(shape && { shape: [...shape] }),
+        ...(example && { example }),
+      });
+    }
+    return known;
+  }
+
+  /** The arguments that a traced file stores. */
+  exampleRequest(): Args | undefined {
+    return Method.invokerOf(this).example?.args.slice() as Args | undefined;
+  }
+
+  /** @internal The graph that runs, after optimisation. */
+  listing(): string {
+    const invoker = Method.invokerOf(this);
+    invoker.assertOpen();
+    return performSync(() => addon().listing(invoker.native.handle)) as string;
+  }
+
+  [inspect.custom](): string {
+    return `Method ${this.signature}`;
+  }
+}

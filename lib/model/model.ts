@@ -1,0 +1,137 @@
+import { inspect } from 'node:util';
+import type { Batcher } from '../batching/batcher.js';
+import type { BatcherOptions, BatchOptions } from '../batching/options.js';
+import { TorchError } from '../runtime/errors.js';
+import type { TensorDeclaration } from '../values/declarations.js';
+import { setOwn } from '../values/objects.js';
+import { readOptions, record, text } from '../values/options.js';
+import type { Path } from '../values/paths.js';
+import type { Signature } from '../values/signature.js';
+import type { ModelFormat } from './file/identify.js';
+import { Invoker } from './invoker.js';
+import { Method, type RunOptions } from './method.js';
+import { NativeModel } from './native-model.js';
+
+export interface MethodOptions {
+  /** What the schema cannot say about this method's tensors. */
+  tensors?: Record<Path, TensorDeclaration>;
+}
+
+/** `layers[0].weight` and `layers.0.weight` are the same attribute. */
+function dotted(path: unknown, where: string): string {
+  return text(path, where).replace(/\[(?:(\d+)|"([^"]*)"|'([^']*)')\]/g, '.$1$2$3');
+}
+
+/** A loaded module. Its calling functions are those of `method('forward')`. */
+export class Model<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
+  readonly methods: string[];
+  readonly device: string;
+  readonly extraFiles: Record<string, Buffer> = {};
+  readonly #native: NativeModel;
+  readonly #forwardTensors: Record<Path, unknown>;
+  readonly #opened = new Map<string, Method>();
+
+  /** @internal */
+  constructor(native: NativeModel, forwardTensors: Record<Path, unknown> | undefined) {
+    if (!(native instanceof NativeModel)) throw new TorchError('ERR_TORCH_ARGUMENT', 'Get a Model from load(path).');
+    this.#native = native;
+    this.#forwardTensors = forwardTensors ?? {};
+    this.methods = [...native.description.methods];
+    this.device = native.settings.device;
+    const files = native.description.extraFiles;
+    for (const [name, contents] of files instanceof Map ? files : Object.entries(files)) {
+      setOwn(this.extraFiles, String(name), typeof contents === 'string' ? Buffer.from(contents) : contents);
+    }
+    if (forwardTensors || this.methods.includes('forward')) this.method('forward');
+  }
+
+  static #of(model: unknown): Model {
+    if (typeof model === 'object' && model !== null && #native in model) return model as Model;
+    throw new TorchError('ERR_TORCH_ARGUMENT', 'Call this function on its Model, as in model.forward(x), or bind it.');
+  }
+
+  static #forward<A extends unknown[], R, N>(model: Model<A, R, N>): Method<A, R, N> {
+    return (Model.#of(model).#opened.get('forward') ?? model.method('forward')) as Method<A, R, N>;
+  }
+
+  /** A method by name, such as `encode`, or `model.inference` on a submodule. */
+  method<A extends unknown[] = unknown[], R = unknown, N = Record<string, unknown>>(
+    name: string,
+    options?: MethodOptions,
+  ): Method<A, R, N> {
+    Model.#of(this).#native.assertOpen();
+    const path = dotted(name, 'name');
+    const { tensors } = readOptions('options', options, { tensors: record });
+    let method = tensors ? undefined : this.#opened.get(path);
+    if (!method) {
+      const declared = path === 'forward' ? { ...this.#forwardTensors, ...tensors } : (tensors ?? {});
+      method = new Method(new Invoker(this.#native, path, declared));
+      if (!tensors) this.#opened.set(path, method);
+    }
+    return method as Method<A, R, N>;
+  }
+
+  get signature(): Signature {
+    return Model.#forward(this).signature;
+  }
+
+  /** Whether calls change the model. Such calls run in order and are never merged. */
+  get stateful(): boolean {
+    return Model.#of(this).#native.stateful;
+  }
+
+  forward(...args: Args): Promise<Result> {
+    try {
+      return Model.#forward(this).call(...args);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  forwardSync(...args: Args): Result {
+    return Model.#forward(this).callSync(...args);
+  }
+
+  async run(request: Readonly<Args> | Named, options?: RunOptions): Promise<Result> {
+    return await Model.#forward(this).run(request, options);
+  }
+
+  async batch(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<Result[]> {
+    return await Model.#forward(this).batch(requests, options);
+  }
+
+  batcher(options?: BatcherOptions): Batcher<Args, Result, Named> {
+    return Model.#forward(this).batcher(options);
+  }
+
+  async explainBatching(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<string> {
+    return await Model.#forward(this).explainBatching(requests, options);
+  }
+
+  /** A copy of an attribute, such as `labels` or `encoder.0.weight`. It waits for a call that is running. */
+  attribute<T = unknown>(path: string): T {
+    Model.#of(this).#native.assertOpen();
+    return this.#native.attribute(dotted(path, 'path')) as T;
+  }
+
+  /** @internal */
+  describe(): { format: ModelFormat; parameters: number; operators: string[] } {
+    const { parameters, operators } = this.#native.description;
+    return { format: this.#native.settings.format, parameters, operators };
+  }
+
+  /** Refuses new calls, lets accepted ones finish, and frees the model. */
+  async dispose(): Promise<void> {
+    await Model.#of(this).#native.dispose();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return Model.prototype.dispose.call(this);
+  }
+
+  [inspect.custom](): string {
+    if (!(#native in this)) return 'Model';
+    const methods = this.methods.map((name) => String(this.#opened.get(name)?.signature ?? `${name}(…)`));
+    return `Model on ${this.device}${this.#native.disposed ? ', disposed' : ''} { ${methods.join('; ')} }`;
+  }
+}

@@ -1,0 +1,103 @@
+import { addon, type Handle } from '../runtime/addon.js';
+import { TorchError } from '../runtime/errors.js';
+import type { SignatureDescription } from '../values/signature.js';
+import { perform, performSync } from '../values/wire/operations.js';
+import type { Example } from './examples.js';
+import type { ModelFormat } from './file/identify.js';
+
+/** What the addon says of a model when it has loaded it. */
+export interface ModelDescription {
+  methods: string[];
+  /** A Map if a name is not UTF-8. */
+  extraFiles: Record<string, string | Buffer> | Map<string | Buffer, string | Buffer>;
+  /** By method. */
+  examples: Record<string, Example>;
+  /** An operator that runs in training mode whatever the module's mode is. */
+  bakedTraining: string | null;
+  stateful: boolean;
+  parameters: number;
+  operators: string[];
+}
+
+export interface NativeMethod {
+  handle: Handle<'method'>;
+  signature: SignatureDescription;
+  /** Positions of the parameters that take a list in the widened method. */
+  widenable: number[];
+  /** The dict keys and list lengths that the result always has, nested as it is; null where they may vary. */
+  outline: unknown;
+}
+
+export interface ModelSettings {
+  readonly format: ModelFormat;
+  readonly device: string;
+  readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
+  readonly concurrency: number;
+}
+
+/** The lifetime of one native model, which all its methods and batchers share. */
+export class NativeModel {
+  stateful: boolean;
+  readonly #handle: Handle<'model'>;
+  #disposal: Promise<void> | undefined;
+  #holds = 0;
+  #whenReleased: (() => void) | undefined;
+
+  constructor(
+    handle: Handle<'model'>,
+    readonly description: ModelDescription,
+    readonly settings: ModelSettings,
+  ) {
+    this.#handle = handle;
+    this.stateful = description.stateful;
+  }
+
+  get disposed(): boolean {
+    return this.#disposal !== undefined;
+  }
+
+  assertOpen(): void {
+    if (this.#disposal) throw new TorchError('ERR_TORCH_DISPOSED', 'This model was disposed. Load it again.');
+  }
+
+  open(path: string, widened: boolean): NativeMethod {
+    const [handle, { stateful, ...method }] = performSync(() => addon().openMethod(this.#handle, path, widened), {
+      owner: this,
+    }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & { stateful: boolean }];
+    this.stateful = stateful;
+    return { handle, ...method };
+  }
+
+  attribute(path: string): unknown {
+    return performSync(() => addon().attribute(this.#handle, path), { owner: this });
+  }
+
+  /** For calls that were accepted but have not reached the addon. It waits for its own by itself. */
+  retain(): void {
+    this.#holds++;
+  }
+
+  release(): void {
+    if (--this.#holds === 0) this.#whenReleased?.();
+  }
+
+  dispose(): Promise<void> {
+    this.#disposal ??= this.#close();
+    return this.#disposal;
+  }
+
+  async #close(): Promise<void> {
+    if (this.#holds > 0) {
+      await new Promise<void>((resolve) => {
+        this.#whenReleased = resolve;
+      });
+    }
+    await perform((ticket) => addon().close(ticket, this.#handle));
+  }
+
+  /** For a model that no caller has seen yet. */
+  disposeSync(): void {
+    this.#disposal = Promise.resolve();
+    performSync((ticket) => addon().close(ticket, this.#handle));
+  }
+}

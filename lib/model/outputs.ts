@@ -1,0 +1,38 @@
+import { TorchError } from '../runtime/errors.js';
+import { isPlainObject, listNames } from '../values/mismatch.js';
+import { formatPath, type Path, type PatternStep } from '../values/paths.js';
+import type { Signature } from '../values/signature.js';
+import { resolvePath } from '../values/type-paths.js';
+
+/** The steps below `result` of each path in an `outputs` option. */
+export function readOutputs(signature: Signature, paths: readonly Path[]): (string | null)[][] {
+  const resultOnly = { name: signature.name, parameters: [], returns: signature.returns };
+  return paths.map((path) =>
+    resolvePath(resultOnly, 'outputs', path)
+      .slice(1)
+      .map((step) => (step === null ? null : String(step))),
+  );
+}
+
+/** A signature does not name a dict's keys or a list's length, so a wrong one shows only in the result. */
+export function assertOutputExists(value: unknown, path: readonly (string | null)[], walked: PatternStep[]): void {
+  const [step, ...rest] = path;
+  let entries: [unknown, unknown][];
+  if (Array.isArray(value) || value instanceof Map) entries = [...value.entries()];
+  else if (isPlainObject(value)) entries = Object.entries(value);
+  else return;
+  if (step === undefined) return;
+  const matches = entries.filter(([key]) => step === null || String(key) === step);
+  for (const [key, item] of matches)
+    assertOutputExists(item, rest, [...walked, typeof key === 'number' ? key : String(key)]);
+  if (step === null || matches.length > 0) return;
+  const missing = formatPath([...walked, Array.isArray(value) ? Number(step) : step]);
+  const present = listNames(entries.map(([key]) => key)) || 'nothing';
+  throw new TorchError(
+    'ERR_TORCH_ARGUMENT',
+    `outputs: there is no ${missing}. ${formatPath(walked)} has: ${present}.`,
+    {
+      path: missing,
+    },
+  );
+}

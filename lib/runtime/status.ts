@@ -1,0 +1,29 @@
+import { addon, type NativeMemory } from './addon.js';
+import { type CudaStatus, cudaStatus } from './devices.js';
+import { loadAddon } from './load-addon.js';
+
+export interface RuntimeInfo {
+  /** LibTorch's version. */
+  libtorch: string;
+  /** LibTorch's folder. */
+  path: string;
+  cuda: CudaStatus;
+}
+
+export type MemoryInfo = NativeMemory;
+
+/** Which LibTorch is in use, and whether it can use CUDA. */
+export function runtime(): RuntimeInfo {
+  const { version, path } = loadAddon().libtorch;
+  return { libtorch: version, path, cuda: cudaStatus() };
+}
+
+/** The native objects that are alive in this process. */
+export function memory(): MemoryInfo {
+  return addon().memory();
+}
+
+/** Gives the device memory that the allocator keeps for reuse back to the driver. */
+export function releaseCachedMemory(): void {
+  addon().releaseCachedMemory();
+}

@@ -1,0 +1,19 @@
+#include <napi.h>
+#include <torch/version.h>
+
+#include "bridge/exports.h"
+#include "engine/pool.h"
+
+namespace {
+
+Napi::Object Initialize(Napi::Env, Napi::Object exports) {
+  ltn::GuardExit();
+  exports["libtorchVersion"] = TORCH_VERSION;
+  ltn::ExportModelFunctions(exports);
+  ltn::ExportProcessFunctions(exports);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(libtorch_node, Initialize)

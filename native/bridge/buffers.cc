@@ -1,0 +1,91 @@
+#include "bridge/buffers.h"
+
+#include <ATen/EmptyTensor.h>
+
+#include <cstring>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <utility>
+
+#include "engine/failure.h"
+
+namespace ltn {
+namespace {
+
+// Below this size, copying costs the event loop less than a finalizer does.
+constexpr size_t kLeastLentBytes = 1 << 20;
+
+using Loan = std::shared_ptr<HeldTensor>;
+
+// By address. Finalizers run on the JavaScript thread that made the buffer.
+thread_local std::unordered_map<void*, Loan*> loans;
+
+void EndLoan(napi_env, void* data, void* hint) {
+  auto* loan = static_cast<Loan*>(hint);
+  // After a release, the address may already belong to a newer loan.
+  if (*loan) loans.erase(data);
+  delete loan;
+}
+
+[[noreturn]] void ThrowTooLarge(size_t length) {
+  throw Failure(code::kOutOfMemory, "Node cannot hold a result of " + std::to_string(length) + " bytes.");
+}
+
+}  // namespace
+
+std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array) {
+  // Asked of Node-API directly, because Napi::TypedArray::ArrayBuffer() refuses shared memory.
+  void* data = nullptr;
+  napi_get_typedarray_info(typed_array.Env(), typed_array, nullptr, nullptr, &data, nullptr, nullptr);
+  const size_t length = typed_array.As<Napi::TypedArray>().ByteLength();
+  at::Tensor copy = at::detail::empty_cpu({static_cast<int64_t>(length)}, at::kByte);
+  if (length > 0) std::memcpy(copy.mutable_data_ptr(), data, length);
+  return std::make_shared<HeldTensor>(std::move(copy));
+}
+
+Napi::Value CopyToJs(Napi::Env env, const void* data, size_t length) {
+  // Node-API's own allocation ends the process when it fails; the constructor throws.
+  Napi::Value buffer;
+  try {
+    buffer = length < kLeastLentBytes
+                 ? Napi::ArrayBuffer::New(env, length)
+                 : env.Global().Get("ArrayBuffer").As<Napi::Function>().New({Napi::Number::New(env, length)});
+  } catch (const Napi::Error&) {
+    ThrowTooLarge(length);
+  }
+  auto bytes = buffer.As<Napi::ArrayBuffer>();
+  if (bytes.ByteLength() != length) ThrowTooLarge(length);
+  std::memcpy(bytes.Data(), data, length);
+  return buffer;
+}
+
+Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> held, bool event_loop_runs) {
+  void* data = held->tensor.mutable_data_ptr();
+  const size_t length = held->tensor.nbytes();
+  // Node 20 makes an external buffer by way of a Buffer, which cannot be longer than this.
+  constexpr size_t kMostLentBytes = 0xffff'ffff;
+  if (event_loop_runs && length >= kLeastLentBytes && length <= kMostLentBytes) {
+    auto* loan = new Loan(held);
+    napi_value buffer = nullptr;
+    const napi_status status = napi_create_external_arraybuffer(env, data, length, EndLoan, loan, &buffer);
+    if (status == napi_ok) {
+      loans[data] = loan;
+      return {env, buffer};
+    }
+    // Electron refuses external buffers. After other failures Node may already have called the finalizer.
+    if (status == napi_no_external_buffers_allowed) delete loan;
+  }
+  return CopyToJs(env, data, length);
+}
+
+void ReleaseBuffer(Napi::ArrayBuffer buffer) {
+  const auto loan = loans.find(buffer.Data());
+  if (loan == loans.end()) return;
+  // Taken first, because detaching may run the finalizer.
+  const Loan taken = std::move(*loan->second);
+  loans.erase(loan);
+  buffer.Detach();
+}
+
+}  // namespace ltn

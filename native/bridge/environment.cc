@@ -1,0 +1,123 @@
+#include "bridge/environment.h"
+
+#include <memory>
+#include <utility>
+
+#include "bridge/buffers.h"
+#include "bridge/handles.h"
+
+namespace ltn {
+namespace {
+
+class Operation : public Task {
+ public:
+  Operation(int64_t ticket, std::shared_ptr<Mailbox> mailbox, std::function<Packet()> work)
+      : mailbox_(std::move(mailbox)), work_(std::move(work)), completion_{ticket, {}} {}
+
+  void Run() noexcept override {
+    try {
+      if (mailbox_->Wants(completion_.ticket)) completion_.outcome = work_();
+    } catch (...) {
+      completion_.outcome = CurrentFailure(code::kExecution);
+    }
+    // The arguments are freed before the caller can look at memory().
+    work_ = nullptr;
+  }
+
+  void Finish() noexcept override { mailbox_->Send(std::move(completion_)); }
+
+ private:
+  std::shared_ptr<Mailbox> mailbox_;
+  std::function<Packet()> work_;
+  Completion completion_;
+};
+
+std::span<double> WordsOf(Napi::ArrayBuffer buffer) {
+  return {static_cast<double*>(buffer.Data()), buffer.ByteLength() / sizeof(double)};
+}
+
+}  // namespace
+
+Environment& Environment::Of(Napi::Env env) {
+  auto* environment = env.GetInstanceData<Environment>();
+  if (environment == nullptr) throw Failure(code::kArgument, "The addon was called before attach().");
+  return *environment;
+}
+
+Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete)
+    : tape_reference_(Napi::Persistent(tape)),
+      tape_(WordsOf(tape)),
+      complete_(Napi::Persistent(complete)),
+      mailbox_(Mailbox::Open(env, [this](Napi::Env env, Completion done) { Deliver(env, std::move(done)); })) {}
+
+Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments) const {
+  const std::span<double> words = own_tape.IsUndefined() ? tape_ : WordsOf(own_tape.As<Napi::ArrayBuffer>());
+  // The first word is the number of words in use.
+  TapeReader::Require(!words.empty() && words[0] >= 1 && words[0] <= static_cast<double>(words.size()));
+  Packet packet{{words.begin(), words.begin() + static_cast<int64_t>(words[0])}, {}};
+  if (attachments.IsUndefined()) return packet;
+  const auto list = attachments.As<Napi::Array>();
+  for (uint32_t index = 0, count = list.Length(); index < count; ++index) {
+    const Napi::Value item = list[index];
+    packet.attachments.push_back(item.IsTypedArray() ? CopyFromJs(item) : Unwrap<Resource>(item));
+  }
+  return packet;
+}
+
+Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool event_loop_runs) const {
+  const bool overflows = packet.words.size() > tape_.size();
+  Napi::Value result = env.Undefined();
+  if (overflows || !packet.attachments.empty()) {
+    auto list = Napi::Array::New(env);
+    uint32_t next = 0;
+    for (auto& resource : packet.attachments) {
+      auto tensor = std::dynamic_pointer_cast<HeldTensor>(resource);
+      list[next++] = tensor && tensor->tensor.is_cpu() ? ExportBuffer(env, std::move(tensor), event_loop_runs)
+                                                       : Wrap(env, std::move(resource));
+    }
+    if (overflows) list[next] = CopyToJs(env, packet.words.data(), packet.words.size() * sizeof(double));
+    result = list;
+  }
+  if (!overflows) std::memcpy(tape_.data(), packet.words.data(), packet.words.size() * sizeof(double));
+  tape_[0] = overflows;
+  return result;
+}
+
+Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::function<Packet()> work) {
+  const Napi::Env env = ticket_value.Env();
+  const int64_t ticket = ticket_value.As<Napi::Number>().Int64Value();
+  if (ticket == 0) {
+    std::optional<Strand::Turn> turn;
+    if (strand != nullptr) turn.emplace(*strand);
+    return WritePacket(env, work(), /*event_loop_runs=*/false);
+  }
+  auto operation = std::make_unique<Operation>(ticket, mailbox_, std::move(work));
+  if (strand != nullptr) {
+    strand->Post(std::move(operation));
+  } else {
+    Submit(std::move(operation));
+  }
+  mailbox_->Expect(env);
+  return env.Undefined();
+}
+
+void Environment::Deliver(Napi::Env env, Completion completion) {
+  Napi::Value outcome;
+  try {
+    if (const auto* failure = std::get_if<Failure>(&completion.outcome)) throw *failure;
+    outcome = WritePacket(env, std::get<Packet>(std::move(completion.outcome)), /*event_loop_runs=*/true);
+  } catch (...) {
+    outcome = ToJs(env, CurrentFailure(code::kOutOfMemory));
+  }
+  complete_.Call({Napi::Number::New(env, static_cast<double>(completion.ticket)), outcome});
+}
+
+Napi::Value ToJs(Napi::Env env, const Failure& failure) {
+  auto object = Napi::Object::New(env);
+  object["code"] = failure.code;
+  object["message"] = failure.what();
+  if (!failure.script_trace.empty()) object["scriptTrace"] = failure.script_trace;
+  return object;
+}
+
+}  // namespace ltn

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <napi.h>
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "bridge/mailbox.h"
+#include "engine/strand.h"
+#include "engine/tape.h"
+
+namespace ltn {
+
+// What belongs to one JavaScript thread.
+class Environment {
+ public:
+  static Environment& Of(Napi::Env env);
+
+  Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete);
+
+  // Copies the arguments out of JavaScript's memory, which may change as soon as the call returns.
+  Packet ReadPacket(Napi::Value own_tape, Napi::Value attachments) const;
+
+  // With ticket 0, does the work now and returns its outcome. Otherwise an inference thread does, and `complete` gets
+  // the outcome. `strand` may be null.
+  Napi::Value Perform(Napi::Value ticket, Strand* strand, std::function<Packet()> work);
+
+  void Cancel(int64_t ticket) { mailbox_->Cancel(ticket); }
+
+ private:
+  // Leaves the value on the tape and returns its attachments.
+  Napi::Value WritePacket(Napi::Env env, Packet packet, bool event_loop_runs) const;
+  void Deliver(Napi::Env env, Completion completion);
+
+  Napi::Reference<Napi::ArrayBuffer> tape_reference_;
+  std::span<double> tape_;
+  Napi::FunctionReference complete_;
+  std::shared_ptr<Mailbox> mailbox_;
+};
+
+Napi::Value ToJs(Napi::Env env, const Failure& failure);
+
+}  // namespace ltn

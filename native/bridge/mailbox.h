@@ -1,0 +1,48 @@
+#pragma once
+
+#include <napi.h>
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_set>
+#include <variant>
+#include <vector>
+
+#include "engine/tape.h"
+
+namespace ltn {
+
+struct Completion {
+  int64_t ticket;
+  std::variant<Packet, Failure> outcome;
+};
+
+// Carries completions from inference threads to one JavaScript thread, which may end at any moment.
+class Mailbox {
+ public:
+  using Receiver = std::function<void(Napi::Env, Completion)>;
+  static std::shared_ptr<Mailbox> Open(Napi::Env env, Receiver receiver);
+
+  // For the JavaScript thread. Its event loop stays alive until each expected completion has been sent.
+  void Expect(Napi::Env env);
+  void Cancel(int64_t ticket);
+
+  // For any thread.
+  bool Wants(int64_t ticket);
+  void Send(Completion completion);
+
+ private:
+  void Drain(Napi::Env env);
+  void Close();
+
+  Receiver receiver_;
+  int64_t expected_ = 0;
+  std::mutex mutex_;
+  // Null once the environment is closing: Node frees the function without waiting for other threads.
+  napi_threadsafe_function wake_ = nullptr;
+  std::vector<Completion> arrived_;
+  std::unordered_set<int64_t> cancelled_;
+};
+
+}  // namespace ltn

@@ -1,0 +1,127 @@
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "bridge/exports.h"
+#include "bridge/handles.h"
+#include "engine/model.h"
+#include "engine/script_object.h"
+
+namespace ltn {
+namespace {
+
+template <class Work>
+Napi::Value Now(Napi::Env env, Strand* strand, Work&& work) {
+  return Environment::Of(env).Perform(Napi::Number::New(env, 0), strand, std::forward<Work>(work));
+}
+
+LoadOptions ReadLoadOptions(Napi::Object given) {
+  LoadOptions options;
+  options.format = Text(given["format"]);
+  options.device = c10::Device(Text(given["device"]));
+  if (given.Get("dtype").IsString()) options.dtype = DTypeNamed(Text(given["dtype"]));
+  options.optimize = given.Get("optimize").ToBoolean();
+  options.grad = given.Get("grad").ToBoolean();
+  options.concurrency = given.Get("concurrency").As<Napi::Number>();
+  return options;
+}
+
+CallOptions ReadCallOptions(Napi::Value value) {
+  CallOptions options;
+  if (value.IsUndefined()) return options;
+  const auto given = value.As<Napi::Object>();
+  options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
+  options.rehearsal = given.Get("rehearsal").ToBoolean();
+  if (!given.Get("outputs").IsArray()) return options;
+  const auto paths = given.Get("outputs").As<Napi::Array>();
+  options.outputs.emplace(paths.Length());
+  for (uint32_t index = 0; index < options.outputs->size(); ++index) {
+    const auto steps = paths.Get(index).As<Napi::Array>();
+    for (uint32_t at = 0; at < steps.Length(); ++at) {
+      (*options.outputs)[index].push_back(steps.Get(at).IsNull() ? std::nullopt : std::optional(Text(steps[at])));
+    }
+  }
+  return options;
+}
+
+Napi::Value Load(Arguments arguments) {
+  Source source;
+  if (arguments[1].IsString()) {
+    source.path = Text(arguments[1]);
+  } else {
+    const auto bytes = arguments[1].As<Napi::Uint8Array>();
+    source.bytes.assign(reinterpret_cast<const char*>(bytes.Data()), bytes.ByteLength());
+  }
+  auto work = [source = std::move(source), options = ReadLoadOptions(arguments[2].As<Napi::Object>())]() mutable {
+    return Model::Load(std::move(source), options);
+  };
+  return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, std::move(work));
+}
+
+Napi::Value OpenMethod(Arguments arguments) {
+  const auto model = Unwrap<Model>(arguments[0]);
+  return Now(arguments.Env(), nullptr, [&] { return model->Open(Text(arguments[1]), arguments[2].ToBoolean()); });
+}
+
+Napi::Value Attribute(Arguments arguments) {
+  const auto model = Unwrap<Model>(arguments[0]);
+  return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1])); });
+}
+
+Napi::Value Listing(Arguments arguments) {
+  const auto method = Unwrap<HeldMethod>(arguments[0]);
+  return Now(arguments.Env(), &method->model->strand(), [&] { return method->model->Listing(method->callable); });
+}
+
+Napi::Value Call(Arguments arguments) {
+  Environment& environment = Environment::Of(arguments.Env());
+  const auto method = Unwrap<HeldMethod>(arguments[1]);
+  auto work = [method, packet = environment.ReadPacket(arguments[2], arguments[3]), options = ReadCallOptions(arguments[4])] {
+    return method->model->Call(method->callable, packet, options);
+  };
+  return environment.Perform(arguments[0], &method->model->strand(), std::move(work));
+}
+
+Napi::Value Close(Arguments arguments) {
+  const auto model = Unwrap<Model>(arguments[1]);
+  ReleaseHandle(arguments[1]);
+  // So that it starts only when every accepted call has finished.
+  model->strand().Serialize();
+  return Environment::Of(arguments.Env()).Perform(arguments[0], &model->strand(), [model] { return model->Close(); });
+}
+
+Napi::Value DescribeObjectMethod(Arguments arguments) {
+  const auto object = Unwrap<HeldObject>(arguments[0]);
+  return Now(arguments.Env(), nullptr, [&] { return object->DescribeMethod(Text(arguments[1])); });
+}
+
+Napi::Value CallObjectMethod(Arguments arguments) {
+  const auto object = Unwrap<HeldObject>(arguments[0]);
+  const Packet packet = Environment::Of(arguments.Env()).ReadPacket(arguments[2], arguments[3]);
+  return Now(arguments.Env(), nullptr, [&] { return object->Call(Text(arguments[1]), packet); });
+}
+
+Napi::Value Convert(Arguments arguments) {
+  Environment& environment = Environment::Of(arguments.Env());
+  auto work = [device = c10::Device(Text(arguments[1])), dtype = DTypeNamed(Text(arguments[2])),
+               packet = environment.ReadPacket(arguments[3], arguments[4])] {
+    return ConvertTensor(packet, device, dtype);
+  };
+  return environment.Perform(arguments[0], nullptr, std::move(work));
+}
+
+}  // namespace
+
+void ExportModelFunctions(Napi::Object exports) {
+  Export<Load>(exports, "load");
+  Export<OpenMethod>(exports, "openMethod");
+  Export<Attribute>(exports, "attribute");
+  Export<Listing>(exports, "listing");
+  Export<Call>(exports, "call");
+  Export<Close>(exports, "close");
+  Export<DescribeObjectMethod>(exports, "describeObjectMethod");
+  Export<CallObjectMethod>(exports, "callObjectMethod");
+  Export<Convert>(exports, "convert");
+}
+
+}  // namespace ltn

@@ -1,0 +1,101 @@
+#include <string>
+
+#include "bridge/buffers.h"
+#include "bridge/exports.h"
+#include "bridge/handles.h"
+#include "engine/devices.h"
+#include "engine/thread_count.h"
+
+namespace ltn {
+namespace {
+
+Napi::Value Attach(Arguments arguments) {
+  const Napi::Env env = arguments.Env();
+  // A test runner may evaluate the package again on the same thread; each load of the addon is its own environment.
+  if (env.GetInstanceData<Environment>() != nullptr) throw Failure(code::kArgument, "The addon is already attached.");
+  env.SetInstanceData(new Environment(env, arguments[0].As<Napi::ArrayBuffer>(), arguments[1].As<Napi::Function>()));
+  return env.Undefined();
+}
+
+Napi::Value Cancel(Arguments arguments) {
+  Environment::Of(arguments.Env()).Cancel(arguments[0].As<Napi::Number>().Int64Value());
+  return arguments.Env().Undefined();
+}
+
+Napi::Value Share(Arguments arguments) { return Wrap(arguments.Env(), Unwrap<HeldTensor>(arguments[0])); }
+
+Napi::Value Release(Arguments arguments) {
+  if (arguments[0].IsArrayBuffer()) {
+    ReleaseBuffer(arguments[0].As<Napi::ArrayBuffer>());
+  } else {
+    ReleaseHandle(arguments[0]);
+  }
+  return arguments.Env().Undefined();
+}
+
+Napi::Value Devices(Arguments arguments) {
+  const DeviceCount found = CountDevices(Text(arguments[0]));
+  auto result = Napi::Object::New(arguments.Env());
+  result["count"] = found.count;
+  if (!found.problem.empty()) result["problem"] = found.problem;
+  return result;
+}
+
+Napi::Value Lost(Arguments arguments) {
+  auto names = Napi::Array::New(arguments.Env());
+  for (const std::string& name : LostDevices()) names[names.Length()] = name;
+  return names;
+}
+
+Napi::Value Memory(Arguments arguments) {
+  const Napi::Env env = arguments.Env();
+  auto devices = Napi::Array::New(env);
+  for (const DeviceMemory& figures : MeasureDevices()) {
+    auto device = Napi::Object::New(env);
+    device["device"] = figures.device;
+    device["allocated"] = static_cast<double>(figures.allocated);
+    device["reserved"] = static_cast<double>(figures.reserved);
+    devices[devices.Length()] = device;
+  }
+  auto result = Napi::Object::New(env);
+  result["models"] = static_cast<double>(live.models);
+  result["tensors"] = static_cast<double>(live.tensors);
+  result["bytes"] = static_cast<double>(live.bytes);
+  result["deviceBytes"] = static_cast<double>(live.device_bytes);
+  result["devices"] = devices;
+  return result;
+}
+
+Napi::Value ReleaseCached(Arguments arguments) {
+  ReleaseCachedMemory();
+  return arguments.Env().Undefined();
+}
+
+Napi::Value SetThreads(Arguments arguments) {
+  SetThreadCounts(arguments[0].As<Napi::Number>(), arguments[1].As<Napi::Number>());
+  return arguments.Env().Undefined();
+}
+
+Napi::Value Threads(Arguments arguments) {
+  auto result = Napi::Object::New(arguments.Env());
+  result["count"] = ThreadCount();
+  result["chosen"] = ThreadCountIsChosen();
+  return result;
+}
+
+}  // namespace
+
+void ExportProcessFunctions(Napi::Object exports) {
+  Export<Attach>(exports, "attach");
+  Export<Cancel>(exports, "cancel");
+  Export<Share>(exports, "share");
+  Export<Release>(exports, "release");
+  Export<Devices>(exports, "devices");
+  Export<Lost>(exports, "lostDevices");
+  Export<Memory>(exports, "memory");
+  Export<ReleaseCached>(exports, "releaseCachedMemory");
+  Export<SetThreads>(exports, "setThreads");
+  Export<Threads>(exports, "threads");
+}
+
+}  // namespace ltn

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace ltn {
+
+namespace code {
+inline constexpr const char* kArgument = "ERR_TORCH_ARGUMENT";
+inline constexpr const char* kModelFile = "ERR_TORCH_MODEL_FILE";
+inline constexpr const char* kOperator = "ERR_TORCH_OPERATOR";
+inline constexpr const char* kExecution = "ERR_TORCH_EXECUTION";
+inline constexpr const char* kDevice = "ERR_TORCH_DEVICE";
+inline constexpr const char* kDeviceLost = "ERR_TORCH_DEVICE_LOST";
+inline constexpr const char* kOutOfMemory = "ERR_TORCH_OUT_OF_MEMORY";
+inline constexpr const char* kDisposed = "ERR_TORCH_DISPOSED";
+}  // namespace code
+
+// An error with the code that JavaScript will see.
+struct Failure : std::runtime_error {
+  Failure(const char* code, const std::string& message, std::string script_trace = {})
+      : std::runtime_error(message), code(code), script_trace(std::move(script_trace)) {}
+
+  const char* code;
+  std::string script_trace;
+};
+
+// Translates the exception being handled. `otherwise` is the code of one that names no kind of its own.
+Failure CurrentFailure(const char* otherwise);
+
+}  // namespace ltn

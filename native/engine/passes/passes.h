@@ -1,0 +1,25 @@
+// Graph passes, one to a file. None knows a particular model, and none lowers precision.
+#pragma once
+
+#include <vector>
+
+#include "engine/script/writes.h"
+
+namespace ltn {
+
+// Rewrites an inlined method of `self`, which is `root` or lies below it, for inference on a device.
+void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes, c10::Device device);
+
+// Turns the attributes that no method writes into constants, which share the module's memory.
+void FreezeAttributes(Graph& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes);
+
+// Points the device constants that tracing baked in at the device in use.
+void RetargetDevices(Graph& graph, c10::Device device, bool traced);
+
+// The positions, not counting self, of each Tuple[T] that an inlined method only turns into [t].
+std::vector<int64_t> FindWidenableParameters(Graph& graph);
+
+// Makes such a parameter the list itself, and returns its new type.
+c10::TypePtr WidenParameter(Graph& graph, int64_t position);
+
+}  // namespace ltn

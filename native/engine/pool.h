@@ -1,0 +1,25 @@
+// The inference threads. libuv's pool would stall file and DNS work, and each thread that ever ran a model keeps
+// memory, so these are few, shared by all models, and started only when all others are busy.
+#pragma once
+
+#include <memory>
+
+namespace ltn {
+
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual void Run() noexcept = 0;
+  // Called once the thread counts as free again, so that work which this announces lands on the same, warm thread.
+  virtual void Finish() noexcept = 0;
+};
+
+void Submit(std::unique_ptr<Task> task);
+
+// Lets the pool grow beyond its usual size, for a model that is to run this many calls at once.
+void AllowThreads(int count);
+
+// Called by every JavaScript thread. Keeps exit() from destroying LibTorch under a running task.
+void GuardExit();
+
+}  // namespace ltn

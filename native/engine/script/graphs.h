@@ -1,0 +1,90 @@
+// Small questions about graphs and modules that several analyses and passes ask.
+#pragma once
+
+#include <torch/csrc/jit/ir/constants.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "engine/torch.h"
+
+namespace ltn {
+
+using GraphPtr = std::shared_ptr<torch::jit::Graph>;
+using ObjectPtr = c10::intrusive_ptr<c10::ivalue::Object>;
+using torch::jit::Block;
+using torch::jit::Graph;
+using torch::jit::Node;
+using torch::jit::Value;
+namespace prim = c10::prim;
+namespace aten = c10::aten;
+namespace attr = c10::attr;
+
+inline void CollectNodes(Block* block, std::vector<Node*>& nodes) {
+  for (Node* node : block->nodes()) {
+    nodes.push_back(node);
+    for (Block* inner : node->blocks()) CollectNodes(inner, nodes);
+  }
+}
+
+// In program order, nested blocks included. It is a copy, so the caller may edit the graph.
+inline std::vector<Node*> AllNodes(Graph& graph) {
+  std::vector<Node*> nodes;
+  CollectNodes(graph.block(), nodes);
+  return nodes;
+}
+
+// Whether the node is one of these operators, named without their namespace.
+inline bool Is(const Node* node, std::initializer_list<std::string_view> names) {
+  return std::find(names.begin(), names.end(), std::string_view(node->kind().toUnqualString())) != names.end();
+}
+
+inline bool IsModule(const Value* value) { return value->type()->is_module(); }
+
+inline bool IsNone(const Value* value) { return value->type()->kind() == c10::TypeKind::NoneType; }
+
+inline bool IsConstant(const Value* value, bool expected) {
+  return torch::jit::constant_as<bool>(value) == std::optional(expected);
+}
+
+inline std::optional<at::Tensor> ConstantTensor(const Value* value) {
+  const auto constant = torch::jit::toIValue(value);
+  if (!constant || !constant->isTensor() || !constant->toTensor().defined()) return std::nullopt;
+  return constant->toTensor();
+}
+
+// The node that uses a value, if there is exactly one use.
+inline Node* SoleUser(const Value* value) { return value->uses().size() == 1 ? value->uses()[0].user : nullptr; }
+
+// The input that the operator's schema gives this name, or null.
+inline Value* InputNamed(const Node* node, std::string_view name) {
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  const auto index = schema != nullptr ? schema->argumentIndexWithName(name) : std::nullopt;
+  return index ? const_cast<Node*>(node)->input(*index) : nullptr;
+}
+
+// Calls visit(module) for a module and for all below it.
+template <class Visit>
+void ForEachModule(const ObjectPtr& module, const Visit& visit) {
+  visit(module);
+  for (const c10::IValue& slot : module->slots()) {
+    if (slot.isModule()) ForEachModule(slot.toObject(), visit);
+  }
+}
+
+// Every graph in the module's file, as it was compiled: not inlined.
+inline std::vector<GraphPtr> AllGraphs(const torch::jit::Module& module) {
+  std::vector<GraphPtr> graphs;
+  for (torch::jit::Function* function : module._ivalue()->compilation_unit()->get_functions()) {
+    if (auto* compiled = torch::jit::tryToGraphFunction(*function)) graphs.push_back(compiled->graph());
+  }
+  return graphs;
+}
+
+}  // namespace ltn

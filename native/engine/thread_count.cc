@@ -1,0 +1,51 @@
+#include "engine/thread_count.h"
+
+#include <atomic>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "engine/failure.h"
+#include "engine/torch.h"
+
+namespace ltn {
+namespace {
+
+std::atomic<int> chosen_count{0};
+std::mutex setting;
+
+void SetInterOp(int count) {
+  if (std::cmp_equal(count, at::get_num_interop_threads())) return;
+  try {
+    at::set_num_interop_threads(count);
+  } catch (const c10::Error&) {
+    throw Failure(code::kArgument, "options.interopThreads: it is already " +
+                                       std::to_string(at::get_num_interop_threads()) +
+                                       ", and LibTorch lets a process set it only once, before any model forks.");
+  }
+}
+
+}  // namespace
+
+void SetThreadCounts(int intra_op, int inter_op) {
+  const std::lock_guard lock(setting);
+  if (inter_op > 0) SetInterOp(inter_op);
+  if (intra_op <= 0 || intra_op == chosen_count) return;
+  // set_num_threads also starts a second pool, for mobile kernels, so spare it where it would change nothing.
+  if (chosen_count != 0 || intra_op != at::get_num_threads()) at::set_num_threads(intra_op);
+  chosen_count = intra_op;
+}
+
+int ThreadCount() { return chosen_count != 0 ? chosen_count.load() : at::get_num_threads(); }
+
+bool ThreadCountIsChosen() { return chosen_count != 0; }
+
+void ApplyThreadCount() {
+  thread_local int applied = -1;
+  const int wanted = chosen_count.load(std::memory_order_acquire);
+  if (applied == wanted) return;
+  at::init_num_threads();
+  applied = wanted;
+}
+
+}  // namespace ltn

@@ -1,0 +1,15 @@
+#pragma once
+
+namespace ltn {
+
+// Process-wide. 0 leaves a count as it is.
+void SetThreadCounts(int intra_op, int inter_op);
+
+// The count that was set, or else LibTorch's own default.
+int ThreadCount();
+bool ThreadCountIsChosen();
+
+// OpenMP and MKL keep their counts for each thread, so every thread calls this before it computes.
+void ApplyThreadCount();
+
+}  // namespace ltn
