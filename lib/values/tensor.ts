@@ -1,7 +1,6 @@
 import { type InspectOptions, inspect } from 'node:util';
 import { addon, type Handle } from '../runtime/addon.js';
 import { TorchError } from '../runtime/errors.js';
-import { convertTensor } from './convert-tensor.js';
 import { DTYPE_INFO, type DType, elementCount, type TensorData } from './dtypes.js';
 import { type Element, elementReader, elementToJson, type JsonElement } from './elements.js';
 import { MAX_PLAIN_ELEMENTS } from './limits.js';
@@ -99,6 +98,8 @@ export class Tensor {
 
   /** A copy on another device or of another dtype, converted as PyTorch's `to` does. */
   to(options: { device?: string; dtype?: DType }): Promise<Tensor> {
+    // Loaded here, because everything that carries values to the addon is built on this class.
+    const { convertTensor } = require('./convert-tensor.js') as typeof import('./convert-tensor.js');
     return convertTensor(this, options);
   }
 
