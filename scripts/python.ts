@@ -63,7 +63,8 @@ function installWithMicromamba(folder: string, requirements: string): void {
 
 /** Output goes to stderr, which leaves stdout to the caller's own results. */
 function run(command: string, args: string[]): void {
-  execFileSync(command, args, { cwd: root, stdio: ['ignore', 2, 2] });
+  // TorchScript writes a module's constants in the order of a set, so a fixed seed makes its files repeatable.
+  execFileSync(command, args, { cwd: root, env: { ...process.env, PYTHONHASHSEED: '0' }, stdio: ['ignore', 2, 2] });
 }
 
 function withLock(lock: string, work: () => void): void {

@@ -67,13 +67,14 @@ def random_model() -> Any:
 
 
 if __name__ == "__main__":
-    torch.manual_seed(0)
+    torch.manual_seed(1)
     torch.set_grad_enabled(False)
     model = random_model()
     answers = []
     for pixels in photos(192, 128):
         image = pixels.flip(2).permute(2, 0, 1).float()
         fields = model.inference([{"image": image}], do_postprocess=False)[0].get_fields()
+        assert fields["scores"].diff().abs().min() > 1e-4, "rounding could reorder these boxes: choose another seed"
         answers.append({"pixels": pixels, "result": fields | {"pred_boxes": fields["pred_boxes"].tensor}})
     scripted = import_scripting().scripting_with_instances(OneImage(model).eval(), FIELDS)
     write_archive(records_of(scripted), OUTPUT / "detectron2_maskrcnn.pt")
