@@ -1,4 +1,6 @@
 import type { Knowledge } from '../values/declarations.js';
+import { type DType, elementCount } from '../values/dtypes.js';
+import { allocate } from '../values/elements.js';
 import { isPlainObject } from '../values/mismatch.js';
 import { formatPath, type PathMatcher, type Pattern, type Step } from '../values/paths.js';
 import type { SignatureDescription } from '../values/signature.js';
@@ -7,9 +9,31 @@ import type { Value } from '../values/value.js';
 
 /** What a traced file stores about one method. */
 export interface Example {
+  /** With each tensor spelled as its dtype and sizes, as in `float32 2 3`. */
   args: unknown[];
   /** The string constants of its graph. */
   strings: string[];
+}
+
+function readLayout(spelled: string): { dtype: DType; shape: number[] } {
+  const [dtype, ...sizes] = spelled.split(' ');
+  return { dtype: dtype as DType, shape: sizes.map(Number) };
+}
+
+/** Arguments like the example's, filled with zeros. */
+export function exampleRequest({ args }: Example): unknown[] {
+  const build = (value: unknown): unknown => {
+    if (typeof value === 'string') {
+      const { dtype, shape } = readLayout(value);
+      return new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));
+    }
+    if (Array.isArray(value)) return value.map(build);
+    if (value instanceof Map) return new Map([...value].map(([key, item]) => [key, build(item)]));
+    return isPlainObject(value)
+      ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, build(item)]))
+      : value;
+  };
+  return args.map(build);
 }
 
 /** The dtypes, shapes and dict keys that a traced method's example shows. */
@@ -17,8 +41,8 @@ export function learnFromExample(signature: SignatureDescription, { args, string
   const read = new Set(strings);
   const patterns: Pattern<Knowledge>[] = [];
   const visit = (value: unknown, steps: Step[]): void => {
-    if (Tensor.isTensor(value)) {
-      patterns.push({ steps, value: { dtype: value.dtype, shape: value.shape, example: true } });
+    if (typeof value === 'string') {
+      patterns.push({ steps, value: { ...readLayout(value), example: true } });
     } else if (Array.isArray(value)) {
       for (const [index, item] of value.entries()) visit(item, [...steps, index]);
     } else if (isPlainObject(value)) {

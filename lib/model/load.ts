@@ -12,6 +12,7 @@ import type { Path } from '../values/paths.js';
 import type { Value } from '../values/value.js';
 import { perform, performSync } from '../values/wire/operations.js';
 import { settleThreads } from './configure.js';
+import { exampleRequest } from './examples.js';
 import { type ModelSource, nameOf } from './file/bytes.js';
 import { identify } from './file/identify.js';
 import type { Invoker } from './invoker.js';
@@ -61,7 +62,7 @@ function readSource(source: unknown): ModelSource {
     return length === 0 ? new Uint8Array() : new Uint8Array(buffer, byteOffset, length);
   }
   const location = source instanceof URL ? source.href : source;
-  if (typeof location !== 'string' || location === '' || location.includes('\0')) {
+  if (typeof location !== 'string' || location === '') {
     throw argumentError('source', 'a path, a file: URL or a Uint8Array', source);
   }
   if (!(source instanceof URL) && !/^(file|https?):\/\//.test(location)) return resolve(location);
@@ -116,7 +117,7 @@ class Loading {
     const model = new Model(native, tensors);
     if (!warmup) return { model, rehearsals: [] };
     const invoker = Method.invokerOf(model.method('forward'));
-    const requests = warmup === true ? invoker.example && [invoker.example.args] : warmup;
+    const requests = warmup === true ? invoker.example && [exampleRequest(invoker.example)] : warmup;
     if (!requests) {
       const fix = 'Only a traced file does; pass requests instead, as in warmup: [[x]].';
       throw new TorchError('ERR_TORCH_ARGUMENT', `options.warmup: this file stores no example inputs. ${fix}`);

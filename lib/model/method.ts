@@ -10,6 +10,7 @@ import { abortSignal, flag, listOf, readOptions, text } from '../values/options.
 import { formatPath, type Path } from '../values/paths.js';
 import type { Signature } from '../values/signature.js';
 import { performSync } from '../values/wire/operations.js';
+import { exampleRequest } from './examples.js';
 import { Invoker } from './invoker.js';
 import { assertOutputExists, readOutputs } from './outputs.js';
 
@@ -111,9 +112,10 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
     return known;
   }
 
-  /** The arguments that a traced file stores. */
+  /** Zeros, nested and shaped like the example that a traced file was made with. The file keeps no values. */
   exampleRequest(): Args | undefined {
-    return Method.invokerOf(this).example?.args.slice() as Args | undefined;
+    const { example } = Method.invokerOf(this);
+    return example && (exampleRequest(example) as Args);
   }
 
   /** @internal The graph that runs, after optimisation. */

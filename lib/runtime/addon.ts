@@ -49,10 +49,10 @@ export interface NativeMemory {
   tensors: number;
   /** The size of those tensors. */
   bytes: number;
-  /** The part of `bytes` that is on devices. */
-  deviceBytes: number;
+  /** The part of `bytes` that is on devices. This and `devices` appear once a device has been used. */
+  deviceBytes?: number;
   /** The allocator's own figures, weights included, for each device that has been used. */
-  devices: { device: string; allocated: number; reserved: number }[];
+  devices?: { device: string; allocated: number; reserved: number }[];
 }
 
 /** Values travel on a tape (see values/wire); `tape` is given only when they outgrew the shared one. */

@@ -13,9 +13,9 @@ std::shared_ptr<Mailbox> Mailbox::Open(Napi::Env env, Receiver receiver) {
     if (env != nullptr) static_cast<Mailbox*>(context)->Drain(env);
   };
   const auto on_finalize = [](napi_env, void* keeper, void*) { delete static_cast<std::shared_ptr<Mailbox>*>(keeper); };
-  NAPI_THROW_IF_FAILED(env, napi_create_threadsafe_function(env, nullptr, nullptr, Napi::String::New(env, "libtorch-node"),
-                                                            0, 1, new std::shared_ptr(mailbox), on_finalize,
-                                                            mailbox.get(), on_wake, &mailbox->wake_));
+  NAPI_THROW_IF_FAILED(env, napi_create_threadsafe_function(
+                                env, nullptr, nullptr, Napi::String::New(env, "libtorch-node"), 0, 1,
+                                new std::shared_ptr(mailbox), on_finalize, mailbox.get(), on_wake, &mailbox->wake_));
   napi_unref_threadsafe_function(env, mailbox->wake_);
   // Hooks run in reverse order, so this one runs before the hook that destroys the function.
   env.AddCleanupHook([mailbox] { mailbox->Close(); });

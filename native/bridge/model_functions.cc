@@ -76,7 +76,8 @@ Napi::Value Listing(Arguments arguments) {
 Napi::Value Call(Arguments arguments) {
   Environment& environment = Environment::Of(arguments.Env());
   const auto method = Unwrap<HeldMethod>(arguments[1]);
-  auto work = [method, packet = environment.ReadPacket(arguments[2], arguments[3]), options = ReadCallOptions(arguments[4])] {
+  auto work = [method, packet = environment.ReadPacket(arguments[2], arguments[3]),
+               options = ReadCallOptions(arguments[4])] {
     return method->model->Call(method->callable, packet, options);
   };
   return environment.Perform(arguments[0], &method->model->strand(), std::move(work));

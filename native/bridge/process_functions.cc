@@ -61,6 +61,7 @@ Napi::Value Memory(Arguments arguments) {
   result["models"] = static_cast<double>(live.models);
   result["tensors"] = static_cast<double>(live.tensors);
   result["bytes"] = static_cast<double>(live.bytes);
+  if (devices.Length() == 0 && live.device_bytes == 0) return result;
   result["deviceBytes"] = static_cast<double>(live.device_bytes);
   result["devices"] = devices;
   return result;

@@ -37,7 +37,8 @@ IValue DescribeFields(c10::ArrayRef<c10::Argument> arguments, bool with_defaults
 IValue DescribeClass(const c10::ClassType& type, int depth) {
   auto fields = AnyList();
   for (size_t slot = 0; depth < kDeepestClass && slot < type.numAttributes(); ++slot) {
-    fields.push_back(Record({{"name", type.getAttributeName(slot)}, {"type", DescribeType(type.getAttribute(slot), depth)}}));
+    fields.push_back(
+        Record({{"name", type.getAttributeName(slot)}, {"type", DescribeType(type.getAttribute(slot), depth)}}));
   }
   return Record({{"kind", "class"}, {"name", ShortName(type)}, {"fields", fields}});
 }

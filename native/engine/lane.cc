@@ -22,7 +22,8 @@ void Lane::Enter() {
 at::Tensor Lane::Staging(const at::Tensor& like) {
   c10::Allocator* pinned = at::globalContext().getPinnedMemoryAllocator(device().type());
   const c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
-  return in_flight_.emplace_back(at::detail::empty_generic(like.sizes(), pinned, cpu, like.scalar_type(), std::nullopt));
+  return in_flight_.emplace_back(
+      at::detail::empty_generic(like.sizes(), pinned, cpu, like.scalar_type(), std::nullopt));
 }
 
 at::Tensor Lane::BringIn(at::Tensor tensor, bool owned) {

@@ -60,7 +60,7 @@ Packet Model::Open(const std::string& path, bool widened) {
   return PackHandle(std::make_shared<HeldMethod>(shared_from_this(), method),
                     Record({{"signature", DescribeSignature(method.Schema())},
                             {"widenable", method.Widenable()},
- {"outline", method.Outline()},
+                            {"outline", method.Outline()},
                             {"stateful", program().Stateful()}}));
 }
 
@@ -94,7 +94,8 @@ Packet Model::Close() {
 }
 
 Packet ConvertTensor(const Packet& arguments, c10::Device device, at::ScalarType dtype) {
-  const auto* held = arguments.attachments.empty() ? nullptr : dynamic_cast<HeldTensor*>(arguments.attachments[0].get());
+  const auto* held =
+      arguments.attachments.empty() ? nullptr : dynamic_cast<HeldTensor*>(arguments.attachments[0].get());
   const c10::InferenceMode inference;
   // On the way to the host, the work belongs on a stream of the device that the tensor is on.
   Lane lane(NewStream(device.is_cpu() && held != nullptr ? held->tensor.device() : device));

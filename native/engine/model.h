@@ -2,8 +2,8 @@
 
 #include <memory>
 #include <mutex>
-#include <utility>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "engine/pack.h"

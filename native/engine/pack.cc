@@ -47,10 +47,6 @@ Selection Select(const Selection& selection, const IValue& key) {
   return Narrow(std::move(below));
 }
 
-size_t DTypeCode(at::ScalarType type) {
-  return std::find_if(kDTypes.begin(), kDTypes.end(), [&](auto& each) { return each.type == type; }) - kDTypes.begin();
-}
-
 at::Tensor Densify(at::Tensor tensor, bool as_float32) {
   if (tensor.requires_grad()) tensor = tensor.detach();
   if (tensor.is_quantized()) tensor = tensor.dequantize();
@@ -182,7 +178,10 @@ class Packer {
     const bool on_device = !tensor.is_cpu();
     const bool stays = on_device && keep_on_device_;
     const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
-    Open(stays ? Tag::kDeviceTensor : attached ? Tag::kBufferTensor : Tag::kInlineTensor, DTypeCode(tensor.scalar_type()));
+    Open(stays      ? Tag::kDeviceTensor
+         : attached ? Tag::kBufferTensor
+                    : Tag::kInlineTensor,
+         DTypeCode(tensor.scalar_type()));
     Word(tensor.dim());
     for (const int64_t size : tensor.sizes()) Word(size);
     if (stays) Text(tensor.device().str());

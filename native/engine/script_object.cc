@@ -35,7 +35,8 @@ c10::IValue HeldObject::Fields() const {
   auto fields = Record();
   for (size_t slot = 0; slot < instance.slots().size(); ++slot) {
     // A capsule is the C++ object inside a custom class.
-    if (!instance.getSlot(slot).isCapsule()) fields.insert(instance.type()->getAttributeName(slot), instance.getSlot(slot));
+    if (!instance.getSlot(slot).isCapsule())
+      fields.insert(instance.type()->getAttributeName(slot), instance.getSlot(slot));
   }
   return fields;
 }

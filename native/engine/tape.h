@@ -2,6 +2,7 @@
 // A tape is float64 words. Bytes are padded to whole words, and text is its length in bytes, then UTF-8.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <memory>
@@ -61,6 +62,11 @@ inline constexpr std::array<DType, 15> kDTypes{{
     {"complex64", at::kComplexFloat},
     {"complex128", at::kComplexDouble},
 }};
+
+// The size of the table for a dtype that JavaScript does not have.
+inline size_t DTypeCode(at::ScalarType type) {
+  return std::find_if(kDTypes.begin(), kDTypes.end(), [&](auto& each) { return each.type == type; }) - kDTypes.begin();
+}
 
 inline at::ScalarType DTypeNamed(std::string_view name) {
   for (const DType& dtype : kDTypes) {

@@ -15,10 +15,10 @@ std::atomic<int> chosen_count{0};
 std::mutex setting;
 
 void SetInterOp(int count) {
-  if (std::cmp_equal(count, at::get_num_interop_threads())) return;
   try {
     at::set_num_interop_threads(count);
   } catch (const c10::Error&) {
+    if (std::cmp_equal(count, at::get_num_interop_threads())) return;
     throw Failure(code::kArgument, "options.interopThreads: it is already " +
                                        std::to_string(at::get_num_interop_threads()) +
                                        ", and LibTorch lets a process set it only once, before any model forks.");

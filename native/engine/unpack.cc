@@ -86,7 +86,8 @@ class Unpacker {
   // The declared type of a container, with Optional and Union resolved.
   TypePtr Member(const TypePtr& type) {
     const size_t member = tape_.Size();
-    if (type->kind() == TypeKind::OptionalType) return Member(type->expectRef<c10::OptionalType>().getElementType(), member);
+    if (type->kind() == TypeKind::OptionalType)
+      return Member(type->expectRef<c10::OptionalType>().getElementType(), member);
     return Member(type, member);
   }
 

@@ -31,7 +31,7 @@ export function suggestCall(
     const only: unknown = Array.isArray(request) && request.length === 1 ? request[0] : undefined;
     if (only !== undefined && accepts(only)) {
       if (!Array.isArray(only)) return asRequest(sketch(only));
-      const names = signature.parameters.slice(0, only.length).map(({ name }) => name);
+      const names = only.map((item, index) => (isPlainObject(item) ? sketch(item) : signature.parameters[index]?.name));
       return style === 'call' ? asCall(names.join(', ')) : asRequest(`[${names.join(', ')}]`);
     }
     const first = signature.parameters[0]?.name;

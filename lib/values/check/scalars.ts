@@ -1,3 +1,4 @@
+import { addon } from '../../runtime/addon.js';
 import { assertAttached } from '../create-tensor.js';
 import { dtypeOfArray } from '../dtypes.js';
 import { asComplex } from '../elements.js';
@@ -51,8 +52,13 @@ export function checkStr(value: unknown): Value {
   return new Uint8Array(value as Uint8Array);
 }
 
+/** These can be named even where there is none. Any other must come from a loaded back end. */
+const DEVICE_TYPES = ['cpu', 'cuda', 'meta', 'mps', 'xpu'];
+
 export function checkDevice(value: unknown): Value {
-  if (typeof value === 'string' && /^[a-z_]+(:(0|[1-9]\d?))?$/.test(value)) return { kind: 'device', name: value };
+  const type = typeof value === 'string' ? /^([a-z_]+)(:(0|[1-9]\d?))?$/.exec(value)?.[1] : undefined;
+  if (type && (DEVICE_TYPES.includes(type) || addon().devices(type).count > 0))
+    return { kind: 'device', name: value as string };
   throw Mismatch.expected("Device, as in 'cpu' or 'cuda:0'", value);
 }
 

@@ -13,7 +13,8 @@ using c10::IValue;
 template <class Visit>
 void ForEachMutablePart(const IValue& value, const Visit& visit) {
   value.visit([&](const IValue& part) {
-    if (part.isTensor() ? part.toTensor().defined() : part.isList() || part.isGenericDict() || part.isObject()) visit(part);
+    if (part.isTensor() ? part.toTensor().defined() : part.isList() || part.isGenericDict() || part.isObject())
+      visit(part);
     return part.isCustomClass();
   });
 }
@@ -23,7 +24,8 @@ IValue::HashAliasedIValues ChangingMemory(const ObjectPtr& root, const Writes& w
   IValue::HashAliasedIValues memory;
   ForEachModule(root, [&](const ObjectPtr& module) {
     for (const auto& [type, name] : writes.changed_in_place) {
-      if (type == module->type().get()) ForEachMutablePart(module->getAttr(name), [&](auto& part) { memory.insert(part); });
+      if (type == module->type().get())
+        ForEachMutablePart(module->getAttr(name), [&](auto& part) { memory.insert(part); });
     }
   });
   return memory;

@@ -53,7 +53,8 @@ bool ExtractsPart(const Node* node) {
 }
 
 std::vector<Value*> MutatedInputs(Node* node) {
-  if (node->kind() == prim::SetAttr) return IsModule(node->input(0)) ? std::vector<Value*>() : std::vector{node->input(0)};
+  if (node->kind() == prim::SetAttr)
+    return IsModule(node->input(0)) ? std::vector<Value*>() : std::vector{node->input(0)};
   // What a method of a C++ class, or one behind an interface, does to its arguments cannot be seen.
   if (node->kind() == prim::CallMethod) return node->inputs().vec();
   const c10::FunctionSchema* schema = node->maybeSchema();
@@ -144,7 +145,8 @@ void Aliases::VisitOperator(Node* node) {
   const std::vector<Value*> mutated = MutatedInputs(node);
   const c10::FunctionSchema* schema = node->maybeSchema();
   const auto annotated = [&](size_t index) {
-    return schema == nullptr || index >= schema->arguments().size() || schema->arguments()[index].alias_info() != nullptr;
+    return schema == nullptr || index >= schema->arguments().size() ||
+           schema->arguments()[index].alias_info() != nullptr;
   };
   const bool returns_alias = schema == nullptr || std::any_of(schema->returns().begin(), schema->returns().end(),
                                                               [](auto& each) { return each.alias_info() != nullptr; });

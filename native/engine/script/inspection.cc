@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/describe.h"
+#include "engine/tape.h"
 
 namespace ltn {
 namespace {
@@ -70,7 +71,8 @@ IValue ListStrings(Graph& graph) {
   c10::List<std::string> strings;
   for (Node* node : AllNodes(graph)) {
     if (node->kind() != prim::Constant) continue;
-    if (const auto text = torch::jit::toIValue(node->output()); text && text->isString()) strings.push_back(text->toStringRef());
+    if (const auto text = torch::jit::toIValue(node->output()); text && text->isString())
+      strings.push_back(text->toStringRef());
   }
   return strings;
 }
@@ -84,6 +86,29 @@ IValue FindBakedTraining(Graph& graph) {
     if (drops || tracks) return node->kind().toUnqualString();
   }
   return {};
+}
+
+IValue DescribeExample(const IValue& example) {
+  if (example.isTensor()) {
+    const at::Tensor& tensor = example.toTensor();
+    const size_t code = DTypeCode(tensor.scalar_type());
+    std::string spelled(kDTypes[code < kDTypes.size() ? code : 0].name);
+    for (const int64_t size : tensor.sizes()) spelled += " " + std::to_string(size);
+    return spelled;
+  }
+  if (example.isGenericDict()) {
+    c10::impl::GenericDict described(example.toGenericDict().keyType(), c10::AnyType::get());
+    for (const auto& entry : example.toGenericDict()) {
+      if (!entry.key().isTensor()) described.insert(entry.key(), DescribeExample(entry.value()));
+    }
+    return described;
+  }
+  if (!example.isList() && !example.isTuple()) return {};
+  c10::impl::GenericList items(c10::AnyType::get());
+  for (const IValue& item : example.isList() ? example.toListRef() : example.toTupleRef().elements().asArrayRef()) {
+    items.push_back(DescribeExample(item));
+  }
+  return items;
 }
 
 IValue OutlineResult(Graph& graph) { return Outline(graph.outputs()[0]); }

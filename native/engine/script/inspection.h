@@ -20,6 +20,9 @@ c10::IValue ListStrings(Graph& graph);
 // The operator that an inlined graph runs in training mode whatever the module's mode is, or None.
 c10::IValue FindBakedTraining(Graph& graph);
 
+// A stored example with each tensor as text, as in "float32 2 3". The tensors themselves have no data to read.
+c10::IValue DescribeExample(const c10::IValue& example);
+
 // A record of the constant keys of each dict in the result, nested as the result is; None where nothing is known.
 c10::IValue OutlineResult(Graph& graph);
 

@@ -1,7 +1,6 @@
 #include "engine/script/script_program.h"
 
 #include <torch/csrc/jit/passes/constant_propagation.h>
-#include <torch/csrc/jit/passes/inline_fork_wait.h>
 #include <torch/csrc/jit/passes/inliner.h>
 #include <torch/csrc/jit/passes/lower_tuples.h>
 
@@ -40,8 +39,11 @@ std::string Contents(const c10::ClassType& type) {
     if (attribute.getName() == "_is_full_backward_hook") continue;
     (attribute.getType()->is_module() ? submodules : attributes).push_back(attribute.getName());
   }
-  const auto list = [](const std::vector<std::string>& names) { return names.empty() ? "none" : c10::Join(", ", names); };
-  return "Methods: " + list(MethodNames(type)) + ". Submodules: " + list(submodules) + ". Attributes: " + list(attributes) + ".";
+  const auto list = [](const std::vector<std::string>& names) {
+    return names.empty() ? "none" : c10::Join(", ", names);
+  };
+  return "Methods: " + list(MethodNames(type)) + ". Submodules: " + list(submodules) +
+         ". Attributes: " + list(attributes) + ".";
 }
 
 bool AnyNode(Graph& graph, const std::function<bool(Node*)>& matches) {
@@ -51,6 +53,20 @@ bool AnyNode(Graph& graph, const std::function<bool(Node*)>& matches) {
 
 bool AccessesMode(Node* node, c10::Symbol kind) {
   return node->kind() == kind && IsModule(node->input(0)) && node->s(attr::name) == "training";
+}
+
+// For analysis only: the result cannot run. Says whether there was a fork.
+bool InlineForks(Graph& graph) {
+  bool found = false;
+  for (Node* node : AllNodes(graph)) {
+    if (node->kind() != prim::fork) continue;
+    const torch::jit::WithInsertPoint here(node);
+    Value* result = torch::jit::insertGraph(graph, *node->g(attr::Subgraph), node->inputs()).at(0);
+    node->output()->replaceAllUsesWith(graph.insertUncheckedCast(result, node->output()->type()));
+    node->destroy();
+    found = true;
+  }
+  return found;
 }
 
 class ScriptProgram : public Program {
@@ -78,7 +94,7 @@ class ScriptProgram : public Program {
       if (baked_training.isNone()) baked_training = FindBakedTraining(graph);
       if (!file_.examples || !file_.examples->isGenericDict()) continue;
       if (const auto stored = file_.examples->toGenericDict(); stored.contains(name)) {
-        examples.insert(name, Record({{"args", stored.at(name)}, {"strings", ListStrings(graph)}}));
+        examples.insert(name, Record({{"args", DescribeExample(stored.at(name))}, {"strings", ListStrings(graph)}}));
       }
     }
     file_.examples.reset();
@@ -97,7 +113,8 @@ class ScriptProgram : public Program {
     if (widened) return *(opened = Open(path, false).Widen());
     auto [owner, name] = Resolve(path);
     // Calling a submodule means its forward, as in Python.
-    if (const auto slot = owner->type()->findAttributeSlot(name); slot && owner->type()->getAttribute(*slot)->is_module()) {
+    if (const auto slot = owner->type()->findAttributeSlot(name);
+        slot && owner->type()->getAttribute(*slot)->is_module()) {
       owner = owner->getSlot(*slot).toObject();
       name = "forward";
     }
@@ -132,18 +149,16 @@ class ScriptProgram : public Program {
     for (size_t dot = path.find('.'); dot != std::string::npos; start = dot + 1, dot = path.find('.', start)) {
       const auto slot = owner->type()->findAttributeSlot(path.substr(start, dot - start));
       if (!slot || !owner->type()->getAttribute(*slot)->is_module()) {
-        throw Failure(code::kArgument, "There is no submodule \"" + path.substr(0, dot) + "\". " + Contents(*owner->type()));
+        throw Failure(code::kArgument,
+                      "There is no submodule \"" + path.substr(0, dot) + "\". " + Contents(*owner->type()));
       }
       owner = owner->getSlot(*slot).toObject();
     }
     return {owner, path.substr(start)};
   }
 
-  // One graph with no calls, and without the branches that only training takes.
-  const GraphPtr& Inlined(Function& method) {
-    GraphPtr& graph = inlined_[&method];
-    if (graph) return graph;
-    GraphPtr copy = torch::jit::toGraphFunction(method).graph()->copy();
+  // Leaves no calls, and none of the branches that only training takes.
+  GraphPtr Flatten(GraphPtr copy) const {
     torch::jit::Inline(*copy);
     for (Node* node : AllNodes(*copy)) {
       if (switches_mode_ || !AccessesMode(node, prim::GetAttr)) continue;
@@ -151,15 +166,20 @@ class ScriptProgram : public Program {
       node->output()->replaceAllUsesWith(copy->insertConstant(false));
     }
     torch::jit::ConstantPropagationImmutableTypes(copy);
-    return graph = copy;
+    return copy;
+  }
+
+  const GraphPtr& Inlined(Function& method) {
+    GraphPtr& graph = inlined_[&method];
+    if (!graph) graph = Flatten(torch::jit::toGraphFunction(method).graph()->copy());
+    return graph;
   }
 
   // Says whether the method is new to the analysis.
   bool Analyse(Function& method) {
     if (!method.isGraphFunction() || !analysed_.insert(&method).second) return false;
     GraphPtr graph = Inlined(method)->copy();
-    torch::jit::InlineForkWait(graph);
-    torch::jit::Inline(*graph);
+    while (InlineForks(*graph)) graph = Flatten(graph);
     torch::jit::LowerSimpleTuples(graph);
     analysed_graphs_.push_back(graph);
     // A call through an interface may reach any submodule.
