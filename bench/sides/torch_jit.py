@@ -1,0 +1,58 @@
+"""Python's side: answers each line of standard input with one turn's timing."""
+
+import json
+import math
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+def make(spec: dict[str, Any]) -> torch.Tensor:
+    steps = (37 * torch.arange(math.prod(spec["shape"])) % 101).double()
+    return (spec["offset"] + spec["scale"] * steps).to(getattr(torch, spec["dtype"])).reshape(spec["shape"])
+
+
+def prepare(model: Any, device: str, workload: dict[str, Any]) -> Callable[[], Any]:
+    tensors = {spec["name"]: make(spec) for spec in workload["inputs"]}
+    if len(tensors) > 1:
+        return lambda: model(tensors)
+    x = tensors["x"]
+    if workload.get("freshInput"):
+        array = x.numpy()
+        return lambda: model(torch.from_numpy(array))
+    if device == "cpu":
+        return lambda: model(x)
+    return lambda: model(x.to(device)).cpu()
+
+
+def take_turn(call: Callable[[], Any], seconds: float) -> dict[str, Any]:
+    result = call()
+    first = next(iter(result.values())) if isinstance(result, dict) else result
+    timings = []
+    before = time.perf_counter()
+    end = before + seconds
+    while before < end:
+        call()
+        after = time.perf_counter()
+        timings.append(after - before)
+        before = after
+    return {"milliseconds": statistics.median(timings) * 1000, "sample": first.flatten()[:4].tolist()}
+
+
+def main() -> None:
+    settings = json.loads(sys.argv[1])
+    device = settings.get("device", "cpu")
+    torch.set_num_threads(settings["threads"])
+    model = torch.jit.load(settings["file"], map_location=device).eval()
+    with torch.inference_mode():
+        for line in sys.stdin:
+            order = json.loads(line)
+            print(json.dumps(take_turn(prepare(model, device, order["workload"]), order["seconds"])), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { root } from './files.js';
+import { median } from './report.js';
+import type { Workload } from './workloads.js';
+
+/** What a side answers to `{ workload, seconds }`. */
+export interface Turn {
+  /** The median for one caller; for several, the time over the number of calls. */
+  milliseconds: number;
+  /** The first elements of the result. */
+  sample: number[];
+}
+
+export interface SideSettings {
+  file: string;
+  threads: number;
+  device?: string;
+}
+
+/** A runtime with one model, in a process that is stopped between its turns, so its spinning threads steal nothing. */
+export class Side {
+  readonly #child: ChildProcess;
+  readonly #answers: AsyncIterator<string>;
+
+  private constructor(command: string, args: string[]) {
+    const child = spawn(command, args, { cwd: root, stdio: ['pipe', 'pipe', 'inherit'] });
+    process.on('exit', () => child.kill('SIGKILL'));
+    this.#child = child;
+    this.#answers = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  }
+
+  static node(runtime: 'product' | 'onnxruntime', settings: SideSettings): Side {
+    const script = join(root, 'bench', 'sides', `${runtime}.ts`);
+    return new Side(process.execPath, [...process.execArgv, script, JSON.stringify(settings)]);
+  }
+
+  static python(interpreter: string, settings: SideSettings): Side {
+    return new Side(interpreter, [
+      '-W',
+      'ignore',
+      join(root, 'bench', 'sides', 'torch_jit.py'),
+      JSON.stringify(settings),
+    ]);
+  }
+
+  async turn(workload: Workload, seconds: number): Promise<Turn> {
+    this.#child.kill('SIGCONT');
+    this.#child.stdin?.write(`${JSON.stringify({ workload, seconds })}\n`);
+    const { value, done } = await this.#answers.next();
+    if (done) throw new Error(`${this.#child.spawnargs.join(' ')} ended early`);
+    this.#child.kill('SIGSTOP');
+    return JSON.parse(value);
+  }
+
+  close(): void {
+    this.#child.kill('SIGKILL');
+  }
+}
+
+const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
+
+/** Lets the sides take turns, and returns each one's median time. Their answers to the same inputs must agree. */
+export async function compare(entrants: readonly (readonly [Side, Workload])[], tolerance = 1e-3): Promise<number[]> {
+  const expected = new Map<string, number[]>();
+  for (const [side, workload] of entrants) {
+    const { sample } = await side.turn(workload, 0.5);
+    const key = JSON.stringify(workload.inputs);
+    const reference = expected.get(key) ?? sample;
+    expected.set(key, reference);
+    if (!reference.every((value, index) => Math.abs(value - (sample[index] ?? NaN)) <= tolerance)) {
+      throw new Error(`The sides disagree: ${reference} against ${sample}`);
+    }
+  }
+  const timings = entrants.map((): number[] => []);
+  for (let round = 0; round < ROUNDS; round++) {
+    for (const [index, [side, workload]] of entrants.entries()) {
+      timings[index]?.push((await side.turn(workload, 0.25)).milliseconds);
+    }
+  }
+  return timings.map(median);
+}
