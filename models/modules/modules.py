@@ -106,9 +106,11 @@ class Failing(torch.nn.Module):
 
 
 class Busy(torch.nn.Module):
+    """Takes as long as it is told to, on one thread, so that a crowded machine slows it only in proportion."""
+
     def forward(self, x: Tensor, rounds: int) -> Tensor:
-        work = torch.eye(128)
-        for _ in range(rounds):
+        work = torch.eye(16)
+        for _ in range(50 * rounds):
             work = work @ work
         return x * work[0, 0]
 

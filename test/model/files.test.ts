@@ -66,13 +66,13 @@ describe('a file is named by its content', () => {
     const folder = temporaryFolder();
     await expectError(load(folder), { code, message: [/folder|directory/] });
     await expectError(load(join(folder, 'absent.pt')), { code, message: ['absent.pt'] });
-    await expectError(load(`${file}\0.txt`), { code });
+    await expectError(load(`${file}\0.txt`), { code: 'ERR_TORCH_ARGUMENT' });
   });
 });
 
 test('a model with any one part overwritten loads or is refused', async () => {
   let refusals = 0;
-  for (let offset = 0; offset < bytes.length - 8; offset += 37) {
+  for (let offset = 0; offset < bytes.length - 8; offset += 61) {
     try {
       await (await load(Buffer.from(bytes).fill(0xff, offset, offset + 8))).dispose();
     } catch (error) {

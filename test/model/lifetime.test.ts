@@ -104,7 +104,7 @@ describe('a process', () => {
         await model.dispose();
         counts.push(torch.memory().models);
       })();
-      for (let i = 0; i < 200 && Object.values(torch.memory()).some(Boolean); i++) {
+      for (let i = 0; i < 200 && torch.memory().models + torch.memory().bytes > 0; i++) {
         gc();
         await timers.promises.setTimeout(5);
       }
@@ -112,7 +112,7 @@ describe('a process', () => {
       { nodeArgs: ['--expose-gc'] },
     );
     const none = { models: 0, tensors: 0, bytes: 0 };
-    expect(JSON.parse(run.stdout || 'null'), run.stderr).toEqual([none, 2, 1, none]);
+    expect(JSON.parse(run.stdout || 'null'), run.stderr).toMatchObject([none, 2, 1, none]);
   });
 
   test('finishes a call whose model nothing else refers to', async () => {

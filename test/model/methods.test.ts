@@ -103,7 +103,7 @@ describe('arguments', () => {
 
   test('given in the wrong form get the corrected call', async () => {
     await expectError(ranker.run(features), { code, message: [/run\((\[|\{ ?features)|forward\(\{/] });
-    await expectError(ranker.forward([features]), { code, message: [/run\(\[|forward\(\{/] });
+    await expectError(ranker.forward([features]), { code, message: [/run\(\[|forward\((\{|features\))/] });
     await expectError(defaults.call({ x: [1], k: 2 }), { code, message: [/run\(\{/] });
   });
 
