@@ -66,7 +66,7 @@ describe('a file is named by its content', () => {
     const folder = temporaryFolder();
     await expectError(load(folder), { code, message: [/folder|directory/] });
     await expectError(load(join(folder, 'absent.pt')), { code, message: ['absent.pt'] });
-    await expectError(load(`${file}\0.txt`), { code: 'ERR_TORCH_ARGUMENT' });
+    await expectError(load(`${file}\0.txt`), { code });
   });
 });
 
