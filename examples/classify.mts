@@ -11,7 +11,7 @@ async function read(file: string) {
 }
 
 const files = process.argv.slice(2);
-const requests = await Promise.all(files.map(async (file) => [await read(file)]));
+const requests = await Promise.all(files.map(async (file) => [await read(file)] as const));
 
 for (const [i, result] of (await model.batch(requests, { stack: true })).entries()) {
   const logits = result.toArray() as number[];

@@ -9,7 +9,7 @@ from models.support import save, write_answers
 NAME = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 SENTENCES = [
     "A warm, funny and beautifully acted film.",
-    "Two hours of my life that I will never get back.",
+    "A dull waste of two hours.",
     "Wonderful.",
     "The plot makes no sense, the jokes fall flat, and the cast look as bored as the audience.",
 ]
