@@ -12,6 +12,8 @@ export interface BatchTarget {
   readonly concurrency: number;
   /** The dtype that the model was cast to. Its results are float32 all the same. */
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
+  /** Where the model runs. Rounding is coarser on CUDA. */
+  readonly device?: string;
   /** Can turn true later, when a method of a submodule is first asked for. */
   readonly stateful: boolean;
   /**

@@ -1,0 +1,77 @@
+import { CallSite } from '../runtime/call-site.js';
+import { TorchError } from '../runtime/errors.js';
+import { argumentError, Mismatch } from '../values/mismatch.js';
+import type { Sequence } from '../values/value.js';
+import type { Job } from './job.js';
+import { readBatchOptions, type Settings } from './options.js';
+import { Planner } from './planner.js';
+import { Scheduler } from './scheduler.js';
+import type { BatchTarget } from './target.js';
+
+function atIndex(error: unknown, index: number): unknown {
+  if (error instanceof TorchError) error.index = index;
+  return error;
+}
+
+/** Every request is checked before any runs. */
+function checkAll(planner: Planner, requests: unknown, { stack }: Settings): Sequence[] {
+  if (!Array.isArray(requests)) throw argumentError('requests', 'an array of requests', requests);
+  const roots: Sequence[] = [];
+  for (let index = 0; index < requests.length; index++) {
+    try {
+      roots.push(planner.rootOf(planner.target.check(requests[index], 'batch', stack)));
+    } catch (thrown) {
+      throw atIndex(thrown instanceof TorchError ? thrown : Mismatch.at(thrown).toError(), index);
+    }
+  }
+  if (planner.rules.awaitsArguments) planner.rules.meetArguments(roots);
+  return roots;
+}
+
+function runAll(planner: Planner, roots: readonly Sequence[], settings: Settings): Promise<unknown[]> {
+  const scheduler = new Scheduler(planner, settings);
+  const site = new CallSite();
+  const results: unknown[] = roots.map(() => undefined);
+  const jobs: (Job | undefined)[] = [];
+  const passing: Promise<void>[] = [];
+  let failure: { index: number; error: unknown } | undefined;
+
+  for (const [index, root] of roots.entries()) {
+    const resolve = (result: unknown) => {
+      results[index] = result;
+    };
+    const reject = (error: unknown) => {
+      if (failure && failure.index < index) return;
+      failure = { index, error };
+      // Earlier requests still run, since one of them may be the first to fail.
+      for (const job of jobs.splice(index + 1)) if (job) scheduler.withdraw(job, error);
+    };
+    try {
+      if (planner.mustRunNow(root)) passing.push(scheduler.runNow(root, undefined, false).then(resolve, reject));
+      else jobs[index] = scheduler.enqueue(root, resolve, reject);
+    } catch (error) {
+      reject(error);
+      break;
+    }
+  }
+  return Promise.all([scheduler.drain(), ...passing]).then(() => {
+    if (failure) throw atIndex(site.adopt(failure.error), failure.index);
+    return results;
+  });
+}
+
+/** Runs requests in as few model calls as keep their answers the same. */
+export async function runBatch(target: BatchTarget, requests: unknown, options: unknown): Promise<unknown[]> {
+  const settings = readBatchOptions(options);
+  const planner = Planner.for(target, settings);
+  return runAll(planner, checkAll(planner, requests, settings), settings);
+}
+
+/** Runs requests as `runBatch` does, unless that would change the model's state, and says how they were merged. */
+export async function explainBatching(target: BatchTarget, requests: unknown, options: unknown): Promise<string> {
+  const settings = readBatchOptions(options);
+  const planner = Planner.for(target, settings);
+  const roots = checkAll(planner, requests, settings);
+  if (!target.stateful) await runAll(planner, roots, settings);
+  return planner.explain();
+}

@@ -1,0 +1,96 @@
+import { type InspectOptions, inspect } from 'node:util';
+import { CallSite } from '../runtime/call-site.js';
+import { TorchError } from '../runtime/errors.js';
+import type { CallStyle } from '../values/check/mix-ups.js';
+import { abortSignal, readOptions } from '../values/options.js';
+import { readBatcherOptions } from './options.js';
+import { Planner } from './planner.js';
+import { Scheduler } from './scheduler.js';
+import type { BatcherStats } from './stats.js';
+import type { BatchTarget } from './target.js';
+
+const RUN_OPTIONS = { signal: abortSignal };
+
+/** Lets concurrent calls share model calls, without changing their answers. Make one with `batcher()`. */
+export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
+  readonly #planner: Planner;
+  readonly #scheduler: Scheduler;
+  readonly #stack: boolean;
+  #closed = false;
+
+  /** @internal */
+  constructor(target: BatchTarget, options: unknown) {
+    if (typeof target?.check !== 'function') {
+      throw new TorchError('ERR_TORCH_ARGUMENT', 'Make a Batcher with model.batcher(options).');
+    }
+    const settings = readBatcherOptions(options);
+    this.#planner = Planner.for(target, settings);
+    this.#scheduler = new Scheduler(this.#planner, settings);
+    this.#stack = settings.stack;
+  }
+
+  /** Calls the method with arguments by position. */
+  call(...args: Args): Promise<Result> {
+    try {
+      return this.#submit(args, 'call', undefined);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** Calls the method with arguments by position or by name. An aborted call rejects with the signal's reason. */
+  run(request: Readonly<Args> | Named, options?: { signal?: AbortSignal }): Promise<Result> {
+    try {
+      return this.#submit(request, 'run', readOptions('options', options, RUN_OPTIONS).signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  stats(): BatcherStats {
+    return this.#scheduler.stats();
+  }
+
+  /** Which plans were tried for this method and these rules, which are in use, and why. The text is for people. */
+  explain(): string {
+    return this.#planner.explain();
+  }
+
+  /** Refuses new calls, and resolves when the accepted ones are over. The model stays loaded. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#scheduler.drain();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  [inspect.custom](_depth: number, options: InspectOptions): string {
+    if (!(#planner in this)) return 'Batcher';
+    const { requests, modelCalls, checkCalls, queued } = this.stats();
+    const counts = inspect({ requests, modelCalls, checkCalls, queued }, options);
+    return `Batcher(${this.#planner.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
+  }
+
+  #submit(request: unknown, style: CallStyle, signal: AbortSignal | undefined): Promise<Result> {
+    const planner = this.#planner;
+    const scheduler = this.#scheduler;
+    const root = planner.rootOf(planner.target.check(request, style, this.#stack));
+    // After the check, which runs the caller's getters.
+    if (this.#closed) throw new TorchError('ERR_TORCH_DISPOSED', 'This Batcher was closed. Make a new one.');
+    signal?.throwIfAborted();
+    if (planner.rules.awaitsArguments) planner.rules.meetArguments([root]);
+    scheduler.assertRoom();
+    const passes = planner.mustRunNow(root);
+    if (passes || scheduler.isFree) return scheduler.runNow(root, signal, !passes) as Promise<Result>;
+
+    const site = new CallSite();
+    return new Promise((resolve, reject) => {
+      const fail = (error: unknown) => reject(signal?.aborted && error === signal.reason ? error : site.adopt(error));
+      if (signal) scheduler.enqueueUntil(signal, root, resolve as (result: unknown) => void, fail);
+      else scheduler.enqueue(root, resolve as (result: unknown) => void, fail);
+      scheduler.pump();
+    });
+  }
+}

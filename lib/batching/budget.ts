@@ -1,0 +1,33 @@
+/** Under the promised 5%, since a check's cost is known only afterwards. */
+const SHARE_OF_RUN_TIME = 0.04;
+
+/** Enough for the first dozen plans, which must be verified before there is any run time to pay for them. */
+const FREE_CALLS = 120;
+
+/** Keeps verification to a small share of run time. What it cannot afford to verify runs unmerged. */
+export class Budget {
+  /** Requests served so far: the clock by which plans rest. */
+  served = 0;
+  #freeCalls = FREE_CALLS;
+  #creditMs = 0;
+  #lastCheckMs = 0;
+
+  get affordsRecheck(): boolean {
+    return this.#creditMs >= this.#lastCheckMs;
+  }
+
+  get affordsNewCheck(): boolean {
+    return this.#freeCalls > 0 || this.affordsRecheck;
+  }
+
+  ran(requests: number, ms: number): void {
+    this.served += requests;
+    this.#creditMs += ms * SHARE_OF_RUN_TIME;
+  }
+
+  checked(calls: number, ms: number, isRecheck: boolean): void {
+    if (!isRecheck && this.#freeCalls > 0) this.#freeCalls -= calls;
+    else this.#creditMs -= ms;
+    if (calls > 1) this.#lastCheckMs = ms;
+  }
+}

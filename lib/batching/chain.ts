@@ -1,0 +1,31 @@
+export interface Link<T> {
+  readonly item: T;
+  previous: Link<T> | undefined;
+  next: Link<T> | undefined;
+}
+
+/** A line that can be left from anywhere in constant time. Taking from the front of an array or a Set is not. */
+export class Chain<T> {
+  first: Link<T> | undefined;
+  size = 0;
+  #last: Link<T> | undefined;
+
+  add(item: T): Link<T> {
+    const link: Link<T> = { item, previous: this.#last, next: undefined };
+    if (this.#last) this.#last.next = link;
+    else this.first = link;
+    this.#last = link;
+    this.size++;
+    return link;
+  }
+
+  remove(link: Link<T>): void {
+    const { previous, next } = link;
+    if (previous) previous.next = next;
+    else this.first = next;
+    if (next) next.previous = previous;
+    else this.#last = previous;
+    link.previous = link.next = undefined;
+    this.size--;
+  }
+}

@@ -1,0 +1,207 @@
+import { onAbort } from '../runtime/abort.js';
+import { TorchError } from '../runtime/errors.js';
+import type { Tensor } from '../values/tensor.js';
+import type { Sequence } from '../values/value.js';
+import { Chain } from './chain.js';
+import { Execution, hasCode } from './execution.js';
+import { fail, type Job } from './job.js';
+import type { Settings } from './options.js';
+import type { Planner } from './planner.js';
+import { type Batch, Queue } from './queue.js';
+import { type BatcherStats, Counters } from './stats.js';
+
+function disposeAll(held: readonly Tensor[]): void {
+  for (const tensor of held) tensor.dispose();
+}
+
+/** Decides when requests run: holds the queue, and keeps as many batches running as the model allows. */
+export class Scheduler {
+  readonly #planner: Planner;
+  readonly #settings: Settings;
+  readonly #queue: Queue;
+  readonly #counters = new Counters();
+  /** Jobs whose arrival left a batch with nothing to wait for. Used with maxDelayMs only. */
+  readonly #fillers = new Chain<Job>();
+  #delayMs: number;
+  #timer: NodeJS.Timeout | undefined;
+  /** Batches that are running. */
+  #lanes = 0;
+  /** Calls that could not wait here, and wait in the model's own line. */
+  #passing = 0;
+  #retained = false;
+  #whenIdle: (() => void)[] = [];
+
+  constructor(planner: Planner, settings: Settings) {
+    this.#planner = planner;
+    this.#settings = settings;
+    this.#queue = new Queue(planner, settings.maxBatchSize);
+    this.#delayMs = settings.maxDelayMs;
+  }
+
+  get #queued(): number {
+    return this.#queue.size + Math.max(this.#passing - this.#planner.target.concurrency, 0);
+  }
+
+  stats(): BatcherStats {
+    return this.#counters.read(this.#queued);
+  }
+
+  /** Whether a call that came now would have nothing to wait for. */
+  get isFree(): boolean {
+    return this.#queue.size === 0 && this.#delayMs === 0 && this.#lanes < this.#planner.target.concurrency;
+  }
+
+  assertRoom(): void {
+    const { maxQueueSize } = this.#settings;
+    if (this.#queued < maxQueueSize) return;
+    const message = `The batcher's queue is full (${maxQueueSize} waiting). Try again later, or raise maxQueueSize.`;
+    throw new TorchError('ERR_TORCH_QUEUE_FULL', message);
+  }
+
+  /** Hands a request to the model now, unmerged. With `inLane`, later calls gather behind it. */
+  runNow(root: Sequence, signal: AbortSignal | undefined, inLane: boolean): Promise<unknown> {
+    const { target, intake, budget } = this.#planner;
+    // A model can turn out to have state while calls wait, and those came first.
+    if (target.stateful) this.#flush();
+    const held: Tensor[] = [];
+    const start = performance.now();
+    let running: Promise<unknown>;
+    try {
+      running = target.run((this.#settings.stack ? intake.admit(root, held) : root).items, signal);
+    } finally {
+      disposeAll(held);
+    }
+    this.#counters.requests++;
+    if (inLane) this.#lanes++;
+    else this.#passing++;
+    const finish = () => {
+      const ms = performance.now() - start;
+      this.#counters.modelCall(1, ms);
+      budget.ran(1, ms);
+      if (inLane) this.#lanes--;
+      else this.#passing--;
+      this.pump();
+    };
+    return running.then(
+      (result) => {
+        finish();
+        return intake.answer(result);
+      },
+      (error) => {
+        if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) this.#rejectQueued(error);
+        finish();
+        throw error;
+      },
+    );
+  }
+
+  /** Copies a request and queues it. Call `pump` afterwards. */
+  enqueue(root: Sequence, resolve: Job['resolve'], reject: Job['reject']): Job {
+    const held: Tensor[] = [];
+    try {
+      const copy = this.#planner.intake.admit(root, held);
+      const job = { root: copy, held, arrived: performance.now(), resolve, reject, settled: false, alone: undefined };
+      this.#queue.add(job);
+      if (this.#delayMs > 0 && this.#queue.leaderIfFull(job)) this.#fillers.add(job);
+      this.#counters.requests++;
+      if (!this.#retained) this.#planner.target.retain();
+      this.#retained = true;
+      return job;
+    } catch (error) {
+      disposeAll(held);
+      throw error;
+    }
+  }
+
+  /** Like `enqueue`, for a job that is withdrawn when the signal aborts. */
+  enqueueUntil(signal: AbortSignal, root: Sequence, resolve: Job['resolve'], reject: Job['reject']): void {
+    const andStop = (settle: (value: unknown) => void) => (value: unknown) => {
+      stopListening();
+      settle(value);
+    };
+    const job = this.enqueue(root, andStop(resolve), andStop(reject));
+    const stopListening = onAbort(signal, () => {
+      this.withdraw(job, signal.reason);
+      // Not at once: the signal's other calls must be withdrawn before any can start.
+      queueMicrotask(() => this.pump());
+    });
+  }
+
+  /** Rejects a job. One that is already in a running batch only has its answer thrown away. */
+  withdraw(job: Job, reason: unknown): void {
+    if (this.#queue.remove(job)) disposeAll(job.held);
+    fail(job, reason);
+  }
+
+  /** Starts whatever can start. */
+  pump(): void {
+    const { target } = this.#planner;
+    if (target.stateful) this.#flush();
+    while (this.#lanes < target.concurrency) {
+      const leader = this.#nextLeader();
+      if (!leader) break;
+      void this.#execute(this.#queue.take(leader));
+    }
+    if (this.#queue.size > 0) return;
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    while (this.#fillers.first) this.#fillers.remove(this.#fillers.first);
+    if (this.#lanes > 0) return;
+    if (this.#retained) target.release();
+    this.#retained = false;
+    if (this.#passing === 0 && this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
+  }
+
+  /** Stops waiting for company, and resolves when every accepted call is over. */
+  drain(): Promise<void> {
+    this.#delayMs = 0;
+    return new Promise((resolve) => {
+      this.#whenIdle.push(resolve);
+      this.pump();
+    });
+  }
+
+  #nextLeader(): Job | undefined {
+    const { oldest } = this.#queue;
+    if (!oldest || this.#delayMs === 0) return oldest;
+    const waitMs = oldest.arrived + this.#delayMs - performance.now();
+    for (let link = this.#fillers.first; link; link = this.#fillers.first) {
+      const leader = this.#queue.leaderIfFull(link.item);
+      if (leader) return waitMs > 0 ? leader : oldest;
+      this.#fillers.remove(link);
+    }
+    if (waitMs <= 0) return oldest;
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.pump();
+    }, Math.ceil(waitMs));
+    return undefined;
+  }
+
+  /** Hands every waiting job to the model, alone and in order. */
+  #flush(): void {
+    for (let job = this.#queue.oldest; job; job = this.#queue.oldest) {
+      this.#queue.remove(job);
+      void this.#execute({ jobs: [job], entries: [] });
+    }
+  }
+
+  async #execute(batch: Batch): Promise<void> {
+    this.#lanes++;
+    const now = performance.now();
+    for (const { arrived } of batch.jobs) this.#counters.queueMs += now - arrived;
+    try {
+      await new Execution(this.#planner, this.#counters).run(batch);
+    } catch (error) {
+      for (const job of batch.jobs) fail(job, error);
+      if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) this.#rejectQueued(error);
+    }
+    for (const { held } of batch.jobs) disposeAll(held);
+    this.#lanes--;
+    this.pump();
+  }
+
+  #rejectQueued(error: unknown): void {
+    for (let job = this.#queue.oldest; job; job = this.#queue.oldest) this.withdraw(job, error);
+  }
+}

@@ -1,0 +1,54 @@
+/** Totals since the batcher was made, except `queued`. */
+export interface BatcherStats {
+  /** Calls that were accepted. */
+  requests: number;
+  /** Runs of the model that served requests, merged or not. */
+  modelCalls: number;
+  /** Runs of the model made only to verify a plan. */
+  checkCalls: number;
+  /** Calls that are waiting now. */
+  queued: number;
+  /** How many model calls served each number of requests. */
+  batchSizes: Record<number, number>;
+  /** Time that requests spent waiting, summed over requests. */
+  queueMs: number;
+  /** Time in model calls. */
+  runMs: number;
+  /** Time in check calls. */
+  checkMs: number;
+}
+
+/** @internal */
+export class Counters {
+  requests = 0;
+  queueMs = 0;
+  #modelCalls = 0;
+  #checkCalls = 0;
+  #runMs = 0;
+  #checkMs = 0;
+  readonly #batchSizes: Record<number, number> = {};
+
+  modelCall(requests: number, ms: number): void {
+    this.#modelCalls++;
+    this.#runMs += ms;
+    this.#batchSizes[requests] = (this.#batchSizes[requests] ?? 0) + 1;
+  }
+
+  checkCall(ms: number): void {
+    this.#checkCalls++;
+    this.#checkMs += ms;
+  }
+
+  read(queued: number): BatcherStats {
+    return {
+      requests: this.requests,
+      modelCalls: this.#modelCalls,
+      checkCalls: this.#checkCalls,
+      queued,
+      batchSizes: { ...this.#batchSizes },
+      queueMs: this.queueMs,
+      runMs: this.#runMs,
+      checkMs: this.#checkMs,
+    };
+  }
+}
