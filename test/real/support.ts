@@ -3,7 +3,7 @@ import { load } from '../../dist/index.js';
 import { exportReal, realPath } from '../../scripts/real.js';
 import { readAnswers } from '../support/index.js';
 
-/** Exports models/real/NAME.py if need be, and gives what the model answered in its own library, unscripted. */
+/** Exports models/real/NAME.py if need be, and gives the answers it recorded. */
 export function pythonAnswers(name: string) {
   exportReal(name);
   return readAnswers(realPath(name));
