@@ -19,7 +19,7 @@ import type { Invoker } from './invoker.js';
 import { Method } from './method.js';
 import { Model } from './model.js';
 import { type ModelDescription, NativeModel } from './native-model.js';
-import { missingOperator, openOperatorLibraries } from './operators.js';
+import { missingOperator, provideOperators } from './operators/operators.js';
 
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
@@ -86,7 +86,7 @@ class Loading {
     const format = identify(this.#source);
     settleThreads();
     // First, since a library may bring the device's back end.
-    openOperatorLibraries(opLibraries);
+    provideOperators(this.#source, opLibraries);
     this.#settings = { format, device: resolveDevice(device), dtype, optimize, grad, concurrency };
   }
 

@@ -88,6 +88,9 @@ export interface Addon {
   cancel(ticket: Ticket): void;
   share(tensor: Handle<'tensor'>): Handle<'tensor'>;
   release(owner: Handle | ArrayBufferLike): void;
+  librariesUsingTorch(): string[];
+  /** Calls `open`, which must not throw, unless another thread has opened a library since `known` were listed. */
+  openIfUnchanged(known: number, open: () => void): boolean;
   devices(type: string): NativeDevices;
   lostDevices(): string[];
   releaseCachedMemory(): void;

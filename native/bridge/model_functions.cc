@@ -6,6 +6,7 @@
 #include "bridge/handles.h"
 #include "engine/model.h"
 #include "engine/script_object.h"
+#include "ops/libraries.h"
 
 namespace ltn {
 namespace {
@@ -111,6 +112,17 @@ Napi::Value Convert(Arguments arguments) {
   return environment.Perform(arguments[0], nullptr, std::move(work));
 }
 
+Napi::Value ListLibraries(Arguments arguments) {
+  auto paths = Napi::Array::New(arguments.Env());
+  for (const std::string& path : LibrariesUsingTorch()) paths[paths.Length()] = path;
+  return paths;
+}
+
+Napi::Value OpenLibraryAlone(Arguments arguments) {
+  const auto open = [&] { arguments[1].As<Napi::Function>().Call({}); };
+  return Napi::Boolean::New(arguments.Env(), OpenIfUnchanged(arguments[0].As<Napi::Number>().Uint32Value(), open));
+}
+
 }  // namespace
 
 void ExportModelFunctions(Napi::Object exports) {
@@ -123,6 +135,8 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<DescribeObjectMethod>(exports, "describeObjectMethod");
   Export<CallObjectMethod>(exports, "callObjectMethod");
   Export<Convert>(exports, "convert");
+  Export<ListLibraries>(exports, "librariesUsingTorch");
+  Export<OpenLibraryAlone>(exports, "openIfUnchanged");
 }
 
 }  // namespace ltn
