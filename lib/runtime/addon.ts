@@ -20,6 +20,15 @@ export type Outcome = Attachments | Failure | undefined;
 /** Names an asynchronous operation to `complete` and `cancel`. 0 asks for the outcome at once. */
 export type Ticket = number;
 
+/** What to unpack from a compiled package, and what to open. Records are named from below the archive's top folder. */
+export interface PackagePlan {
+  /** Does not exist yet. */
+  folder: string;
+  records: string[];
+  /** `weights` is empty where the library holds them. `state` names the tensors that a call writes. */
+  methods: { name: string; library: string; weights: string; state: string[] }[];
+}
+
 export interface NativeLoadOptions {
   format: 'torchscript' | 'aotinductor';
   device: string;
@@ -27,6 +36,7 @@ export interface NativeLoadOptions {
   optimize: boolean;
   grad: boolean;
   concurrency: number;
+  plan?: PackagePlan | undefined;
 }
 
 export interface NativeCallOptions {
@@ -92,6 +102,8 @@ export interface Addon {
   /** Calls `open`, which must not throw, unless another thread has opened a library since `known` were listed. */
   openIfUnchanged(known: number, open: () => void): boolean;
   devices(type: string): NativeDevices;
+  /** As in 90 for sm_90, or 0 where the driver does not say. */
+  cudaCapability(index: number): number;
   lostDevices(): string[];
   releaseCachedMemory(): void;
   memory(): NativeMemory;

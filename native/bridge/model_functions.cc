@@ -1,9 +1,11 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "bridge/exports.h"
 #include "bridge/handles.h"
+#include "engine/aoti/package_program.h"
 #include "engine/model.h"
 #include "engine/script_object.h"
 #include "ops/libraries.h"
@@ -16,6 +18,24 @@ Napi::Value Now(Napi::Env env, Strand* strand, Work&& work) {
   return Environment::Of(env).Perform(Napi::Number::New(env, 0), strand, std::forward<Work>(work));
 }
 
+std::vector<std::string> ReadTexts(Napi::Value value) {
+  const auto given = value.As<Napi::Array>();
+  std::vector<std::string> texts;
+  for (uint32_t index = 0; index < given.Length(); ++index) texts.push_back(Text(given[index]));
+  return texts;
+}
+
+PackagePlan ReadPackagePlan(Napi::Object given) {
+  PackagePlan plan{Text(given["folder"]), ReadTexts(given["records"]), {}};
+  const auto methods = given.Get("methods").As<Napi::Array>();
+  for (uint32_t index = 0; index < methods.Length(); ++index) {
+    const auto each = methods.Get(index).As<Napi::Object>();
+    plan.methods.push_back(
+        {Text(each["name"]), Text(each["library"]), Text(each["weights"]), ReadTexts(each["state"])});
+  }
+  return plan;
+}
+
 LoadOptions ReadLoadOptions(Napi::Object given) {
   LoadOptions options;
   options.format = Text(given["format"]);
@@ -24,6 +44,7 @@ LoadOptions ReadLoadOptions(Napi::Object given) {
   options.optimize = given.Get("optimize").ToBoolean();
   options.grad = given.Get("grad").ToBoolean();
   options.concurrency = given.Get("concurrency").As<Napi::Number>();
+  if (given.Get("plan").IsObject()) options.package = ReadPackagePlan(given.Get("plan").As<Napi::Object>());
   return options;
 }
 
@@ -112,6 +133,10 @@ Napi::Value Convert(Arguments arguments) {
   return environment.Perform(arguments[0], nullptr, std::move(work));
 }
 
+Napi::Value Capability(Arguments arguments) {
+  return Napi::Number::New(arguments.Env(), CudaCapability(arguments[0].As<Napi::Number>()));
+}
+
 Napi::Value ListLibraries(Arguments arguments) {
   auto paths = Napi::Array::New(arguments.Env());
   for (const std::string& path : LibrariesUsingTorch()) paths[paths.Length()] = path;
@@ -135,6 +160,7 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<DescribeObjectMethod>(exports, "describeObjectMethod");
   Export<CallObjectMethod>(exports, "callObjectMethod");
   Export<Convert>(exports, "convert");
+  Export<Capability>(exports, "cudaCapability");
   Export<ListLibraries>(exports, "librariesUsingTorch");
   Export<OpenLibraryAlone>(exports, "openIfUnchanged");
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "engine/aoti/package_program.h"
 #include "engine/describe.h"
 #include "engine/devices.h"
 #include "engine/script/script_program.h"
@@ -44,7 +45,8 @@ Packet Model::Load(Source source, const LoadOptions& options) {
   auto model = std::make_shared<Model>(options);
   return model->OnLane(code::kModelFile, false, [&](Lane& lane) {
     const at::NoGradGuard no_grad;
-    model->program_ = LoadScriptProgram(std::move(source), options);
+    const auto load = options.format == "aotinductor" ? LoadPackageProgram : LoadScriptProgram;
+    model->program_ = load(std::move(source), options);
     ++live.models;
     lane.Wait();
     model->weight_bytes_ = model->program_->WeightBytes();

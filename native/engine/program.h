@@ -10,6 +10,19 @@
 
 namespace ltn {
 
+// The form of PackagePlan in lib/runtime/addon.ts.
+struct PackagePlan {
+  struct Method {
+    std::string name;
+    std::string library;
+    std::string weights;
+    std::vector<std::string> state;
+  };
+  std::string folder;
+  std::vector<std::string> records;
+  std::vector<Method> methods;
+};
+
 struct LoadOptions {
   std::string format;
   c10::Device device = c10::kCPU;
@@ -17,6 +30,7 @@ struct LoadOptions {
   bool optimize = true;
   bool grad = false;
   int concurrency = 1;
+  PackagePlan package;
 };
 
 // A file's path, or else its contents.

@@ -1,5 +1,6 @@
 // Defining an operator twice in the dispatcher aborts the process, so `torchvision::` is never defined there. The
-// stand-ins are known to TorchScript's own registry, which allows doubles, and give way to the real library call by call.
+// stand-ins are known to TorchScript's own registry, which allows doubles, and give way to the real library call by
+// call.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
@@ -25,7 +26,8 @@ bool RanInTorchvision(const char* name, size_t arguments, Stack& stack) {
   const auto real = c10::Dispatcher::singleton().findSchema({name, ""});
   if (!real) return false;
   const at::Tensor& first = torch::jit::peek(stack, 0, arguments).toTensor();
-  if (at::isReducedFloatingType(first.scalar_type()) && (first.is_cpu() || first.scalar_type() != at::kHalf)) return false;
+  if (at::isReducedFloatingType(first.scalar_type()) && (first.is_cpu() || first.scalar_type() != at::kHalf))
+    return false;
   if (!real->hasKernelForDispatchKey(first.options().computeDispatchKey())) return false;
   real->callBoxed(stack);
   return true;

@@ -24,7 +24,8 @@ export function provideOperators(source: ModelSource, libraries: readonly string
   preferRealTorchvision(source);
 }
 
-const MISSING = /(?:Unknown builtin op:|Could not find schema for) ([\w:]+)|Unknown type name '__torch__\.torch\.classes\.([\w.]+)'/;
+const MISSING =
+  /(?:Unknown builtin op:|Could not find schema for) ([\w:]+)|Unknown type name '__torch__\.torch\.classes\.([\w.]+)'/;
 
 function remedyFor(name: string): string {
   if (/^(aten|prim)::/.test(name)) return 'The file comes from a newer PyTorch: install a LibTorch of that version.';

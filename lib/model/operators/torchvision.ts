@@ -14,7 +14,9 @@ function findTorchvision(root: string): string | undefined {
   const pythons = namesIn(join(root, 'lib')).filter((name) => name.startsWith('python'));
   return [dirname(root), ...pythons.map((name) => join(root, 'lib', name, 'site-packages'))]
     .map((parent) => join(parent, 'torchvision'))
-    .flatMap((folder) => namesIn(folder).flatMap((name) => (/^_C\b.*\.so$|^_C_stable\./.test(name) ? join(folder, name) : [])))
+    .flatMap((folder) =>
+      namesIn(folder).flatMap((name) => (/^_C\b.*\.so$|^_C_stable\./.test(name) ? join(folder, name) : [])),
+    )
     .at(0);
 }
 
