@@ -8,8 +8,10 @@ import { Signature } from '../values/signature.js';
 import type { Value } from '../values/value.js';
 import { type OperationOptions, perform, performSync } from '../values/wire/operations.js';
 import { writeValues } from '../values/wire/writer.js';
+import type { CompiledMethod } from './aoti/compiled-method.js';
 import { contrastWithExample, type Example, learnFromExample } from './examples.js';
 import type { NativeMethod, NativeModel } from './native-model.js';
+import { missingOperator } from './operators/operators.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, args: readonly Value[], options?: NativeCallOptions) {
   const { tape, attachments } = writeValues(args);
@@ -34,10 +36,11 @@ export class Invoker implements BatchTarget {
     this.native = model.open(path, false);
     this.signature = new Signature(this.native.signature);
     const { examples } = model.description;
-    const example = Object.hasOwn(examples, path) ? examples[path] : undefined;
+    const { compiled } = this.native;
+    const example = Object.hasOwn(examples, path) ? examples[path] : compiled?.example;
     // An example that was given by keyword is stored without its names.
     this.example = example?.args.length === this.signature.parameters.length ? example : undefined;
-    const learned = this.example ? learnFromExample(this.signature, this.example) : [];
+    const learned = compiled?.knowledge ?? (this.example ? learnFromExample(this.signature, this.example) : []);
     this.knowledge = [...learned, ...readDeclarations(this.signature, tensors)];
     this.#checker = new ArgumentChecker(this.signature, this.knowledge, model);
   }
@@ -61,16 +64,20 @@ export class Invoker implements BatchTarget {
   check(request: unknown, style: CallStyle, sample = false): Value[] {
     this.assertOpen();
     const args = this.#checker.check(request, style, sample);
+    if (!sample) this.native.compiled?.check(args);
     // A getter in the request may have disposed of the model.
     this.assertOpen();
     return args;
   }
 
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+    if (this.native.compiled) return this.#runCompiled(this.native.compiled, args, signal, options);
     return perform((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, signal));
   }
 
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
+    const flat = this.native.compiled?.flatten(args, options);
+    if (flat) return flat.nest(performSync((ticket) => send(ticket, this.native.handle, flat.args, flat.options)));
     return performSync((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, undefined));
   }
 
@@ -90,12 +97,24 @@ export class Invoker implements BatchTarget {
     this.#model.release();
   }
 
+  async #runCompiled(
+    method: CompiledMethod,
+    args: readonly Value[],
+    signal?: AbortSignal,
+    options?: NativeCallOptions,
+  ) {
+    const flat = method.flatten(args, options);
+    return flat.nest(await perform((ticket) => send(ticket, this.native.handle, flat.args, flat.options), { signal }));
+  }
+
   #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {
-    return { owner: this.#model, signal, explain: this.example && ((failure) => this.#explain(failure, args)) };
+    return { owner: this.#model, signal, explain: (failure) => this.#explain(failure, args) };
   }
 
   #explain(failure: Failure, args: readonly Value[]): Failure {
     if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;
+    const missing = missingOperator(failure);
+    if (missing || !this.example) return missing ?? failure;
     const known = new PathMatcher(this.knowledge);
     const contrast = this.signature.parameters
       .map(({ name }, index) => contrastWithExample(args[index] ?? null, known.step(name), [name]))

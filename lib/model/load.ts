@@ -11,6 +11,8 @@ import { flag, listOf, oneOf, readOptions, record, satisfying, text, wholeNumber
 import type { Path } from '../values/paths.js';
 import type { Value } from '../values/value.js';
 import { perform, performSync } from '../values/wire/operations.js';
+import { forgetIfRemoved, removeAtExit } from './aoti/folders.js';
+import { CompiledPackage } from './aoti/package.js';
 import { settleThreads } from './configure.js';
 import { exampleRequest } from './examples.js';
 import { type ModelSource, nameOf } from './file/bytes.js';
@@ -78,21 +80,28 @@ class Loading {
   readonly #source: ModelSource;
   readonly #options;
   readonly #settings;
+  readonly #package: CompiledPackage | undefined;
 
   constructor(source: unknown, options: unknown) {
     this.#source = readSource(source);
     this.#options = readOptions('options', options, LOAD_OPTIONS);
     const { device = 'auto', dtype, optimize = true, grad = false, concurrency = 1, opLibraries = [] } = this.#options;
     const format = identify(this.#source);
+    this.#package = format === 'aotinductor' ? new CompiledPackage(this.#source, { dtype, grad }) : undefined;
     settleThreads();
     // First, since a library may bring the device's back end.
     provideOperators(this.#source, opLibraries);
-    this.#settings = { format, device: resolveDevice(device), dtype, optimize, grad, concurrency };
+    const chosen = this.#package?.device(device) ?? resolveDevice(device);
+    this.#settings = { format, device: chosen, dtype, optimize, grad, concurrency, plan: this.#package?.plan };
   }
 
-  readonly start = (ticket: Ticket): Outcome => addon().load(ticket, this.#source, this.#settings);
+  readonly start = (ticket: Ticket): Outcome => {
+    if (this.#package) removeAtExit(this.#package.plan.folder);
+    return addon().load(ticket, this.#source, this.#settings);
+  };
 
   readonly explain = (failure: Failure): Failure => {
+    if (this.#package) forgetIfRemoved(this.#package.plan.folder);
     if (failure.code !== 'ERR_TORCH_MODEL_FILE') return failure;
     const reason = failure.message.split('\n').slice(0, 3).join(' ').slice(0, 400);
     const message = `${nameOf(this.#source)} is damaged, or comes from a newer PyTorch than this LibTorch: ${reason}`;
@@ -101,6 +110,7 @@ class Loading {
 
   adopt(loaded: unknown): NativeModel {
     const [handle, description] = loaded as [Handle<'model'>, ModelDescription];
+    if (this.#package) forgetIfRemoved(this.#package.plan.folder);
     if (description.bakedTraining) {
       process.emitWarning(
         `${nameOf(this.#source)} runs ${description.bakedTraining} in training mode, so its answers vary. ` +
@@ -108,7 +118,7 @@ class Loading {
         { code: 'TORCH_TRAINING_MODE' },
       );
     }
-    return new NativeModel(handle, description, this.#settings);
+    return new NativeModel(handle, description, this.#settings, this.#package?.methods);
   }
 
   /** The model, with the calls that warm it up. */

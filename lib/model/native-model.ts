@@ -2,6 +2,7 @@ import { addon, type Handle } from '../runtime/addon.js';
 import { TorchError } from '../runtime/errors.js';
 import type { SignatureDescription } from '../values/signature.js';
 import { perform, performSync } from '../values/wire/operations.js';
+import type { CompiledMethod } from './aoti/compiled-method.js';
 import type { Example } from './examples.js';
 import type { ModelFormat } from './file/identify.js';
 
@@ -26,6 +27,8 @@ export interface NativeMethod {
   widenable: number[];
   /** The dict keys and list lengths that the result always has, nested as it is; null where they may vary. */
   outline: unknown;
+  /** For a compiled package. */
+  compiled?: CompiledMethod;
 }
 
 export interface ModelSettings {
@@ -47,6 +50,7 @@ export class NativeModel {
     handle: Handle<'model'>,
     readonly description: ModelDescription,
     readonly settings: ModelSettings,
+    readonly compiledMethods?: ReadonlyMap<string, CompiledMethod>,
   ) {
     this.#handle = handle;
     this.stateful = description.stateful;
@@ -65,7 +69,12 @@ export class NativeModel {
       owner: this,
     }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & { stateful: boolean }];
     this.stateful = stateful;
-    return { handle, ...method };
+    const compiled = this.compiledMethods?.get(path);
+    return {
+      handle,
+      ...method,
+      ...(compiled && { compiled, signature: compiled.signature, outline: compiled.outline }),
+    };
   }
 
   attribute(path: string): unknown {

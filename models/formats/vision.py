@@ -21,6 +21,11 @@ class Operators(torch.nn.Module):
         pooled: torch.Tensor = torch.ops.torchvision.roi_align(images, boxes, scale, height, width, ratio, aligned)
         return pooled
 
+    @torch.jit.export
+    def box_iou(self, boxes: torch.Tensor, form: str) -> torch.Tensor:
+        overlaps: torch.Tensor = torchvision.ops.box_iou(boxes, boxes, form)
+        return overlaps
+
 
 class Pooled(torch.nn.Module):
     """Uses an operator that only the real library has."""
@@ -81,6 +86,7 @@ if __name__ == "__main__":
     for name, args in roi_align_cases().items():
         for aligned in (True,) if "threads" in name else (True, False):
             answers[f"roi_align: {name}, aligned {aligned}"] = case(model, *args, aligned, method="roi_align")
+    answers["box_iou: upright boxes"] = case(model, random_boxes(3, 9), "xyxy", method="box_iou")
     write_answers("formats/operators", answers)
     pooled = save(Pooled(), "formats/roi_pool")
     write_answers("formats/roi_pool", {"boxes": case(pooled, *roi_align_cases()["fixed samples"][:2])})

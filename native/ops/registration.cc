@@ -52,12 +52,20 @@ void RoiAlignOperation(Stack& stack) {
   stack.emplace_back(RoiAlign(images, regions, options));
 }
 
+// torchvision's box_iou names this in a branch that its detectors never take, so they must load without it.
+void RotatedIouOperation(Stack& stack) {
+  const auto real = c10::Dispatcher::singleton().findSchema({"torchvision::box_iou_rotated", ""});
+  TORCH_CHECK(real, "Unknown builtin op: torchvision::box_iou_rotated");
+  real->callBoxed(stack);
+}
+
 torch::jit::Operator AsTorchvision(const char* schema, void (*operation)(Stack&)) {
   return {std::string("torchvision::") + schema, torch::jit::Operation(operation), c10::AliasAnalysisKind::FROM_SCHEMA};
 }
 
-const torch::jit::RegisterOperators kVisionStandIns({AsTorchvision(kNmsSchema, NmsOperation),
-                                                     AsTorchvision(kRoiAlignSchema, RoiAlignOperation)});
+const torch::jit::RegisterOperators kVisionStandIns(
+    {AsTorchvision(kNmsSchema, NmsOperation), AsTorchvision(kRoiAlignSchema, RoiAlignOperation),
+     AsTorchvision("box_iou_rotated(Tensor boxes1, Tensor boxes2) -> Tensor", RotatedIouOperation)});
 
 template <void (*operation)(Stack&)>
 void AsBoxedKernel(const c10::OperatorHandle&, Stack* stack) {
