@@ -35,3 +35,5 @@ export function lacksGlibc(): boolean {
   const { header } = process.report.getReport() as { header: { glibcVersionRuntime?: string } };
   return header.glibcVersionRuntime === undefined;
 }
+
+export const NEEDS_GLIBC = 'LibTorch needs glibc, which this system lacks. In Docker, use node:22-slim, not Alpine.';

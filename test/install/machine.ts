@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { root, temporaryFolder } from '../support/paths.js';
@@ -23,10 +23,12 @@ export function start(command: string, args: string[], { input = '', ...options 
   return { child, ended };
 }
 
-/** A machine with an empty cache, no LIBTORCH, no proxy, and only the programs that a test puts in `bin`. */
+/** A machine with an empty cache, no LIBTORCH, no proxy, and no program but Node and those that a test puts in `bin`. */
 export function bareMachine(variables = {}) {
   const home = temporaryFolder();
   const bin = join(home, 'bin');
+  mkdirSync(bin);
+  symlinkSync(process.execPath, join(bin, 'node'));
   // fetch refuses port 1 without connecting, so a test that has no index of its own reaches nothing.
   const env = { HOME: home, PATH: bin, LIBTORCH_NODE_INDEX: 'http://127.0.0.1:1/simple', ...variables };
   const cache = join(home, '.cache', 'libtorch-node', 'v1', `${process.platform}-${process.arch}`);

@@ -3,7 +3,7 @@ import { findBuild, namedBuildFolder } from '../builds.js';
 import { TorchError } from '../errors.js';
 import { describeLibTorch, type LibTorch, libTorchFromEnvironment } from '../libtorch.js';
 import type { LoadedAddon } from '../load-addon.js';
-import { lacksGlibc } from '../platform.js';
+import { lacksGlibc, NEEDS_GLIBC } from '../platform.js';
 import { say } from '../progress.js';
 import { runChild } from './child.js';
 import { compile, compileIntoCache } from './compile.js';
@@ -49,10 +49,7 @@ function namedLibTorch(wish: Wish): LibTorch | undefined {
 /** Leaves the machine with a LibTorch and an addon that have been seen to load together. */
 export async function install(wish: Wish): Promise<Installed> {
   if (wish.version !== undefined) requireSupported(wish.version);
-  if (lacksGlibc()) {
-    const message = 'LibTorch needs glibc, which this system lacks. In Docker, use node:22-slim in place of Alpine.';
-    throw new TorchError('ERR_TORCH_RUNTIME', message);
-  }
+  if (lacksGlibc()) throw new TorchError('ERR_TORCH_RUNTIME', NEEDS_GLIBC);
   const libtorch = namedLibTorch(wish) ?? (await obtainLibTorch(wish, vet));
   requireSupported(libtorch.version);
   if (!findBuild(libtorch.version)) {

@@ -1,0 +1,149 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import type { Method } from '../index.js';
+import { TorchError } from '../runtime/errors.js';
+import { say } from '../runtime/progress.js';
+import type { Request } from '../values/check/arguments.js';
+import { tensor } from '../values/create-tensor.js';
+import { DTYPE_INFO, elementCount } from '../values/dtypes.js';
+import { exampleOf, TensorSketch } from './example.js';
+import { addModelOptions, type ModelFlags, parseCount, withMethod } from './model-options.js';
+import { print, printJson, table } from './output.js';
+import { readCalls } from './run/requests.js';
+
+interface BenchFlags extends ModelFlags {
+  batchSize: number[];
+  concurrency: number[];
+  seconds: number;
+  json?: boolean;
+}
+
+interface Measurement {
+  batchSize: number;
+  concurrency: number;
+  /** The timed batches. */
+  samples: number;
+  medianMs: number;
+  p99Ms: number;
+  requestsPerSecond: number;
+}
+
+const MOST_REQUESTS = 1024;
+const WARM_UP_SHARE = 0.25;
+// Rows are not the limit here: a batch is as many requests as the table says.
+const MOST_ROWS = 2 ** 30;
+
+/** Floats vary, so that batching's check of its plan has something to compare. Integers are 0, an index that exists. */
+function makeUp(value: unknown): unknown {
+  if (value instanceof TensorSketch) {
+    const isFloat = DTYPE_INFO[value.dtype].category === 'float';
+    const data = Array.from({ length: elementCount(value.shape) }, () => (isFloat ? Math.random() : 0));
+    return tensor(data, value.shape, value.dtype);
+  }
+  if (Array.isArray(value)) return value.map(makeUp);
+  if (typeof value !== 'object' || value === null) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, makeUp(item)]));
+}
+
+function madeUpRequests(method: Method): Request[] {
+  const { args, guesses } = exampleOf(method);
+  if (guesses.length === 0) return [makeUp(args), makeUp(args)] as Request[];
+  throw new TorchError(
+    'ERR_TORCH_ARGUMENT',
+    `The file does not say what to pass for ${guesses.join(', ')}. Give an input file after the model, or declare ` +
+      "each tensor, as in --tensor 'x=float32[1,3]'.",
+  );
+}
+
+async function readRequests(inputs: string[], method: Method): Promise<Request[]> {
+  const requests: Request[] = [];
+  for await (const call of readCalls(inputs, method)) {
+    if ('error' in call) throw new TorchError('ERR_TORCH_ARGUMENT', `line ${call.line}: ${call.error.message}`);
+    if (requests.push(call.request) === MOST_REQUESTS) break;
+  }
+  if (requests.length === 0) throw new TorchError('ERR_TORCH_ARGUMENT', 'The input is empty.');
+  return requests;
+}
+
+async function measure(method: Method, requests: Request[], batchSize: number, concurrency: number, seconds: number) {
+  let taken = 0;
+  const next = () => requests[taken++ % requests.length] as Request;
+  const once = () =>
+    batchSize === 1
+      ? method.run(next())
+      : method.batch(Array.from({ length: batchSize }, next), { maxBatchSize: MOST_ROWS });
+
+  async function repeatFor(milliseconds: number) {
+    const times: number[] = [];
+    const start = performance.now();
+    const caller = async () => {
+      do {
+        const calledAt = performance.now();
+        await once();
+        times.push(performance.now() - calledAt);
+      } while (performance.now() - start < milliseconds);
+    };
+    await Promise.all(Array.from({ length: concurrency }, caller));
+    return { times: Float64Array.from(times).sort(), elapsed: performance.now() - start };
+  }
+
+  await repeatFor(seconds * 1000 * WARM_UP_SHARE);
+  const { times, elapsed } = await repeatFor(seconds * 1000);
+  const percentile = (share: number) => times[Math.ceil(share * times.length) - 1] as number;
+  const requestsPerSecond = (times.length * batchSize * 1000) / elapsed;
+  return {
+    batchSize,
+    concurrency,
+    samples: times.length,
+    medianMs: percentile(0.5),
+    p99Ms: percentile(0.99),
+    requestsPerSecond,
+  };
+}
+
+async function bench(file: string, inputs: string[], flags: BenchFlags): Promise<Measurement[]> {
+  const measurements: Measurement[] = [];
+  let requests: Request[] | undefined;
+  for (const concurrency of flags.concurrency) {
+    await withMethod(file, { ...flags, concurrency }, async (method) => {
+      requests ??= inputs.length > 0 ? await readRequests(inputs, method) : madeUpRequests(method);
+      for (const batchSize of flags.batchSize) {
+        say(`Timing batches of ${batchSize} at concurrency ${concurrency}`);
+        measurements.push(await measure(method, requests, batchSize, concurrency, flags.seconds));
+      }
+    });
+  }
+  return measurements;
+}
+
+function tableOf(measurements: Measurement[]): string {
+  const figure = (value: number) => (value >= 100 ? value.toFixed(0) : value.toPrecision(3));
+  const rows = measurements.map(({ batchSize, concurrency, samples, medianMs, p99Ms, requestsPerSecond }) => [
+    ...[batchSize, concurrency].map(String),
+    ...[medianMs, p99Ms, requestsPerSecond].map(figure),
+    String(samples),
+  ]);
+  return table([['batch', 'concurrency', 'median ms', 'p99 ms', 'requests/s', 'samples'], ...rows], 'right').join('\n');
+}
+
+function parseSeconds(text: string): number {
+  if (Number(text) > 0 && Number.isFinite(Number(text))) return Number(text);
+  throw new InvalidArgumentError('It must be a number above 0.');
+}
+
+export function addBenchCommand(program: Command): void {
+  const parseCounts = (text: string) => text.split(',').map((count) => parseCount(count.trim()));
+  const command = program
+    .command('bench')
+    .description('measure latency and throughput by batch size and concurrency')
+    .argument('<model>', 'the model file')
+    .argument('[input...]', 'requests, as for run (default: made up from the dtypes and shapes that are known)');
+  addModelOptions(command)
+    .option('--batch-size <list>', 'requests in each batch, separated by commas', parseCounts, [1, 8, 32])
+    .option('--concurrency <list>', 'batches that run at once, separated by commas', parseCounts, [1, 2])
+    .option('--seconds <seconds>', 'the time for each row of the table', parseSeconds, 1)
+    .option('--json', 'print the rows as JSON')
+    .action(async (file: string, inputs: string[], flags: BenchFlags) => {
+      const measurements = await bench(file, inputs, flags);
+      await (flags.json ? printJson(measurements) : print(tableOf(measurements)));
+    });
+}

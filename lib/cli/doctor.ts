@@ -1,0 +1,85 @@
+import { availableParallelism } from 'node:os';
+import type { Command } from 'commander';
+import { cachedLibTorches } from '../runtime/cache.js';
+import { cudaStatus } from '../runtime/devices.js';
+import { runChild } from '../runtime/install/child.js';
+import { describeLibTorch, INSTALL_COMMAND, type LibTorch, libTorchFromEnvironment } from '../runtime/libtorch.js';
+import { loadAddon } from '../runtime/load-addon.js';
+import { lacksGlibc, messageOf, NEEDS_GLIBC, PLATFORM } from '../runtime/platform.js';
+import { print, printJson, table } from './output.js';
+
+interface Finding {
+  name: string;
+  /** A warning is something that works, but worse than the machine allows. */
+  status: 'ok' | 'warning' | 'problem';
+  detail: string;
+}
+
+const placed = (libtorch: LibTorch) => `${describeLibTorch(libtorch)} in ${libtorch.path}`;
+
+/** The driver's own list, which also shows the GPUs that LibTorch cannot use. */
+async function gpusOfDriver(): Promise<string[]> {
+  const query = ['--query-gpu=name,memory.total,driver_version', '--format=csv,noheader'];
+  // spawn's own `timeout` would keep this process waiting where the program does not exist.
+  const { ok, stdout } = await runChild('nvidia-smi', query, { signal: AbortSignal.timeout(20_000) });
+  const lines = ok ? stdout.split(/\r?\n/).filter(Boolean) : [];
+  return lines.map((line) => line.replace(/, ([^,]*)$/, ', driver $1'));
+}
+
+function cudaFinding(libtorch: LibTorch, machineHasGpu: boolean): Finding {
+  const { available, reason = '', devices } = cudaStatus();
+  if (available) return { name: 'CUDA', status: 'ok', detail: devices.map(({ device }) => device).join(', ') };
+  if (machineHasGpu || libtorch.cudaBuild) return { name: 'CUDA', status: 'warning', detail: reason };
+  return { name: 'CUDA', status: 'ok', detail: 'not used: models run on the CPU' };
+}
+
+function runtimeFindings(machineHasGpu: boolean): Finding[] {
+  let preferred: LibTorch | undefined;
+  try {
+    preferred = libTorchFromEnvironment() ?? cachedLibTorches()[0]?.found;
+    const { libtorch, path } = loadAddon();
+    const findings: Finding[] = [
+      { name: 'LibTorch', status: 'ok', detail: placed(libtorch) + (process.env.LIBTORCH ? ', from LIBTORCH' : '') },
+      { name: 'Addon', status: 'ok', detail: path },
+      cudaFinding(libtorch, machineHasGpu),
+    ];
+    if (preferred && preferred.path !== libtorch.path) {
+      const fix = `${INSTALL_COMMAND} --version ${preferred.version}`;
+      const detail = `${placed(preferred)} was installed last, but has no addon. To use it, run: ${fix}`;
+      findings.push({ name: 'Cache', status: 'warning', detail });
+    }
+    return findings;
+  } catch (error) {
+    const problem = { status: 'problem', detail: messageOf(error) } as const;
+    if (!preferred) return [{ name: 'LibTorch', ...problem }];
+    return [
+      { name: 'LibTorch', status: 'ok', detail: placed(preferred) },
+      { name: 'Addon', ...problem },
+    ];
+  }
+}
+
+async function examine(): Promise<Finding[]> {
+  const system = `Node ${process.versions.node} on ${PLATFORM}, ${availableParallelism()} CPUs`;
+  if (lacksGlibc()) return [{ name: 'System', status: 'problem', detail: `${system}. ${NEEDS_GLIBC}` }];
+  const gpus = await gpusOfDriver();
+  return [
+    { name: 'System', status: 'ok', detail: system },
+    ...runtimeFindings(gpus.length > 0),
+    { name: 'GPUs', status: 'ok', detail: gpus.join('; ') || 'none found' },
+  ];
+}
+
+export function addDoctorCommand(program: Command): void {
+  program
+    .command('doctor')
+    .description('show the LibTorch, addon and GPUs that were found, and the fix for each problem')
+    .option('--json', 'print the findings as JSON')
+    .action(async ({ json }: { json?: boolean }) => {
+      const findings = await examine();
+      const ok = findings.every(({ status }) => status !== 'problem');
+      if (!ok) process.exitCode = 1;
+      if (json) return printJson({ ok, findings });
+      return print(table(findings.map(({ status, name, detail }) => [status, name, detail])).join('\n'));
+    });
+}

@@ -1,0 +1,89 @@
+import type { Method } from '../index.js';
+import { fieldAt, itemsAt, type Known, keysAt, knownOf, tensorAt } from '../typed/known.js';
+import { DTYPE_INFO, type DType, elementCount } from '../values/dtypes.js';
+import { formatPath, type Step } from '../values/paths.js';
+import type { Type } from '../values/types.js';
+import { literal, propertyKey } from './types/names.js';
+
+/** A tensor that is described, and not yet made. */
+export class TensorSketch {
+  constructor(
+    readonly dtype: DType,
+    readonly shape: number[],
+  ) {}
+}
+
+export interface Example {
+  /** The arguments that have no default. */
+  args: unknown[];
+  /** The places about which the file says too little, so that the example only guesses. */
+  guesses: string[];
+}
+
+const PLAIN = { int: 1, float: 1, scalar: 1, bool: false, str: 'text', device: 'cpu', complex: { re: 1, im: 0 } };
+
+/** Arguments of the right types and, as far as the file tells, of the right keys, dtypes and shapes. */
+export function exampleOf(method: Method): Example {
+  const guesses: string[] = [];
+
+  function sketch(type: Type, known: Known, steps: Step[]): unknown {
+    const inner = (innerType: Type, step: Step) => sketch(innerType, known?.step(step), [...steps, step]);
+    switch (type.kind) {
+      case 'tensor': {
+        const { dtype = 'float32', shape } = tensorAt(known);
+        if (!shape) guesses.push(formatPath(steps));
+        return new TensorSketch(dtype, shape?.map((size) => (size < 0 ? 1 : size)) ?? [1]);
+      }
+      case 'list':
+        return itemsAt(known).map((_, index) => inner(type.element, index));
+      case 'tuple':
+        return type.elements.map(inner);
+      case 'namedtuple':
+        return Object.fromEntries(
+          type.fields.map(({ name, type }, index) => [
+            name,
+            sketch(type, fieldAt(known, name, index), [...steps, name]),
+          ]),
+        );
+      case 'dict': {
+        const keys = keysAt(known);
+        if (!keys) guesses.push(`the keys of ${formatPath(steps)}`);
+        const anyKey = { str: 'key', int: '0', float: '0', bool: 'false' }[type.key.kind as string];
+        return Object.fromEntries((keys ?? (anyKey ? [anyKey] : [])).map((key) => [key, inner(type.value, key)]));
+      }
+      case 'union':
+        return sketch(type.members[0] as Type, known, steps);
+      case 'enum':
+        return type.members[0];
+      case 'optional':
+      case 'none':
+      case 'any':
+        return null;
+      case 'class':
+      case 'future':
+      case 'unsupported':
+        guesses.push(formatPath(steps));
+        return null;
+      default:
+        return PLAIN[type.kind];
+    }
+  }
+
+  const { parameters } = method.signature;
+  const known = knownOf(method);
+  const needed = parameters.slice(0, parameters.findLastIndex((each) => !('default' in each)) + 1);
+  return { args: needed.map(({ name, type }) => sketch(type, known.step(name), [name])), guesses };
+}
+
+/** An example's value as JavaScript source. */
+export function sourceOf(value: unknown): string {
+  if (value instanceof TensorSketch) {
+    const { Data, width } = DTYPE_INFO[value.dtype];
+    const data = `new ${(Data as unknown as { name: string }).name}(${elementCount(value.shape) * width})`;
+    return `tensor(${data}, [${value.shape.join(', ')}], "${value.dtype}")`;
+  }
+  if (Array.isArray(value)) return `[${value.map(sourceOf).join(', ')}]`;
+  if (typeof value !== 'object' || value === null) return typeof value === 'string' ? literal(value) : String(value);
+  const members = Object.entries(value).map(([key, item]) => `${propertyKey(key)}: ${sourceOf(item)}`);
+  return members.length > 0 ? `{ ${members.join(', ')} }` : '{}';
+}

@@ -1,0 +1,121 @@
+import type { Command } from 'commander';
+import type { KnownTensor, Model, Type } from '../../index.js';
+import { identify, type ModelFormat } from '../../model/file/identify.js';
+import { TorchError } from '../../runtime/errors.js';
+import { exampleOf, sourceOf } from '../example.js';
+import { addOpLibraryOption, type ModelFlags, readingOptions, withModel } from '../model-options.js';
+import { print, printable, printJson, table } from '../output.js';
+import { toJson } from '../run/json-values.js';
+import { literal } from '../types/names.js';
+import { summariseArchive } from './archive.js';
+
+interface MethodReport {
+  name: string;
+  signature: string;
+  parameters?: { name: string; type: Type; default?: unknown }[];
+  returns?: Type;
+  tensors?: Record<string, KnownTensor>;
+  /** A JavaScript expression, in which `model` is the loaded model. */
+  example?: string;
+  guesses?: string[];
+}
+
+interface Report {
+  file: string;
+  format: ModelFormat;
+  parameterCount?: number;
+  stateful?: boolean;
+  methods: MethodReport[];
+  /** Sizes in bytes, by name. */
+  extraFiles: Record<string, number>;
+  operators: string[];
+  /** Why the model could not be loaded. */
+  problem?: string;
+}
+
+const FORMAT_NAMES = { torchscript: 'TorchScript', aotinductor: 'AOTInductor package' };
+const LINE_WIDTH = 100;
+
+function reportMethod(model: Model, name: string): MethodReport {
+  const method = model.method(name);
+  const { signature, tensors } = method;
+  const { args, guesses } = exampleOf(method);
+  const callee = name === 'forward' ? 'model.forward' : `model.method(${literal(name)}).call`;
+  return {
+    name,
+    signature: String(signature),
+    parameters: signature.parameters.map((each) => ({ ...each, default: toJson(each.default) })),
+    returns: signature.returns,
+    tensors,
+    example: `await ${callee}(${args.map(sourceOf).join(', ')})`,
+    guesses,
+  };
+}
+
+function reportModel(file: string, model: Model): Report {
+  const { format, parameters, operators } = model.describe();
+  const methods = model.methods.map((name) => reportMethod(model, name));
+  const extraFiles = Object.fromEntries(Object.entries(model.extraFiles).map(([name, data]) => [name, data.length]));
+  return { file, format, parameterCount: parameters, stateful: model.stateful, methods, extraFiles, operators };
+}
+
+async function inspect(file: string, flags: ModelFlags): Promise<Report> {
+  const format = identify(file);
+  try {
+    return await withModel(file, readingOptions(flags), async (model) => reportModel(file, model));
+  } catch (error) {
+    const fileIsSound = error instanceof TorchError && /OPERATOR|RUNTIME/.test(error.code);
+    if (!fileIsSound || format !== 'torchscript') throw error;
+    return {
+      file,
+      format,
+      ...summariseArchive(file),
+      problem: error.message.replace('in opLibraries', 'in --op-library'),
+    };
+  }
+}
+
+function wrapped(words: string[]): string[] {
+  return words.join(' ').match(new RegExp(`\\S.{0,${LINE_WIDTH}}(?= |$)|\\S+`, 'g')) ?? [];
+}
+
+function methodLines({ signature, tensors = {}, guesses = [], example }: MethodReport): string[] {
+  const known = Object.entries(tensors).map(([path, { dtype = '', shape, example }]) => [
+    path,
+    dtype,
+    shape ? `[${shape.join(', ')}]` : '',
+    example ? 'as traced' : '',
+  ]);
+  const warning = guesses.length > 0 ? [`// Not stored in the file, so guessed: ${guesses.join(', ')}`] : [];
+  const details = [...table(known), ...warning, ...(example ? [`const result = ${example};`] : [])];
+  return ['', signature, ...details.map((line) => `  ${line}`)];
+}
+
+function textOf({ file, format, parameterCount, stateful, methods, extraFiles, operators, problem }: Report): string {
+  const extras = Object.entries(extraFiles).map(([name, bytes]) => `${name} (${bytes} bytes)`);
+  const facts = [
+    ['File', file],
+    ['Format', FORMAT_NAMES[format]],
+    ...(parameterCount === undefined ? [] : [['Parameters', parameterCount.toLocaleString('en-US')]]),
+    ...(stateful ? [['State', 'calls change the model, so they run in order and are never batched']] : []),
+    ['Extra files', extras.join(', ') || 'none'],
+    ...wrapped(operators).map((line, index) => [index === 0 ? 'Operators' : '', line]),
+  ];
+  const opening = ['import { load, tensor } from "libtorch-node";', `const model = await load(${literal(file)});`];
+  const ending = problem === undefined ? [] : ['', `The model cannot be loaded. ${problem}`];
+  const lines = [...table(facts), ...(problem ? [] : ['', ...opening]), ...methods.flatMap(methodLines), ...ending];
+  return printable(lines.join('\n'));
+}
+
+export function addInspectCommand(program: Command): void {
+  const command = program
+    .command('inspect')
+    .description('show what a model takes, returns and needs, with a call to paste')
+    .argument('<model>', 'the model file')
+    .option('--json', 'print the report as JSON');
+  addOpLibraryOption(command).action(async (file: string, flags: ModelFlags & { json?: boolean }) => {
+    const report = await inspect(file, flags);
+    if (report.problem !== undefined) process.exitCode = 1;
+    await (flags.json ? printJson(report) : print(textOf(report)));
+  });
+}

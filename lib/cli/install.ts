@@ -1,0 +1,43 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import type { Wish } from '../runtime/install/obtain.js';
+import { DEFAULT_VERSION, describeLibTorch } from '../runtime/libtorch.js';
+import { say } from '../runtime/progress.js';
+import { print, printJson } from './output.js';
+
+function parseVersion(text: string): string {
+  const [, release, patch = '.0'] = /^v?(\d+\.\d+)(\.\d+)?$/.exec(text) ?? [];
+  if (release === undefined)
+    throw new InvalidArgumentError(`Write it as in ${DEFAULT_VERSION}; --cuda picks the build.`);
+  return release + patch;
+}
+
+export function addInstallCommand(program: Command): void {
+  program
+    .command('install')
+    .description('get LibTorch, and compile the addon if no prebuilt one matches')
+    .option('--cuda', 'the CUDA build, with its NVIDIA libraries (several GB)')
+    .option('--no-cuda', 'the CPU build, even if a CUDA build is present')
+    .option('--version <version>', `the LibTorch version, 2.11 to 2.14 (default: ${DEFAULT_VERSION})`, parseVersion)
+    .option(
+      '--from <source>',
+      'a wheel, a LibTorch zip or folder, a folder of wheels, or the URL of a file or an index',
+    )
+    .option('--with-torchvision', "also torchvision's operator library")
+    .option('--force', 'fetch it again, even if the machine has it')
+    .option('--json', 'print the outcome as JSON')
+    .action(async ({ json, ...wish }: Wish & { json?: boolean }) => {
+      // Exiting runs the handlers that remove unfinished work; dying of the signal would not.
+      process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
+      // Loaded here, to spare the other commands the HTTP client's start-up.
+      const { install } = await import('../runtime/install/install.js');
+      const installed = await install(wish);
+      const { libtorch, torchvision } = installed;
+      if (libtorch.cudaLoadError)
+        say(`Models will run on the CPU, since CUDA does not load: ${libtorch.cudaLoadError}`);
+      if (libtorch.cudaLoadError && wish.cuda) process.exitCode = 1;
+      if (json) return printJson(installed);
+      return print(
+        `${describeLibTorch(libtorch)} is ready${torchvision ? ', with torchvision' : ''}: ${libtorch.path}`,
+      );
+    });
+}

@@ -1,0 +1,48 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { TorchError } from '../runtime/errors.js';
+import { PACKAGE_ROOT } from '../runtime/platform.js';
+import { say } from '../runtime/progress.js';
+import { addBenchCommand } from './bench.js';
+import { addDoctorCommand } from './doctor.js';
+import { addInspectCommand } from './inspect/command.js';
+import { addInstallCommand } from './install.js';
+import { printable } from './output.js';
+import { addRunCommand } from './run/command.js';
+import { addTypesCommand } from './types/command.js';
+
+function fail(error: unknown): void {
+  // A stack helps only where the fault is ours.
+  const isExpected = error instanceof TorchError || (error instanceof Error && 'syscall' in error);
+  say(printable(`error: ${isExpected ? error.message : ((error as Error | undefined)?.stack ?? error)}`));
+  process.exitCode = 1;
+}
+
+// A reader that has seen enough, such as `head`, is no failure.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') fail(error);
+  process.exit();
+});
+
+const { version, description } = JSON.parse(readFileSync(join(PACKAGE_ROOT, 'package.json'), 'utf8'));
+const program = new Command('libtorch-node')
+  .description(description)
+  .version(version)
+  // Leaves `install --version` to that command.
+  .enablePositionalOptions()
+  .showHelpAfterError('(add --help for usage)');
+
+for (const add of [
+  addInstallCommand,
+  addDoctorCommand,
+  addInspectCommand,
+  addRunCommand,
+  addTypesCommand,
+  addBenchCommand,
+]) {
+  add(program);
+}
+
+program.parseAsync().catch(fail);

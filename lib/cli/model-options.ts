@@ -1,0 +1,70 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { type LoadOptions, load, type Method, type Model } from '../index.js';
+import type { TensorDeclaration } from '../values/declarations.js';
+import { DTYPES, isDType } from '../values/dtypes.js';
+
+export type Declarations = Record<string, TensorDeclaration>;
+
+export interface ModelFlags {
+  method?: string;
+  tensor?: Declarations;
+  opLibrary?: string[];
+  device?: string;
+  dtype?: LoadOptions['dtype'];
+  optimize?: boolean;
+  grad?: boolean;
+}
+
+export function parseCount(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('It must be a whole number of 1 or more.');
+}
+
+export function repeated(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function parseDeclaration(text: string, earlier: Declarations = {}): Declarations {
+  const [, path, dtype, sizes] = /^(.+)=\s*(\w+)\s*(?:\[([-\d,\s]*)\])?$/s.exec(text) ?? [];
+  if (path === undefined || !isDType(dtype)) {
+    throw new InvalidArgumentError(`Write it as in ids=int64 or 'x=float32[-1,3]', with one of ${DTYPES.join(', ')}.`);
+  }
+  const shape = sizes === undefined ? {} : { shape: sizes.match(/[^\s,]+/g)?.map(Number) ?? [] };
+  return { ...earlier, [path]: { dtype, ...shape } };
+}
+
+export function addOpLibraryOption(command: Command): Command {
+  return command.option('--op-library <file>', 'a custom operator library to load first; may be repeated', repeated);
+}
+
+/** The options of the commands that call one method of a model. */
+export function addModelOptions(command: Command): Command {
+  return addOpLibraryOption(command)
+    .option('--method <name>', 'the method to call, such as encode or model.inference', 'forward')
+    .option('--tensor <path=dtype[shape]>', "declare a tensor, as in ids=int64 or 'x=float32[-1,3]'", parseDeclaration)
+    .option('--device <device>', 'auto, cpu, cuda or cuda:N', 'auto')
+    .option('--dtype <dtype>', 'cast the model to float16, bfloat16 or float32')
+    .option('--no-optimize', "give Python's results bit for bit")
+    .option('--grad', 'for a model that differentiates inside its method');
+}
+
+/** Loads a model for as long as `use` takes. */
+export async function withModel<T>(file: string, options: LoadOptions, use: (model: Model) => Promise<T>): Promise<T> {
+  const model = await load(file, options);
+  try {
+    return await use(model);
+  } finally {
+    await model.dispose();
+  }
+}
+
+/** For commands that only read a model: nothing is spent on making it fast. */
+export function readingOptions({ opLibrary }: ModelFlags): LoadOptions {
+  return { device: 'cpu', optimize: false, opLibraries: opLibrary };
+}
+
+export function withMethod<T>(file: string, flags: ModelFlags & LoadOptions, use: (method: Method) => Promise<T>) {
+  const { method = 'forward', tensor, opLibrary, device, dtype, optimize, grad, concurrency } = flags;
+  const options = { device, dtype, optimize, grad, concurrency, opLibraries: opLibrary };
+  return withModel(file, options, (model) => use(model.method(method, { tensors: tensor })));
+}

@@ -1,0 +1,22 @@
+import { once } from 'node:events';
+
+/** Waits where the reader is slow, so that output never piles up in memory. */
+export async function print(text: string): Promise<void> {
+  if (!process.stdout.write(`${text}\n`)) await once(process.stdout, 'drain');
+}
+
+export function printJson(value: unknown): Promise<void> {
+  return print(JSON.stringify(value, null, 2));
+}
+
+/** Names from a model file are a stranger's text: they must not steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(/(?!\n)\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+export function table(rows: string[][], align: 'left' | 'right' = 'left'): string[] {
+  const widthOf = (column: number) => rows.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), 0);
+  const widths = (rows[0] ?? []).map((_, column) => widthOf(column));
+  const pad = (cell: string, column: number) => cell[align === 'left' ? 'padEnd' : 'padStart'](widths[column] ?? 0);
+  return rows.map((row) => row.map(pad).join('  ').trimEnd());
+}

@@ -1,0 +1,80 @@
+import type { Request } from '../../values/check/arguments.js';
+import { type Element, elementFromJson, elementToJson } from '../../values/elements.js';
+import { isPlainObject } from '../../values/mismatch.js';
+import type { Signature } from '../../values/signature.js';
+import { Tensor } from '../../values/tensor.js';
+import type { Type } from '../../values/types.js';
+
+type Members = readonly { readonly name: string; readonly type: Type }[];
+
+const NEVER_OBJECTS = ['int', 'float', 'bool', 'list', 'tuple', 'enum'];
+
+function mapValues(object: object, convert: (value: unknown, key: string) => unknown): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, convert(value, key)]));
+}
+
+function reviveMembers(value: unknown, members: Members): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => revive(item, members[index]?.type));
+  if (!isPlainObject(value)) return value;
+  return mapValues(value, (item, key) => revive(item, members.find(({ name }) => name === key)?.type));
+}
+
+/** Undoes `toJson` where the declared type leaves no doubt. What does not fit is left for the method to refuse. */
+function revive(value: unknown, type: Type | undefined): unknown {
+  switch (type?.kind) {
+    case 'int':
+    case 'scalar':
+    case 'complex':
+      return elementFromJson(value);
+    case 'float':
+      return typeof value === 'bigint' ? Number(value) : elementFromJson(value);
+    case 'str':
+      return isPlainObject(value) && typeof value.base64 === 'string' ? Buffer.from(value.base64, 'base64') : value;
+    case 'optional':
+      return revive(value, type.element);
+    case 'list':
+      return Array.isArray(value) ? value.map((item) => revive(item, type.element)) : value;
+    case 'tuple':
+      return Array.isArray(value) ? value.map((item, index) => revive(item, type.elements[index])) : value;
+    case 'namedtuple':
+      return reviveMembers(value, type.fields);
+    case 'dict':
+      return isPlainObject(value) ? mapValues(value, (item) => revive(item, type.value)) : value;
+    default:
+      return value;
+  }
+}
+
+/** An object that names no parameter can only be meant as the first argument: a dict, a NamedTuple or a tensor. */
+function isFirstArgument(value: unknown, parameters: Members): boolean {
+  if (!isPlainObject(value) || Object.keys(value).length === 0) return false;
+  if (parameters.some(({ name }) => Object.hasOwn(value, name))) return false;
+  const kind = parameters[0]?.type.kind;
+  return kind === 'dict' || kind === 'namedtuple' || (kind === 'tensor' && 'dtype' in value);
+}
+
+/** An array of objects that cannot be the arguments of one call is a list of requests. */
+export function isRequestList(value: unknown, { parameters }: Signature): value is unknown[] {
+  if (!Array.isArray(value) || value.length === 0 || !value.every(isPlainObject)) return false;
+  const kind = parameters[0]?.type.kind ?? '';
+  const firstCannotFit = kind === 'tensor' ? !('data' in (value[0] as object)) : NEVER_OBJECTS.includes(kind);
+  return value.length > parameters.length || firstCannotFit;
+}
+
+export function requestFromJson(value: unknown, { parameters }: Signature): Request {
+  return reviveMembers(isFirstArgument(value, parameters) ? [value] : value, parameters) as Request;
+}
+
+/** A result as plain JSON values. As in a tensor's `toJSON()`, what a JSON number cannot hold is a string. */
+export function toJson(value: unknown, nested = false): unknown {
+  const convert = (item: unknown) => toJson(item, nested);
+  if (typeof value === 'number' || typeof value === 'bigint') return elementToJson(value as Element);
+  if (typeof value !== 'object' || value === null) return value;
+  if (value instanceof Tensor) return nested ? convert(value.toArray()) : value.toJSON();
+  if (value instanceof Uint8Array) return { base64: Buffer.from(value).toString('base64') };
+  if (Array.isArray(value)) return value.map(convert);
+  if (!(value instanceof Map)) return mapValues(value, convert);
+  const entries = [...value];
+  if (entries.some(([key]) => typeof key === 'object')) return convert(entries);
+  return Object.fromEntries(entries.map(([key, item]) => [key, convert(item)]));
+}

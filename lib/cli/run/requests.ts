@@ -1,0 +1,54 @@
+import type { Method, Signature } from '../../index.js';
+import { TorchError } from '../../runtime/errors.js';
+import { say } from '../../runtime/progress.js';
+import { knownOf, tensorAt } from '../../typed/known.js';
+import type { Request } from '../../values/check/arguments.js';
+import { tensor } from '../../values/create-tensor.js';
+import { DTYPE_INFO } from '../../values/dtypes.js';
+import type { Tensor } from '../../values/tensor.js';
+import { type Entry, openInput } from './input.js';
+import { isRequestList, requestFromJson } from './json-values.js';
+
+/** Where a request stands in a JSON input. `item` counts from 1 through an array of requests. */
+export interface Place {
+  line?: number;
+  item?: number;
+}
+
+/** A request, or why that part of the input is none. */
+export type Call = Place & ({ request: Request } | { error: TorchError });
+
+/** NumPy's default is float64, which few models take: floats become the floats that the model is known to take. */
+function asArgument(array: Tensor, index: number, method: Method): Tensor {
+  const name = method.signature.parameters[index]?.name ?? '';
+  const { dtype = array.dtype } = tensorAt(knownOf(method).step(name));
+  const areFloats = [dtype, array.dtype].every((each) => DTYPE_INFO[each].category === 'float');
+  if (dtype === array.dtype || !areFloats || array.dtype === 'float16') return array;
+  return tensor(array.data, array.shape, dtype);
+}
+
+function callsIn(entry: Entry, signature: Signature): Call[] {
+  if ('error' in entry) return [entry];
+  const { line, value } = entry;
+  if (!isRequestList(value, signature)) return [{ line, request: requestFromJson(value, signature) }];
+  return value.map((each, index) => ({ line, item: index + 1, request: requestFromJson(each, signature) }));
+}
+
+/** The requests of one JSON input, or the one request that .npy files make together. */
+export async function* readCalls(paths: string[], method: Method): AsyncGenerator<Call, void> {
+  const arrays: Tensor[] = [];
+  for (const path of paths.length > 0 ? paths : ['-']) {
+    if (path === '-' && process.stdin.isTTY) say('Type one JSON request on each line, and Ctrl-D to end');
+    const input = await openInput(path);
+    if ('array' in input) {
+      arrays.push(asArgument(input.array, arrays.length, method));
+    } else if (paths.length > 1) {
+      const message = `${input.name} is not an .npy file. Give one JSON input, or one .npy for each argument.`;
+      throw new TorchError('ERR_TORCH_ARGUMENT', message);
+    } else {
+      for await (const entry of input.entries) yield* callsIn(entry, method.signature);
+      return;
+    }
+  }
+  yield { request: arrays };
+}

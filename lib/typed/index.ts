@@ -1,0 +1,62 @@
+// What the modules that `libtorch-node types` writes import. They are stored by users, so nothing here may go.
+import { type LoadOptions, load, loadSync } from '../model/load.js';
+import type { Method } from '../model/method.js';
+import type { MethodOptions, Model } from '../model/model.js';
+import type { Tensor, TensorJson } from '../values/tensor.js';
+import { type Contract, checkContract } from './contract.js';
+
+export type { Contract };
+
+export type ModelSource = string | URL | Uint8Array;
+export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
+
+type Rows = TypedArray | readonly (number | bigint | boolean | { re: number; im: number } | Rows)[];
+/** As onnxruntime and transformers.js make them. */
+type ForeignTensor = { readonly dims: readonly number[]; readonly type: string; readonly data: unknown };
+
+/** What a `Tensor` parameter accepts. */
+export type TensorInput = Tensor | Rows | TensorJson | ForeignTensor;
+
+interface MethodTypes {
+  args: unknown[];
+  named: object;
+  result: unknown;
+}
+
+/** `never` for a method that the model lacks, so that no call of it compiles. */
+type Part<Methods, Name, Key extends keyof MethodTypes> = Extract<Methods[Name & keyof Methods], MethodTypes>[Key];
+
+export interface TypedModel<Methods>
+  extends Model<
+    Part<Methods, 'forward', 'args'>,
+    Part<Methods, 'forward', 'result'>,
+    Part<Methods, 'forward', 'named'>
+  > {
+  method<Name extends keyof Methods & string>(
+    name: Name,
+    options?: MethodOptions,
+  ): Method<Part<Methods, Name, 'args'>, Part<Methods, Name, 'result'>, Part<Methods, Name, 'named'>>;
+  /** A submodule's method that the types do not cover. */
+  method<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
+    name: `${string}.${string}`,
+    options?: MethodOptions,
+  ): Method<Args, Result, Named>;
+}
+
+function checked<Methods>(contract: Contract, model: Model): TypedModel<Methods> {
+  try {
+    checkContract(contract, model);
+    return model as TypedModel<Methods>;
+  } catch (error) {
+    model.dispose().catch(() => {});
+    throw error;
+  }
+}
+
+export async function loadTyped<Methods>(contract: Contract, source: ModelSource, options?: LoadOptions) {
+  return checked<Methods>(contract, await load(source, options));
+}
+
+export function loadTypedSync<Methods>(contract: Contract, source: ModelSource, options?: LoadOptions) {
+  return checked<Methods>(contract, loadSync(source, options));
+}

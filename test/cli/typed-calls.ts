@@ -1,0 +1,93 @@
+// Compiled by types.test.ts beside the modules that it generates. A call marked as an error must not compile.
+import { type Model, type Tensor, tensor } from 'libtorch-node';
+import { type Box, load as loadContainers } from './containers.js';
+import { load as loadObjects } from './objects.js';
+import { load as loadRanker } from './ranker_traced.js';
+import { loadSync as loadRecurrent } from './recurrent.js';
+import { load as loadReserved } from './reserved_words.js';
+import { type Colour, load as loadScalars } from './scalars.js';
+
+const x = tensor([1]);
+const expectType = <T>(value: T) => value;
+
+export async function tracedDicts() {
+  const model = await loadRanker('m.pt', { device: 'cpu' });
+  const features = { user: [7n], dense: new Float32Array(3) };
+  expectType<Tensor>((await model.forward(features)).logits);
+  expectType<Tensor>((await model.run({ features })).hidden);
+  expectType<Tensor[]>((await model.batch([[features], { features }])).map(({ logits }) => logits));
+  expectType<Tensor>((await model.batcher().call(features)).logits);
+  expectType<Tensor>((await model.method('forward').batcher().run({ features })).logits);
+  expectType<Model>(model);
+
+  // @ts-expect-error: a wrong key
+  model.forward({ usr: x, dense: x });
+  // @ts-expect-error: a missing key
+  model.forwardSync({ user: x });
+  // @ts-expect-error: text for a tensor
+  model.forward({ user: ['a'], dense: x });
+  // @ts-expect-error: a wrong name
+  model.run({ feature: features });
+  // @ts-expect-error: a wrong key of the result
+  (await model.forward(features)).logit;
+  // @ts-expect-error: a wrong key, through batch
+  model.batch([[{ user: x, dens: x }]]);
+  // @ts-expect-error: an argument too many, through batch
+  model.batch([[features, features]]);
+  // @ts-expect-error: a wrong use of a result, through batch
+  (await model.batch([[features]])).map(({ logits }) => logits.toFixed());
+  // @ts-expect-error: a wrong key, through a batcher
+  model.batcher().run({ features: { user: x, dens: x } });
+  // @ts-expect-error: an argument too few, through a batcher
+  model.batcher().call();
+  // @ts-expect-error: a wrong key of the result, through a batcher
+  (await model.batcher().call(features)).score;
+}
+
+export function tuples() {
+  const model = loadRecurrent('m.pt');
+  const [, [h, c]] = model.forwardSync(x, x, [x, x]);
+  model.forwardSync(x, x, [h, c]);
+  // @ts-expect-error: a tuple's length is fixed
+  model.forwardSync(x, x, [h]);
+  // @ts-expect-error: the result has two items
+  model.forwardSync(x, x, [h, c])[2];
+}
+
+export async function enumsAndOptionals() {
+  const model = await loadScalars('m.pt');
+  expectType<Colour>(await model.method('other_colour').call('RED'));
+  model.method('defaults').call(x);
+  model.method('defaults').call(x, null, 2n);
+  model.method('defaults').run({ x, k: 2 });
+
+  // @ts-expect-error: no such member
+  model.method('other_colour').call('BLUE');
+  // @ts-expect-error: x has no default
+  model.method('defaults').run({ k: 2 });
+  // @ts-expect-error: the result may be null
+  expectType<number | bigint>((await model.method('limit').call())[0]);
+  // @ts-expect-error: no such method
+  model.method('defaultz');
+  // @ts-expect-error: the model has no forward
+  model.forward(x);
+}
+
+export async function namedTuplesAndClasses() {
+  const model = await loadContainers('m.pt');
+  const box: Box = await model.method('grow').call({ corners: x, label: 'a' });
+  model.method('grow').call(box);
+  model.method('grow').call([x, 'a', 0.5]);
+  expectType<string | undefined>((await model.method('by_int').call({ 1: 'a' })).get(2));
+  // @ts-expect-error: no such field
+  model.method('grow').call({ corners: x, label: 'a', colour: 1 });
+
+  const objects = await loadObjects('m.pt');
+  const tally = await objects.forward('a', x);
+  expectType<Tensor>(await objects.method('total').call(tally));
+  expectType<Tensor>(await objects.method('later').call(tally.total));
+  // @ts-expect-error: only the model makes instances
+  objects.method('total').call({ name: 'a', total: x, count: 0 });
+
+  (await loadReserved('m.pt')).run({ new: { default: 1, constructor: 'a' }, this: 'kept' });
+}
