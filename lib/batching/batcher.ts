@@ -5,7 +5,7 @@ import type { CallStyle } from '../values/check/mix-ups.js';
 import { abortSignal, readOptions } from '../values/options.js';
 import { readBatcherOptions } from './options.js';
 import { Planner } from './planner.js';
-import { Scheduler } from './scheduler.js';
+import { type Patience, Scheduler } from './scheduler.js';
 import type { BatcherStats } from './stats.js';
 import type { BatchTarget } from './target.js';
 
@@ -41,10 +41,15 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   /** Calls the method with arguments by position or by name. An aborted call rejects with the signal's reason. */
   run(request: Readonly<Args> | Named, options?: { signal?: AbortSignal }): Promise<Result> {
     try {
-      return this.#submit(request, 'run', readOptions('options', options, RUN_OPTIONS).signal);
+      return this.#submit(request, 'run', readOptions('options', options, RUN_OPTIONS));
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  /** @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL. */
+  async runWithin(request: Readonly<Args> | Named, signal?: AbortSignal, queueTimeoutMs?: number): Promise<Result> {
+    return this.#submit(request, 'run', { signal, queueTimeoutMs });
   }
 
   stats(): BatcherStats {
@@ -73,7 +78,8 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     return `Batcher(${this.#planner.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
   }
 
-  #submit(request: unknown, style: CallStyle, signal: AbortSignal | undefined): Promise<Result> {
+  #submit(request: unknown, style: CallStyle, patience: Patience | undefined): Promise<Result> {
+    const signal = patience?.signal;
     const planner = this.#planner;
     const scheduler = this.#scheduler;
     const root = planner.rootOf(planner.target.check(request, style, this.#stack));
@@ -88,7 +94,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     const site = new CallSite();
     return new Promise((resolve, reject) => {
       const fail = (error: unknown) => reject(signal?.aborted && error === signal.reason ? error : site.adopt(error));
-      if (signal) scheduler.enqueueUntil(signal, root, resolve as (result: unknown) => void, fail);
+      if (patience) scheduler.enqueueUntil(patience, root, resolve as (result: unknown) => void, fail);
       else scheduler.enqueue(root, resolve as (result: unknown) => void, fail);
       scheduler.pump();
     });

@@ -59,7 +59,8 @@ const DEFAULTS: Settings = {
   maxQueueSize: 100_000,
 };
 
-const LONGEST_TIMER = 2 ** 31 - 1;
+/** @internal */
+export const LONGEST_TIMER = 2 ** 31 - 1;
 const axis = wholeNumber(-MAX_DEPTH, MAX_DEPTH);
 
 const RULE_CHECKS = {

@@ -52,6 +52,10 @@ export class Queue {
     return this.#line.first?.item.job;
   }
 
+  has(job: Job): boolean {
+    return this.#tickets.has(job);
+  }
+
   add(job: Job): void {
     const ticket: Ticket = { job, places: [], link: undefined };
     for (const { layout, root, parts, counts, rows, order, itemSizes } of this.#planner.readingsOf(job.root)) {

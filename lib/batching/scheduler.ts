@@ -5,10 +5,16 @@ import type { Sequence } from '../values/value.js';
 import { Chain } from './chain.js';
 import { Execution, hasCode } from './execution.js';
 import { fail, type Job } from './job.js';
-import type { Settings } from './options.js';
+import { LONGEST_TIMER, type Settings } from './options.js';
 import type { Planner } from './planner.js';
 import { type Batch, Queue } from './queue.js';
 import { type BatcherStats, Counters } from './stats.js';
+
+/** When a caller stops waiting. The timeout spares a call that has started. */
+export interface Patience {
+  readonly signal?: AbortSignal | undefined;
+  readonly queueTimeoutMs?: number | undefined;
+}
 
 function disposeAll(held: readonly Tensor[]): void {
   for (const tensor of held) tensor.dispose();
@@ -113,18 +119,26 @@ export class Scheduler {
     }
   }
 
-  /** Like `enqueue`, for a job that is withdrawn when the signal aborts. */
-  enqueueUntil(signal: AbortSignal, root: Sequence, resolve: Job['resolve'], reject: Job['reject']): void {
+  /** Like `enqueue`, for a job that may be withdrawn. */
+  enqueueUntil({ signal, queueTimeoutMs }: Patience, root: Sequence, resolve: Job['resolve'], reject: Job['reject']) {
     const andStop = (settle: (value: unknown) => void) => (value: unknown) => {
-      stopListening();
+      stopListening?.();
+      clearTimeout(timer);
       settle(value);
     };
-    const job = this.enqueue(root, andStop(resolve), andStop(reject));
-    const stopListening = onAbort(signal, () => {
-      this.withdraw(job, signal.reason);
-      // Not at once: the signal's other calls must be withdrawn before any can start.
+    const giveUp = (reason: unknown) => {
+      this.withdraw(job, reason);
+      // Not at once: a signal's other calls must be withdrawn before any can start.
       queueMicrotask(() => this.pump());
-    });
+    };
+    const timeOut = () => {
+      if (!this.#queue.has(job)) return;
+      giveUp(new TorchError('ERR_TORCH_QUEUE_FULL', `The request timed out in the queue after ${queueTimeoutMs} ms.`));
+    };
+    const job = this.enqueue(root, andStop(resolve), andStop(reject));
+    const stopListening = signal && onAbort(signal, () => giveUp(signal.reason));
+    const timer =
+      queueTimeoutMs === undefined ? undefined : setTimeout(timeOut, Math.min(queueTimeoutMs, LONGEST_TIMER));
   }
 
   /** Rejects a job. One that is already in a running batch only has its answer thrown away. */
