@@ -11,6 +11,7 @@ import { addInspectCommand } from './inspect/command.js';
 import { addInstallCommand } from './install.js';
 import { printable } from './output.js';
 import { addRunCommand } from './run/command.js';
+import { addServeCommand } from './serve.js';
 import { addTypesCommand } from './types/command.js';
 
 function fail(error: unknown): void {
@@ -41,6 +42,7 @@ for (const add of [
   addRunCommand,
   addTypesCommand,
   addBenchCommand,
+  addServeCommand,
 ]) {
   add(program);
 }

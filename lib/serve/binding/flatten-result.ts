@@ -1,0 +1,114 @@
+import { DTYPE_INFO } from '../../values/dtypes.js';
+import { allocate, elementWriter } from '../../values/elements.js';
+import { formatPath, type Step } from '../../values/paths.js';
+import { Tensor } from '../../values/tensor.js';
+import { alternatives } from '../../values/type-paths.js';
+import type { Type } from '../../values/types.js';
+import { DATATYPE_OF, type Datatype, DTYPE_OF, type NamedTensor, type Text } from '../protocol/messages.js';
+import { plainType } from './leaves.js';
+import { pathSteps, placeKey, shortName, tritonSteps } from './names.js';
+
+export interface ResultLeaf {
+  readonly steps: readonly Step[];
+  readonly name: string;
+  /** Undefined for None, which still takes a position. */
+  readonly tensor: NamedTensor | undefined;
+}
+
+const ANY: Type = { kind: 'any' };
+
+/** The leaves of a result, in order. The tensors in a list of `stackedItems` items get a leading axis of 1. */
+export function flattenResult(result: unknown, returns: Type, stackedItems?: number): ResultLeaf[] {
+  const leaves: ResultLeaf[] = [];
+  const names = new Set<string>();
+  const visit = (value: unknown, declared: Type, steps: Step[], leading: number[]): void => {
+    const type = memberFor(declared, value);
+    const whole = Tensor.isTensor(value) ? fromTensor(value, leading) : fromPlain(value, type);
+    if (whole || value === null) {
+      const short = shortName(steps);
+      const name = names.has(short) ? formatPath(steps) : short;
+      names.add(name);
+      leaves.push({ steps, name, tensor: whole && ({ name, ...whole } as NamedTensor) });
+      return;
+    }
+    const isPerItem = type.kind === 'list' && (value as unknown[]).length === stackedItems;
+    for (const [key, item] of entriesOf(value as object)) {
+      visit(item, childType(type, key), [...steps, key], isPerItem ? [1] : leading);
+    }
+  };
+  visit(result, returns, ['result'], []);
+  return leaves;
+}
+
+/** Finds a leaf by its own name, its path, or Triton's brackets. */
+export function leafNamed(leaves: readonly ResultLeaf[], name: string): ResultLeaf | undefined {
+  const own = leaves.find((leaf) => leaf.name === name);
+  if (own || !/^(result|RESULT)/.test(name)) return own;
+  const [root, ...rest] = tritonSteps(name) ?? pathSteps(name) ?? [];
+  if (root !== 'result' && root !== 'RESULT') return undefined;
+  const key = placeKey(['result', ...rest]);
+  return leaves.find(({ steps }) => steps.length === rest.length + 1 && placeKey(steps) === key);
+}
+
+function entriesOf(container: object): Iterable<[Step, unknown]> {
+  if (Array.isArray(container)) return container.entries();
+  if (!(container instanceof Map)) return Object.entries(container);
+  return Array.from(container, ([key, item], index): [Step, unknown] => {
+    if (Tensor.isTensor(key)) return [index, item];
+    return [typeof key === 'number' ? key : String(key), item];
+  });
+}
+
+/** The declared type, where it leaves no doubt about this value. */
+function memberFor(declared: Type, value: unknown): Type {
+  if (value === null || Tensor.isTensor(value)) return ANY;
+  const isArray = Array.isArray(value);
+  const members = alternatives(declared).filter(
+    ({ kind }) => kind !== 'none' && kind !== 'tensor' && isArray === (kind === 'list' || kind === 'tuple'),
+  );
+  return members.length === 1 ? (members[0] as Type) : ANY;
+}
+
+function childType(type: Type, key: Step): Type {
+  if (type.kind === 'list') return type.element;
+  if (type.kind === 'dict') return type.value;
+  if (type.kind === 'tuple') return type.elements[key as number] ?? ANY;
+  return ('fields' in type ? type.fields.find(({ name }) => name === key)?.type : undefined) ?? ANY;
+}
+
+type Unnamed = Omit<NamedTensor, 'name'>;
+
+function fromTensor({ dtype, shape, data }: Tensor, leading: readonly number[]): Unnamed {
+  const pairs = DTYPE_INFO[dtype].category === 'complex' ? [2] : [];
+  return { datatype: DATATYPE_OF[dtype], shape: [...leading, ...shape, ...pairs], data };
+}
+
+/** A number, boolean or string, or lists of them that form a box. Undefined for any other value. */
+function fromPlain(value: unknown, type: Type): Unnamed | undefined {
+  const plain = plainType(type);
+  if (!plain && type.kind !== 'any') return undefined;
+  const shape: number[] = [];
+  let items = [value];
+  while (plain ? shape.length < plain.depth : Array.isArray(items[0])) {
+    const size = (items[0] as unknown[] | undefined)?.length ?? 0;
+    if (items.some((item) => !Array.isArray(item) || item.length !== size)) return undefined;
+    shape.push(size);
+    items = items.flat();
+  }
+  const datatype = plain && plain.element.kind !== 'scalar' ? plain.datatype : datatypeOfItems(items);
+  if (!datatype) return undefined;
+  if (shape.length === 0) shape.push(1);
+  if (datatype === 'BYTES') return { datatype, shape, data: items as Text[] };
+  const data = allocate(DTYPE_OF[datatype], items.length);
+  const write = elementWriter(DTYPE_OF[datatype], data);
+  for (const [index, item] of items.entries()) write(index, item);
+  return { datatype, shape, data };
+}
+
+function datatypeOfItems(items: readonly unknown[]): Datatype | undefined {
+  if (items.length === 0) return undefined;
+  if (items.every((item) => typeof item === 'string' || item instanceof Uint8Array)) return 'BYTES';
+  if (items.every((item) => typeof item === 'boolean')) return 'BOOL';
+  if (items.every((item) => typeof item === 'number')) return 'FP64';
+  return items.every((item) => typeof item === 'bigint' || Number.isSafeInteger(item)) ? 'INT64' : undefined;
+}

@@ -1,0 +1,91 @@
+import type { Knowledge } from '../../values/declarations.js';
+import { formatPath, type Pattern, type Step } from '../../values/paths.js';
+import type { Parameter, SignatureDescription } from '../../values/signature.js';
+import { alternatives } from '../../values/type-paths.js';
+import { findPlace, type Place } from './arguments.js';
+import { type Leaf, leavesOf, listedLeaves } from './leaves.js';
+import { pathSteps, placeKey, shortName, startsWith, tritonSteps } from './names.js';
+
+const isKeyed = ({ type }: Parameter) =>
+  alternatives(type).some(({ kind }) => kind === 'dict' || kind === 'namedtuple');
+
+/** The names by which clients can reach the places in a method's arguments. */
+export class InputNames {
+  readonly leaves: readonly Leaf[];
+  /** The leaves that metadata lists, by name. */
+  readonly listed = new Map<string, Leaf>();
+  /** Keys need no path before them where only one parameter has keys. */
+  readonly #keyed: Parameter | undefined;
+
+  constructor(
+    readonly signature: SignatureDescription,
+    known: readonly Pattern<Knowledge>[],
+  ) {
+    const { parameters } = signature;
+    const keyed = parameters.filter(isKeyed);
+    this.#keyed = keyed.length === 1 ? keyed[0] : undefined;
+    this.leaves = parameters.flatMap((each) => leavesOf([each.name], each.type, known, 'default' in each));
+    for (const leaf of listedLeaves(this.leaves)) {
+      const short = leaf.steps[0] === this.#keyed?.name && shortName(leaf.steps);
+      const isFree =
+        short && !this.listed.has(short) && !parameters.some((each) => !isKeyed(each) && each.name === short);
+      this.listed.set(isFree ? short : formatPath(leaf.steps), leaf);
+    }
+  }
+
+  /** By argument name, path, Triton's brackets or key: the first of those that reaches a place for a value. */
+  byName(name: string): Place | undefined {
+    const listed = this.listed.get(name)?.steps;
+    const path = pathSteps(name);
+    const keyed = this.#keyed?.name;
+    const candidates = [
+      listed?.includes(null) ? undefined : (listed as Step[] | undefined),
+      path,
+      this.#fromBrackets(name),
+      keyed && path && [keyed, ...path],
+      keyed && [keyed, name],
+    ];
+    return candidates
+      .map((steps) => steps && findPlace(this.signature, steps))
+      .find((place): place is Place => Boolean(place) && holdsValue(place as Place));
+  }
+
+  /** The place of the nth leaf. A list whose length is not known takes all the positions from its own on. */
+  byPosition(position: number): Place | undefined {
+    const leaves = [...this.listed.values()];
+    const open = leaves.findIndex(({ steps }) => steps.includes(null));
+    const isFixed = open < 0 || position < open;
+    const steps = leaves[isFixed ? position : open]?.steps;
+    if (!steps || steps.slice(0, -1).includes(null)) return undefined;
+    const place = findPlace(
+      this.signature,
+      steps.map((step) => step ?? position - open),
+    );
+    return isFixed || typeof place?.steps.at(-1) === 'number' ? place : undefined;
+  }
+
+  /** The leaf that a place lies in, or the items of a list that it gives whole. Undefined for a key that no trace reads. */
+  leafAt({ steps }: Place): Leaf | undefined {
+    const items = placeKey([...steps, null]);
+    return this.leaves.find((leaf) => startsWith(steps, leaf.steps) || placeKey(leaf.steps) === items);
+  }
+
+  /** The name of the first leaf that is required and is not among the places. */
+  firstMissing(places: readonly Place[]): string | undefined {
+    for (const [name, leaf] of this.listed) {
+      if (!leaf.optional && !places.some(({ steps }) => startsWith(steps, leaf.steps))) return name;
+    }
+    return undefined;
+  }
+
+  #fromBrackets(name: string): Step[] | undefined {
+    const [root, first, ...rest] = tritonSteps(name) ?? [];
+    if (first === undefined || root === 'RESULT') return undefined;
+    const parameter = root === 'KWARGS' ? first : /^\d+$/.test(first) && this.signature.parameters[Number(first)]?.name;
+    return parameter ? [parameter, ...rest] : undefined;
+  }
+}
+
+function holdsValue({ type }: Place): boolean {
+  return alternatives(type).some(({ kind }) => kind !== 'dict' && kind !== 'tuple' && kind !== 'namedtuple');
+}

@@ -1,0 +1,43 @@
+import { formatPath, type PatternStep, parsePath, type Step } from '../../values/paths.js';
+
+const BRACKETS = /^(ARGS|KWARGS|RESULT)((?:\[[^[\]]*\])*)$/;
+
+/** The steps of `ARGS[2][key]`, `KWARGS[key]` or `RESULT[key][0]`, the first being that word. */
+export function tritonSteps(name: string): string[] | undefined {
+  const [, root, brackets] = BRACKETS.exec(name) ?? [];
+  if (root === undefined) return undefined;
+  const keys = brackets ? brackets.slice(1, -1).split('][') : [];
+  return [root, ...keys.map((key) => key.replace(/^(["'])(.*)\1$/, '$2'))];
+}
+
+/** The steps of a name that is a path to one place. */
+export function pathSteps(name: string): Step[] | undefined {
+  try {
+    const steps = parsePath(name);
+    return steps.includes(null) ? undefined : (steps as Step[]);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The N of `name__N`. */
+export function positionOf(name: string): number | undefined {
+  const digits = /__(\d+)$/.exec(name)?.[1];
+  return digits === undefined ? undefined : Number(digits);
+}
+
+/** Equal for steps that reach the same place, however they were spelled. */
+export function placeKey(steps: readonly PatternStep[]): string {
+  return JSON.stringify(steps.map((step) => (step === null ? null : String(step))));
+}
+
+export function startsWith(steps: readonly PatternStep[], pattern: readonly PatternStep[]): boolean {
+  return pattern.length <= steps.length && pattern.every((step, at) => step === null || `${step}` === `${steps[at]}`);
+}
+
+/** A path without its first step where a key follows that: `logits` for `result.logits`. */
+export function shortName(steps: readonly PatternStep[]): string {
+  const [, key] = steps;
+  if (typeof key !== 'string' || key === '') return formatPath(steps);
+  return formatPath(steps.slice(1));
+}

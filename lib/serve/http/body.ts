@@ -1,0 +1,82 @@
+import type { IncomingMessage } from 'node:http';
+import type { Transform } from 'node:stream';
+import { createGunzip, createInflate } from 'node:zlib';
+import { invalid, ProtocolError, quote } from '../protocol/errors.js';
+
+const INFLATERS = new Map([
+  ['gzip', createGunzip],
+  ['x-gzip', createGunzip],
+  ['deflate', createInflate],
+]);
+
+export const clientLeft = () => new ProtocolError('cancelled', 'The client closed the connection.');
+
+/** The bytes that one request holds, until it is answered. */
+export interface Claim {
+  bytes: number;
+}
+
+/** Reads bodies, within a limit for each and another for all those in hand. */
+export class BodyReader {
+  #pendingBytes = 0;
+
+  constructor(
+    private readonly maxBodyBytes: number,
+    private readonly maxPendingBytes: number,
+  ) {}
+
+  /** The inflated body. What follows a refusal is read and dropped, or the client might never see the answer. */
+  read(request: IncomingMessage, claim: Claim): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      if (Number(request.headers['content-length']) > this.maxBodyBytes) throw this.#tooLarge('The body');
+      if (request.destroyed) throw clientLeft();
+      const inflater = inflaterFor(request.headers['content-encoding']);
+      let chunks: Buffer[] | undefined = [];
+      const fail = (error: ProtocolError) => {
+        chunks = undefined;
+        if (inflater) request.unpipe(inflater);
+        inflater?.destroy();
+        request.resume();
+        reject(error);
+      };
+      const keep = (chunk: Buffer) => {
+        if (!chunks) return;
+        claim.bytes += chunk.length;
+        this.#pendingBytes += chunk.length;
+        if (claim.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
+        else if (this.#pendingBytes <= this.maxPendingBytes) chunks.push(chunk);
+        else fail(new ProtocolError('unavailable', 'The server holds too many requests. Try again shortly.'));
+      };
+      request.on('close', () => request.readableEnded || fail(clientLeft()));
+      (inflater ?? request).on('data', keep).on('end', () => {
+        if (chunks) resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+        chunks = undefined;
+      });
+      if (!inflater) return;
+      let sentBytes = 0;
+      inflater.on('error', ({ message }) => fail(invalid(`The body does not inflate: ${message}.`)));
+      request.pipe(inflater);
+      request.on('data', ({ length }: Buffer) => {
+        sentBytes += length;
+        if (chunks && sentBytes > this.maxBodyBytes) fail(this.#tooLarge('The body'));
+      });
+    });
+  }
+
+  release(claim: Claim): void {
+    this.#pendingBytes -= claim.bytes;
+    claim.bytes = 0;
+  }
+
+  #tooLarge(what: string): ProtocolError {
+    return new ProtocolError('too-large', `${what} is larger than the limit of ${this.maxBodyBytes} bytes.`);
+  }
+}
+
+function inflaterFor(encoding: string | undefined): Transform | undefined {
+  const name = encoding?.toLowerCase();
+  if (!name || name === 'identity') return undefined;
+  const create = INFLATERS.get(name);
+  if (create) return create();
+  throw new ProtocolError('unknown-encoding', `Content-Encoding is ${quote(name)}. Use gzip or deflate.`);
+}

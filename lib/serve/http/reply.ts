@@ -1,0 +1,63 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import { promisify } from 'node:util';
+import { deflate, gzip } from 'node:zlib';
+import type { EncodedResponse } from '../protocol/encode-response.js';
+import type { FailureKind, ProtocolError } from '../protocol/errors.js';
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: OutgoingHttpHeaders;
+  readonly body: string | Buffer;
+}
+
+const STATUS: Record<FailureKind, number> = {
+  invalid: 400,
+  unauthenticated: 401,
+  'not-found': 404,
+  'wrong-method': 405,
+  'too-large': 413,
+  'unknown-encoding': 415,
+  cancelled: 499,
+  internal: 500,
+  unsupported: 501,
+  unavailable: 503,
+};
+
+const COMPRESSORS = { gzip: promisify(gzip), deflate: promisify(deflate) };
+
+/** Most HTTP libraries accept gzip without being told to, and below this it costs more than it saves. */
+const WORTH_COMPRESSING = 1024;
+
+export function jsonReply(value: unknown, status = 200, headers: OutgoingHttpHeaders = {}): Reply {
+  return { status, headers: { ...headers, 'Content-Type': 'application/json' }, body: JSON.stringify(value) };
+}
+
+export function errorReply({ kind, message }: ProtocolError, allowed: string | undefined): Reply {
+  return jsonReply({ error: message }, STATUS[kind], {
+    ...(kind === 'unauthenticated' && { 'WWW-Authenticate': 'Bearer' }),
+    ...(kind === 'wrong-method' && { Allow: allowed }),
+    ...(kind === 'unavailable' && { 'Retry-After': 1 }),
+  });
+}
+
+export function inferReply({ json, blocks }: EncodedResponse, accepted: string | undefined): Reply | Promise<Reply> {
+  const headers: OutgoingHttpHeaders = { 'Content-Type': blocks ? 'application/octet-stream' : 'application/json' };
+  if (blocks) headers['Inference-Header-Content-Length'] = Buffer.byteLength(json);
+  const body = blocks ? Buffer.concat([Buffer.from(json), ...blocks]) : json;
+  const isOnlyChoice = accepted !== undefined && !accepted.includes(',');
+  const encoding = accepted && (isOnlyChoice || body.length >= WORTH_COMPRESSING) && preferredEncoding(accepted);
+  if (!encoding) return { status: 200, headers, body };
+  headers['Content-Encoding'] = encoding;
+  return COMPRESSORS[encoding](body, { level: 1 }).then((packed) => ({ status: 200, headers, body: packed }));
+}
+
+function preferredEncoding(accepted: string): keyof typeof COMPRESSORS | undefined {
+  const [best] = accepted
+    .toLowerCase()
+    .split(',')
+    .map((entry) => entry.split(';').map((part) => part.trim()))
+    .map(([name, weight]) => ({ name, weight: weight?.startsWith('q=') ? Number(weight.slice(2)) : 1 }))
+    .filter(({ name, weight }) => weight > 0 && (name === 'gzip' || name === 'deflate' || name === 'identity'))
+    .sort((a, b) => b.weight - a.weight);
+  return best?.name === 'gzip' || best?.name === 'deflate' ? best.name : undefined;
+}

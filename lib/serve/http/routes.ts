@@ -1,0 +1,67 @@
+import { invalid } from '../protocol/errors.js';
+
+export type Operation =
+  | 'live'
+  | 'ready'
+  | 'modelReady'
+  | 'server'
+  | 'metadata'
+  | 'config'
+  | 'stats'
+  | 'infer'
+  | 'index'
+  | 'load'
+  | 'unload'
+  | 'metrics'
+  | 'unsupported'
+  | 'unknown';
+
+export interface Route {
+  readonly operation: Operation;
+  /** Undefined where any method has the same answer. */
+  readonly method: 'GET' | 'POST' | undefined;
+  readonly model: string | undefined;
+  readonly version: string | undefined;
+}
+
+const MODEL = '/v2/models/([^/]+)(?:/versions/([^/]+))?';
+
+const ROUTES = (
+  [
+    ['POST', `${MODEL}/infer`, 'infer'],
+    ['GET', '/v2/health/live', 'live'],
+    ['GET', '/v2/health/ready', 'ready'],
+    ['GET', `${MODEL}/ready`, 'modelReady'],
+    ['GET', `${MODEL}/config`, 'config'],
+    ['GET', `${MODEL}/stats`, 'stats'],
+    ['GET', MODEL, 'metadata'],
+    ['GET', '/v2', 'server'],
+    ['GET', '/metrics', 'metrics'],
+    ['POST', '/v2/repository/index', 'index'],
+    ['POST', '/v2/repository/models/([^/]+)/load', 'load'],
+    ['POST', '/v2/repository/models/([^/]+)/unload', 'unload'],
+    [undefined, '/v2/(?:(?:system|cuda)sharedmemory|trace|logging)(?:/.*)?', 'unsupported'],
+    [undefined, `${MODEL}/(?:trace/setting|generate|generate_stream)`, 'unsupported'],
+  ] as const
+).map(([method, path, operation]) => ({ method, operation, pattern: new RegExp(`^${path}/?$`) }));
+
+export const UNKNOWN_ROUTE: Route = { operation: 'unknown', method: undefined, model: undefined, version: undefined };
+
+/** Undefined for a URL that is not the protocol's. Names are still percent-encoded. */
+export function matchRoute(url: string): Route | undefined {
+  const query = url.indexOf('?');
+  const path = query < 0 ? url : url.slice(0, query);
+  for (const { method, operation, pattern } of ROUTES) {
+    const match = pattern.exec(path);
+    if (match) return { operation, method, model: match[1], version: match[2] };
+  }
+  return undefined;
+}
+
+export function decodeName(encoded = ''): string {
+  try {
+    return decodeURIComponent(encoded);
+  } catch {
+    throw invalid("The model's name is not valid percent-encoding.");
+  }
+}

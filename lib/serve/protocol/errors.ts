@@ -1,0 +1,64 @@
+import { TorchError, type TorchErrorCode } from '../../runtime/errors.js';
+
+/** Why a request failed, in terms that each transport turns into its own status. */
+export type FailureKind =
+  | 'invalid'
+  | 'unauthenticated'
+  | 'not-found'
+  | 'wrong-method'
+  | 'too-large'
+  | 'unknown-encoding'
+  | 'cancelled'
+  | 'internal'
+  | 'unsupported'
+  | 'unavailable';
+
+/** A failure whose message is fit for the client. */
+export class ProtocolError extends Error {
+  constructor(
+    readonly kind: FailureKind,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function invalid(message: string): ProtocolError {
+  return new ProtocolError('invalid', message);
+}
+
+/** A client's text inside a message: quoted, and short however long it was. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text);
+}
+
+export function badInput(name: string, problem: string, kind: FailureKind = 'invalid'): ProtocolError {
+  return new ProtocolError(kind, `Input ${quote(name)}: ${problem}`);
+}
+
+const KIND_OF_CODE: Partial<Record<TorchErrorCode, FailureKind>> = {
+  ERR_TORCH_ARGUMENT: 'invalid',
+  ERR_TORCH_QUEUE_FULL: 'unavailable',
+  ERR_TORCH_DISPOSED: 'unavailable',
+  ERR_TORCH_DEVICE_LOST: 'unavailable',
+};
+
+export function toProtocolError(thrown: unknown): ProtocolError {
+  if (thrown instanceof ProtocolError) return thrown;
+  if (!(thrown instanceof TorchError))
+    return new ProtocolError('internal', 'The server failed. Its log has the cause.');
+  return new ProtocolError(KIND_OF_CODE[thrown.code] ?? 'internal', withoutPaths(thrown.message));
+}
+
+const QUOTED_PATH = /(["'])(?:[A-Za-z]:\\|\/)[^"'\n]+\1/g;
+const ROOTED_PATH = /(?<![\w)\]/.])(?:[A-Za-z]:\\|(?:\.{1,2}|~)?\/)[^\s"',:;()]+/g;
+const RELATIVE_FILE = /(?<![\w./\\-])[\w.-]+[/\\][\w./\\-]*\.(?:py|cpp|cc|cu|h|so|pt2?)\b/g;
+
+/** Hides file paths: those that are `known`, which may hold spaces, and whatever else looks like one. */
+export function withoutPaths(message: string, known: readonly string[] = []): string {
+  return known
+    .reduce((text, path) => text.replaceAll(path, '/_'), message.slice(0, 4000))
+    .replace(QUOTED_PATH, '<path>')
+    .replace(ROOTED_PATH, '<path>')
+    .replace(RELATIVE_FILE, '<path>');
+}

@@ -1,0 +1,34 @@
+export interface RequestLimits {
+  /** Elements of all the inputs of one request. */
+  readonly maxElements: number;
+  /** JSON values in one request, and elements of BYTES: each becomes an object on the heap. */
+  readonly maxValues: number;
+}
+
+export const DEFAULT_LIMITS = {
+  maxBodyBytes: 64 * 2 ** 20,
+  maxElements: 2 ** 25,
+  maxValues: 2 ** 22,
+  maxQueueSize: 1024,
+} as const;
+
+export const MAX_RANK = 16;
+
+/** Room for the nested data of a tensor of the highest rank, and for parameters that we do not read. */
+export const MAX_JSON_DEPTH = 32;
+
+/** Inputs, and requested outputs, in one request. */
+export const MAX_TENSORS = 4096;
+
+export const MAX_NAME_LENGTH = 1024;
+
+/** Elements of one answer that are written as JSON. More might not fit in a string. */
+export const MAX_JSON_ELEMENTS = 2 ** 24;
+
+/** Scores in an output that is classified. */
+export const MAX_SCORES = 2 ** 22;
+
+/** The elements that a shape counts as. An empty axis counts as one: a model may well allocate by the others. */
+export function extentOf(shape: readonly number[]): number {
+  return shape.reduce((product, size) => product * Math.max(size, 1), 1);
+}

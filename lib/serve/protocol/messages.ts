@@ -1,0 +1,78 @@
+import type { DType, TensorData } from '../../values/dtypes.js';
+
+export const DTYPE_OF = {
+  BOOL: 'bool',
+  UINT8: 'uint8',
+  UINT16: 'uint16',
+  UINT32: 'uint32',
+  UINT64: 'uint64',
+  INT8: 'int8',
+  INT16: 'int16',
+  INT32: 'int32',
+  INT64: 'int64',
+  FP16: 'float16',
+  BF16: 'bfloat16',
+  FP32: 'float32',
+  FP64: 'float64',
+} as const satisfies Record<string, DType>;
+
+export type NumericDatatype = keyof typeof DTYPE_OF;
+export type Datatype = NumericDatatype | 'BYTES';
+
+export const DATATYPES = [...Object.keys(DTYPE_OF), 'BYTES'] as readonly Datatype[];
+
+/** The protocol has no complex numbers, so they travel as pairs of their parts. */
+export const DATATYPE_OF = {
+  ...Object.fromEntries(Object.entries(DTYPE_OF).map(([datatype, dtype]) => [dtype, datatype])),
+  complex64: 'FP32',
+  complex128: 'FP64',
+} as Readonly<Record<DType, NumericDatatype>>;
+
+/** An element of BYTES: a string where it is UTF-8. */
+export type Text = string | Uint8Array;
+
+export type Contents =
+  | { readonly datatype: NumericDatatype; readonly data: TensorData }
+  | { readonly datatype: 'BYTES'; readonly data: readonly Text[] };
+
+export type NamedTensor = Contents & { readonly name: string; readonly shape: readonly number[] };
+
+export interface RequestedOutput {
+  readonly name: string;
+  readonly binary: boolean | undefined;
+  /** How many of the best classes to send in place of the scores. */
+  readonly classes: number | undefined;
+}
+
+export interface InferRequest {
+  readonly id: string | undefined;
+  readonly inputs: readonly NamedTensor[];
+  /** None asks for all. */
+  readonly outputs: readonly RequestedOutput[];
+  readonly binaryOutput: boolean;
+  readonly timeoutMicroseconds: number | undefined;
+}
+
+export interface InferResponse {
+  readonly modelName: string;
+  readonly modelVersion: string;
+  /** In the order of the request's outputs, where it lists any. */
+  readonly outputs: readonly NamedTensor[];
+}
+
+export interface TensorMetadata {
+  readonly name: string;
+  readonly datatype: Datatype;
+  readonly shape: readonly number[];
+  /** Set where nothing says the datatype or the rank, which the protocol has no way to leave out. */
+  readonly parameters?: { readonly assumed: true };
+}
+
+export function describeTensor(name: string, datatype?: Datatype, shape?: readonly number[]): TensorMetadata {
+  if (datatype && shape) return { name, datatype, shape };
+  return { name, datatype: datatype ?? 'FP32', shape: shape ?? [-1], parameters: { assumed: true } };
+}
+
+export function spellShape(shape: readonly number[]): string {
+  return `[${shape.join(', ')}]`;
+}
