@@ -1,0 +1,83 @@
+// One MLP file behind this server, BentoML and MLServer: JSON requests of one row, from the same load generator.
+import assert from 'node:assert/strict';
+import { load, type Tensor } from '../../dist/index.js';
+import { keepBusy } from '../../scripts/serving.js';
+import { type Contender, startBentoml, startMlserver, startOurs } from '../serving/servers.js';
+import { benchFile } from '../support/files.js';
+import { duration, median, printTable, quantile, times } from '../support/report.js';
+
+const FEATURES = 256;
+const ROUNDS = 3;
+const ROUND_MS = 2000;
+const OURS = 'libtorch-node';
+const STARTERS = { [OURS]: startOurs, BentoML: startBentoml, MLServer: startMlserver };
+
+const rows = Array.from({ length: 64 }, (_, row) =>
+  Array.from({ length: FEATURES }, (_, column) => Math.fround(Math.sin(row * FEATURES + column))),
+);
+
+/** Only answers count, and each must be a 200. The first to each row is compared with the model's own. */
+async function measure(server: Contender, connections: number, expected: number[][]) {
+  const requests = rows.map(server.request);
+  const latencies: number[] = [];
+  let sent = 0;
+  const seconds = await keepBusy({ port: server.port, connections, milliseconds: ROUND_MS }, async (send) => {
+    const index = sent++;
+    const start = performance.now();
+    const { status, body } = await send(requests[index % rows.length] as Buffer);
+    latencies.push(performance.now() - start);
+    if (status !== 200) assert.fail(`Status ${status}: ${body}`);
+    const wanted = expected[index];
+    if (!wanted) return;
+    const scores = server.scores(body);
+    assert(
+      wanted.every((score, at) => Math.abs(score - (scores[at] as number)) < 1e-4),
+      `Wrong answer: ${body}`,
+    );
+  });
+  return { perSecond: latencies.length / seconds, p50: median(latencies), p99: quantile(latencies, 0.99) };
+}
+
+async function compare(servers: Map<string, Contender>, connections: number, expected: number[][]): Promise<void> {
+  const sides = Array.from(servers, ([name, server]) => ({
+    name,
+    server,
+    rounds: [] as Awaited<ReturnType<typeof measure>>[],
+  }));
+  // The first round warms up.
+  for (let round = 0; round <= ROUNDS; round++) {
+    for (const side of sides) side.rounds.push(await measure(side.server, connections, expected));
+  }
+  const results = sides.map(({ name, rounds }) => {
+    const of = (figure: 'perSecond' | 'p50' | 'p99') => median(rounds.slice(1).map((round) => round[figure]));
+    return { name, perSecond: of('perSecond'), p50: of('p50'), p99: of('p99') };
+  });
+  const bestRival = Math.max(...results.filter(({ name }) => name !== OURS).map(({ perSecond }) => perSecond));
+  printTable(
+    [`Connections: ${connections}`, 'Requests/s', 'Against the better rival', 'p50', 'p99'],
+    results.map(({ name, perSecond, p50, p99 }) => [
+      name,
+      perSecond.toFixed(0),
+      times(perSecond / bestRival),
+      duration(p50),
+      duration(p99),
+    ]),
+  );
+}
+
+async function main(): Promise<void> {
+  const file = benchFile('mlp.pt');
+  const model = await load<unknown[], Tensor>(file, { device: 'cpu', optimize: false });
+  const expected = (await model.forward(rows)).toArray<number[][]>();
+  await model.dispose();
+
+  const servers = new Map<string, Contender>();
+  try {
+    for (const [name, start] of Object.entries(STARTERS)) servers.set(name, await start(file));
+    for (const connections of [1, 64]) await compare(servers, connections, expected);
+  } finally {
+    await Promise.all(Array.from(servers.values(), (server) => server.stop()));
+  }
+}
+
+void main();
