@@ -53,6 +53,10 @@ export class Invoker implements BatchTarget {
     return this.#model.settings.dtype;
   }
 
+  get mostRows(): number | undefined {
+    return this.native.compiled?.mostRows;
+  }
+
   get stateful(): boolean {
     return this.#model.stateful;
   }

@@ -1,12 +1,15 @@
 """Compiles small packages that between them use every kind of argument, result and size constraint."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from torch._inductor.package import package_aoti
 from torch.export import Dim
 from torch.utils import _pytree
 
 from models.real._shared import OUTPUT
+from models.support import case, write_answers
 
 
 class Span(NamedTuple):
@@ -17,6 +20,11 @@ class Span(NamedTuple):
 class Ranked(NamedTuple):
     scores: torch.Tensor
     best: torch.Tensor
+
+
+@dataclass
+class Summary:
+    total: torch.Tensor
 
 
 for each in (Span, Ranked):
@@ -63,9 +71,41 @@ class Counter(torch.nn.Module):
         return self.total
 
 
-def compile_package(name: str, module: torch.nn.Module, args: Any, kwargs: Any = None, shapes: Any = None) -> None:
+class Columns(torch.nn.Module):
+    """Looks each column up in a table of its own, on several threads. Its unused buffer hides where `ids` comes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.small = torch.nn.Embedding(5, 64)
+        self.large = torch.nn.Parameter(torch.randn(100, 64))
+        self.norm = torch.nn.BatchNorm1d(64)
+
+    def forward(self, ids: torch.Tensor, mask: None) -> Summary:
+        return Summary(total=self.norm(self.small(ids[:, 0]) + self.large[ids[:, 1]]).sum(1))
+
+
+class Suppress(torch.nn.Module):
+    def forward(self, boxes: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        kept: torch.Tensor = torch.ops.torchvision.nms(boxes, scores, 0.3)
+        return kept
+
+
+def compile_model(module: torch.nn.Module, args: Any, kwargs: Any = None, shapes: Any = None) -> Any:
     program = torch.export.export(module.eval(), args, kwargs, dynamic_shapes=shapes)
-    torch._inductor.aoti_compile_and_package(program, package_path=str(OUTPUT / f"{name}.pt2"))
+    options = {"aot_inductor.package": True, "cpp.min_chunk_size": 1}
+    return torch._inductor.aot_compile(program.module(check_guards=False), args, kwargs, options=options)
+
+
+def declare_nms() -> Any:
+    """Compiling needs only its schema and the shape of its result."""
+    library = torch.library.Library("torchvision", "DEF")
+    library.define("nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
+
+    @torch.library.register_fake("torchvision::nms")
+    def _(boxes: torch.Tensor, *_rest: Any) -> torch.Tensor:
+        return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.long)
+
+    return library
 
 
 def nested_call(rows: int, length: int) -> tuple[Any, Any]:
@@ -74,16 +114,43 @@ def nested_call(rows: int, length: int) -> tuple[Any, Any]:
     return (features, span, [torch.randn(rows, 3)]), {"scale": torch.rand(rows, 1)}
 
 
+def nested_case(module: Nested, rows: int, length: int) -> dict[str, Any]:
+    (features, span, extra), keywords = nested_call(rows, length)
+    result = module(features, span, extra, **keywords)
+    return {"args": [features, tuple(span), extra, keywords["scale"]], "result": {**result, "ranked": [*result["ranked"]]}}
+
+
+def sized_call(rows: int) -> tuple[torch.Tensor, ...]:
+    return torch.rand(rows), torch.rand(2 * rows), torch.rand(rows + 1), torch.rand(3, rows).t(), torch.rand(6, 7)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    rows = {0: Dim("rows", max=16)}
-    nested = Nested()
+    torch.export.register_dataclass(Summary, serialized_type_name="packages.Summary")
+    nms_library = declare_nms()
+    nested, columns = Nested(), Columns().eval()
+    rows, n, any_size = {0: Dim("rows", max=16)}, Dim("n", max=50), Dim.DYNAMIC
     features = {"ids": {**rows, 1: Dim("length", min=3, max=8)}, "dense": rows}
     shapes = {"features": features, "span": Span(rows, rows), "extra": [rows], "scale": rows}  # type: ignore[arg-type]
-    compile_package("nested", nested, *nested_call(4, 5), shapes)
-    compile_package("fixed", Fixed(), (torch.rand(2, 3), 3, None, "scale"), {"shift": 0.5, "flip": True})
-    n = Dim("n", max=50)
-    sizes = ({0: n}, {0: 2 * n}, {0: n + 1}, {0: n}, {0: Dim.DYNAMIC, 1: Dim.DYNAMIC})
-    compile_package("sized", Sized(), (torch.rand(4), torch.rand(8), torch.rand(5), torch.rand(3, 4).t(), torch.rand(6, 7)), None, sizes)
-    compile_package("counter", Counter(), (torch.rand(3, 2),), None, (rows,))
+    sizes = ({0: n}, {0: 2 * n}, {0: n + 1}, {0: n}, {0: any_size, 1: any_size})
+    ids = torch.tensor([[4, 99], [0, -100], [2, 50]])
+    x = torch.rand(2, 3)
+    constants = {"shift": 0.5, "flip": True}
+    methods = {
+        "model": compile_model(nested, *nested_call(4, 5), shapes),
+        "fixed": compile_model(Fixed(), (x, 3, None, "scale"), constants),
+        "sized": compile_model(Sized(), sized_call(4), None, sizes),
+        "columns": compile_model(columns, (ids, None), None, (rows, None)),
+        "nms": compile_model(Suppress(), (torch.rand(60, 4), torch.rand(60))),
+    }
+    package_aoti(str(OUTPUT / "packages.pt2"), methods)
+    package_aoti(str(OUTPUT / "counter.pt2"), compile_model(Counter(), (torch.rand(3, 2),), None, (rows,)))
+    answers = {
+        "nested": [nested_case(nested, rows, 4) for rows in (1, 2, 3, 16)],
+        "fixed": {"args": [x], "result": Fixed()(x, 3, None, "scale", **constants)[0]},
+        "sized": [case(Sized(), *sized_call(rows), method="__call__") for rows in (2, 9)],
+        "columns": {"args": [ids], "result": vars(columns(ids, None))},
+        "table": nested.table.weight,
+    }
+    write_answers(OUTPUT / "packages", answers)

@@ -8,6 +8,8 @@ import type { Type } from '../../values/types.js';
 import type { Dictionary, Sequence, Value } from '../../values/value.js';
 import type { Example } from '../examples.js';
 import { type Branch, buildTree, leafPaths, readTree, selectNodes, type Tree, typeOfTree } from './call-spec.js';
+import { checkIndices } from './indices.js';
+import { findLookups, type Lookup } from './lookups.js';
 import { bindSizes, checkShapes, type Given, layoutOf, refuse } from './shapes.js';
 import type { CompiledInput, Wrapper } from './wrapper.js';
 
@@ -64,13 +66,19 @@ export class CompiledMethod {
   /** The smallest call, where it is known which arguments are tensors. */
   readonly example: Example | undefined;
   readonly outline: unknown;
+  /** The longest that a dynamic first axis may be. */
+  readonly mostRows: number;
   readonly #wrapper: Wrapper;
+  readonly #lookups: readonly Lookup[];
   readonly #parameters: Branch;
   readonly #result: Tree;
   #warned = false;
 
-  constructor(name: string, wrapper: Wrapper) {
+  constructor(name: string, wrapper: Wrapper, kernels: string) {
     this.#wrapper = wrapper;
+    this.#lookups = findLookups(wrapper, kernels);
+    const rows = wrapper.inputs.flatMap(({ axes: [first] }) => (first && first.least < first.most ? first.most : []));
+    this.mostRows = Math.min(...rows);
     this.#parameters = readParameters(wrapper.inSpec);
     this.#result = readTree(wrapper.outSpec);
     const paths = leafPaths(this.#parameters);
@@ -101,22 +109,24 @@ export class CompiledMethod {
   }
 
   /** Throws unless the compiled code can take these arguments. */
-  check(args: readonly Value[]): void {
-    checkShapes(this.#wrapper, this.#tensorsIn(args));
+  check(args: readonly Value[]): { given: Given[]; layouts: number[][] } {
+    const given = this.#tensorsIn(args);
+    const sizes = checkShapes(this.#wrapper, given);
+    const layouts = this.#wrapper.inputs.map((input, index) =>
+      layoutOf(input, (given[index] as Given).tensor.shape, sizes),
+    );
+    checkIndices(this.#lookups, given, sizes, layouts);
+    return { given, layouts };
   }
 
   /** Checks again, since batching makes arguments of its own. */
   flatten(args: readonly Value[], options: NativeCallOptions | undefined): FlatCall {
-    const given = this.#tensorsIn(args);
-    const sizes = checkShapes(this.#wrapper, given);
-    const layouts = this.#wrapper.inputs.map((input, index) =>
-      list(layoutOf(input, (given[index] as Given).tensor.shape, sizes).map(BigInt)),
-    );
+    const { given, layouts } = this.check(args);
     const wanted = options?.outputs && new Set([this.#result]);
     if (wanted) for (const path of options.outputs ?? []) selectNodes(this.#result, path, wanted);
     const outputs = wanted && [...wanted].flatMap((node) => (node.kind === 'leaf' ? [[String(node.index)]] : []));
     return {
-      args: [list(given.map(({ tensor }) => tensor)), list(layouts)],
+      args: [list(given.map(({ tensor }) => tensor)), list(layouts.map((layout) => list(layout.map(BigInt))))],
       options: options && { ...options, outputs },
       nest: (results) => buildTree(this.#result, (leaf) => (results as unknown[] | null)?.[leaf] ?? null, wanted),
     };

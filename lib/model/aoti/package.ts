@@ -73,7 +73,8 @@ export class CompiledPackage {
     const wrapper = readWrapper(read(need(/(?<!\.kernel)\.cpp$/, 'generated code, which describes its inputs')));
     const weights = find(/\.blob$/) ?? '';
     if (!wrapper.holdsWeights && !weights) throw new Error('it has no weights (as without package_constants_in_so)');
-    this.methods.set(name, new CompiledMethod(name, wrapper));
+    const kernels = find(/\.kernel\.cpp$/);
+    this.methods.set(name, new CompiledMethod(name, wrapper, kernels ? read(kernels) : ''));
     this.plan.methods.push({ name, library, weights, state: wrapper.state });
     this.plan.records.push(...records.filter((record) => !/\.cpp$|_metadata\.json$/.test(record)));
   }

@@ -1,0 +1,127 @@
+import { type Expression, parseExpression, parseExpressions } from './expression.js';
+import { captures, type Wrapper } from './wrapper.js';
+
+export interface Loop {
+  readonly name: string;
+  readonly from: Expression;
+  readonly to: Expression;
+}
+
+/** Where a kernel reads the elements of one of its arguments. */
+interface Read {
+  readonly pointer: string;
+  readonly offset: string;
+  readonly loops: readonly (readonly string[])[];
+  /** `wrapped` is `negative ? shifted : plain`, which counts negative indices from the end. */
+  readonly form: 'plain' | 'negative' | 'shifted' | 'wrapped';
+}
+
+/** A place where compiled code uses the elements of an input as indices. */
+export interface Lookup {
+  readonly input: number;
+  /** The kernel's size arguments, which the other expressions use. */
+  readonly sizes: readonly (readonly [name: string, value: Expression])[];
+  readonly loops: readonly Loop[];
+  readonly offset: Expression;
+  readonly count: Expression;
+  readonly wraps: boolean;
+}
+
+const LOAD = /^(?:tmpbuf\[\w+\] = )?(in_ptr\d+)\[(.*)\];$|^[\w:<>,]+::loadu\((in_ptr\d+) \+ (.*?\))(?:, .*)?\);$/;
+const COPY = /^(?:tmpbuf\[\w+\] = )?(?:[\w:]+<int64_t[\w,]*>\()?(tmp\d+)(?:\[\w+\])?\)?;$|^(tmp\d+)\.store\(tmpbuf/;
+const NEGATIVE = /^(?:[\w:<>,]+\()?(tmp\d+) < (?:0|tmp\d+)\)?;$/;
+const SHIFTED = /^(?:\w+\()?(tmp\d+) \+ tmp\d+\)?;$/;
+const CHOICE = /^(tmp\d+) \? (tmp\d+) : (tmp\d+);$|::blendv\((tmp\d+), (tmp\d+), (tmp\d+)/;
+
+/** What one step of a kernel makes of the reads before it. */
+function follow(code: string, reads: Map<string, Read>, loops: Read['loops']): Read | undefined {
+  const operands = (pattern: RegExp) => pattern.exec(code)?.slice(1).filter(Boolean) ?? [];
+  const sources = (pattern: RegExp) => operands(pattern).map((name) => reads.get(name));
+  const [pointer, offset] = operands(LOAD);
+  // A vector's lanes are the next steps of its loop.
+  if (pointer && offset) return { pointer, offset: offset.replace(/\bx\d+_inner\b/g, '0'), loops, form: 'plain' };
+  const [[copied], [compared], [shifted], choices] = [
+    sources(COPY),
+    sources(NEGATIVE),
+    sources(SHIFTED),
+    sources(CHOICE),
+  ];
+  if (compared?.form === 'plain') return { ...compared, form: 'negative' };
+  if (shifted?.form === 'plain') return { ...shifted, form: 'shifted' };
+  const forms = choices.map((each) => each?.form).sort();
+  return choices[0] && forms.join() === 'negative,plain,shifted' ? { ...choices[0], form: 'wrapped' } : copied;
+}
+
+/** The reads that a kernel checks against a bound, with that bound. */
+function checkedReads(kernel: string): [Read, string][] {
+  const found = new Map<string, [Read, string]>();
+  const reads = new Map<string, Read>();
+  // The line that opened each block that the scan is in.
+  const blocks: string[] = [];
+  let previous = '';
+  let target = '';
+  for (const line of kernel.split('\n').map((each) => each.trim())) {
+    if (line === '{') blocks.push(previous);
+    if (line === '}') blocks.pop();
+    previous = line;
+    const [, name, code = line] = /^auto (tmp\d+) =\s*(.*)/.exec(line) ?? [];
+    if (name) {
+      target = name;
+      reads.delete(name);
+    }
+    // Such a block runs only for some elements.
+    if (blocks.some((opening) => opening.endsWith('= [&]'))) continue;
+    if (name || /^tmpbuf\[|\.store\(tmpbuf\./.test(line)) {
+      const loops = captures(blocks.join('\n'), /for\(int64_t (x\d+)=(.*); x\d+<(.*); /);
+      const read = follow(code, reads, loops);
+      if (read) reads.set(target, read);
+      else reads.delete(target);
+    }
+    const [, index = '', bound] = /"index out of bounds: (?:0 <= )?(tmp\d+) < (.*)"\);$/.exec(line) ?? [];
+    const read = reads.get(index);
+    if (bound && (read?.form === 'plain' || read?.form === 'wrapped'))
+      found.set(JSON.stringify([read, bound]), [read, bound]);
+  }
+  return [...found.values()];
+}
+
+function lookupsOfCall(
+  { inputs, body }: Wrapper,
+  parameters: string[],
+  call: string,
+  [read, bound]: [Read, string],
+): Lookup[] {
+  const pointers = captures(call, /\*\)\((\w+)\.data_ptr\(\)\)/).flat();
+  const input = inputs.findIndex(({ name }) => name === pointers[parameters.indexOf(read.pointer)]);
+  const { name, dtype } = inputs[input] ?? {};
+  const rewritten = new RegExp(`\\((?!const )\\w+\\*\\)\\(${name}\\.`).test(body);
+  if (!dtype?.includes('int') || rewritten) return [];
+  try {
+    const values = parseExpressions(call.replace(/.*data_ptr\(\)\),?/, ''));
+    const sizes = values.map((value, index) => [parameters[pointers.length + index] ?? '', value] as const);
+    const loops = read.loops
+      .filter(([each]) => new RegExp(`\\b${each}\\b`).test(read.offset))
+      .map(([each = '', from = '', to = '']) => ({ name: each, from: parseExpression(from), to: parseExpression(to) }));
+    const [offset, count] = [parseExpression(read.offset), parseExpression(bound)];
+    return [{ input, sizes, loops, offset, count, wraps: read.form === 'wrapped' }];
+  } catch {
+    // Arithmetic of an unknown kind leaves the index to the kernel's own check.
+    return [];
+  }
+}
+
+/**
+ * A kernel throws at an index that is out of range, and a throw inside its OpenMP loop ends the process. So the indices
+ * that come straight from an input, as token ids do, are found in the kernels' source and checked before the call.
+ */
+export function findLookups(wrapper: Wrapper, kernels: string): Lookup[] {
+  return kernels.split(/^extern "C"/m).flatMap((kernel) => {
+    const [, name, list = ''] = /^[^(]*?(\w+)\(([^)]*)\)/.exec(kernel) ?? [];
+    if (!name || !kernel.includes('index out of bounds')) return [];
+    const parameters = captures(list, /(\w+)(?:,|$)/).flat();
+    const reads = checkedReads(kernel);
+    // A call that is indented further is in a branch or a loop.
+    const calls = captures(wrapper.body, `\\n {4}${name}\\((.*)\\);`).flat();
+    return calls.flatMap((call) => reads.flatMap((read) => lookupsOfCall(wrapper, parameters, call, read)));
+  });
+}
