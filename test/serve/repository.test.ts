@@ -122,6 +122,12 @@ test('the queue policy times requests out', async () => {
   expectRefusal(await chosen.infer('m', turns(0), { parameters: { timeout: 1000 } }), 503, 'timed out');
 });
 
+test('a queue timeout spares a request that is running', async () => {
+  const config = 'dynamic_batching { default_queue_policy { default_timeout_microseconds: 1000 } }';
+  const client = await startConfigured('busy', config);
+  expect(outputsOf(await client.infer('m', turns(2000)))[0].data).toEqual([2000]);
+});
+
 test('model_warmup runs before the model is ready, and leaves no state', async () => {
   const warmup = (key, type, source) =>
     `model_warmup { name: "w" count: 2 inputs { key: "${key}" value { data_type: TYPE_${type} dims: 1 ${source} } } }`;

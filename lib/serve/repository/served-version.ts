@@ -1,6 +1,5 @@
 import { readFile } from 'node:fs/promises';
 import { Method } from '../../model/method.js';
-import { onAbort } from '../../runtime/abort.js';
 import { addon } from '../../runtime/addon.js';
 import { TorchError } from '../../runtime/errors.js';
 import { messageOf } from '../../runtime/platform.js';
@@ -92,16 +91,14 @@ export class ServedVersion {
     this.#outputs.check?.(names);
     const call = this.#inputs.bind(request.inputs);
     const instance = this.instances.reduce((best, each) => (each.pending < best.pending ? each : best));
-    const deadline = this.#deadline(request, signal);
     let result: unknown;
     instance.pending++;
     try {
-      result = await instance.batcher.run(call.args, { signal: deadline?.signal ?? signal });
+      result = await instance.batcher.runWithin(call.args, signal, this.#queueTimeoutMs(request));
     } catch (error) {
       throw this.#explain(error, request.inputs, call);
     } finally {
       instance.pending--;
-      deadline?.clear();
     }
     const outputs = this.#outputs
       .extract(result, names, call.stackedItems)
@@ -114,23 +111,12 @@ export class ServedVersion {
     return closeInstances(this.instances);
   }
 
-  #deadline(request: InferRequest, signal: AbortSignal): { signal: AbortSignal; clear(): void } | undefined {
+  #queueTimeoutMs(request: InferRequest): number | undefined {
     const policy = this.source.config.dynamic_batching?.default_queue_policy;
     if (policy?.timeout_action !== 'REJECT') return undefined;
     const override = policy.allow_timeout_override ? request.timeoutMicroseconds : undefined;
     const microseconds = Math.min(override || Infinity, policy.default_timeout_microseconds || Infinity);
-    if (microseconds === Infinity || signal.aborted) return undefined;
-    const controller = new AbortController();
-    const expire = () => controller.abort(new ProtocolError('unavailable', 'The request timed out in the queue.'));
-    const timer = setTimeout(expire, Math.min(microseconds / 1000, MAX_TIMER_MS));
-    const stopListening = onAbort(signal, () => controller.abort(signal.reason));
-    return {
-      signal: controller.signal,
-      clear() {
-        clearTimeout(timer);
-        stopListening();
-      },
-    };
+    return microseconds === Infinity ? undefined : Math.min(microseconds / 1000, MAX_TIMER_MS);
   }
 
   /** Words a failure by the client's own name for the input. */
