@@ -86,9 +86,9 @@ function compareFloats(
   tolerance: number,
   steps: readonly Step[],
 ): Difference | undefined {
-  const typical = typicalSize(expected);
+  const typical = typicalSize(expected) ?? 0;
   // A lone score that lands near zero keeps the rounding of its terms, so small values get an absolute allowance.
-  const floor = typical === undefined ? tolerance / 100 : tolerance * typical + Math.min(tolerance / 10, typical / 100);
+  const floor = tolerance * typical + Math.min(tolerance / 10, typical / 100);
   let worst = 1;
   let where = -1;
   for (let index = 0; index < expected.length; index++) {
@@ -103,7 +103,9 @@ function compareFloats(
   const [got, wanted] = [actual[where] as number, expected[where] as number];
   const show = (value: number, digits: number) => Number(value.toPrecision(digits));
   const problem = `differs by ${show(Math.abs(got - wanted), 3)}: ${show(got, 7)} in a batch, ${show(wanted, 7)} alone`;
-  return Object.assign(new Difference('value', steps, problem), { near: worst <= FAR });
+  return Object.assign(new Difference('value', steps, problem), {
+    near: worst <= FAR || Math.abs(got - wanted) <= tolerance / 100,
+  });
 }
 
 function compareDiscrete(

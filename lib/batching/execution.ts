@@ -7,8 +7,8 @@ import { type Entry, fail, type Job } from './job.js';
 import { sumOf } from './layout.js';
 import type { Plan } from './plan.js';
 import type { Planner } from './planner.js';
-import { chooseSamples, newProof, type Proof, REORDERED, situationsOf, vouchesFor } from './proof.js';
-import { type Batch, Queue } from './queue.js';
+import { chooseSamples, isDoubtful, newProof, type Proof, REORDERED, situationsOf, vouchesFor } from './proof.js';
+import type { Batch } from './queue.js';
 import { applySplit } from './split.js';
 import type { Counters } from './stats.js';
 import type { Run } from './target.js';
@@ -27,25 +27,34 @@ const GROWTH = 1.25;
 const rowsOf = (entries: readonly Entry[]) => sumOf(entries, ({ rows }) => rows);
 const isLive = ({ job }: Entry) => !job.settled;
 
+/** Forms new batches from these jobs and any that wait, all of which the caller must then settle. */
+export type Requeue = (jobs: readonly Job[]) => Batch[];
+
 /** Sees one batch through to its answers: checks its plan if need be, merges, splits, and falls back. */
 export class Execution {
   readonly #planner: Planner;
   readonly #counters: Counters;
+  readonly #requeue: Requeue;
   #failures = 0;
   #mergedAny = false;
   #fault: Difference | undefined;
   #checkCalls = 0;
   #checkMs = 0;
 
-  constructor(planner: Planner, counters: Counters) {
+  constructor(planner: Planner, counters: Counters, requeue: Requeue) {
+    this.#requeue = requeue;
     this.#planner = planner;
     this.#counters = counters;
   }
 
   /** Settles every job, unless it throws ERR_TORCH_DEVICE_LOST. */
-  async run({ jobs, entries }: Batch): Promise<void> {
-    await (entries.length > 1 ? this.#together(entries, false) : this.#oneByOne(jobs));
+  async run(batch: Batch): Promise<void> {
+    await this.#start(batch);
     if (this.#fault && !this.#mergedAny) this.#planner.warn(this.#fault);
+  }
+
+  #start({ jobs, entries }: Batch): Promise<void> {
+    return entries.length > 1 ? this.#together(entries, false) : this.#oneByOne(jobs);
   }
 
   async #call(args: readonly Value[], widened?: Run): Promise<{ outcome: Outcome; ms: number }> {
@@ -103,7 +112,7 @@ export class Execution {
     if (!plan.usable || (plan.ordered && situationsOf(entries) & REORDERED)) return this.#regroup(entries);
     try {
       const proof = plan.proofFor(first);
-      if (!verify) return await this.#merged(plan, proof, entries);
+      if (!verify) return await this.#merged(plan, proof?.ambiguous.length ? undefined : proof, entries);
       const vouched = vouchesFor(proof, entries);
       if (vouched && (checked || plan.checking || !plan.dueForCheck)) return await this.#merged(plan, proof, entries);
       if (plan.checking) await plan.checking;
@@ -120,12 +129,7 @@ export class Execution {
 
   /** These requests may merge in another way, or in smaller groups. */
   async #regroup(entries: readonly Entry[]): Promise<void> {
-    const queue = new Queue(this.#planner, Infinity);
-    for (const { job } of entries) queue.add(job);
-    for (let leader = queue.oldest; leader; leader = queue.oldest) {
-      const batch = queue.take(leader);
-      await (batch.entries.length > 1 ? this.#together(batch.entries, false) : this.#oneByOne(batch.jobs));
-    }
+    for (const batch of this.#requeue(entries.map(({ job }) => job))) await this.#start(batch);
   }
 
   async #halve(plan: Plan, entries: readonly Entry[]): Promise<void> {
@@ -142,9 +146,8 @@ export class Execution {
       plan.ordered = true;
       return;
     }
-    const mayBeTie = !difference.mixes && (difference.near || (difference.kind === 'value' && plan.checksPassed > 0));
     difference.hint ??= suggestRules(entries);
-    plan.drop(difference, mayBeTie);
+    plan.drop(difference, difference.near && !difference.mixes);
     if (!plan.usable) this.#fault ??= difference;
     // The next chance must come with other requests.
     else await this.#unmerged(entries.filter(({ job }) => job.alone));
@@ -239,7 +242,7 @@ export class Execution {
       if (!outcome.failed) {
         const proof =
           known ?? newProof(inferSplit(target.signature, rules.matcher, merged, outcome.result, undefined), first);
-        if (!known) plan.accept(proof, first);
+        if (!known) plan.trust(proof);
         answers = this.#split(plan, proof, entries, () => applySplit(proof.split, outcome.result, merged));
         if (answers && comparable && entries.some(({ job }) => job.alone)) await this.#confirm(proof, entries, answers);
       }
@@ -259,7 +262,8 @@ export class Execution {
 
   #split(plan: Plan, proof: Proof, entries: readonly Entry[], split: () => unknown[]): unknown[] | undefined {
     try {
-      return split();
+      // Only a guess can leave a member's share in doubt.
+      return proof.ambiguous.length > 0 && entries.some((entry) => isDoubtful(proof, entry)) ? undefined : split();
     } catch (thrown) {
       if (!(thrown instanceof Difference)) throw thrown;
       // A guess that was made from one batch's sizes may be made again from the next.

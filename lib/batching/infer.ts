@@ -91,7 +91,7 @@ class Inference {
     const measures = layout.measurable
       .map((slot) => ({ slot, factor: total / sumOf(members, ({ counts }) => counts[slot] as number) }))
       .filter(({ factor }) => (anyFactor ? Number.isInteger(factor) && factor > 0 : factor === 1));
-    if (!shares) return measures.slice(0, 1);
+    if (!shares) return measures;
     return measures.filter((measure) => members.every((member, index) => shareOf(member, measure) === shares[index]));
   }
 

@@ -76,6 +76,12 @@ export class Plan {
     this.#nextCheck = this.#batches + Math.min(FIRST_GAP * 2 ** this.checksPassed++, LONGEST_GAP);
   }
 
+  /** Takes a guess for a proof. */
+  trust(proof: Proof): void {
+    this.proof = proof;
+    this.#proofsBySize.clear();
+  }
+
   /** A check showed nothing either way. */
   postponeCheck(): void {
     this.#nextCheck = this.#batches + FIRST_GAP;

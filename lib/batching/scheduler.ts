@@ -40,7 +40,7 @@ export class Scheduler {
   constructor(planner: Planner, settings: Settings) {
     this.#planner = planner;
     this.#settings = settings;
-    this.#queue = new Queue(planner, settings.maxBatchSize);
+    this.#queue = new Queue(planner, Math.min(settings.maxBatchSize, planner.target.mostRows ?? Infinity));
     this.#delayMs = settings.maxDelayMs;
   }
 
@@ -202,17 +202,31 @@ export class Scheduler {
 
   async #execute(batch: Batch): Promise<void> {
     this.#lanes++;
-    const now = performance.now();
-    for (const { arrived } of batch.jobs) this.#counters.queueMs += now - arrived;
+    const jobs = batch.jobs.slice();
+    this.#countWait(jobs);
+    const requeue = (again: readonly Job[]): Batch[] => {
+      for (const job of again) this.#queue.add(job);
+      const batches = again.flatMap((job) => (this.#queue.has(job) ? [this.#queue.take(job)] : []));
+      const known = new Set(again);
+      const recruits = batches.flatMap((each) => each.jobs).filter((job) => !known.has(job));
+      this.#countWait(recruits);
+      for (const job of recruits) jobs.push(job);
+      return batches;
+    };
     try {
-      await new Execution(this.#planner, this.#counters).run(batch);
+      await new Execution(this.#planner, this.#counters, requeue).run(batch);
     } catch (error) {
-      for (const job of batch.jobs) fail(job, error);
+      for (const job of jobs) fail(job, error);
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) this.#rejectQueued(error);
     }
-    for (const { held } of batch.jobs) disposeAll(held);
+    for (const { held } of jobs) disposeAll(held);
     this.#lanes--;
     this.pump();
+  }
+
+  #countWait(jobs: readonly Job[]): void {
+    const now = performance.now();
+    for (const { arrived } of jobs) this.#counters.queueMs += now - arrived;
   }
 
   #rejectQueued(error: unknown): void {

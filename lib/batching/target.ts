@@ -14,6 +14,8 @@ export interface BatchTarget {
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
   /** Where the model runs. Rounding is coarser on CUDA. */
   readonly device?: string;
+  /** The largest batch that a compiled model takes. */
+  readonly mostRows?: number | undefined;
   /** Can turn true later, when a method of a submodule is first asked for. */
   readonly stateful: boolean;
   /**
