@@ -131,7 +131,8 @@ export class Verifier {
 
   /** Whether the model took any made-up neighbour. */
   async #tryNeighbours(split: Split, samples: readonly Member[], singles: readonly unknown[]): Promise<boolean> {
-    const fullness = samples.map(({ counts }) => counts.filter(Boolean).length);
+    // The one with the fewest empty slots and, so that a pair is no larger than the batch, the fewest rows.
+    const fullness = samples.map(({ counts, rows }) => counts.filter(Boolean).length + 1 / (1 + rows));
     const chosen = fullness.indexOf(Math.max(...fullness));
     const real = await made.bringToHost(samples[chosen] as Member);
     const beside = async (change: made.Change, place: 0 | 1, what: string): Promise<boolean> => {
