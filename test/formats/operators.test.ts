@@ -1,14 +1,21 @@
-import { symlinkSync } from 'node:fs';
+import { mkdtempSync, rmSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
-import { loadSync, runtime, tensor } from '../../dist/index.js';
-import { expectClose, expectError, modelPath, readAnswers, runNode, temporaryFolder } from '../support/index.js';
+import { load, loadSync, tensor } from '../../dist/index.js';
+import { chooseRuntime } from '../../dist/runtime/load-addon.js';
+import { expectClose, expectError, modelPath, readAnswers } from '../support/index.js';
+
+// A link to LibTorch that has no torchvision beside it.
+const home = mkdtempSync(join(tmpdir(), 'libtorch-node-test-'));
+symlinkSync(chooseRuntime().libtorch.path, join(home, 'torch'));
+process.env.LIBTORCH = join(home, 'torch');
 
 const model = loadSync(modelPath('formats/operators'));
 const answers = readAnswers('formats/operators');
 const nms = model.method('nms');
 const roiAlign = model.method('roi_align');
-afterAll(() => model.dispose());
+afterAll(() => rmSync(home, { recursive: true }));
 
 describe("the built-in operators give torchvision's answers", () => {
   test.each(Object.keys(answers))('%s', async (name) => {
@@ -52,9 +59,11 @@ describe('bad input to a built-in operator', () => {
 });
 
 test('another torchvision operator is named, with the remedy', async () => {
-  const alone = join(temporaryFolder(), 'torch');
-  symlinkSync(runtime().path, alone);
-  const script = `await torch.load(modelPath('formats/roi_pool')).catch((error) => console.log(error.code, error.message));`;
-  const { stdout } = await runNode(script, { env: { LIBTORCH: alone } });
-  expect(stdout).toMatch(/^ERR_TORCH_OPERATOR .*torchvision::roi_pool.*--with-torchvision.*opLibraries/);
+  const message = ['torchvision::roi_pool', '--with-torchvision', 'opLibraries'];
+  await expectError(load(modelPath('formats/roi_pool')), { code: 'ERR_TORCH_OPERATOR', message });
+});
+
+test('the operator that box_iou names for rotated boxes is missed only when it is called', async () => {
+  const call = model.method('box_iou').call([[1, 1, 2, 2, 30]], 'cxcywhr');
+  await expectError(call, { code: 'ERR_TORCH_OPERATOR', message: ['torchvision::box_iou_rotated'] });
 });

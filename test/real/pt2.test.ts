@@ -1,0 +1,194 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { load, loadSync, memory, tensor } from '../../dist/index.js';
+import { exportReal, realPath } from '../../scripts/real.js';
+import { expectClose, expectError, readAnswers, runNode, temporaryFolder } from '../support/index.js';
+import { callTogether, loadReal, pythonAnswers } from './support.js';
+
+const code = 'ERR_TORCH_ARGUMENT';
+const close = { atol: 1e-5, rtol: 1e-5 };
+const zeros = (...shape: number[]) => tensor(new Float32Array(shape.reduce((a, b) => a * b, 1)), shape);
+const ids = (rows: number, length: number, id = 0) => Array.from({ length: rows }, () => Array(length).fill(id));
+
+function warningCodes(): () => unknown[] {
+  const spy = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  onTestFinished(() => spy.mockRestore());
+  return () => spy.mock.calls.map(([, options]) => options.code);
+}
+
+let answers: ReturnType<typeof pythonAnswers>;
+let model: Awaited<ReturnType<typeof load>>;
+beforeAll(async () => {
+  answers = pythonAnswers('packages');
+  model = await load(realPath('packages.pt2'));
+});
+afterAll(() => model.dispose());
+
+describe('a compiled package', () => {
+  test('has a method for each model, and their weights as attributes', () => {
+    expect(model.methods).toEqual(['columns', 'fixed', 'forward', 'nms', 'sized']);
+    expect([model.device, model.stateful]).toEqual(['cpu', false]);
+    expect(model.signature.parameters.map(({ name }) => name)).toEqual(['arg0', 'arg1', 'arg2', 'scale']);
+    expect(model.method('forward').tensors['arg0.ids']).toEqual({ dtype: 'int64', shape: [-1, -1] });
+    expectClose(model.attribute('table.weight'), answers.table);
+  });
+
+  test('takes nested arguments by position and by name, at every size', async () => {
+    for (const { args, result } of answers.nested) {
+      const [{ ids, dense }, arg1, arg2, scale] = args;
+      expectClose(await model.forward(...args), result, close);
+      expectClose(model.forwardSync(...args), result, close);
+      const plain = ids.toArray().map((row) => row.map(Number));
+      expectClose(await model.run({ scale, arg2, arg1, arg0: { dense, ids: plain } }), result, close);
+    }
+  });
+
+  test('returns only the outputs that are asked for', async () => {
+    const { args, result } = answers.nested[1];
+    const some = await model.run(args, { outputs: ['result.parts[1]'] });
+    expectClose(some, { ranked: null, parts: [null, result.parts[1]] }, close);
+    await expectError(model.run(args, { outputs: ['result.nothing'] }), { code });
+  });
+
+  test('follows derived sizes, and strides that are not row-major', async () => {
+    for (const { args, result } of answers.sized) {
+      const [sum, rows] = await model.method('sized').call(...args);
+      expectClose([sum, Number(rows.item())], result, close);
+    }
+  });
+
+  test('warns once that an argument was compiled in', async () => {
+    const warnings = warningCodes();
+    const { args, result } = answers.fixed;
+    expectClose(await model.method('fixed').call(...args), [result, null, tensor(3n)]);
+    expect(warnings()).toEqual([]);
+    for (const times of [3, 4]) await model.method('fixed').call(...args, times);
+    expect(warnings()).toEqual(['TORCH_CONSTANT_ARGUMENT']);
+  });
+
+  test('returns a dataclass as an object', async () => {
+    expectClose(await model.method('columns').call(...answers.columns.args), answers.columns.result, { atol: 1e-4 });
+  });
+
+  test('calls the built-in nms', async () => {
+    const { args, result } = readAnswers('formats/operators')['nms: ties'];
+    expectClose(await model.method('nms').call(args[0], args[1]), result);
+  });
+
+  test('loads from bytes, and runs calls at once', async () => {
+    const shared = loadSync(readFileSync(realPath('packages.pt2')), { concurrency: 3, warmup: true });
+    const cases = Array.from({ length: 40 }, (_, index) => answers.nested[index % 4]);
+    const results = await Promise.all(cases.map(({ args }) => shared.run(args)));
+    for (const [index, { result }] of cases.entries()) expectClose(results[index], result, close);
+    const before = memory().models;
+    await shared.dispose();
+    expect(memory().models).toBe(before - 1);
+  });
+});
+
+describe('a wrong input is an error with a path', () => {
+  test.each([
+    ['a dtype', { ids: zeros(2, 4) }, 'arg0.ids'],
+    ['a rank', { dense: zeros(6) }, 'arg0.dense'],
+    ['a fixed size', { dense: zeros(2, 2) }, 'arg0.dense'],
+    ['a size below its range', { ids: ids(2, 2) }, 'arg0.ids'],
+    ['a size above its range', { ids: ids(2, 9) }, 'arg0.ids'],
+    ['a size that another decides', { dense: zeros(1, 3) }, 'arg0.dense'],
+    ['an index', { ids: ids(2, 4, 10) }, 'arg0.ids'],
+  ])('%s', async (_name, change, path) => {
+    const [features, ...rest] = answers.nested[1].args;
+    await expectError(model.forward({ ...features, ...change }, ...rest), { code, path });
+  });
+
+  test('a missing key', async () => {
+    await expectError(model.run(answers.nested[1].args.with(0, { ids: ids(2, 4) })), { code, path: 'arg0.dense' });
+  });
+
+  test('a derived size', async () => {
+    const call = model.method('sized').run(answers.sized[1].args.with(1, zeros(16)));
+    await expectError(call, { code, path: 'arg1', message: ['expected 18', 'axis 0 of arg0'] });
+  });
+
+  test('a shape that the tensors option allows', async () => {
+    const loose = model.method('fixed', { tensors: { arg0: { shape: [-1, -1] } } });
+    await expectError(loose.call(zeros(1, 1)), { code, path: 'arg0' });
+  });
+
+  test.each([[[5, 0]], [[-1, 0]], [[0, 100]], [[0, -101]]])(
+    'the indices %j, which would end the process',
+    async (row) => {
+      await expectError(model.method('columns').call([[0, 0], row]), { code, path: 'arg0', message: ['out of range'] });
+    },
+  );
+
+  test("a token id beyond MiniLM's vocabulary", async () => {
+    exportReal('minilm_pt2');
+    const minilm = await loadReal('minilm.pt2');
+    const call = minilm.forward({ input_ids: [[101, 30522]], attention_mask: [[1, 1]] });
+    await expectError(call, { code, path: 'arg0.input_ids', message: ['0 to 30521'] });
+  });
+});
+
+describe('batching', () => {
+  const batchOf = (cases) =>
+    callTogether(
+      model,
+      cases.map(({ args }) => args),
+    );
+
+  test('merges calls', async () => {
+    const cases = answers.nested.slice(0, 3);
+    const { results, modelCalls } = await batchOf(cases);
+    expectClose(
+      results,
+      cases.map(({ result }) => result),
+      close,
+    );
+    expect(modelCalls).toBe(1);
+  });
+
+  test('keeps within the rows that the package was compiled for', async () => {
+    const warnings = warningCodes();
+    const cases = Array(10).fill(answers.nested[2]);
+    const { results, modelCalls } = await batchOf(cases);
+    expectClose(
+      results,
+      cases.map(({ result }) => result),
+      close,
+    );
+    expect([modelCalls, warnings()]).toEqual([2, []]);
+  });
+
+  test('falls back to single calls for a fixed batch size', async () => {
+    const warnings = warningCodes();
+    const { args, result } = answers.fixed;
+    const results = await model.method('fixed').batch([args, args, args]);
+    expectClose(
+      results.map(([first]) => first),
+      [result, result, result],
+    );
+    expect(warnings()).toEqual(['TORCH_NOT_BATCHABLE']);
+  });
+});
+
+test('a package that writes a buffer has state of its own, which warm-up leaves alone', async () => {
+  const first = await loadReal('counter.pt2', { warmup: [[[[5, 5]]]], concurrency: 4 });
+  const second = await loadReal('counter.pt2');
+  expect(first.stateful).toBe(true);
+  const totals = await first.batch([[[[1, 2]]], [[[1, 2]]], [[[1, 2]]]]);
+  expect(totals.map((total) => total.data[1])).toEqual([2, 4, 6]);
+  expect((await second.forward([[1, 1]])).toArray()).toEqual([[1, 1]]);
+});
+
+test.each([
+  ['while the model is in use', `await loading; process.kill(process.pid, 'SIGKILL');`],
+  [
+    'by an exit during the load',
+    'while (fs.readdirSync(os.tmpdir()).length === 0 && Date.now() < limit); process.exit();',
+  ],
+])('no temporary file is left %s', async (_name, end) => {
+  const folder = temporaryFolder();
+  const script = `const loading = torch.load(${JSON.stringify(realPath('packages.pt2'))}); const limit = Date.now() + 2000; ${end}`;
+  const { stderr } = await runNode(script, { env: { TMPDIR: folder } });
+  expect([stderr, readdirSync(folder)]).toEqual(['', []]);
+});
