@@ -1,5 +1,6 @@
 // An operator library that needs no headers. Its torchvision::nms returns the boxes, so a test can tell that it ran.
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 typedef void Kernel(uint64_t* stack, uint64_t arguments, uint64_t results);
@@ -7,6 +8,8 @@ int aoti_torch_library_init_fragment(const char* space, const char* file, uint32
 int aoti_torch_library_init_impl(const char* space, const char* key, const char* file, uint32_t line, void** library);
 int aoti_torch_library_def(void* library, const char* schema);
 int aoti_torch_library_impl(void* library, const char* name, Kernel* kernel);
+// A LibTorch that lacks this prints the reason itself.
+__attribute__((weak)) const char* torch_exception_get_what(void);
 
 static void ReturnFirst(uint64_t* stack, uint64_t arguments, uint64_t results) {}
 
@@ -18,6 +21,7 @@ __attribute__((constructor)) static void Register(void) {
       aoti_torch_library_def(schemas, "nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor") ||
       aoti_torch_library_init_impl(SPACE, "CPU", NAME, 2, &kernels) ||
       aoti_torch_library_impl(kernels, "nms", ReturnFirst)) {
+    if (torch_exception_get_what) fputs(torch_exception_get_what(), stderr);
     abort();
   }
 }
