@@ -90,7 +90,7 @@ export class Verifier {
         members.map(() => member),
       );
       difference.mixes = amongCopies !== undefined && !compare(amongCopies[index], single, this.bench.tolerance);
-      difference.near ||= !difference.mixes && (split.kind === 'list' || hasRanking(single));
+      difference.near ||= !difference.mixes && hasRanking(single);
     }
     throw difference;
   }

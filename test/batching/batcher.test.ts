@@ -266,3 +266,15 @@ describe('verification', () => {
     expect((late.checkMs - early.checkMs) / late.runMs).toBeLessThan(0.05);
   });
 });
+
+test('a list whose positions are treated unequally is merged by position, though it grows like items', async () => {
+  const type = { kind: 'list', element: { kind: 'tensor' } };
+  const target = fakeTarget(({ items: maps }) => maps.map((x, index) => (index % 3 === 1 ? doubled(x) : x)), {
+    parameters: [{ name: 'maps', type }],
+    returns: type,
+  });
+  const batcher = new Batcher(target, { maxDelayMs: 1 });
+  const results = await Promise.all([1, 2, 3].map((n) => batcher.call([...row(n), ...row(n)])));
+  expect(results.map((maps) => maps.map((x) => x.item()).join())).toEqual(['1,2', '2,4', '3,6']);
+  expect(batcher.stats().modelCalls).toBe(1);
+});
