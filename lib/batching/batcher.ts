@@ -47,9 +47,12 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     }
   }
 
-  /** @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL. */
+  /**
+   * @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL,
+   * and errors lack the caller's stack.
+   */
   async runWithin(request: Readonly<Args> | Named, signal?: AbortSignal, queueTimeoutMs?: number): Promise<Result> {
-    return this.#submit(request, 'run', { signal, queueTimeoutMs });
+    return this.#submit(request, 'run', { signal, queueTimeoutMs }, false);
   }
 
   stats(): BatcherStats {
@@ -78,7 +81,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     return `Batcher(${this.#planner.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
   }
 
-  #submit(request: unknown, style: CallStyle, patience: Patience | undefined): Promise<Result> {
+  #submit(request: unknown, style: CallStyle, patience: Patience | undefined, traced = true): Promise<Result> {
     const signal = patience?.signal;
     const planner = this.#planner;
     const scheduler = this.#scheduler;
@@ -91,9 +94,11 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     const passes = planner.mustRunNow(root);
     if (passes || scheduler.isFree) return scheduler.runNow(root, signal, !passes) as Promise<Result>;
 
-    const site = new CallSite();
+    // A stack costs more than all else that is done for a request.
+    const site = traced ? new CallSite() : undefined;
     return new Promise((resolve, reject) => {
-      const fail = (error: unknown) => reject(signal?.aborted && error === signal.reason ? error : site.adopt(error));
+      const fail = (error: unknown) =>
+        reject(!site || (signal?.aborted && error === signal.reason) ? error : site.adopt(error));
       if (patience) scheduler.enqueueUntil(patience, root, resolve as (result: unknown) => void, fail);
       else scheduler.enqueue(root, resolve as (result: unknown) => void, fail);
       scheduler.pump();

@@ -249,7 +249,7 @@ describe('verification', () => {
   test.each([
     ['steady', () => 0],
     ['ever new', (round) => round],
-  ])('takes at most 5%% of the time under %s scalars', async (_traffic, scalar) => {
+  ])('keeps to a twentieth of the time under %s scalars', async (_traffic, scalar) => {
     const parameters = [
       { name: 'x', type: { kind: 'tensor' } },
       { name: 'k', type: { kind: 'int' } },
@@ -273,7 +273,7 @@ test('a list whose positions are treated unequally is merged by position, though
     parameters: [{ name: 'maps', type }],
     returns: type,
   });
-  const batcher = new Batcher(target, { maxDelayMs: 1 });
+  const batcher = new Batcher(target, { maxDelayMs: 60_000, maxBatchSize: 6 });
   const results = await Promise.all([1, 2, 3].map((n) => batcher.call([...row(n), ...row(n)])));
   expect(results.map((maps) => maps.map((x) => x.item()).join())).toEqual(['1,2', '2,4', '3,6']);
   expect(batcher.stats().modelCalls).toBe(1);
