@@ -28,8 +28,16 @@ function openInference(model: string): Pick<Contender, 'request' | 'scores'> {
   };
 }
 
-export async function startOurs(file: string): Promise<Contender> {
-  const { url, stop } = await spawnServer([file, '--device', 'cpu', '--max-batch-size', '64']);
+export async function startOurs(file: string, { threads = 1 } = {}): Promise<Contender> {
+  const { url, stop } = await spawnServer([
+    file,
+    '--device',
+    'cpu',
+    '--max-batch-size',
+    '64',
+    '--threads',
+    `${threads}`,
+  ]);
   return { port: Number(new URL(url).port), stop, ...openInference(parse(file).name) };
 }
 

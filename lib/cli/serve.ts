@@ -1,4 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { configure } from '../model/configure.js';
 import { messageOf } from '../runtime/platform.js';
 import type { ServeOptions } from '../serve/index.js';
 import { DEFAULT_LIMITS } from '../serve/protocol/limits.js';
@@ -11,6 +12,7 @@ interface Flags
   maxDelayMs?: number;
   maxQueueSize?: number;
   poll?: number;
+  threads?: number;
 }
 
 function number(text: string): number {
@@ -25,6 +27,7 @@ export function addServeCommand(program: Command): void {
     .argument('<path...>', 'model files, or Triton model repositories')
     .option('--port <port>', 'the port; 0 takes a free one', number, 8000)
     .option('--host <host>', 'the address to bind; 0.0.0.0 opens the server to the network', '127.0.0.1')
+    .option('--threads <count>', 'threads for one operator (default: every core)', parseCount)
     .option('--max-batch-size <rows>', "rows that may share a model call (default: the config's, else 32)", parseCount)
     .option('--max-delay-ms <ms>', "how long a request waits for company (default: the config's, else 0)", number)
     .option(
@@ -43,9 +46,10 @@ export function addServeCommand(program: Command): void {
 
 async function run(paths: string[], flags: Flags, command: Command): Promise<void> {
   const { method, tensor, opLibrary, device, dtype, optimize, grad, ...others } = flags;
-  const { maxBatchSize, maxDelayMs, maxQueueSize, poll, ...rest } = others;
+  const { maxBatchSize, maxDelayMs, maxQueueSize, poll, threads, ...rest } = others;
   // Only a device that was asked for overrides a config's.
   const chosen = command.getOptionValueSource('device') === 'default' ? undefined : device;
+  if (threads) configure({ threads });
   const { serve } = await import('../serve/index.js');
   const starting = serve(
     paths.map((path) => ({ path, method })),
