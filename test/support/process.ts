@@ -14,12 +14,17 @@ interface Options {
  * Runs the body of an async function in a new Node process, where `torch` is the package and `modelPath` is defined.
  * A process that does not end by itself is killed, and `signal` says so.
  */
-export async function runNode(source: string, { env = {}, nodeArgs = [], timeout = 60_000 }: Options = {}) {
+export function runNode(source: string, { nodeArgs = [], ...options }: Options = {}) {
   const program = `
     const torch = require(${JSON.stringify(join(root, 'dist', 'index.js'))});
     const modelPath = (name) => path.resolve('models', path.extname(name) ? name : name + '.pt');
     (async () => { ${source}\n })();`;
-  const child = spawn(process.execPath, [...nodeArgs, '-e', program], {
+  return runNodeWith([...nodeArgs, '-e', program], options);
+}
+
+/** Runs Node with these arguments, from the repository root. */
+export async function runNodeWith(args: string[], { env = {}, timeout = 60_000 }: Omit<Options, 'nodeArgs'> = {}) {
+  const child = spawn(process.execPath, args, {
     cwd: root,
     env: { ...process.env, ...env },
     stdio: ['ignore', 'pipe', 'pipe'],
