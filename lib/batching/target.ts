@@ -13,7 +13,7 @@ export interface BatchTarget {
   /** The dtype that the model was cast to. Its results are float32 all the same. */
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
   /** Where the model runs. Rounding is coarser on CUDA. */
-  readonly device?: string;
+  readonly device: string;
   /** The largest batch that a compiled model takes. */
   readonly mostRows?: number | undefined;
   /** Can turn true later, when a method of a submodule is first asked for. */

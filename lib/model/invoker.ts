@@ -49,6 +49,10 @@ export class Invoker implements BatchTarget {
     return this.#model.settings.concurrency;
   }
 
+  get device(): string {
+    return this.#model.settings.device;
+  }
+
   get dtype(): BatchTarget['dtype'] {
     return this.#model.settings.dtype;
   }

@@ -18,7 +18,7 @@ namespace {
 
 using c10::IValue;
 
-constexpr int kMaxDepth = 256;
+constexpr int kMaxResultDepth = 256;
 
 // The output paths that are still followed at some place, each from its next step. No value: all below is wanted.
 using Selection = std::optional<std::vector<std::span<const OutputPath::value_type>>>;
@@ -79,7 +79,7 @@ class Packer {
   }
 
   void Value(const IValue& value, const Selection& selection, int depth) {
-    if (depth > kMaxDepth) throw Failure(code::kExecution, "The result nests too deeply. Does it contain itself?");
+    if (depth > kMaxResultDepth) throw Failure(code::kExecution, "The result nests too deeply. Does it contain itself?");
     if (value.isNone() || (selection && selection->empty())) return Open(Tag::kNone);
     if (value.isList()) return List(value.toListRef(), selection, depth + 1);
     if (value.isTuple()) return Tuple(value.toTupleRef(), selection, depth + 1);

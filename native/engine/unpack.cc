@@ -17,7 +17,7 @@ using c10::IValue;
 using c10::TypeKind;
 using c10::TypePtr;
 
-constexpr int kMaxDepth = 256;
+constexpr int kMaxArgumentDepth = 256;
 constexpr auto Require = TapeReader::Require;
 
 struct Layout {
@@ -59,7 +59,7 @@ class Unpacker {
   IValue Value(const TypePtr& type, int depth) { return Value(tape_.NextTag(), type, depth); }
 
   IValue Value(Tag tag, const TypePtr& type, int depth) {
-    Require(depth < kMaxDepth);
+    Require(depth < kMaxArgumentDepth);
     switch (tag) {
       case Tag::kList:
         return List(Member(type), depth + 1);

@@ -39,11 +39,14 @@ describe('a class instance', () => {
     }
   });
 
-  test('fails cleanly once its model is disposed', async () => {
+  test('outlives its model, like any other result', async () => {
     const brief = loadSync(modelPath('values/objects'));
     const tally = await brief.forward('a', [1]);
+    const twin = await brief.forward('a', [1]);
+    const before = twin.add([1]);
     await brief.dispose();
-    await expectError(() => tally.add([1]), { code: 'ERR_TORCH_DISPOSED' });
+    expect(tally.add([1])).toEqual(before);
+    expect({ ...tally }).toEqual({ ...twin });
   });
 });
 

@@ -54,7 +54,8 @@ bool Overwrites(const Node* node) { return Is(node, {"zero_", "fill_", "copy_", 
 // Numbers and flags can become sizes; the elements of tensors cannot, but for the operators above.
 bool IsNumeric(const c10::TypePtr& type) {
   const auto inner = type->containedTypes();
-  if (type->kind() == TypeKind::TensorType || type->kind() == TypeKind::ClassType) return false;
+  const TypeKind kind = type->kind();
+  if (kind == TypeKind::TensorType || kind == TypeKind::ClassType || kind == TypeKind::NoneType || kind == TypeKind::StringType) return false;
   if (type->kind() == TypeKind::DictType) return IsNumeric(inner[1]);
   return inner.empty() || std::any_of(inner.begin(), inner.end(), IsNumeric);
 }
