@@ -12,7 +12,9 @@ export async function succeed(command: string, args: string[], options): Promise
 
 /** The environment of a user's shell: without what `npm test` and this checkout's settings add. */
 export function userEnvironment(variables = {}) {
-  const kept = Object.entries(process.env).filter(([name]) => !/^(npm_|LIBTORCH|INIT_CWD|NODE_PATH)/.test(name));
+  const kept = Object.entries(process.env).filter(
+    ([name]) => !/^(npm_|LIBTORCH(?!_NODE_INDEX)|INIT_CWD|NODE_PATH)/.test(name),
+  );
   return { ...Object.fromEntries(kept), ...variables };
 }
 

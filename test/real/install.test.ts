@@ -31,7 +31,11 @@ test('the tarball works with neither a compiler nor Python', async () => {
 
   const download = ['-m', 'pip', 'download', '--no-deps', 'torch==2.13.0+cpu', '-d', join(folder, 'wheels')];
   await succeed('python3', download, {}).catch(() =>
-    succeed('python3', [...download, '--index-url', 'https://download.pytorch.org/whl/cpu'], {}),
+    succeed(
+      'python3',
+      [...download, '--index-url', process.env.LIBTORCH_NODE_INDEX || 'https://download.pytorch.org/whl/cpu'],
+      {},
+    ),
   );
   const [wheel] = readdirSync(join(folder, 'wheels'));
   const index = await serveIndex({ [wheel]: readFileSync(join(folder, 'wheels', wheel)) });
