@@ -4,8 +4,8 @@ import { benchFile } from '../support/files.js';
 import { duration, median, printTable, times } from '../support/report.js';
 
 const CALLERS = 64;
-const CALLS_EACH = 20;
-const TURNS = 15;
+const CALLS_EACH = 10;
+const TURNS = 25;
 
 type Task = () => Promise<unknown>;
 

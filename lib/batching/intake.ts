@@ -4,6 +4,7 @@ import { type Sequence, snapshot, type Value } from '../values/value.js';
 import { sameItems } from './key-sets.js';
 import { findRagged, type Ragged } from './ragged.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, type Rules, ruleAt } from './rules.js';
+import { copyToSlab } from './slab.js';
 import { closeResult, isContainer, openResult, stepAt, stepOfKey } from './tree.js';
 
 const SHARED_KEPT = 8;
@@ -60,7 +61,7 @@ export class Intake {
     if (!Tensor.isTensor(value)) return value;
     const onHost = value.device === 'cpu';
     if (rule.shared && onHost) return this.#share(value);
-    const copy = snapshot(value, held) as Tensor;
+    const copy = copyToSlab(value) ?? (snapshot(value, held) as Tensor);
     // A device tensor never changes, so its copy is as good as itself.
     if (!onHost) identities.set(copy, identityOf(value));
     const lacksAxis = this.#stack && !rule.shared && !rule.items && !ragged?.has(value);
