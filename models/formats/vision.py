@@ -16,7 +16,14 @@ class Operators(torch.nn.Module):
 
     @torch.jit.export
     def roi_align(
-        self, images: torch.Tensor, boxes: torch.Tensor, scale: float, height: int, width: int, ratio: int, aligned: bool
+        self,
+        images: torch.Tensor,
+        boxes: torch.Tensor,
+        scale: float,
+        height: int,
+        width: int,
+        ratio: int,
+        aligned: bool,
     ) -> torch.Tensor:
         pooled: torch.Tensor = torch.ops.torchvision.roi_align(images, boxes, scale, height, width, ratio, aligned)
         return pooled
@@ -42,7 +49,9 @@ def random_boxes(count: int, extent: int) -> torch.Tensor:
 
 def nms_cases() -> dict[str, tuple[torch.Tensor, torch.Tensor, float]]:
     halves = torch.tensor([[0.0, 0, 2, 2], [0, 0, 2, 1]])
-    odd = torch.tensor([[5.0, 5, 5, 5], [5, 5, 5, 5], [9, 9, 1, 1], [0, 0, 10, 10], [-9, -9, 1, 1], [0, 0, 9, torch.nan]])
+    odd = torch.tensor(
+        [[5.0, 5, 5, 5], [5, 5, 5, 5], [9, 9, 1, 1], [0, 0, 10, 10], [-9, -9, 1, 1], [0, 0, 9, torch.nan]]
+    )
     return {
         "no boxes": (torch.zeros(0, 4), torch.zeros(0), 0.5),
         "one box": (random_boxes(1, 10), torch.ones(1), 0.5),

@@ -55,7 +55,9 @@ class Fixed(torch.nn.Module):
 class Sized(torch.nn.Module):
     """Its sizes depend on one another, and one input's example is not row-major."""
 
-    def forward(self, x: torch.Tensor, pairs: torch.Tensor, longer: torch.Tensor, turned: torch.Tensor, unused: torch.Tensor) -> Any:
+    def forward(
+        self, x: torch.Tensor, pairs: torch.Tensor, longer: torch.Tensor, turned: torch.Tensor, unused: torch.Tensor
+    ) -> Any:
         return x + pairs.reshape(-1, 2).sum(1) + longer[1:] + turned.sum(1), x.shape[0]
 
 
@@ -117,7 +119,10 @@ def nested_call(rows: int, length: int) -> tuple[Any, Any]:
 def nested_case(module: Nested, rows: int, length: int) -> dict[str, Any]:
     (features, span, extra), keywords = nested_call(rows, length)
     result = module(features, span, extra, **keywords)
-    return {"args": [features, tuple(span), extra, keywords["scale"]], "result": {**result, "ranked": [*result["ranked"]]}}
+    return {
+        "args": [features, tuple(span), extra, keywords["scale"]],
+        "result": {**result, "ranked": [*result["ranked"]]},
+    }
 
 
 def sized_call(rows: int) -> tuple[torch.Tensor, ...]:

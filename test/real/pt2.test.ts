@@ -129,6 +129,19 @@ describe('a wrong input is an error with a path', () => {
   });
 });
 
+test('disposal gives back the weights that a library holds', async () => {
+  exportReal('minilm_pt2');
+  const script = `
+    const cycle = async () => (await torch.load(${JSON.stringify(realPath('minilm.pt2'))}, { warmup: true })).dispose();
+    await cycle();
+    const before = process.memoryUsage.rss();
+    for (let turn = 0; turn < 4; turn++) await cycle();
+    console.log(process.memoryUsage.rss() - before);`;
+  const { stdout } = await runNode(script);
+  // Four copies of its weights are 360 MB.
+  expect(Number.parseInt(stdout, 10)).toBeLessThan(90e6);
+});
+
 describe('batching', () => {
   const batchOf = (cases) =>
     callTogether(

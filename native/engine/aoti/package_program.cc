@@ -15,6 +15,7 @@
 #include <dlfcn.h>
 #endif
 
+#include "engine/aoti/embedded_weights.h"
 #include "engine/aoti/unpacked_folder.h"
 #include "engine/describe.h"
 #include "engine/failure.h"
@@ -41,6 +42,7 @@ class CompiledMethod : public Callable {
     }
     runner_ = create->second(folder.PathOf(plan.library), options.concurrency, options.device.str(), folder.path(),
                              /*run_single_threaded=*/false);
+    embedded_weights_.emplace(folder.PathOf(plan.library));
     if (!plan.weights.empty()) runner_->update_constant_buffer_from_blob(folder.PathOf(plan.weights));
     constants_ = runner_->extract_constants_map(/*use_inactive=*/false);
     for (const std::string& name : plan.state) state_.push_back(constants_.at(name));
@@ -75,6 +77,8 @@ class CompiledMethod : public Callable {
 
  private:
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
+  // Outlives the runner.
+  std::optional<EmbeddedWeights> embedded_weights_;
   std::unique_ptr<torch::inductor::AOTIModelContainerRunner> runner_;
   // Views of the runner's memory.
   std::unordered_map<std::string, at::Tensor> constants_;
@@ -116,7 +120,8 @@ class PackageProgram : public Program {
 
   c10::IValue Attribute(const std::string& path) override {
     for (const auto& [name, method] : methods_) {
-      if (const auto found = method.constants().find(path); found != method.constants().end()) return found->second;
+      const auto found = method.constants().find(path);
+      if (found != method.constants().end()) return found->second;
     }
     throw Failure(code::kArgument,
                   "There is no attribute \"" + path + "\". A compiled package keeps only the tensors that it reads.");
