@@ -8,7 +8,7 @@ import { Signature } from '../values/signature.js';
 import type { Value } from '../values/value.js';
 import { type OperationOptions, perform, performSync } from '../values/wire/operations.js';
 import { writeValues } from '../values/wire/writer.js';
-import type { CompiledMethod } from './aoti/compiled-method.js';
+import { type CompiledMethod, withoutNativeStack } from './aoti/compiled-method.js';
 import { contrastWithExample, type Example, learnFromExample } from './examples.js';
 import type { NativeMethod, NativeModel } from './native-model.js';
 import { missingOperator } from './operators/operators.js';
@@ -85,7 +85,12 @@ export class Invoker implements BatchTarget {
 
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
     const flat = this.native.compiled?.flatten(args, options);
-    if (flat) return flat.nest(performSync((ticket) => send(ticket, this.native.handle, flat.args, flat.options)));
+    if (flat)
+      return flat.nest(
+        performSync((ticket) => send(ticket, this.native.handle, flat.args, flat.options), {
+          explain: withoutNativeStack,
+        }),
+      );
     return performSync((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, undefined));
   }
 
@@ -112,7 +117,12 @@ export class Invoker implements BatchTarget {
     options?: NativeCallOptions,
   ) {
     const flat = method.flatten(args, options);
-    return flat.nest(await perform((ticket) => send(ticket, this.native.handle, flat.args, flat.options), { signal }));
+    return flat.nest(
+      await perform((ticket) => send(ticket, this.native.handle, flat.args, flat.options), {
+        signal,
+        explain: withoutNativeStack,
+      }),
+    );
   }
 
   #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { CompiledMethod } from '../../dist/model/aoti/compiled-method.js';
+import { CompiledMethod, withoutNativeStack } from '../../dist/model/aoti/compiled-method.js';
 import { parseExpression } from '../../dist/model/aoti/expression.js';
 import { readWrapper } from '../../dist/model/aoti/wrapper.js';
 import { Signature } from '../../dist/values/signature.js';
@@ -127,4 +127,9 @@ test('an index is checked only where a kernel reads it', async () => {
   expect(table.check(ids(9, 0, -9, 4)).given).toHaveLength(1);
   await expectError(() => table.check(ids(0, 0, 0, 5)), { code, path: 'arg0', message: ['index 5', '0 to 4'] });
   await expectError(() => table.check(ids(0, -1, 0, 0)), { code, path: 'arg0', message: ['index -1'] });
+});
+
+test("a kernel's error loses its C++ stack", () => {
+  const message = 'index out of bounds\nException raised from kernel at a.cpp:1 (most recent call first):\nframe #0: f';
+  expect(withoutNativeStack({ code: 'ERR_TORCH_EXECUTION', message }).message).toBe('index out of bounds');
 });

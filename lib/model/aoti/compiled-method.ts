@@ -1,4 +1,4 @@
-import type { NativeCallOptions } from '../../runtime/addon.js';
+import type { Failure, NativeCallOptions } from '../../runtime/addon.js';
 import type { Knowledge } from '../../values/declarations.js';
 import { listNames, plural } from '../../values/mismatch.js';
 import { formatPath, type Pattern, type Step } from '../../values/paths.js';
@@ -8,6 +8,7 @@ import type { Type } from '../../values/types.js';
 import type { Dictionary, Sequence, Value } from '../../values/value.js';
 import type { Example } from '../examples.js';
 import { type Branch, buildTree, leafPaths, readTree, selectNodes, type Tree, typeOfTree } from './call-spec.js';
+import type { Sizes } from './expression.js';
 import { checkIndices } from './indices.js';
 import { findLookups, type Lookup } from './lookups.js';
 import { bindSizes, checkShapes, type Given, layoutOf, refuse } from './shapes.js';
@@ -26,6 +27,11 @@ function union(...kinds: ('tensor' | 'int' | 'float' | 'bool' | 'str' | 'none')[
 
 function list(items: Value[]): Value {
   return { kind: 'list', items };
+}
+
+/** Compiled code reports an error as text that ends in its C++ stack. */
+export function withoutNativeStack(failure: Failure): Failure {
+  return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
 }
 
 /** Positional parameters have no names in a package. */
@@ -72,6 +78,7 @@ export class CompiledMethod {
   readonly #lookups: readonly Lookup[];
   readonly #parameters: Branch;
   readonly #result: Tree;
+  #lastFit: { key: string; sizes: Sizes; layouts: number[][] } | undefined;
   #warned = false;
 
   constructor(name: string, wrapper: Wrapper, kernels: string) {
@@ -111,10 +118,15 @@ export class CompiledMethod {
   /** Throws unless the compiled code can take these arguments. */
   check(args: readonly Value[]): { given: Given[]; layouts: number[][] } {
     const given = this.#tensorsIn(args);
-    const sizes = checkShapes(this.#wrapper, given);
-    const layouts = this.#wrapper.inputs.map((input, index) =>
-      layoutOf(input, (given[index] as Given).tensor.shape, sizes),
-    );
+    const key = given.map(({ tensor }) => `${tensor.dtype} ${tensor.shape}`).join();
+    if (this.#lastFit?.key !== key) {
+      const sizes = checkShapes(this.#wrapper, given);
+      const layouts = this.#wrapper.inputs.map((input, index) =>
+        layoutOf(input, (given[index] as Given).tensor.shape, sizes),
+      );
+      this.#lastFit = { key, sizes, layouts };
+    }
+    const { sizes, layouts } = this.#lastFit;
     checkIndices(this.#lookups, given, sizes, layouts);
     return { given, layouts };
   }
