@@ -1,5 +1,6 @@
 import type { Tensor } from '../values/tensor.js';
 import type { Sequence } from '../values/value.js';
+import { Chain, type Link } from './chain.js';
 import type { Member } from './layout.js';
 import type { Outcome } from './verify.js';
 
@@ -11,6 +12,8 @@ export interface Job {
   readonly arrived: number;
   readonly resolve: (result: unknown) => void;
   readonly reject: (reason: unknown) => void;
+  /** Set while it waits. */
+  ticket: Ticket | undefined;
   /** Answered, failed or withdrawn. */
   settled: boolean;
   /** Its run alone, made for a check. Whether that was a check call depends on whether it becomes the answer. */
@@ -20,6 +23,17 @@ export interface Job {
 /** A job as one plan reads it. */
 export interface Entry extends Member {
   readonly job: Job;
+}
+
+/** The waiting requests that could share a call. */
+export class Group extends Chain<Entry> {
+  rows = 0;
+}
+
+/** A job's places in the queue. Until a plan is proven, it waits in a group for each way to merge it. */
+export interface Ticket {
+  readonly link: Link<Job>;
+  readonly places: { readonly group: Group; readonly link: Link<Entry> }[];
 }
 
 export function fail(job: Job, reason: unknown): void {

@@ -1,5 +1,5 @@
-import { Chain, type Link } from './chain.js';
-import type { Entry, Job } from './job.js';
+import { Chain } from './chain.js';
+import { type Entry, Group, type Job, type Ticket } from './job.js';
 import { lengthIn, sumOf } from './layout.js';
 import type { Planner } from './planner.js';
 
@@ -7,18 +7,6 @@ import type { Planner } from './planner.js';
 export interface Batch {
   readonly jobs: readonly Job[];
   readonly entries: readonly Entry[];
-}
-
-/** The waiting requests that could share a call. */
-class Group extends Chain<Entry> {
-  rows = 0;
-}
-
-/** A job's places in the queue. Until a plan is proven, it waits in a group for each way to merge it. */
-export interface Ticket {
-  readonly job: Job;
-  readonly places: { readonly group: Group; readonly link: Link<Entry> }[];
-  link: Link<Ticket> | undefined;
 }
 
 /** How many requests that do not fit a batch are passed over. It bounds the work for each batch. */
@@ -35,9 +23,8 @@ function lengthOf(entry: Entry): number {
 export class Queue {
   readonly #planner: Planner;
   readonly #maxRows: number;
-  readonly #line = new Chain<Ticket>();
+  readonly #line = new Chain<Job>();
   readonly #groups = new Map<string, Group>();
-  readonly #tickets = new Map<Job, Ticket>();
 
   constructor(planner: Planner, maxRows: number) {
     this.#planner = planner;
@@ -49,15 +36,11 @@ export class Queue {
   }
 
   get oldest(): Job | undefined {
-    return this.#line.first?.item.job;
-  }
-
-  has(job: Job): boolean {
-    return this.#tickets.has(job);
+    return this.#line.first?.item;
   }
 
   add(job: Job): void {
-    const ticket: Ticket = { job, places: [], link: undefined };
+    const places: Ticket['places'] = [];
     for (const { layout, root, parts, counts, rows, order, itemSizes } of this.#planner.readingsOf(job.root)) {
       if (rows >= this.#maxRows) continue;
       let group = this.#groups.get(layout.key);
@@ -66,17 +49,16 @@ export class Queue {
         this.#groups.set(layout.key, group);
       }
       group.rows += rows;
-      ticket.places.push({ group, link: group.add({ layout, root, parts, counts, rows, order, itemSizes, job }) });
+      places.push({ group, link: group.add({ layout, root, parts, counts, rows, order, itemSizes, job }) });
     }
-    ticket.link = this.#line.add(ticket);
-    this.#tickets.set(job, ticket);
+    job.ticket = { places, link: this.#line.add(job) };
   }
 
   /** False where it was not waiting here. */
   remove(job: Job): boolean {
-    const ticket = this.#tickets.get(job);
-    if (!ticket?.link) return false;
-    this.#tickets.delete(job);
+    const { ticket } = job;
+    if (!ticket) return false;
+    job.ticket = undefined;
     this.#line.remove(ticket.link);
     for (const { group, link } of ticket.places) {
       group.remove(link);
@@ -88,7 +70,7 @@ export class Queue {
 
   /** Where waiting longer cannot make this job's batch larger, the job that should lead that batch. */
   leaderIfFull(job: Job): Job | undefined {
-    const places = this.#tickets.get(job)?.places;
+    const places = job.ticket?.places;
     if (places?.length === 0) return job;
     return places?.find(({ group }) => group.rows >= this.#maxRows)?.group.first?.item.job;
   }
@@ -96,7 +78,7 @@ export class Queue {
   /** Takes a waiting job out, with the best company that it has. */
   take(leader: Job): Batch {
     const planner = this.#planner;
-    const { places } = this.#tickets.get(leader) as Ticket;
+    const { places } = leader.ticket as Ticket;
     const proven = places.filter(({ link }) => planner.knownPlan(link.item)?.proof);
     const mayTry = !planner.verify || planner.budget.affordsNewCheck;
     let entries: Entry[] = [];

@@ -106,7 +106,16 @@ export class Scheduler {
     const held: Tensor[] = [];
     try {
       const copy = this.#planner.intake.admit(root, held);
-      const job = { root: copy, held, arrived: performance.now(), resolve, reject, settled: false, alone: undefined };
+      const job = {
+        root: copy,
+        held,
+        arrived: performance.now(),
+        resolve,
+        reject,
+        ticket: undefined,
+        settled: false,
+        alone: undefined,
+      };
       this.#queue.add(job);
       if (this.#delayMs > 0 && this.#queue.leaderIfFull(job)) this.#fillers.add(job);
       this.#counters.requests++;
@@ -132,7 +141,7 @@ export class Scheduler {
       queueMicrotask(() => this.pump());
     };
     const timeOut = () => {
-      if (!this.#queue.has(job)) return;
+      if (!job.ticket) return;
       giveUp(new TorchError('ERR_TORCH_QUEUE_FULL', `The request timed out in the queue after ${queueTimeoutMs} ms.`));
     };
     const job = this.enqueue(root, andStop(resolve), andStop(reject));
@@ -206,7 +215,7 @@ export class Scheduler {
     this.#countWait(jobs);
     const requeue = (again: readonly Job[]): Batch[] => {
       for (const job of again) this.#queue.add(job);
-      const batches = again.flatMap((job) => (this.#queue.has(job) ? [this.#queue.take(job)] : []));
+      const batches = again.flatMap((job) => (job.ticket ? [this.#queue.take(job)] : []));
       const known = new Set(again);
       const recruits = batches.flatMap((each) => each.jobs).filter((job) => !known.has(job));
       this.#countWait(recruits);

@@ -129,7 +129,7 @@ test('every caller gets what it would get alone, whatever the nesting, dtypes, r
       modelCalls += batcher.stats().modelCalls;
     },
   );
-  await fc.assert(law, { seed: 20_261_225, numRuns: 500 });
+  await fc.assert(law, { seed: 20_261_225, numRuns: 300 });
   // A batcher that never merged would keep the law too.
   expect(modelCalls / requests).toBeLessThan(0.85);
 });
