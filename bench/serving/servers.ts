@@ -62,20 +62,17 @@ export async function startBentoml(file: string, { workers = 1, threads = 1 } = 
   };
 }
 
-export async function startMlserver(
-  file: string,
-  { workers = 0, threads = 1, batchSeconds = 0.002 } = {},
-): Promise<Contender> {
+export async function startMlserver(file: string, { threads = 1, batchSeconds = 0.002 } = {}): Promise<Contender> {
   const [port, grpc_port, metrics_port] = (await freePorts(3)) as [number, number, number];
   const stop = await startPython('mlserver', `http://127.0.0.1:${port}/v2/models/mlp/ready`, (home) => {
-    // Without debug there is no access log.
+    // Without debug there is no access log. Its worker processes die at start with these versions, so it runs in one.
     const server = {
       host: '127.0.0.1',
       http_port: port,
       grpc_port,
       metrics_port,
       debug: false,
-      parallel_workers: workers,
+      parallel_workers: 0,
     };
     const model = {
       name: 'mlp',

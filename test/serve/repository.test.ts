@@ -271,3 +271,12 @@ test('a server with nothing to serve, or a bad file, does not start', async () =
   await expectError(open([]), { code: 'ERR_TORCH_ARGUMENT', message: ['paths'] });
   expect(memory().models).toBe(loaded);
 });
+
+test('a repository that vanishes is still served, and no answer says where it was', async () => {
+  const folder = join(writeTree({ 'my models/m/1/model.pt': echo }), 'my models');
+  const client = await start(folder);
+  rmSync(folder, { recursive: true });
+  await expectError(client.server.reload(), { code: 'ERR_TORCH_MODEL_FILE', message: [folder] });
+  expectRefusal(await client.post('/v2/repository/index'), 500, /^[^/]*$/);
+  expect((await client.infer('m', [floats('x', 1)])).status).toBe(200);
+});

@@ -32,11 +32,14 @@ export class BodyReader {
       if (request.destroyed) throw clientLeft();
       const inflater = inflaterFor(request.headers['content-encoding']);
       let chunks: Buffer[] | undefined = [];
-      const fail = (error: ProtocolError) => {
+      const stop = () => {
         chunks = undefined;
         if (inflater) request.unpipe(inflater);
         inflater?.destroy();
         request.resume();
+      };
+      const fail = (error: ProtocolError) => {
+        stop();
         reject(error);
       };
       const keep = (chunk: Buffer) => {
@@ -50,7 +53,8 @@ export class BodyReader {
       request.on('close', () => request.readableEnded || fail(clientLeft()));
       (inflater ?? request).on('data', keep).on('end', () => {
         if (chunks) resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
-        chunks = undefined;
+        // Bytes after the end of a compressed stream would otherwise hold up the connection.
+        stop();
       });
       if (!inflater) return;
       let sentBytes = 0;

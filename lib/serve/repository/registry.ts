@@ -72,14 +72,14 @@ export class Registry {
 
   /** Includes the models that have appeared on disk and have no entry yet. */
   async list(): Promise<{ name: string; entry: Entry | undefined }[]> {
-    const sources = await findSources(this.origins);
+    const sources = await this.#sourcesForClient();
     const names = new Set([...this.entries.keys(), ...sources.keys()]);
     return [...names].sort().map((name) => ({ name, entry: this.entries.get(name) }));
   }
 
   load(name: string): Promise<void> {
     return this.#inTurn(async () => {
-      const source = (await findSources(this.origins)).get(name);
+      const source = (await this.#sourcesForClient()).get(name);
       if (!source) throw unknownModel(name);
       const entry = this.#entryOf(source);
       await this.#load(entry, true);
@@ -102,6 +102,16 @@ export class Registry {
     this.#closed = true;
     await this.#changes;
     await Promise.all(this.versions.map((version) => version.close()));
+  }
+
+  /** The reason is about paths, so it goes only to the log. */
+  async #sourcesForClient(): Promise<Map<string, Source>> {
+    try {
+      return await findSources(this.origins);
+    } catch (error) {
+      this.log(messageOf(error));
+      throw new ProtocolError('internal', "The repository cannot be read. The server's log has the cause.");
+    }
   }
 
   #inTurn(change: () => Promise<void>): Promise<void> {
