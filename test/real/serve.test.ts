@@ -5,8 +5,19 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { python } from '../../scripts/python.js';
+import { exportReal, realPath } from '../../scripts/real.js';
 import { type RunningServer, spawnServer } from '../../scripts/serving.js';
-import { file, input, inputOf, inputsOf, rankerConfig, tensorOf, writeTree } from '../serve/support.js';
+import {
+  file,
+  input,
+  inputOf,
+  inputsOf,
+  outputsOf,
+  rankerConfig,
+  start,
+  tensorOf,
+  writeTree,
+} from '../serve/support.js';
 import { expectClose, readAnswers, root } from '../support/index.js';
 
 const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd: root })).stdout;
@@ -99,6 +110,19 @@ test('curl', async () => {
     );
     expectClose(tensorOf(JSON.parse(answer).outputs[0]), result);
   }
+});
+
+test("a compiled package takes Triton's INPUT__n by leaf", async () => {
+  exportReal('minilm');
+  exportReal('minilm_pt2');
+  const { args, result } = readAnswers(realPath('minilm')).singles[0];
+  const inputs = [args[0].input_ids, args[0].attention_mask].map((each, index) => inputOf(`INPUT__${index}`, each));
+  const config = `platform: "torch_aoti" max_batch_size: 8 output { name: "RESULT" data_type: TYPE_FP32 dims: 384 }
+    ${inputs.map(({ name }) => `input { name: "${name}" data_type: TYPE_INT64 dims: -1 }`).join(' ')}`;
+  const client = await start(
+    writeTree({ 'm/1/model.pt2': readFileSync(realPath('minilm.pt2')), 'm/config.pbtxt': config }),
+  );
+  expectClose(tensorOf(outputsOf(await client.infer('m', inputs))[0]), result, { atol: 1e-5 });
 });
 
 test('the repository with a string column added is refused at load, by that name', async () => {

@@ -37,6 +37,10 @@ test("a scripted file's metadata marks what it assumes", async () => {
   expect(outputs[1]).toEqual({ name: 'result[1]', datatype: 'FP32', shape: [-1], parameters: { assumed: true } });
 });
 
+test("a scripted file's metadata names the keys that its result always has", async () => {
+  expect((await metadata('pair')).outputs.map(({ name }) => name)).toEqual(['sum', 'difference']);
+});
+
 test('declared tensors are listed and enforced, under a chosen name', async () => {
   const tensors = { x: { dtype: 'int32', shape: [-1, 2] } };
   const { send, infer } = await start({ path: file('echo'), name: 'a/é b', load: { tensors } });

@@ -1,5 +1,6 @@
 import type { Knowledge } from '../../values/declarations.js';
 import { DTYPE_INFO } from '../../values/dtypes.js';
+import { isPlainObject } from '../../values/mismatch.js';
 import type { Pattern, PatternStep, Step } from '../../values/paths.js';
 import { alternatives } from '../../values/type-paths.js';
 import type { Type } from '../../values/types.js';
@@ -43,6 +44,14 @@ export function plainType(type: Type): PlainType | undefined {
   return inner && { ...inner, depth: inner.depth + 1 };
 }
 
+/** The keys and items that a method's graph always puts in its result. */
+export function outlineKnowledge(outline: unknown, steps: readonly Step[] = ['result']): Pattern<Knowledge>[] {
+  if (!Array.isArray(outline) && !isPlainObject(outline)) return [{ steps, value: {} }];
+  const entries: [Step, unknown][] = Array.isArray(outline) ? [...outline.entries()] : Object.entries(outline);
+  const inner = entries.flatMap(([key, item]) => outlineKnowledge(item, [...steps, key]));
+  return [{ steps, value: { keys: Object.keys(outline) } }, ...inner];
+}
+
 /** The leaves at and below `steps`, in order. */
 export function leavesOf(
   steps: readonly PatternStep[],
@@ -67,13 +76,13 @@ export function leavesOf(
   const child = type.kind === 'dict' ? type.value : type.element;
   const inside = known.filter((each) => startsWith(each.steps, steps) && each.steps.length > steps.length);
   const keys = new Set(inside.map((each) => each.steps[steps.length]).filter((key): key is Step => key !== null));
-  // A trace reads the same keys on every call, though maybe not all that its example has.
+  // A trace or a package reads the same keys on every call, though maybe not all that its example has.
   const read = factsAt(steps, known).find((fact) => fact.keys)?.keys;
-  const traced = keys.size > 0 && inside.some(({ value }) => value.example);
+  const isFixed = keys.size > 0 && (read !== undefined || inside.some(({ value }) => value.example));
   const named = [...keys].flatMap((key) =>
-    below(key, child, optional || !traced || read?.includes(`${key}`) === false),
+    below(key, child, optional || !isFixed || read?.includes(`${key}`) === false),
   );
-  return traced ? named : [...named, ...below(null, child)];
+  return isFixed ? named : [...named, ...below(null, child)];
 }
 
 /** Those that override others come first. */

@@ -7,6 +7,7 @@ import { parsePath } from '../../values/paths.js';
 import { ConfiguredInputs } from '../binding/configured-inputs.js';
 import type { Call, Inputs, Outputs } from '../binding/contract.js';
 import { InputNames } from '../binding/input-names.js';
+import { outlineKnowledge } from '../binding/leaves.js';
 import { startsWith } from '../binding/names.js';
 import { ConfiguredOutputs, SignatureOutputs } from '../binding/outputs.js';
 import { SignatureInputs } from '../binding/signature-inputs.js';
@@ -54,7 +55,8 @@ export class ServedVersion {
     this.statistics = new Statistics(instances);
     this.#maxQueueSize = batcherOptions(source).maxQueueSize;
 
-    const { signature, knowledge: known } = Method.invokerOf(instances[0]?.method);
+    const { signature, knowledge, native } = Method.invokerOf(instances[0]?.method);
+    const known = [...outlineKnowledge(native.outline), ...knowledge];
     const names = new InputNames(signature, known);
     const [inputs, outputs] = [configuredTensors(config, 'input'), configuredTensors(config, 'output')];
     this.#inputs =
