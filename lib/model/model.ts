@@ -116,7 +116,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
 
   /** @internal */
   describe(): { format: ModelFormat; parameters: number; operators: string[] } {
-    const { parameters, operators } = this.#native.description;
+    const { parameters, operators } = Model.#of(this).#native.description;
     return { format: this.#native.settings.format, parameters, operators };
   }
 

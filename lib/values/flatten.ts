@@ -4,8 +4,9 @@ import { CheckContext } from './check/context.js';
 import { buildTensor } from './create-tensor.js';
 import { isTypedArray } from './dtypes.js';
 import { MAX_DEPTH } from './limits.js';
-import { argumentError, isPlainObject, Mismatch, plural } from './mismatch.js';
+import { isPlainObject, Mismatch, plural, reading } from './mismatch.js';
 import { setOwn } from './objects.js';
+import { listOf } from './options.js';
 import type { Step } from './paths.js';
 import { Tensor } from './tensor.js';
 
@@ -86,7 +87,7 @@ export function flatten(tree: unknown): { leaves: Tensor[]; structure: Structure
 
 /** Puts leaves back where `flatten` took them from. */
 export function unflatten<Tree = unknown>(structure: Structure, leaves: readonly Tensor[]): Tree {
-  if (!Array.isArray(leaves)) throw argumentError('leaves', 'an array', leaves);
+  const given = reading('leaves', () => listOf((leaf) => leaf)(leaves, 'leaves'));
   const context = new CheckContext(undefined, false);
   let used = 0;
   const build = (node: StructureNode, depth: number): unknown => {
@@ -97,7 +98,7 @@ export function unflatten<Tree = unknown>(structure: Structure, leaves: readonly
     };
     switch (node?.kind) {
       case 'tensor':
-        return leaves[used++];
+        return given[used++];
       case 'undefined':
         return undefined;
       case 'value':
@@ -128,9 +129,9 @@ export function unflatten<Tree = unknown>(structure: Structure, leaves: readonly
   } catch (thrown) {
     throw Mismatch.at(thrown, 'structure').toError();
   }
-  if (used === leaves.length) return tree as Tree;
+  if (used === given.length) return tree as Tree;
   throw new TorchError(
     'ERR_TORCH_ARGUMENT',
-    `leaves: the structure takes ${plural(used, 'tensor')}, got ${leaves.length}.`,
+    `leaves: the structure takes ${plural(used, 'tensor')}, got ${given.length}.`,
   );
 }

@@ -1,7 +1,7 @@
 import { dtypeOfArray } from './dtypes.js';
 import { allocate } from './elements.js';
-import { argumentError, isPlainObject } from './mismatch.js';
-import { flag, listOf, oneOf, readOptions, satisfying, wholeNumber } from './options.js';
+import { argumentError, reading } from './mismatch.js';
+import { flag, listOf, oneOf, readOptions, record, satisfying, wholeNumber } from './options.js';
 import { Tensor } from './tensor.js';
 
 /** Other keys are ignored, so that a decoder's own description of the image can be spread in. */
@@ -35,8 +35,8 @@ const CHECKS = {
 
 /** Turns interleaved 8-bit pixels into the normalised float32 `[channels, height, width]` that vision models take. */
 export function imageTensor(pixels: Uint8Array | Uint8ClampedArray, options: ImageOptions): Tensor {
-  if (!isPlainObject(options)) throw argumentError('options', '{ width, height, channels }', options);
-  const ours = Object.fromEntries(Object.entries(options).filter(([name]) => Object.hasOwn(CHECKS, name)));
+  const given = reading('options', () => record(options, 'options'));
+  const ours = Object.fromEntries(Object.entries(given).filter(([name]) => Object.hasOwn(CHECKS, name)));
   const { width, height, channels, mean, std, scale = 1 / 255, order, batch } = readOptions('options', ours, CHECKS);
   if (!width || !height || !channels) throw argumentError('options', '{ width, height, channels }', options);
   const area = width * height;

@@ -29,18 +29,30 @@ export class Mismatch {
   }
 
   static #from(thrown: unknown): Mismatch {
-    if (!types.isProxy(thrown)) {
+    try {
       if (thrown instanceof Mismatch) return thrown;
       if (thrown instanceof TorchError) return new Mismatch(thrown.message, { code: thrown.code });
+      const reason = types.isNativeError(thrown) ? shorten(thrown.message, 200) : describeValue(thrown);
+      return new Mismatch(`reading it threw: ${reason}`, { cause: thrown });
+    } catch {
+      // What was thrown has getters or traps of its own.
+      return new Mismatch('reading it threw.', { cause: thrown });
     }
-    const reason = types.isNativeError(thrown) ? thrown.message : describeValue(thrown);
-    return new Mismatch(`reading it threw: ${reason}`, { cause: thrown });
   }
 
   toError(): TorchError {
     const path = this.steps.length > 0 ? formatPath(this.steps) : undefined;
     const message = path === undefined ? this.problem : `${shorten(path, 200)}: ${this.problem}`;
     return new TorchError(this.final?.code ?? 'ERR_TORCH_ARGUMENT', message, { path, cause: this.final?.cause });
+  }
+}
+
+/** Runs code that reads a caller's value, whose getters and proxies may throw anything. Only a TorchError gets out. */
+export function reading<T>(where: string, read: () => T): T {
+  try {
+    return read();
+  } catch (thrown) {
+    throw types.isNativeError(thrown) && thrown instanceof TorchError ? thrown : Mismatch.at(thrown, where).toError();
   }
 }
 

@@ -1,6 +1,7 @@
+import { CheckContext } from './check/context.js';
 import { type DType, dtypeOfArray, elementCount, isTypedArray } from './dtypes.js';
 import { allocate, asComplex, type ElementWriter, elementFromJson, elementWriter } from './elements.js';
-import { MAX_DEPTH, MAX_PLAIN_ELEMENTS } from './limits.js';
+import { MAX_DEPTH } from './limits.js';
 import { Mismatch, plural } from './mismatch.js';
 import { Tensor } from './tensor.js';
 
@@ -12,7 +13,12 @@ function isRow(value: unknown): value is ArrayLike<unknown> {
 }
 
 /** Builds a tensor from nested arrays or a scalar. `spelled` admits the strings of `toJSON()` under a stated dtype. */
-export function fromNested(source: unknown, stated: DType | undefined, spelled: boolean): Tensor {
+export function fromNested(
+  source: unknown,
+  stated: DType | undefined,
+  spelled: boolean,
+  context = new CheckContext(undefined, false),
+): Tensor {
   const shape: number[] = [];
   let first = source;
   let rowDType: DType | undefined;
@@ -23,9 +29,7 @@ export function fromNested(source: unknown, stated: DType | undefined, spelled: 
     rowDType = dtypeOfArray(first);
     first = first[0];
   }
-  if (elementCount(shape.filter((size) => size > 0)) > MAX_PLAIN_ELEMENTS) {
-    throw new Mismatch(`plain arrays are limited to ${MAX_PLAIN_ELEMENTS} elements. Pass a typed array.`, {});
-  }
+  context.countPlainElements(elementCount(shape.filter((size) => size > 0)));
 
   const known = stated ?? rowDType;
   const dtype = known ?? defaultDType(first);

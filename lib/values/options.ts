@@ -1,5 +1,6 @@
 import { TorchError } from '../runtime/errors.js';
-import { argumentError, isPlainObject, Mismatch } from './mismatch.js';
+import { MAX_VALUES } from './limits.js';
+import { argumentError, isPlainObject, reading } from './mismatch.js';
 
 /** Checks one option's value and returns it; `where` names the option in the error. */
 export type OptionCheck<T> = (value: unknown, where: string) => T;
@@ -13,7 +14,7 @@ export function readOptions<Checks extends Record<string, OptionCheck<unknown>>>
   checks: Checks,
 ): Checked<Checks> {
   if (options === undefined) return {};
-  try {
+  return reading(where, () => {
     const read: Record<string, unknown> = {};
     for (const [name, value] of Object.entries(record(options, where))) {
       const check = Object.hasOwn(checks, name) ? checks[name] : undefined;
@@ -24,9 +25,7 @@ export function readOptions<Checks extends Record<string, OptionCheck<unknown>>>
       if (value !== undefined) read[name] = check(value, `${where}.${name}`);
     }
     return read as Checked<Checks>;
-  } catch (thrown) {
-    throw thrown instanceof TorchError ? thrown : Mismatch.at(thrown, where).toError();
-  }
+  });
 }
 
 export function satisfying<T>(expected: string, fits: (value: unknown) => boolean): OptionCheck<T> {
@@ -43,9 +42,16 @@ export const text = satisfying<string>(
   (value) => typeof value === 'string' && value !== '' && !value.includes('\0'),
 );
 
-export const record = satisfying<Record<string, unknown>>('an object', isPlainObject);
+/** A copy, so that no getter of the caller's runs later. */
+export const record: OptionCheck<Record<string, unknown>> = (value, where) => {
+  if (!isPlainObject(value)) throw argumentError(where, 'an object', value);
+  return { ...value };
+};
 
-export const abortSignal = satisfying<AbortSignal>('an AbortSignal', (value) => value instanceof AbortSignal);
+export const abortSignal = satisfying<AbortSignal>(
+  'an AbortSignal',
+  (value) => value instanceof AbortSignal && typeof value.aborted === 'boolean',
+);
 
 export function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER): OptionCheck<number> {
   const range = most === Number.MAX_SAFE_INTEGER ? `of ${least} or more` : `from ${least} to ${most}`;
@@ -62,6 +68,7 @@ export function oneOf<const T extends string>(choices: readonly T[]): OptionChec
 export function listOf<T>(item: OptionCheck<T>): OptionCheck<T[]> {
   return (value, where) => {
     if (!Array.isArray(value)) throw argumentError(where, 'an array', value);
+    if (value.length > MAX_VALUES) throw argumentError(where, `at most ${MAX_VALUES} items`, value);
     return Array.from(value, (each, index) => item(each, `${where}[${index}]`));
   };
 }

@@ -1,4 +1,5 @@
 import { TorchError } from '../runtime/errors.js';
+import { MAX_PATH_LENGTH } from './limits.js';
 
 /** A place in the arguments or the result, as in `inputs[0].image` or `result["odd key"]`. `*` is any one step. */
 export type Path = string;
@@ -27,6 +28,10 @@ export function formatPath(steps: readonly PatternStep[]): Path {
 }
 
 export function parsePath(path: Path): PatternStep[] {
+  if (path.length > MAX_PATH_LENGTH) {
+    const start = JSON.stringify(path.slice(0, 60));
+    throw new TorchError('ERR_TORCH_ARGUMENT', `A path is limited to ${MAX_PATH_LENGTH} characters: ${start}…`);
+  }
   const steps: PatternStep[] = [];
   let position = 0;
   do {

@@ -1,7 +1,7 @@
 import { type InspectOptions, inspect } from 'node:util';
 import { addon, type Handle } from '../runtime/addon.js';
 import { TorchError } from '../runtime/errors.js';
-import { DTYPE_INFO, type DType, elementCount, type TensorData } from './dtypes.js';
+import { DTYPE_INFO, type DType, type DTypeInfo, elementCount, type TensorData } from './dtypes.js';
 import { type Element, elementReader, elementToJson, type JsonElement } from './elements.js';
 import { MAX_PLAIN_ELEMENTS } from './limits.js';
 
@@ -56,7 +56,11 @@ export class Tensor {
     if (!Tensor.isTensor(tensor)) throw foreignThisError();
     if (tensor.#disposed) throw disposedError();
     if (tensor.device !== 'cpu') return tensor.#native as Handle<'tensor'>;
-    if (tensor.data.length !== elementCount(tensor.shape) * DTYPE_INFO[tensor.dtype].width) {
+    const info: DTypeInfo | undefined = DTYPE_INFO[tensor.dtype];
+    if (!info?.Data || !(tensor.data instanceof info.Data)) {
+      throw new TorchError('ERR_TORCH_ARGUMENT', "This Tensor's dtype or data was replaced. Make a new tensor.");
+    }
+    if (tensor.data.length !== elementCount(tensor.shape) * info.width) {
       throw new TorchError(
         'ERR_TORCH_ARGUMENT',
         `This Tensor of shape [${tensor.shape.join(', ')}] holds ${tensor.data.length} values: ` +

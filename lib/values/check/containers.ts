@@ -19,13 +19,14 @@ function checkItems(
   context: CheckContext,
 ): Value[] {
   context.count(count);
-  const items: Value[] = [];
+  // Sized at once: an array that grows starts with room for 17 items.
+  const items = new Array<Value>(count);
   let step: Step = 0;
   try {
     for (let index = 0; index < count; index++) {
       step = keys ? (keys[index] as string) : index;
       const check = typeof checkers === 'function' ? checkers : (checkers[index] as Checker);
-      items.push(check((source as Record<Step, unknown>)[step], known?.step(step), context));
+      items[index] = check((source as Record<Step, unknown>)[step], known?.step(step), context);
     }
   } catch (thrown) {
     throw Mismatch.at(thrown, step);

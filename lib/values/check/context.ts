@@ -1,5 +1,5 @@
 import type { Knowledge } from '../declarations.js';
-import { MAX_VALUES } from '../limits.js';
+import { MAX_CONTAINERS, MAX_PLAIN_ELEMENTS, MAX_VALUES } from '../limits.js';
 import { Mismatch } from '../mismatch.js';
 import type { PathMatcher } from '../paths.js';
 import type { Value } from '../value.js';
@@ -14,6 +14,8 @@ export type Checker = (value: unknown, known: Known, context: CheckContext) => V
 export class CheckContext {
   depth = 0;
   #values = 0;
+  #containers = 0;
+  #plainElements = 0;
 
   constructor(
     /** The model whose class instances may be passed. */
@@ -25,10 +27,18 @@ export class CheckContext {
   /** Called before a container is read, so that an oversized one costs nothing. */
   count(values: number): void {
     this.#values += values;
-    if (this.#values <= MAX_VALUES) return;
-    throw new Mismatch(
-      `a call is limited to ${MAX_VALUES} values outside its tensors. Pass a tensor, or split it.`,
-      {},
-    );
+    if (this.#values > MAX_VALUES) throw overLimit(`${MAX_VALUES} values outside its tensors`, 'Pass a tensor');
+    if (++this.#containers > MAX_CONTAINERS) throw overLimit(`${MAX_CONTAINERS} containers`, 'Pass a tensor');
   }
+
+  /** Called before plain arrays become a tensor. A few shared rows can stand for more than memory holds. */
+  countPlainElements(elements: number): void {
+    this.#plainElements += elements;
+    if (this.#plainElements <= MAX_PLAIN_ELEMENTS) return;
+    throw overLimit(`${MAX_PLAIN_ELEMENTS} tensor elements in plain arrays`, 'Pass a typed array');
+  }
+}
+
+function overLimit(limit: string, fix: string): Mismatch {
+  return new Mismatch(`a call is limited to ${limit}. ${fix}, or split it.`, {});
 }

@@ -8,7 +8,8 @@ import type { CheckContext, Known } from './context.js';
 
 const NOTHING: readonly Knowledge[] = [];
 
-export function checkTensor(value: unknown, known: Known, { sample }: CheckContext): Tensor {
+export function checkTensor(value: unknown, known: Known, context: CheckContext): Tensor {
+  const { sample } = context;
   let plainDType: DType | undefined;
   let dtype: DType | undefined;
   let shape: readonly number[] | undefined;
@@ -19,7 +20,7 @@ export function checkTensor(value: unknown, known: Known, { sample }: CheckConte
     shape = each.shape ?? shape;
   }
 
-  let tensor = toTensor(value, plainDType, dtype, sample);
+  let tensor = toTensor(value, plainDType, dtype, context);
   if (dtype !== undefined && tensor.dtype !== dtype) {
     throw Mismatch.expected(`a Tensor of ${dtype}`, value, `Build it with tensor(data, shape, '${dtype}').`);
   }
@@ -34,7 +35,12 @@ export function checkTensor(value: unknown, known: Known, { sample }: CheckConte
   throw Mismatch.expected(shape.includes(-1) ? `${expected} (-1 is any size)` : expected, tensor);
 }
 
-function toTensor(value: unknown, plainDType: DType | undefined, declared: DType | undefined, sample: boolean): Tensor {
+function toTensor(
+  value: unknown,
+  plainDType: DType | undefined,
+  declared: DType | undefined,
+  context: CheckContext,
+): Tensor {
   if (Tensor.isTensor(value)) {
     Tensor.handleOf(value);
     return value;
@@ -43,7 +49,7 @@ function toTensor(value: unknown, plainDType: DType | undefined, declared: DType
   if (own) return buildTensor(value, undefined, declared && holdsRaw(own, declared) ? declared : own, false);
 
   const scalar = typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
-  if (Array.isArray(value) || (scalar && sample)) return fromNested(value, plainDType, false);
+  if (Array.isArray(value) || (scalar && context.sample)) return fromNested(value, plainDType, false, context);
   const foreign = typeof value === 'object' && value !== null ? fromTensorLike(value) : undefined;
   if (foreign) return foreign;
 
