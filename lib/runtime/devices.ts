@@ -1,7 +1,10 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { addon } from './addon.js';
 import { TorchError } from './errors.js';
+import { INSTALL_COMMAND } from './libtorch.js';
 import { loadAddon } from './load-addon.js';
+import { namesIn } from './platform.js';
 
 export interface CudaStatus {
   available: boolean;
@@ -11,11 +14,22 @@ export interface CudaStatus {
 }
 
 const NO_DEVICE = 'The NVIDIA driver reports no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.';
+const NVIDIA_VENDOR = '0x10de';
+const DISPLAY_CLASS = '0x03';
+const DRIVER_FILES = [
+  '/proc/driver/nvidia/version',
+  '/dev/nvidiactl',
+  '/usr/lib/wsl/lib/libcuda.so.1',
+  'C:\\Windows\\System32\\nvcuda.dll',
+];
 
 /** Words what the CUDA runtime said when it found no device. */
 export function explainCudaProblem(problem: string | undefined, driverInstalled: boolean): string {
   if (problem !== undefined && /no NVIDIA driver/i.test(problem)) {
     return 'No NVIDIA driver was found. Install one; in a container, pass the GPU in (docker run --gpus all).';
+  }
+  if (problem !== undefined && /no kernel image/.test(problem)) {
+    return `The GPU is too old for this LibTorch. Install a LibTorch for an older CUDA. (${problem})`;
   }
   if (problem !== undefined && /too old|insufficient/i.test(problem)) {
     return `The NVIDIA driver is too old for this LibTorch. Update it, or install a LibTorch for an older CUDA. (${problem})`;
@@ -26,25 +40,48 @@ export function explainCudaProblem(problem: string | undefined, driverInstalled:
 }
 
 function hasNvidiaDriver(): boolean {
-  return ['/proc/driver/nvidia/version', '/dev/nvidiactl', '/dev/dxg'].some((path) => existsSync(path));
+  return DRIVER_FILES.some((path) => existsSync(path));
 }
 
-function unavailable(reason: string): CudaStatus {
-  return { available: false, reason, devices: [] };
+/** Finds a card whose driver is missing, among the PCI devices that Linux lists in `folder`. */
+export function listsNvidiaGpu(folder: string): boolean {
+  return namesIn(folder).some((slot) => {
+    const read = (name: string) => readFileSync(join(folder, slot, name), 'latin1');
+    try {
+      return read('vendor').startsWith(NVIDIA_VENDOR) && read('class').startsWith(DISPLAY_CLASS);
+    } catch {
+      return false;
+    }
+  });
 }
+
+let gpuFound: boolean | undefined;
+
+/** A GPU that the user has hidden is not one that they expect to be used. */
+function machineShowsGpu(): boolean {
+  if (/^(-1)?$/.test(process.env.CUDA_VISIBLE_DEVICES ?? 'unset')) return false;
+  gpuFound ??= hasNvidiaDriver() || listsNvidiaGpu('/sys/bus/pci/devices');
+  return gpuFound;
+}
+
+function whyCudaIsUnusable(): string | undefined {
+  const { cudaBuild, cudaLoadError, version } = loadAddon().libtorch;
+  const fix = `Run: ${INSTALL_COMMAND} --cuda`;
+  if (!cudaBuild) return `LibTorch ${version} is a CPU-only build. ${fix}`;
+  if (cudaLoadError !== undefined) return `A CUDA library failed to load: ${cudaLoadError}. ${fix}`;
+  const { count, problem } = addon().devices('cuda');
+  return count === 0 ? explainCudaProblem(problem, hasNvidiaDriver()) : undefined;
+}
+
+const failedForGood = (device: string): string => `${device} has failed for good. Restart the process.`;
 
 export function cudaStatus(): CudaStatus {
-  const { cudaBuild, cudaLoadError, version } = loadAddon().libtorch;
-  if (!cudaBuild) return unavailable(`LibTorch ${version} is a CPU-only build. Run: npx libtorch-node install --cuda`);
-  if (cudaLoadError !== undefined) {
-    return unavailable(`A CUDA library failed to load: ${cudaLoadError}. Run: npx libtorch-node install --cuda`);
-  }
-  const { count, problem } = addon().devices('cuda');
-  if (count === 0) return unavailable(explainCudaProblem(problem, hasNvidiaDriver()));
   const lost = addon()
     .lostDevices()
     .find((device) => device.startsWith('cuda'));
-  if (lost) return unavailable(`${lost} has failed for good. Restart the process.`);
+  const reason = lost ? failedForGood(lost) : whyCudaIsUnusable();
+  if (reason) return { available: false, reason, devices: [] };
+  const { count } = addon().devices('cuda');
   return {
     available: true,
     devices: Array.from({ length: count }, (_, index) => ({ index, device: `cuda:${index}` })),
@@ -72,17 +109,15 @@ export function resolveDevice(device: string): string {
   const [, type, index = '0'] = /^([a-z_]+)(?::(0|[1-9]\d*))?$/.exec(device) ?? [];
   const lost = addon()
     .lostDevices()
-    .find((name) => name === (device === 'auto' ? 'cuda:0' : `${type}:${index}`));
-  if (lost) throw new TorchError('ERR_TORCH_DEVICE_LOST', `${lost} has failed for good. Restart the process.`);
-  if (device === 'auto') {
-    const hidden = /^(-1)?$/.test(process.env.CUDA_VISIBLE_DEVICES ?? 'unset');
-    return chooseDevice(cudaStatus(), !hidden && hasNvidiaDriver());
-  }
+    .find((name) => (device === 'auto' ? name.startsWith('cuda') : name === `${type}:${index}`));
+  if (lost) throw new TorchError('ERR_TORCH_DEVICE_LOST', failedForGood(lost));
+  if (device === 'auto') return chooseDevice(cudaStatus(), machineShowsGpu());
 
   const refuse = (reason: string) =>
     new TorchError('ERR_TORCH_DEVICE', `Cannot use ${JSON.stringify(device)}. ${reason}`);
+  const unusable = type === 'cuda' ? whyCudaIsUnusable() : undefined;
+  if (unusable) throw refuse(unusable);
   const { count, problem } = type === undefined ? { count: 0 } : addon().devices(type);
-  if (count === 0 && type === 'cuda') throw refuse(cudaStatus().reason ?? NO_DEVICE);
   if (count === 0) throw refuse(`${problem ?? 'There is no such device.'} Use 'auto', 'cpu', 'cuda' or 'cuda:N'.`);
   if (Number(index) >= count) throw refuse(`There is no such index: the last device is ${type}:${count - 1}.`);
   return `${type}:${index}`;

@@ -1,13 +1,19 @@
 #include "engine/devices.h"
 
+#include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "engine/aoti/package_program.h"
 #include "engine/failure.h"
 
 namespace ltn {
@@ -15,6 +21,7 @@ namespace {
 
 struct UsedDevice {
   c10::Device device;
+  c10::Stream transfers;
   std::string lost_because;
 };
 
@@ -47,6 +54,23 @@ struct Silence : c10::WarningHandler {
   void process(const c10::Warning&) override {}
 };
 
+// The driver counts a GPU even where LibTorch holds no kernels that are old enough for it. Empty if one can be used.
+std::string WhyCudaGpusAreTooOld(int count) {
+  int newest = 0;
+  for (int index = 0; index < count; ++index) newest = std::max(newest, CudaCapability(index));
+  // Every supported LibTorch runs on sm_80, and reading the flags opens cuDNN.
+  if (newest == 0 || newest >= 80) return {};
+  const std::string flags = at::detail::getCUDAHooks().showConfig();
+  constexpr std::string_view kTarget = "arch=compute_";
+  int oldest = 0;
+  for (size_t at = flags.find(kTarget); at != std::string::npos; at = flags.find(kTarget, at + 1)) {
+    const int target = std::atoi(&flags[at + kTarget.size()]);
+    oldest = oldest == 0 ? target : std::min(oldest, target);
+  }
+  if (newest >= oldest) return {};
+  return c10::str("no kernel image: the GPU is sm_", newest, ", and this LibTorch starts at sm_", oldest);
+}
+
 }  // namespace
 
 DeviceCount CountDevices(const std::string& type_name) {
@@ -65,7 +89,9 @@ DeviceCount CountDevices(const std::string& type_name) {
     const int count = c10::impl::VirtualGuardImpl(type).deviceCount();
     // Starting the back end throws the reason why it found nothing.
     if (count == 0) at::globalContext().lazyInitDevice(type);
-    return {count, {}};
+    if (type != c10::kCUDA) return {count, {}};
+    static const std::string& too_old = *new std::string(WhyCudaGpusAreTooOld(count));
+    return {too_old.empty() ? count : 0, too_old};
   } catch (...) {
     return {0, CurrentFailure(code::kDevice).what()};
   }
@@ -76,18 +102,50 @@ c10::Stream NewStream(c10::Device device) {
   ThrowIfLost(device);
   try {
     at::globalContext().lazyInitDevice(device.type());
-    const c10::Stream stream = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, false);
+    const c10::impl::VirtualGuardImpl backend(device.type());
+    // The first stream starts the device, which is too slow to do under the lock.
+    const c10::Stream stream = backend.getStreamFromGlobalPool(device, false);
     const std::lock_guard lock(TheRegistry().mutex);
-    TheRegistry().used.try_emplace(device.str(), UsedDevice{device, {}});
+    if (!TheRegistry().used.contains(device.str())) {
+      TheRegistry().used.emplace(device.str(), UsedDevice{device, backend.getStreamFromGlobalPool(device, false), {}});
+    }
     return stream;
   } catch (...) {
     throw CurrentFailure(code::kDevice);
   }
 }
 
+c10::Stream TransferStream(c10::Device device) {
+  if (device.is_cpu()) return NewStream(device);
+  for (const UsedDevice& used : UsedDevices()) {
+    if (used.device == device) return used.transfers;
+  }
+  NewStream(device);
+  return TransferStream(device);
+}
+
+void FinishCurrentStream(c10::Device device) {
+  if (!device.is_cpu()) c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
+}
+
+std::function<void(std::function<void()>)> ForkLauncher(c10::Device device) {
+  if (device.is_cpu()) return at::launch;
+  return [stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device)](std::function<void()> task) {
+    at::launch([stream, task = std::move(task)] {
+      c10::OptionalStreamGuard guard;
+      try {
+        guard.reset_stream(stream);
+      } catch (const c10::Error&) {
+        // The device has failed. The caller waits for this task, which will fail and say so.
+      }
+      task();
+    });
+  };
+}
+
 void MarkLost(c10::Device device, const std::string& reason) {
   const std::lock_guard lock(TheRegistry().mutex);
-  TheRegistry().used.insert_or_assign(device.str(), UsedDevice{device, device.str() + " failed: " + reason});
+  TheRegistry().used.at(device.str()).lost_because = device.str() + " failed: " + reason;
 }
 
 void ThrowIfLost(c10::Device device) {
@@ -120,7 +178,10 @@ std::vector<DeviceMemory> MeasureDevices() {
 
 void ReleaseCachedMemory() {
   for (const UsedDevice& used : UsedDevices()) {
-    if (auto* allocator = WorkingAllocator(used)) allocator->emptyCache();
+    auto* allocator = WorkingAllocator(used);
+    if (allocator == nullptr) continue;
+    allocator->emptyCache();
+    if (auto* pinned = at::getHostAllocator(used.device.type())) pinned->empty_cache();
   }
 }
 

@@ -1,7 +1,6 @@
 #include "engine/lane.h"
 
-#include <ATen/EmptyTensor.h>
-
+#include <memory>
 #include <string>
 #include <utility>
 
@@ -9,6 +8,18 @@
 #include "engine/thread_count.h"
 
 namespace ltn {
+namespace {
+
+// CUDA records an event as it frees pinned memory. On a failed device that throws, which in a destructor is fatal.
+void FreePinned(c10::DataPtr& block) noexcept {
+  try {
+    if (void* context = block.release_context()) block.get_deleter()(context);
+  } catch (...) {
+    // The block is lost with the device.
+  }
+}
+
+}  // namespace
 
 Lane::Lane(c10::Stream stream, std::optional<at::ScalarType> dtype) : stream_(stream), dtype_(dtype) {}
 
@@ -21,15 +32,20 @@ void Lane::Enter() {
 
 at::Tensor Lane::Staging(const at::Tensor& like) {
   c10::Allocator* pinned = at::globalContext().getPinnedMemoryAllocator(device().type());
-  const c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
+  const auto block = std::make_shared<c10::DataPtr>(pinned->allocate(like.nbytes()));
+  // Such a tensor does not own its memory, so Pack copies a result out of it: users keep no pinned pages.
   return in_flight_.emplace_back(
-      at::detail::empty_generic(like.sizes(), pinned, cpu, like.scalar_type(), std::nullopt));
+      at::from_blob(block->get(), like.sizes(), [block](void*) { FreePinned(*block); }, at::dtype(like.scalar_type())));
 }
 
 at::Tensor Lane::BringIn(at::Tensor tensor, bool owned) {
   if (tensor.device() != device()) {
     const bool staged = tensor.is_cpu();
-    if (staged) tensor = Staging(tensor).copy_(tensor);
+    if (staged) {
+      tensor = Staging(tensor).copy_(tensor);
+    } else {
+      ThrowIfLost(tensor.device());
+    }
     tensor = tensor.to(tensor.options().device(device()), /*non_blocking=*/staged);
     owned = true;
   }

@@ -1,18 +1,7 @@
-#include <algorithm>
-
 #include "engine/passes/passes.h"
 
 namespace ltn {
 namespace {
-
-// These want some of their arguments on the CPU whatever the device is.
-bool FeedsHostArgument(Node* node) {
-  return std::any_of(node->outputs().begin(), node->outputs().end(), [](Value* output) {
-    return std::any_of(output->uses().begin(), output->uses().end(), [](const torch::jit::Use& use) {
-      return use.offset == 1 && Is(use.user, {"_pack_padded_sequence", "_pad_packed_sequence", "tensor_split"});
-    });
-  });
-}
 
 // A traced part of a scripted module is known by its factories, for which the tracer spells out every argument.
 bool LooksTraced(Node* node) {
@@ -20,17 +9,37 @@ bool LooksTraced(Node* node) {
   return pinned != nullptr && IsConstant(pinned, false);
 }
 
+bool IsBakedIn(Node* node, Value* given, c10::Device device, bool traced) {
+  // The loader moves a module's tensors, and leaves an attribute such as self.device saying where they were.
+  Node* source = given->node();
+  if (source->kind() == prim::GetAttr) {
+    return IsModule(source->input()) && given->type()->kind() == c10::TypeKind::DeviceObjType;
+  }
+  const auto baked = torch::jit::toIValue(given);
+  if (!baked || !baked->isDevice() || baked->toDevice() == device || baked->toDevice().is_meta()) return false;
+  // A script that names the CPU means it.
+  return !baked->toDevice().is_cpu() || traced || LooksTraced(node);
+}
+
+// These want their second argument on the CPU whatever the device is.
+bool TakesHostArgument(Node* node) {
+  return Is(node, {"_pack_padded_sequence", "_pad_packed_sequence", "tensor_split"}) &&
+         node->input(1)->type()->kind() == c10::TypeKind::TensorType;
+}
+
 }  // namespace
 
 void RetargetDevices(Graph& graph, c10::Device device, bool traced) {
   for (Node* node : AllNodes(graph)) {
-    Value* given = InputNamed(node, "device");
-    const auto baked = given != nullptr ? torch::jit::toIValue(given) : std::nullopt;
-    if (!baked || !baked->isDevice() || baked->toDevice() == device || baked->toDevice().is_meta()) continue;
-    // A script that names the CPU means it.
-    if (baked->toDevice().is_cpu() && (!(traced || LooksTraced(node)) || FeedsHostArgument(node))) continue;
     const torch::jit::WithInsertPoint here(node);
-    node->replaceInputWith(given, graph.insertConstant(device));
+    if (node->kind() == c10::Symbol::aten("cuda")) {
+      node->output()->replaceAllUsesWith(graph.insert(aten::to, {node->input(), graph.insertConstant(device)}));
+      node->destroy();
+    } else if (!device.is_cpu() && TakesHostArgument(node)) {
+      node->replaceInput(1, graph.insert(c10::Symbol::aten("cpu"), {node->input(1)}));
+    } else if (Value* given = InputNamed(node, "device"); given != nullptr && IsBakedIn(node, given, device, traced)) {
+      node->replaceInputWith(given, graph.insertConstant(device));
+    }
   }
 }
 
