@@ -1,0 +1,96 @@
+// Time and memory of a round trip through the model at a usual size and at ten times that. Linear is a ratio of 10.
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { flatten, loadSync, tensor, unflatten } from '../../dist/index.js';
+import { root } from '../support/files.js';
+import { duration, median, printTable, times } from '../support/report.js';
+
+const ROUNDS = 5;
+
+const many = <T>(count: number, make: (index: number) => T): T[] =>
+  Array.from({ length: count }, (_, index) => make(index));
+const features = (count: number) => Object.fromEntries(many(count, (index) => [`feature${index}`, tensor([index, 1])]));
+const open = (name: string) => loadSync(join(root, 'models', `${name}.pt`), { device: 'cpu' });
+
+function echoing(make: (size: number) => unknown) {
+  return (size: number) => {
+    const [echo, value] = [open('values/containers').method('any_echo'), make(size)];
+    return () => echo.call(value);
+  };
+}
+
+/** The usual size, and a function that prepares the work. */
+const WORKLOADS: Record<string, [number, (size: number) => () => unknown]> = {
+  'typed array, floats': [1e6, echoing((size) => new Float32Array(size).fill(1))],
+  'plain arrays to a tensor, rows of 100': [
+    5000,
+    (size) => {
+      const rows = many(size, (index) => many(100, () => index));
+      return () => tensor(rows);
+    },
+  ],
+  'list, strings': [2e4, echoing((size) => many(size, (index) => `word ${index}`))],
+  'dict, tensors': [5000, echoing(features)],
+  'list, nested records': [5000, echoing((size) => many(size, (id) => ({ id, tags: ['a', 'b'] })))],
+  'flatten and unflatten, leaves': [
+    5000,
+    (size) => {
+      const tree = features(size);
+      return () => {
+        const { structure, leaves } = flatten(tree);
+        return unflatten(structure, leaves);
+      };
+    },
+  ],
+  'batch, requests': [
+    2000,
+    (size) => {
+      const [model, requests] = [open('batching/signatures'), many(size, (index) => [[[index, 1, 2]]])];
+      return () => model.batch(requests);
+    },
+  ],
+};
+
+/** Processor time, which other work on the machine does not stretch, and what the first round adds to peak memory. */
+async function measure(name: string, size: number): Promise<void> {
+  const [, prepare] = WORKLOADS[name] as (typeof WORKLOADS)[string];
+  await prepare(10)();
+  const work = prepare(size);
+  const before = process.memoryUsage.rss();
+  await work();
+  const bytes = 1024 * process.resourceUsage().maxRSS - before;
+  const spent: number[] = [];
+  while (spent.length < ROUNDS) {
+    const start = process.cpuUsage();
+    await work();
+    const { user, system } = process.cpuUsage(start);
+    spent.push((user + system) / 1000);
+  }
+  console.log(JSON.stringify({ ms: median(spent), bytes }));
+}
+
+function measureApart(name: string, size: number): { ms: number; bytes: number } {
+  return JSON.parse(
+    execFileSync(process.execPath, [...process.execArgv, __filename, name, `${size}`], { encoding: 'utf8' }),
+  );
+}
+
+const [name, size] = process.argv.slice(2);
+if (name) {
+  measure(name, Number(size));
+} else {
+  const mebibytes = (bytes: number) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
+  const rows = Object.entries(WORKLOADS).map(([each, [usual]]) => {
+    const [small, large] = [measureApart(each, usual), measureApart(each, 10 * usual)];
+    const time = [duration(small.ms), duration(large.ms), times(large.ms / small.ms)];
+    return [
+      each,
+      `${usual}`,
+      ...time,
+      mebibytes(small.bytes),
+      mebibytes(large.bytes),
+      times(large.bytes / small.bytes),
+    ];
+  });
+  printTable(['Workload', 'Size', 'CPU time', 'At 10×', 'Ratio', 'Memory', 'At 10×', 'Ratio'], rows);
+}
