@@ -67,7 +67,12 @@ class ResNet18(nn.Module):
 
 def build() -> dict[str, nn.Module]:
     torch.manual_seed(0)
-    networks = {"add_one": AddOne(), "dict100": AddOneToEach(), "mlp": Mlp(), "resnet18": ResNet18()}
+    networks: dict[str, nn.Module] = {
+        "add_one": AddOne(),
+        "dict100": AddOneToEach(),
+        "mlp": Mlp(),
+        "resnet18": ResNet18(),
+    }
     return {name: network.eval() for name, network in networks.items()}
 
 

@@ -2,12 +2,14 @@
 #include <torch/version.h>
 
 #include "bridge/exports.h"
+#include "engine/host_allocator.h"
 #include "engine/pool.h"
 
 namespace {
 
 Napi::Object Initialize(Napi::Env, Napi::Object exports) {
   ltn::GuardExit();
+  ltn::InstallHostAllocator();
   exports["libtorchVersion"] = TORCH_VERSION;
   ltn::ExportModelFunctions(exports);
   ltn::ExportProcessFunctions(exports);

@@ -4,6 +4,7 @@
 #include "bridge/exports.h"
 #include "bridge/handles.h"
 #include "engine/devices.h"
+#include "engine/host_allocator.h"
 #include "engine/thread_count.h"
 
 namespace ltn {
@@ -69,6 +70,7 @@ Napi::Value Memory(Arguments arguments) {
 
 Napi::Value ReleaseCached(Arguments arguments) {
   ReleaseCachedMemory();
+  ReleaseHostCache();
   return arguments.Env().Undefined();
 }
 

@@ -9,6 +9,7 @@
 #include "engine/aoti/package_program.h"
 #include "engine/describe.h"
 #include "engine/devices.h"
+#include "engine/host_allocator.h"
 #include "engine/script/script_program.h"
 #include "engine/unpack.h"
 
@@ -91,6 +92,7 @@ Packet Model::Listing(Callable& method) {
 Packet Model::Close() {
   if (program_) --live.models;
   program_.reset();
+  ReleaseHostCache();
   Lane host(NewStream(c10::kCPU));
   return Pack({}, host);
 }

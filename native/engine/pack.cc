@@ -24,8 +24,8 @@ constexpr int kMaxResultDepth = 256;
 using Selection = std::optional<std::vector<std::span<const OutputPath::value_type>>>;
 
 Selection Narrow(Selection paths) {
-  if (std::any_of(paths->begin(), paths->end(), [](auto path) { return path.empty(); })) return std::nullopt;
-  return paths;
+  const bool one_ends_here = std::any_of(paths->begin(), paths->end(), [](auto path) { return path.empty(); });
+  return one_ends_here ? std::nullopt : paths;
 }
 
 std::string StepName(const IValue& key) {
@@ -79,7 +79,8 @@ class Packer {
   }
 
   void Value(const IValue& value, const Selection& selection, int depth) {
-    if (depth > kMaxResultDepth) throw Failure(code::kExecution, "The result nests too deeply. Does it contain itself?");
+    if (depth > kMaxResultDepth)
+      throw Failure(code::kExecution, "The result nests too deeply. Does it contain itself?");
     if (value.isNone() || (selection && selection->empty())) return Open(Tag::kNone);
     if (value.isList()) return List(value.toListRef(), selection, depth + 1);
     if (value.isTuple()) return Tuple(value.toTupleRef(), selection, depth + 1);

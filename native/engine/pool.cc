@@ -1,5 +1,7 @@
 #include "engine/pool.h"
 
+#include <c10/util/thread_name.h>
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -14,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-#include <c10/util/thread_name.h>
+#include "engine/host_allocator.h"
 
 namespace ltn {
 namespace {
@@ -22,6 +24,7 @@ namespace {
 constexpr int kUsualMostThreads = 8;
 // A caller that awaits one call after another is back within this time, and then finds the thread awake.
 constexpr std::chrono::microseconds kStayAwake{100};
+constexpr std::chrono::seconds kIdleAfter{5};
 constexpr std::chrono::milliseconds kExitGrace{250};
 
 struct Worker {
@@ -98,6 +101,11 @@ class Pool {
     while (!ready() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
     if (!ready()) {
       std::unique_lock lock(mutex_);
+      if (!worker.wake.wait_for(lock, kIdleAfter, ready) && !Busy()) {
+        lock.unlock();
+        ReleaseHostCache();
+        lock.lock();
+      }
       worker.wake.wait(lock, ready);
     }
     worker.has_task = false;

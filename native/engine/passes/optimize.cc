@@ -5,7 +5,7 @@
 
 namespace ltn {
 
-void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes, c10::Device) {
+void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes, c10::Device device) {
   FreezeAttributes(*graph, self, root, writes);
   if (writes.changed_in_place.empty()) {
     torch::jit::ConstantPropagation(graph, /*ignore_custom_classes=*/true);
@@ -13,6 +13,14 @@ void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, con
     // A folded zeros() that one method stores and another adds to would not be zero the next time.
     torch::jit::ConstantPropagationImmutableTypes(graph);
   }
+  RemoveIdleDropout(*graph);
+  torch::jit::EliminateDeadCode(graph);
+  if (!device.is_cpu()) return;
+  FuseAttention(*graph);
+  PackLinearLayers(*graph);
+  PackConvolutions(*graph);
+  KeepChannelsLast(*graph);
+  // The interpreter keeps even unused constants alive.
   torch::jit::EliminateDeadCode(graph);
 }
 

@@ -13,6 +13,21 @@ void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, con
 // Turns the attributes that no method writes into constants, which share the module's memory.
 void FreezeAttributes(Graph& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes);
 
+// Dropout in evaluation mode returns its input, and would only stand between a layer and what can be fused with it.
+void RemoveIdleDropout(Graph& graph);
+
+// Runs attention that is spelled out in products and a softmax by LibTorch's fused kernel.
+void FuseAttention(Graph& graph);
+
+// Runs products with constant float32 weights on packed weights, fused with a following addition and activation.
+void PackLinearLayers(Graph& graph);
+
+// The same for 2-D convolutions, which also take in a following batch norm.
+void PackConvolutions(Graph& graph);
+
+// Lets packed convolutions hand on channels-last memory, where nothing downstream could notice.
+void KeepChannelsLast(Graph& graph);
+
 // Points the device constants that tracing baked in at the device in use.
 void RetargetDevices(Graph& graph, c10::Device device, bool traced);
 

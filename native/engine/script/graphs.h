@@ -45,6 +45,12 @@ inline bool Is(const Node* node, std::initializer_list<std::string_view> names) 
   return std::find(names.begin(), names.end(), std::string_view(node->kind().toUnqualString())) != names.end();
 }
 
+inline std::vector<Node*> NodesOf(Graph& graph, std::initializer_list<std::string_view> aten_names) {
+  std::vector<Node*> nodes = AllNodes(graph);
+  std::erase_if(nodes, [&](const Node* node) { return !node->kind().is_aten() || !Is(node, aten_names); });
+  return nodes;
+}
+
 inline bool IsModule(const Value* value) { return value->type()->is_module(); }
 
 inline bool IsNone(const Value* value) { return value->type()->kind() == c10::TypeKind::NoneType; }

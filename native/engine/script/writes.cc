@@ -55,7 +55,9 @@ bool Overwrites(const Node* node) { return Is(node, {"zero_", "fill_", "copy_", 
 bool IsNumeric(const c10::TypePtr& type) {
   const auto inner = type->containedTypes();
   const TypeKind kind = type->kind();
-  if (kind == TypeKind::TensorType || kind == TypeKind::ClassType || kind == TypeKind::NoneType || kind == TypeKind::StringType) return false;
+  if (kind == TypeKind::TensorType || kind == TypeKind::ClassType || kind == TypeKind::NoneType ||
+      kind == TypeKind::StringType)
+    return false;
   if (type->kind() == TypeKind::DictType) return IsNumeric(inner[1]);
   return inner.empty() || std::any_of(inner.begin(), inner.end(), IsNumeric);
 }

@@ -1,0 +1,110 @@
+#include "engine/passes/fusion.h"
+
+#include <torch/csrc/jit/runtime/custom_operator.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "engine/script/aliases.h"
+
+namespace ltn {
+namespace {
+
+constexpr std::string_view kLayerNamespace = "libtorch_node::";
+
+// A graph's constants cannot be C++ objects, so an empty tensor owns the layer as its storage's context.
+at::Tensor OwnerOf(std::unique_ptr<Layer> layer) {
+  const auto destroy = [](void* owned) { delete static_cast<Layer*>(owned); };
+  return at::for_blob(nullptr, {0}).context(layer.release(), destroy).target_device(at::kCPU).make_tensor();
+}
+
+Layer* OwnedBy(const at::Tensor& owner) { return static_cast<Layer*>(owner.storage().data_ptr().get_context()); }
+
+void RunLayer(torch::jit::Stack& stack) {
+  const at::Tensor owner = torch::jit::pop(stack).toTensor();
+  const auto residual = torch::jit::pop(stack).toOptional<at::Tensor>();
+  stack.back() = OwnedBy(owner)->Run(stack.back().toTensor(), residual);
+}
+
+void RegisterLayers() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    for (const std::string name : {"linear", "conv2d"}) {
+      const std::string schema =
+          std::string(kLayerNamespace) + name + "(Tensor input, Tensor? residual, Tensor layer) -> Tensor";
+      torch::jit::registerOperator({schema, RunLayer, c10::AliasAnalysisKind::FROM_SCHEMA});
+    }
+  });
+}
+
+bool MayChangeTensors(Node* node) {
+  if (!MutatedInputs(node).empty() || Is(node, {"fork", "wait", "Enter", "Exit"})) return true;
+  return std::any_of(node->blocks().begin(), node->blocks().end(), [](Block* block) {
+    return std::any_of(block->nodes().begin(), block->nodes().end(), MayChangeTensors);
+  });
+}
+
+}  // namespace
+
+Node* Chain::Next() const {
+  Node* last = nodes.back();
+  Node* user = SoleUser(last->output());
+  if (user == nullptr || user->owningBlock() != last->owningBlock() || !user->kind().is_aten()) return nullptr;
+  for (Node* between = last->next(); between != user; between = between->next()) {
+    if (MayChangeTensors(between)) return nullptr;
+  }
+  return user;
+}
+
+void Chain::TakeEpilogue() {
+  Node* next = Next();
+  if (next != nullptr && Is(next, {"add", "add_"}) && next->inputs().size() == 3 &&
+      torch::jit::toIValue(next->input(2)) == c10::IValue(1)) {
+    const bool first = next->input(0) == nodes.back()->output();
+    Value* other = next->input(first ? 1 : 0);
+    epilogue.adds_in_place = Is(next, {"add_"});
+    if (other->type()->kind() != c10::TypeKind::TensorType || (epilogue.adds_in_place && !first)) return;
+    residual = other;
+    nodes.push_back(next);
+    next = Next();
+  }
+  if (next == nullptr) return;
+  if (Is(next, {"relu", "relu_"})) epilogue.activation = Activation::kRelu;
+  if (Is(next, {"gelu"}) && next->inputs().size() == 2 && torch::jit::toIValue(next->input(1)) == c10::IValue("none")) {
+    epilogue.activation = Activation::kGelu;
+  }
+  if (epilogue.activation != Activation::kNone) nodes.push_back(next);
+}
+
+void Chain::ReplaceBy(Node* fused) const {
+  std::string steps;
+  for (const Node* step : nodes) steps += (steps.empty() ? "" : " ") + std::string(step->kind().toUnqualString());
+  // The source range lets an error still show the model's own line.
+  fused->s_(attr::name, steps)->copyMetadata(nodes.front())->insertBefore(nodes.back());
+  nodes.back()->output()->replaceAllUsesWith(fused->output());
+  for (auto step = nodes.rbegin(); step != nodes.rend(); ++step) (*step)->destroy();
+}
+
+void ReplaceByLayer(const Chain& chain, const char* name, Value* input, std::unique_ptr<Layer> layer) {
+  RegisterLayers();
+  Graph& graph = *input->owningGraph();
+  const torch::jit::WithInsertPoint here(chain.nodes.back());
+  Value* residual = chain.residual != nullptr ? chain.residual : graph.insertConstant(c10::IValue());
+  const auto kind = c10::Symbol::fromQualString(std::string(kLayerNamespace) + name);
+  chain.ReplaceBy(graph.create(kind, {input, residual, graph.insertConstant(OwnerOf(std::move(layer)))}));
+}
+
+Layer* LayerOf(const Node* node) {
+  if (!std::string_view(node->kind().toQualString()).starts_with(kLayerNamespace) || !Is(node, {"linear", "conv2d"}))
+    return nullptr;
+  return OwnedBy(*ConstantTensor(node->input(2)));
+}
+
+bool ReadOptionalTensor(const Value* value, std::optional<at::Tensor>& tensor) {
+  tensor = ConstantTensor(value);
+  return tensor.has_value() || IsNone(value);
+}
+
+}  // namespace ltn

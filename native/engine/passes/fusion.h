@@ -1,0 +1,38 @@
+// What the passes that replace an operator and the steps after it by one Layer have in common.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/kernels/layer.h"
+#include "engine/script/graphs.h"
+
+namespace ltn {
+
+// Consecutive nodes, each the only user of the one before.
+struct Chain {
+  explicit Chain(Node* first) : nodes{first} {}
+
+  std::vector<Node*> nodes;
+  Value* residual = nullptr;
+  Epilogue epilogue;
+
+  // The node that could come next, or null. Nothing may change a tensor on the way, since the whole chain will run
+  // there.
+  Node* Next() const;
+  // Takes in an addition and then an activation, as far as they follow.
+  void TakeEpilogue();
+  // Puts a new node in the place of the last one, and destroys them all.
+  void ReplaceBy(Node* fused) const;
+};
+
+// Replaces the chain by a node `libtorch_node::NAME` that runs the layer.
+void ReplaceByLayer(const Chain& chain, const char* name, Value* input, std::unique_ptr<Layer> layer);
+
+// Null for any other node.
+Layer* LayerOf(const Node* node);
+
+// Reads a constant Optional[Tensor]. False where it is not constant.
+bool ReadOptionalTensor(const Value* value, std::optional<at::Tensor>& tensor);
+
+}  // namespace ltn

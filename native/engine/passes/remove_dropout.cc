@@ -1,0 +1,13 @@
+#include "engine/passes/passes.h"
+
+namespace ltn {
+
+void RemoveIdleDropout(Graph& graph) {
+  for (Node* node : NodesOf(graph, {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout"})) {
+    if (!IsConstant(node->input(2), false)) continue;
+    node->output()->replaceAllUsesWith(node->input(0));
+    node->destroy();
+  }
+}
+
+}  // namespace ltn
