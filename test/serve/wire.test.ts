@@ -1,5 +1,7 @@
 import { deflateSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { decodeRequest } from '../../dist/serve/protocol/decode-request.js';
+import { DEFAULT_LIMITS } from '../../dist/serve/protocol/limits.js';
 import { expectRefusal, file, floats, input, open, outputsOf, start } from './support.js';
 
 let client: Awaited<ReturnType<typeof open>>;
@@ -188,4 +190,9 @@ test('a large output is written whole, and one too large for JSON is refused', a
     client.inferBinary('echo', { inputs: [block('x', 'UINT8', [size], size)] }, Buffer.alloc(size, 7));
   expect(outputsOf(await echo(10_000))[0].data).toEqual(Array(10_000).fill(7));
   expectRefusal(await echo(2 ** 24 + 1), 400, '"result"', 'binary_data');
+});
+
+test('a size of -0 is 0', () => {
+  const { inputs } = decodeRequest(Buffer.from(literal('FP32', '-0', '[]')), undefined, DEFAULT_LIMITS);
+  expect(inputs[0].shape).toEqual([0]);
 });

@@ -87,7 +87,8 @@ function headerOf({ name, datatype, shape }: Entry): TensorHeader {
   const axis = shape.findIndex((size) => !isCount(size));
   if (axis >= 0)
     throw badInput(name, `shape[${axis}] must be a size of 0 or more, and is ${describeValue(shape[axis])}.`);
-  return { name, datatype: datatype as Datatype, shape };
+  // JSON can spell a size as -0.
+  return { name, datatype: datatype as Datatype, shape: shape.map(Math.abs) };
 }
 
 function decodeOutput(entry: Entry): RequestedOutput {
