@@ -32,6 +32,10 @@ bool AsksKind(const Node* node) {
 }
 
 bool AsksSize(const Node* node) {
+  // Which constant keys a dict has is part of its structure, as a length is.
+  if (Is(node, {"__contains__"})) {
+    return node->input(0)->type()->kind() == TypeKind::DictType && node->input(1)->node()->kind() == prim::Constant;
+  }
   return Is(node, {"size", "dim", "len", "numel", "shape", "keys", "_shape_as_tensor", "zeros_like", "ones_like",
                    "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"});
 }
