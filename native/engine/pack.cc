@@ -177,7 +177,8 @@ class Packer {
     if (given.is_nested()) return Value(given.unbind(), std::nullopt, depth + 1);
     at::Tensor tensor = Densify(given, lane_.dtype().has_value());
     const bool on_device = !tensor.is_cpu();
-    const bool stays = on_device && keep_on_device_;
+    // Only the lane's own device is waited for, so a tensor on another one might not be finished.
+    const bool stays = on_device && keep_on_device_ && tensor.device() == lane_.device();
     const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
     Open(stays      ? Tag::kDeviceTensor
          : attached ? Tag::kBufferTensor

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/devices.h"
 #include "engine/passes/passes.h"
 #include "engine/script/inspection.h"
 
@@ -37,6 +38,8 @@ std::shared_ptr<const ScriptMethod::Plan> ScriptMethod::CurrentPlan() {
     }
   }
   if (!plan_) plan_ = plan(inlined_->copy());
+  // Folded constants were computed on this stream, and the next call may read them from another.
+  FinishCurrentStream(shared_.options.device);
   return plan_;
 }
 
@@ -45,7 +48,7 @@ c10::IValue ScriptMethod::Run(std::vector<c10::IValue> arguments, bool rehearsal
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
   arguments.emplace(arguments.begin(), rehearsal && plan->writes->Any() ? self_->deepcopy() : self_);
-  torch::jit::InterpreterState(plan->code).run(arguments);
+  torch::jit::InterpreterState(plan->code, ForkLauncher(shared_.options.device)).run(arguments);
   return std::move(arguments.back());
 }
 
