@@ -1,6 +1,6 @@
 import { CallSite } from '../runtime/call-site.js';
 import { TorchError } from '../runtime/errors.js';
-import { argumentError, Mismatch } from '../values/mismatch.js';
+import { argumentError, Mismatch, reading } from '../values/mismatch.js';
 import type { Sequence } from '../values/value.js';
 import type { Job } from './job.js';
 import { readBatchOptions, type Settings } from './options.js';
@@ -64,14 +64,18 @@ function runAll(planner: Planner, roots: readonly Sequence[], settings: Settings
 export async function runBatch(target: BatchTarget, requests: unknown, options: unknown): Promise<unknown[]> {
   const settings = readBatchOptions(options);
   const planner = Planner.for(target, settings);
-  return runAll(planner, checkAll(planner, requests, settings), settings);
+  return runAll(
+    planner,
+    reading('requests', () => checkAll(planner, requests, settings)),
+    settings,
+  );
 }
 
 /** Runs requests as `runBatch` does, unless that would change the model's state, and says how they were merged. */
 export async function explainBatching(target: BatchTarget, requests: unknown, options: unknown): Promise<string> {
   const settings = readBatchOptions(options);
   const planner = Planner.for(target, settings);
-  const roots = checkAll(planner, requests, settings);
+  const roots = reading('requests', () => checkAll(planner, requests, settings));
   if (!target.stateful) await runAll(planner, roots, settings);
   return planner.explain();
 }

@@ -29,10 +29,15 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     this.#stack = settings.stack;
   }
 
+  static #of<A extends unknown[], R, N>(batcher: Batcher<A, R, N>): Batcher<A, R, N> {
+    if (typeof batcher === 'object' && batcher !== null && #planner in batcher) return batcher;
+    throw new TorchError('ERR_TORCH_ARGUMENT', 'Call this function on its Batcher, as in batcher.call(x), or bind it.');
+  }
+
   /** Calls the method with arguments by position. */
   call(...args: Args): Promise<Result> {
     try {
-      return this.#submit(args, 'call', undefined);
+      return Batcher.#of(this).#submit(args, 'call', undefined);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -41,7 +46,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   /** Calls the method with arguments by position or by name. An aborted call rejects with the signal's reason. */
   run(request: Readonly<Args> | Named, options?: { signal?: AbortSignal }): Promise<Result> {
     try {
-      return this.#submit(request, 'run', readOptions('options', options, RUN_OPTIONS));
+      return Batcher.#of(this).#submit(request, 'run', readOptions('options', options, RUN_OPTIONS));
     } catch (error) {
       return Promise.reject(error);
     }
@@ -52,26 +57,26 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
    * and errors lack the caller's stack.
    */
   async runWithin(request: Readonly<Args> | Named, signal?: AbortSignal, queueTimeoutMs?: number): Promise<Result> {
-    return this.#submit(request, 'run', { signal, queueTimeoutMs }, false);
+    return Batcher.#of(this).#submit(request, 'run', { signal, queueTimeoutMs }, false);
   }
 
   stats(): BatcherStats {
-    return this.#scheduler.stats();
+    return Batcher.#of(this).#scheduler.stats();
   }
 
   /** Which plans were tried for this method and these rules, which are in use, and why. The text is for people. */
   explain(): string {
-    return this.#planner.explain();
+    return Batcher.#of(this).#planner.explain();
   }
 
   /** Refuses new calls, and resolves when the accepted ones are over. The model stays loaded. */
   async close(): Promise<void> {
-    this.#closed = true;
+    Batcher.#of(this).#closed = true;
     await this.#scheduler.drain();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+    return Batcher.prototype.close.call(this);
   }
 
   [inspect.custom](_depth: number, options: InspectOptions): string {

@@ -6,8 +6,8 @@ import { TorchError } from '../runtime/errors.js';
 import type { Request } from '../values/check/arguments.js';
 import type { TensorDeclaration } from '../values/declarations.js';
 import { dtypeOfArray } from '../values/dtypes.js';
-import { argumentError } from '../values/mismatch.js';
-import { flag, listOf, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../values/options.js';
+import { argumentError, reading } from '../values/mismatch.js';
+import { flag, listOf, oneOf, readOptions, record, text, wholeNumber } from '../values/options.js';
 import type { Path } from '../values/paths.js';
 import type { Value } from '../values/value.js';
 import { perform, performSync } from '../values/wire/operations.js';
@@ -50,10 +50,11 @@ const LOAD_OPTIONS = {
   concurrency: wholeNumber(1, 256),
   opLibraries: listOf(text),
   tensors: record,
-  warmup: satisfying<boolean | unknown[]>(
-    'true, false or an array of requests',
-    (value) => typeof value === 'boolean' || Array.isArray(value),
-  ),
+  warmup: (value: unknown, where: string) => {
+    if (typeof value === 'boolean') return value;
+    if (!Array.isArray(value)) throw argumentError(where, 'true, false or an array of requests', value);
+    return listOf((request) => request)(value, where);
+  },
 };
 
 const REHEARSAL = { rehearsal: true };
@@ -83,7 +84,7 @@ class Loading {
   readonly #package: CompiledPackage | undefined;
 
   constructor(source: unknown, options: unknown) {
-    this.#source = readSource(source);
+    this.#source = reading('source', () => readSource(source));
     this.#options = readOptions('options', options, LOAD_OPTIONS);
     const { device = 'auto', dtype, optimize = true, grad = false, concurrency = 1, opLibraries = [] } = this.#options;
     const format = identify(this.#source);

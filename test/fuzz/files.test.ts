@@ -118,3 +118,8 @@ test('a damaged or absurd .npy file is refused, or gives no more than the bytes 
     }),
   );
 });
+
+test('a .npy file in Fortran order with thousands of axes is refused', () => {
+  const file = npy('<f4', true, Array(20_000).fill(1), Buffer.alloc(4));
+  assert.equal(attempt(() => parseNpy(file, 'x.npy')).error?.code, 'ERR_TORCH_ARGUMENT');
+});

@@ -29,8 +29,11 @@ export function bareMachine(variables = {}) {
   const bin = join(home, 'bin');
   mkdirSync(bin);
   symlinkSync(process.execPath, join(bin, 'node'));
+  // A sanitized addon loads only into a process that has the sanitizer's runtime.
+  const { LD_PRELOAD, ASAN_OPTIONS, UBSAN_OPTIONS } = process.env;
+  const sanitizers = ASAN_OPTIONS && { LD_PRELOAD, ASAN_OPTIONS, UBSAN_OPTIONS };
   // fetch refuses port 1 without connecting, so a test that has no index of its own reaches nothing.
-  const env = { HOME: home, PATH: bin, LIBTORCH_NODE_INDEX: 'http://127.0.0.1:1/simple', ...variables };
+  const env = { HOME: home, PATH: bin, LIBTORCH_NODE_INDEX: 'http://127.0.0.1:1/simple', ...sanitizers, ...variables };
   const cache = join(home, '.cache', 'libtorch-node', 'v1', `${process.platform}-${process.arch}`);
   const node = (args: string[], more = {}) => start(process.execPath, args, { cwd: home, env: { ...env, ...more } });
   const list = (folder: string) => (existsSync(join(cache, folder)) ? readdirSync(join(cache, folder)) : []);

@@ -123,7 +123,7 @@ test("another model's object is refused by every route, and works by itself afte
   expect([add([2], 3), tally.total.item()]).toEqual([3, 7]);
 });
 
-describe.each([Model, Method, Tensor].map((each) => [each.name, each]))('%s', (_name, Class) => {
+describe.each([Model, Method, Batcher, Tensor].map((each) => [each.name, each]))('%s', (_name, Class) => {
   const members = Reflect.ownKeys(Class.prototype).filter((key) => key !== 'constructor' && key !== inspect.custom);
   const strangers = [undefined, 7, {}, Object.create(Class.prototype), Class === Tensor ? new Map() : tensor(1)];
 

@@ -1,6 +1,7 @@
 import { TorchError } from '../../runtime/errors.js';
 import { tensor } from '../../values/create-tensor.js';
 import { DTYPE_INFO, type DType, elementCount, isDType } from '../../values/dtypes.js';
+import { MAX_DEPTH } from '../../values/limits.js';
 import type { Tensor } from '../../values/tensor.js';
 
 export const NPY_MAGIC = Buffer.from('\x93NUMPY', 'latin1');
@@ -41,6 +42,7 @@ export function parseNpy(file: Buffer, name: string): Tensor {
   if (!dtype) throw refuse('holds text, objects, dates or records. Save an array of numbers or booleans.');
 
   const shape = sizes.match(/\d+/g)?.map(Number) ?? [];
+  if (shape.length > MAX_DEPTH) throw refuse(`has ${shape.length} axes, and the limit is ${MAX_DEPTH}.`);
   const length = elementCount(shape) * itemSize;
   let bytes = file.subarray(dataStart);
   if (bytes.length !== length) {
