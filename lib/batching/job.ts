@@ -9,7 +9,7 @@ export interface Job {
   readonly root: Sequence;
   /** Device tensors to dispose of once nothing will run this request again. */
   readonly held: Tensor[];
-  readonly arrived: number;
+  arrived: number;
   readonly resolve: (result: unknown) => void;
   readonly reject: (reason: unknown) => void;
   /** Set while it waits. */

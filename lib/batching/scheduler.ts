@@ -109,7 +109,7 @@ export class Scheduler {
       const job = {
         root: copy,
         held,
-        arrived: performance.now(),
+        arrived: 0,
         resolve,
         reject,
         ticket: undefined,
@@ -117,6 +117,8 @@ export class Scheduler {
         alone: undefined,
       };
       this.#queue.add(job);
+      // After that, since widening a method for its first request can take longer than maxDelayMs.
+      job.arrived = performance.now();
       if (this.#delayMs > 0 && this.#queue.leaderIfFull(job)) this.#fillers.add(job);
       this.#counters.requests++;
       if (!this.#retained) this.#planner.target.retain();

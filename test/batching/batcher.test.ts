@@ -278,3 +278,14 @@ test('a list whose positions are treated unequally is merged by position, though
   expect(results.map((maps) => maps.map((x) => x.item()).join())).toEqual(['1,2', '2,4', '3,6']);
   expect(batcher.stats().modelCalls).toBe(1);
 });
+
+test('the time taken to widen a method does not use up maxDelayMs', async () => {
+  const type = { kind: 'tuple', elements: [{ kind: 'tensor' }] };
+  const widen = fakeClock()(() => undefined);
+  const target = fakeTarget(({ items: [x] }) => x, { parameters: [{ name: 'x', type }], widen });
+  const batcher = new Batcher(target, { maxDelayMs: 0.5 });
+  const calls = [batcher.call(row(1)), batcher.call(row(2))];
+  expect(batcher.stats().queued).toBe(2);
+  await batcher.close();
+  expect(await items(calls)).toEqual([1, 2]);
+});
