@@ -73,6 +73,10 @@ class Tools(nn.Module):
         return x.to(torch.device("cpu"))
 
     @torch.jit.export
+    def move(self, x: Tensor, device: torch.device) -> Tensor:
+        return x.to(device)
+
+    @torch.jit.export
     def mixed(self, x: Tensor) -> Tensor:
         return x + torch.ones(x.shape)
 
