@@ -71,6 +71,10 @@ file(GLOB_RECURSE ADDON_SOURCES CONFIGURE_DEPENDS native/bridge/*.cc native/engi
 add_addon(libtorch_node native/addon.cc ${ADDON_SOURCES})
 set_target_properties(libtorch_node PROPERTIES SUFFIX ".node")
 target_include_directories(libtorch_node PRIVATE native)
+# Most of a file's compile time goes to LibTorch's inline code, so files are compiled in groups.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(libtorch_node PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+endif()
 target_precompile_headers(libtorch_node PRIVATE native/engine/torch.h)
 target_link_libraries(libtorch_node PRIVATE libtorch)
 if(OpenMP_CXX_FOUND)

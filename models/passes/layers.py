@@ -69,6 +69,15 @@ class Linears(nn.Module):
         return self.precise(x)
 
     @export
+    def checks_gradient(self, x: Tensor) -> Tensor:
+        y = self.layer(x)
+        return y.sigmoid() if y.requires_grad else y.relu()
+
+    @export
+    def asks_gradient(self, x: Tensor) -> bool:
+        return x.requires_grad_().requires_grad
+
+    @export
     def noisy(self, x: Tensor, train: bool) -> Tensor:
         return torch.dropout(x, 1.0, train)
 
@@ -181,6 +190,8 @@ if __name__ == "__main__":
         "transposed": ("transposed", x),
         "given weight": ("given_weight", x, x),
         "doubles": ("doubles", x.double()),
+        "checks gradient": ("checks_gradient", x),
+        "asks gradient": ("asks_gradient", x),
         "live dropout": ("noisy", x, True),
     }
     write_answers("passes/linears", {name: case(model, *args, method=to) for name, (to, *args) in calls.items()})

@@ -85,6 +85,12 @@ describe('freezing', () => {
   });
 });
 
+test('a check for gradients is folded unless the method asks for them', () => {
+  const model = open('linears');
+  expect(model.method('checks_gradient').listing()).not.toContain('prim::requires_grad');
+  expect(model.method('asks_gradient').listing()).toContain('prim::requires_grad');
+});
+
 test('dropout is removed only where it is idle', () => {
   const model = open('linears');
   expect(model.method('residual').listing()).not.toContain('dropout');

@@ -149,6 +149,10 @@ export function readValue(attachments: Attachments | undefined, owner: object | 
     return new Reader(attachments ?? NO_ATTACHMENTS, owner).value();
   } catch (cause) {
     if (cause instanceof TorchError) throw cause;
-    throw new TorchError('ERR_TORCH_OUT_OF_MEMORY', `The result is too large for Node: ${cause}`, { cause });
+    throw new TorchError(
+      'ERR_TORCH_OUT_OF_MEMORY',
+      'The result is too large for Node. Return less of it, or use a newer Node.',
+      { cause },
+    );
   }
 }

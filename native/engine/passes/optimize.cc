@@ -7,6 +7,7 @@ namespace ltn {
 
 void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes, c10::Device device) {
   FreezeAttributes(*graph, self, root, writes);
+  FoldGradientChecks(*graph);
   if (writes.changed_in_place.empty()) {
     torch::jit::ConstantPropagation(graph, /*ignore_custom_classes=*/true);
   } else {

@@ -13,6 +13,9 @@ void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, con
 // Turns the attributes that no method writes into constants, which share the module's memory.
 void FreezeAttributes(Graph& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes);
 
+// No tensor requires a gradient in inference, so a branch on that need not keep a layer from being fused.
+void FoldGradientChecks(Graph& graph);
+
 // Dropout in evaluation mode returns its input, and would only stand between a layer and what can be fused with it.
 void RemoveIdleDropout(Graph& graph);
 

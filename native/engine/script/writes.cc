@@ -40,6 +40,15 @@ bool AsksSize(const Node* node) {
                    "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"});
 }
 
+// The name in `for name, item in dict.items()`, which tells no more than keys() does.
+bool IsDictName(const Value* value) {
+  const Node* unpack = value->node();
+  if (unpack->kind() != prim::TupleUnpack || value->offset() != 0 || value->type()->kind() != TypeKind::StringType)
+    return false;
+  const Node* pick = unpack->input()->node();
+  return Is(pick, {"__getitem__"}) && Is(pick->input(0)->node(), {"items"});
+}
+
 bool SizesFromValues(const Node* node) {
   return Is(node, {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "index", "_unique2", "unique_dim",
                    "unique_consecutive", "repeat_interleave", "bincount", "nms", "tensor_split"}) ||
@@ -192,7 +201,11 @@ class StateFinder {
   void VisitOperator(Node* node, const Origin& control) {
     Origin origin = ResultOf(node, 0);
     if (node->kind() == prim::GetAttr) Join(origin, fields_[LocationOf(node)], true);
-    for (Value* output : node->outputs()) Add(values_[output], origin);
+    for (Value* output : node->outputs()) {
+      Origin own = origin;
+      if (IsDictName(output)) own.inputs = origin.sized_by_inputs;
+      Add(values_[output], own);
+    }
 
     for (Value* target : MutatedInputs(node)) {
       Origin change = Overwrites(node) ? ResultOf(node, 1) : origin;
