@@ -7,7 +7,7 @@ import { assertAllFreed, assertLevelsOff, modelFile } from './watch.js';
 export async function soakLoads(): Promise<void> {
   const file = modelFile('batching/signatures');
   const bytes = readFileSync(file);
-  const damaged = Buffer.from(bytes).fill(0, 100, bytes.length / 2);
+  const damaged = Buffer.from(bytes).fill(0, 100, bytes.length >> 1);
   await assertLevelsOff('load and dispose cycles', 1000, 8, async (count) => {
     for (let cycle = 0; cycle < count; cycle++) {
       const options = { device: 'cpu', optimize: cycle % 5 > 0 };

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { types } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { configure, flatten, imageTensor, loadSync, tensor, unflatten } from '../../dist/index.js';
@@ -111,7 +112,7 @@ const PLACES = {
 
 async function tryPlace(place, value): Promise<void> {
   const outcome = attempt(() => PLACES[place](value)).value;
-  if (outcome instanceof Promise) await settle(outcome);
+  if (types.isPromise(outcome)) await settle(outcome);
 }
 
 test.each(Object.keys(PLACES))('no bad value as the %s gets anything but a TorchError out', async (place) => {
