@@ -8,6 +8,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { python } from '../../scripts/python.js';
 import { httpPost, spawnServer } from '../../scripts/serving.js';
 
+/** For each server's operators. The model is small, and HTTP and the load need cores too. */
+const THREADS = '1';
+
 export interface Contender {
   readonly port: number;
   /** The HTTP request for one row, as JSON. */
@@ -28,20 +31,12 @@ function openInference(model: string): Pick<Contender, 'request' | 'scores'> {
   };
 }
 
-export async function startOurs(file: string, { threads = 1 } = {}): Promise<Contender> {
-  const { url, stop } = await spawnServer([
-    file,
-    '--device',
-    'cpu',
-    '--max-batch-size',
-    '64',
-    '--threads',
-    `${threads}`,
-  ]);
+export async function startOurs(file: string): Promise<Contender> {
+  const { url, stop } = await spawnServer([file, '--device', 'cpu', '--max-batch-size', '64', '--threads', THREADS]);
   return { port: Number(new URL(url).port), stop, ...openInference(parse(file).name) };
 }
 
-export async function startBentoml(file: string, { workers = 1, threads = 1 } = {}): Promise<Contender> {
+export async function startBentoml(file: string): Promise<Contender> {
   const [port] = (await freePorts(1)) as [number];
   const args = ['serve', 'bentoml_service:Mlp', '--working-dir', __dirname, '--host', '127.0.0.1', '--port', `${port}`];
   const stop = await startPython('bentoml', `http://127.0.0.1:${port}/readyz`, (home) => ({
@@ -50,8 +45,8 @@ export async function startBentoml(file: string, { workers = 1, threads = 1 } = 
       BENTOML_HOME: home,
       BENTOML_DO_NOT_TRACK: 'True',
       BENCH_MODEL: file,
-      BENCH_WORKERS: `${workers}`,
-      BENCH_THREADS: `${threads}`,
+      BENCH_WORKERS: '2',
+      BENCH_THREADS: THREADS,
     },
   }));
   return {
@@ -62,7 +57,7 @@ export async function startBentoml(file: string, { workers = 1, threads = 1 } = 
   };
 }
 
-export async function startMlserver(file: string, { threads = 1, batchSeconds = 0.002 } = {}): Promise<Contender> {
+export async function startMlserver(file: string): Promise<Contender> {
   const [port, grpc_port, metrics_port] = (await freePorts(3)) as [number, number, number];
   const stop = await startPython('mlserver', `http://127.0.0.1:${port}/v2/models/mlp/ready`, (home) => {
     // Without debug there is no access log. Its worker processes die at start with these versions, so it runs in one.
@@ -78,11 +73,11 @@ export async function startMlserver(file: string, { threads = 1, batchSeconds = 
       name: 'mlp',
       implementation: 'mlserver_runtime.Mlp',
       max_batch_size: 64,
-      max_batch_time: batchSeconds,
+      max_batch_time: 0.002,
     };
     writeFileSync(join(home, 'settings.json'), JSON.stringify(server));
     writeFileSync(join(home, 'model-settings.json'), JSON.stringify(model));
-    return { args: ['start', home], env: { PYTHONPATH: __dirname, BENCH_MODEL: file, BENCH_THREADS: `${threads}` } };
+    return { args: ['start', home], env: { PYTHONPATH: __dirname, BENCH_MODEL: file, BENCH_THREADS: THREADS } };
   });
   return { port, stop, ...openInference('mlp') };
 }
