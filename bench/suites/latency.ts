@@ -30,7 +30,11 @@ const CASES: Record<Network, Case[]> = {
     { title: 'MLP, 64 callers, per call', rows: 1, callers: 64, runtimes: ['ours', 'onnx'] },
   ],
   minilm: bothBatches('MiniLM'),
-  resnet18: bothBatches('ResNet-18'),
+  resnet18: [
+    { title: 'ResNet-18, batch 1', rows: 1 },
+    // PyTorch changes its convolution algorithm at 16 images, so the compiled package takes at most 15.
+    { title: 'ResNet-18, batch 32', rows: 32, runtimes: ['ours', 'python', 'onnx'] },
+  ],
 };
 
 function start(runtime: Runtime, network: Network): Side {

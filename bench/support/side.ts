@@ -19,6 +19,12 @@ export interface SideSettings {
   device?: string;
 }
 
+// A stopped process would never notice that its input has closed.
+const children: ChildProcess[] = [];
+process.on('exit', () => {
+  for (const child of children) child.kill('SIGKILL');
+});
+
 /** A runtime with one model, in a process that is stopped between its turns, so its spinning threads steal nothing. */
 export class Side {
   readonly #child: ChildProcess;
@@ -26,7 +32,7 @@ export class Side {
 
   private constructor(command: string, args: string[]) {
     const child = spawn(command, args, { cwd: root, stdio: ['pipe', 'pipe', 'inherit'] });
-    process.on('exit', () => child.kill('SIGKILL'));
+    children.push(child);
     this.#child = child;
     this.#answers = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   }
