@@ -52,12 +52,9 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     }
   }
 
-  /**
-   * @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL,
-   * and errors lack the caller's stack.
-   */
+  /** @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL. */
   async runWithin(request: Readonly<Args> | Named, signal?: AbortSignal, queueTimeoutMs?: number): Promise<Result> {
-    return Batcher.#of(this).#submit(request, 'run', { signal, queueTimeoutMs }, false);
+    return Batcher.#of(this).#submit(request, 'run', { signal, queueTimeoutMs });
   }
 
   stats(): BatcherStats {
@@ -86,7 +83,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     return `Batcher(${this.#planner.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
   }
 
-  #submit(request: unknown, style: CallStyle, patience: Patience | undefined, traced = true): Promise<Result> {
+  #submit(request: unknown, style: CallStyle, patience: Patience | undefined): Promise<Result> {
     const signal = patience?.signal;
     const planner = this.#planner;
     const scheduler = this.#scheduler;
@@ -99,14 +96,15 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     const passes = planner.mustRunNow(root);
     if (passes || scheduler.isFree) return scheduler.runNow(root, signal, !passes) as Promise<Result>;
 
-    // A stack costs more than all else that is done for a request.
-    const site = traced ? new CallSite() : undefined;
-    return new Promise((resolve, reject) => {
-      const fail = (error: unknown) =>
-        reject(!site || (signal?.aborted && error === signal.reason) ? error : site.adopt(error));
-      if (patience) scheduler.enqueueUntil(patience, root, resolve as (result: unknown) => void, fail);
-      else scheduler.enqueue(root, resolve as (result: unknown) => void, fail);
+    const answer = new Promise<Result>((resolve, reject) => {
+      if (patience) scheduler.enqueueUntil(patience, root, resolve as (result: unknown) => void, reject);
+      else scheduler.enqueue(root, resolve as (result: unknown) => void, reject);
       scheduler.pump();
+    });
+    // A stack taken now would cost more than all else that is done for a request. One taken on failure shows the
+    // functions that await the call.
+    return answer.catch((error) => {
+      throw signal?.aborted && error === signal.reason ? error : new CallSite().adopt(error);
     });
   }
 }

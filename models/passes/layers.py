@@ -78,6 +78,14 @@ class Linears(nn.Module):
         return x.requires_grad_().requires_grad
 
     @export
+    def arithmetic(self, x: Tensor) -> Tensor:
+        return ((x + 1) * 0.3 - 2) / 7
+
+    @export
+    def other_arithmetic(self, x: Tensor, number: float) -> Tensor:
+        return torch.add(x * number, 3, alpha=2).div(2, rounding_mode="floor")
+
+    @export
     def noisy(self, x: Tensor, train: bool) -> Tensor:
         return torch.dropout(x, 1.0, train)
 
@@ -192,6 +200,10 @@ if __name__ == "__main__":
         "doubles": ("doubles", x.double()),
         "checks gradient": ("checks_gradient", x),
         "asks gradient": ("asks_gradient", x),
+        "arithmetic": ("arithmetic", odd),
+        "arithmetic on integers": ("arithmetic", torch.arange(3)),
+        "arithmetic on doubles": ("arithmetic", x.double()),
+        "other arithmetic": ("other_arithmetic", x, 1.5),
         "live dropout": ("noisy", x, True),
     }
     write_answers("passes/linears", {name: case(model, *args, method=to) for name, (to, *args) in calls.items()})

@@ -3,9 +3,11 @@
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/alignment.h>
 
+#include <array>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
+#include <vector>
 
 #if defined(__linux__) && defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 #define LTN_CACHES_BLOCKS
@@ -18,8 +20,11 @@ namespace ltn {
 #ifdef LTN_CACHES_BLOCKS
 namespace {
 
+// posix_memalign bypasses malloc's fast path, so blocks of a few cache lines are kept as well.
+constexpr size_t kMostSmallLines = 16;
+constexpr size_t kMostSmallBlocks = 256;
 constexpr size_t kLeastCachedBytes = 128 << 10;
-constexpr size_t kMostCachedBytes = 256 << 20;
+constexpr size_t kMostCachedBytes = 512 << 20;
 constexpr size_t kMostCachedBlocks = 64;
 constexpr uintptr_t kHugePage = 2 << 20;
 
@@ -33,8 +38,8 @@ class HostAllocator final : public c10::Allocator {
   }
 
   c10::DataPtr allocate(size_t bytes) override {
-    void* data = bytes >= kLeastCachedBytes ? Take(bytes) : nullptr;
-    if (data == nullptr && bytes > 0) data = Fresh(bytes);
+    void* data = nullptr;
+    if (bytes > 0) data = bytes <= kMostSmallLines * c10::gAlignment ? Small(bytes) : Large(bytes);
     return {data, data, &Free, c10::Device(c10::kCPU)};
   }
 
@@ -55,12 +60,30 @@ class HostAllocator final : public c10::Allocator {
 
   static void Free(void* data) {
     const size_t bytes = malloc_usable_size(data);
-    if (bytes < kLeastCachedBytes || bytes > kMostCachedBytes) return std::free(data);
     HostAllocator& self = Get();
+    if (const size_t lines = bytes / c10::gAlignment; lines > 0 && lines <= kMostSmallLines) {
+      const std::lock_guard lock(self.small_mutex_);
+      if (self.small_[lines].size() < kMostSmallBlocks) return self.small_[lines].push_back(data);
+    }
+    if (bytes < kLeastCachedBytes || bytes > kMostCachedBytes) return std::free(data);
     const std::lock_guard lock(self.mutex_);
     self.blocks_.push_back({data, bytes});
     self.cached_bytes_ += bytes;
     while (self.cached_bytes_ > kMostCachedBytes || self.blocks_.size() > kMostCachedBlocks) self.DropOldest();
+  }
+
+  void* Small(size_t bytes) {
+    const size_t lines = (bytes + c10::gAlignment - 1) / c10::gAlignment;
+    const std::lock_guard lock(small_mutex_);
+    if (small_[lines].empty()) return Fresh(lines * c10::gAlignment);
+    void* data = small_[lines].back();
+    small_[lines].pop_back();
+    return data;
+  }
+
+  void* Large(size_t bytes) {
+    void* data = bytes >= kLeastCachedBytes ? Take(bytes) : nullptr;
+    return data != nullptr ? data : Fresh(bytes);
   }
 
   void* Fresh(size_t bytes) {
@@ -98,6 +121,8 @@ class HostAllocator final : public c10::Allocator {
     blocks_.pop_front();
   }
 
+  std::mutex small_mutex_;
+  std::array<std::vector<void*>, kMostSmallLines + 1> small_;
   std::mutex mutex_;
   std::deque<CachedBlock> blocks_;
   size_t cached_bytes_ = 0;

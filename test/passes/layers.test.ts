@@ -68,8 +68,7 @@ describe.runIf(hasKernels)('packing linear layers', () => {
 test('attention is fused unless its weights are used, or lie on another axis', () => {
   const model = open('attention');
   expect(fused(model, 'forward')).toEqual(['matmul div add softmax matmul']);
-  expect(fused(model, 'with_weights')).toEqual([]);
-  expect(fused(model, 'other_axis')).toEqual([]);
+  for (const method of ['with_weights', 'other_axis']) expect(fused(model, method)).toEqual(['mul']);
 });
 
 describe('freezing', () => {
@@ -89,6 +88,14 @@ test('a check for gradients is folded unless the method asks for them', () => {
   const model = open('linears');
   expect(model.method('checks_gradient').listing()).not.toContain('prim::requires_grad');
   expect(model.method('asks_gradient').listing()).toContain('prim::requires_grad');
+});
+
+test('arithmetic with a constant number becomes a loop that gives the same bits', () => {
+  const model = open('linears');
+  const { args, result } = readAnswers('passes/linears').arithmetic;
+  expect(fused(model, 'arithmetic')).toEqual(['add', 'mul', 'sub', 'div']);
+  expectClose(model.method('arithmetic').callSync(...args), result, exact);
+  expect(fused(model, 'other_arithmetic')).toEqual([]);
 });
 
 test('dropout is removed only where it is idle', () => {

@@ -31,7 +31,7 @@ void RunLayer(torch::jit::Stack& stack) {
 void RegisterLayers() {
   static std::once_flag once;
   std::call_once(once, [] {
-    for (const std::string name : {"linear", "conv2d"}) {
+    for (const std::string name : {"linear", "conv2d", "arithmetic"}) {
       const std::string schema =
           std::string(kLayerNamespace) + name + "(Tensor input, Tensor? residual, Tensor layer) -> Tensor";
       torch::jit::registerOperator({schema, RunLayer, c10::AliasAnalysisKind::FROM_SCHEMA});
@@ -97,7 +97,7 @@ void ReplaceByLayer(const Chain& chain, const char* name, Value* input, std::uni
 }
 
 Layer* LayerOf(const Node* node) {
-  if (!std::string_view(node->kind().toQualString()).starts_with(kLayerNamespace) || !Is(node, {"linear", "conv2d"}))
+  if (!std::string_view(node->kind().toQualString()).starts_with(kLayerNamespace) || Is(node, {"attention"}))
     return nullptr;
   return OwnedBy(*ConstantTensor(node->input(2)));
 }

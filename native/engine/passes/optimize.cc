@@ -21,6 +21,7 @@ void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, con
   PackLinearLayers(*graph);
   PackConvolutions(*graph);
   KeepChannelsLast(*graph);
+  LoopScalarArithmetic(*graph);
   // The interpreter keeps even unused constants alive.
   torch::jit::EliminateDeadCode(graph);
 }

@@ -31,6 +31,9 @@ void PackConvolutions(Graph& graph);
 // Lets packed convolutions hand on channels-last memory, where nothing downstream could notice.
 void KeepChannelsLast(Graph& graph);
 
+// Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
+void LoopScalarArithmetic(Graph& graph);
+
 // Points the device constants that tracing baked in at the device in use.
 void RetargetDevices(Graph& graph, c10::Device device, bool traced);
 
