@@ -37,7 +37,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   /** Calls the method with arguments by position. */
   call(...args: Args): Promise<Result> {
     try {
-      return Batcher.#of(this).#submit(args, 'call', undefined);
+      return Batcher.#of(this).#submit(args, 'call', undefined, Batcher.prototype.call);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -46,13 +46,21 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   /** Calls the method with arguments by position or by name. An aborted call rejects with the signal's reason. */
   run(request: Readonly<Args> | Named, options?: { signal?: AbortSignal }): Promise<Result> {
     try {
-      return Batcher.#of(this).#submit(request, 'run', readOptions('options', options, RUN_OPTIONS));
+      return Batcher.#of(this).#submit(
+        request,
+        'run',
+        readOptions('options', options, RUN_OPTIONS),
+        Batcher.prototype.run,
+      );
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  /** @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL. */
+  /**
+   * @internal Like `run`, but a call that is still waiting after that long rejects with ERR_TORCH_QUEUE_FULL,
+   * and errors lack the caller's stack.
+   */
   async runWithin(request: Readonly<Args> | Named, signal?: AbortSignal, queueTimeoutMs?: number): Promise<Result> {
     return Batcher.#of(this).#submit(request, 'run', { signal, queueTimeoutMs });
   }
@@ -83,7 +91,12 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     return `Batcher(${this.#planner.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
   }
 
-  #submit(request: unknown, style: CallStyle, patience: Patience | undefined): Promise<Result> {
+  #submit(
+    request: unknown,
+    style: CallStyle,
+    patience: Patience | undefined,
+    entry?: (...args: never[]) => unknown,
+  ): Promise<Result> {
     const signal = patience?.signal;
     const planner = this.#planner;
     const scheduler = this.#scheduler;
@@ -101,10 +114,12 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
       else scheduler.enqueue(root, resolve as (result: unknown) => void, reject);
       scheduler.pump();
     });
-    // A stack taken now would cost more than all else that is done for a request. One taken on failure shows the
-    // functions that await the call.
+    if (!entry) return answer;
+    // A whole stack would cost more than all else that is done for a request. So only the caller's line is taken now,
+    // and the functions that await it are added on failure.
+    const site = new CallSite(entry);
     return answer.catch((error) => {
-      throw signal?.aborted && error === signal.reason ? error : new CallSite().adopt(error);
+      throw signal?.aborted && error === signal.reason ? error : site.adopt(error, new CallSite());
     });
   }
 }
