@@ -68,7 +68,8 @@ void PackConvolutions(Graph& graph) {
     if (!ReadConvolution(node, definition)) continue;
     AskInputForRank(node);
     Chain chain(node);
-    if (Node* next = chain.Next(); FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
+    Node* next = chain.Next();
+    if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
     chain.TakeEpilogue();
     ReplaceByLayer(chain, "conv2d", node->input(0),
                    std::make_unique<PackedConvolution>(std::move(definition), chain.epilogue));
