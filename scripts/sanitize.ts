@@ -8,8 +8,9 @@ const root = resolve(__dirname, '..');
 const build = join(root, 'build-asan');
 const reports = join(build, 'reports');
 
-/** These test fetching and packing, and packing would ship the sanitized addon. */
-const SKIPPED = ['test/install/**'];
+// test/install is left out: it tests fetching and packing, and packing would ship the sanitized addon.
+const areas = readdirSync(join(root, 'test')).filter((area) => area !== 'install');
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : areas.map((area) => `test/${area}/`);
 
 function fail(message: string): never {
   console.error(message);
@@ -57,7 +58,7 @@ if (!['__asan_report', '__ubsan_handle'].every((symbol) => addon.includes(symbol
 rmSync(reports, { recursive: true, force: true });
 mkdirSync(reports);
 const vitest = ['node_modules/vitest/vitest.mjs', 'run', '--project', 'unit'];
-const passed = node([...vitest, ...SKIPPED.map((glob) => `--exclude=${glob}`), ...process.argv.slice(2)], testing);
+const passed = node([...vitest, ...chosen], testing);
 
 // A refused allocation leaves only a warning.
 const findings = readdirSync(reports)
