@@ -9,6 +9,7 @@ import { type Patience, Scheduler } from './scheduler.js';
 import type { BatcherStats } from './stats.js';
 import type { BatchTarget } from './target.js';
 
+const RECORDED_LINES = 1000;
 const RUN_OPTIONS = { signal: abortSignal };
 
 /** Lets concurrent calls share model calls, without changing their answers. Make one with `batcher()`. */
@@ -17,6 +18,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   readonly #scheduler: Scheduler;
   readonly #stack: boolean;
   #closed = false;
+  #linesToRecord = RECORDED_LINES;
 
   /** @internal */
   constructor(target: BatchTarget, options: unknown) {
@@ -115,11 +117,13 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
       scheduler.pump();
     });
     if (!entry) return answer;
-    // A whole stack would cost more than all else that is done for a request. So only the caller's line is taken now,
-    // and the functions that await it are added on failure.
-    const site = new CallSite(entry);
+    // Even one line of stack costs as much as all else that is done for a request. So it is taken only until calls
+    // have kept succeeding. The functions that await a call can be found when it fails, at no cost before.
+    const site = this.#linesToRecord-- > 0 ? [new CallSite(entry)] : [];
     return answer.catch((error) => {
-      throw signal?.aborted && error === signal.reason ? error : site.adopt(error, new CallSite());
+      if (signal?.aborted && error === signal.reason) throw error;
+      this.#linesToRecord = RECORDED_LINES;
+      throw new CallSite().adopt(error, ...site);
     });
   }
 }

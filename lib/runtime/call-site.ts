@@ -14,10 +14,10 @@ export class CallSite {
   }
 
   /** A copy of a TorchError with this stack: one failure can reach several callers. Other errors pass through. */
-  adopt(error: unknown, ...outer: CallSite[]): unknown {
+  adopt(error: unknown, ...inner: CallSite[]): unknown {
     if (!(error instanceof TorchError)) return error;
     const copy = new TorchError(error.code, error.message, error);
-    const frames = [this, ...outer].flatMap(({ stack }) => String(stack).split('\n').slice(1));
+    const frames = [...inner, this].flatMap(({ stack }) => String(stack).split('\n').slice(1));
     copy.stack = [`TorchError: ${error.message}`, ...frames].join('\n');
     return copy;
   }

@@ -5,6 +5,7 @@
 
 #include "bridge/buffers.h"
 #include "bridge/handles.h"
+#include "engine/thread_count.h"
 
 namespace ltn {
 namespace {
@@ -91,6 +92,7 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
     if (strand != nullptr) turn.emplace(*strand);
     return WritePacket(env, work(), /*event_loop_runs=*/false);
   }
+  DismissTeam();
   auto operation = std::make_unique<Operation>(ticket, mailbox_, std::move(work));
   if (strand != nullptr) {
     strand->Post(std::move(operation));

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "engine/host_allocator.h"
+#include "engine/thread_count.h"
 
 namespace ltn {
 namespace {
@@ -24,7 +25,8 @@ namespace {
 constexpr int kUsualMostThreads = 8;
 // A caller that awaits one call after another is back within this time, and then finds the thread awake.
 constexpr std::chrono::microseconds kStayAwake{100};
-constexpr std::chrono::seconds kIdleAfter{5};
+constexpr std::chrono::milliseconds kKeepTeam{500};
+constexpr std::chrono::milliseconds kKeepCache{5000};
 constexpr std::chrono::milliseconds kExitGrace{250};
 
 struct Worker {
@@ -99,13 +101,14 @@ class Pool {
     const auto bedtime = std::chrono::steady_clock::now() + kStayAwake;
     const auto ready = [&] { return worker.has_task.load(std::memory_order_acquire); };
     while (!ready() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
-    if (!ready()) {
+    const auto sleeps_through = [&](std::chrono::milliseconds time) {
       std::unique_lock lock(mutex_);
-      if (!worker.wake.wait_for(lock, kIdleAfter, ready) && !Busy()) {
-        lock.unlock();
-        ReleaseHostCache();
-        lock.lock();
-      }
+      return !worker.wake.wait_for(lock, time, ready);
+    };
+    if (!ready() && sleeps_through(kKeepTeam)) {
+      DismissTeam();
+      if (sleeps_through(kKeepCache - kKeepTeam) && !Busy()) ReleaseHostCache();
+      std::unique_lock lock(mutex_);
       worker.wake.wait(lock, ready);
     }
     worker.has_task = false;

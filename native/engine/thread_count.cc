@@ -5,6 +5,10 @@
 #include <string>
 #include <utility>
 
+#ifdef __linux__
+#include <dlfcn.h>
+#endif
+
 #include "engine/failure.h"
 #include "engine/torch.h"
 
@@ -13,6 +17,8 @@ namespace {
 
 std::atomic<int> chosen_count{0};
 std::mutex setting;
+// -1 until this thread computes, and again once its team is dismissed.
+thread_local int applied = -1;
 
 void SetInterOp(int count) {
   try {
@@ -41,11 +47,22 @@ int ThreadCount() { return chosen_count != 0 ? chosen_count.load() : at::get_num
 bool ThreadCountIsChosen() { return chosen_count != 0; }
 
 void ApplyThreadCount() {
-  thread_local int applied = -1;
   const int wanted = chosen_count.load(std::memory_order_acquire);
   if (applied == wanted) return;
   at::init_num_threads();
   applied = wanted;
+}
+
+void DismissTeam() {
+  if (std::exchange(applied, -1) == -1) return;
+#ifdef __linux__
+  // Only GNU's runtime needs this, and only there does it leave the other threads' teams alone.
+  static const auto pause = dlsym(RTLD_DEFAULT, "__kmpc_fork_call") == nullptr
+                                ? reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"))
+                                : nullptr;
+  constexpr int kSoftPause = 1;
+  if (pause != nullptr) pause(kSoftPause);
+#endif
 }
 
 }  // namespace ltn

@@ -12,4 +12,8 @@ bool ThreadCountIsChosen();
 // OpenMP and MKL keep their counts for each thread, so every thread calls this before it computes.
 void ApplyThreadCount();
 
+// Ends the OpenMP threads of a thread that has stopped computing. While all teams together outnumber the cores, even
+// idle ones, every team sleeps between operators instead of spinning, which slows a small model by more than half.
+void DismissTeam();
+
 }  // namespace ltn

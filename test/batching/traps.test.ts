@@ -143,3 +143,13 @@ test.each(['counter', 'accumulator'])('the %s sees every call once, in the order
   );
   expect(batcher.stats()).toMatchObject({ requests: 3, modelCalls: 3, checkCalls: 0 });
 });
+
+test('a failure after many good calls still shows the function that awaited it', async () => {
+  const batcher = (await open('traps', 'picky')).batcher({ maxDelayMs: 1 });
+  await Promise.all(times(2000, () => batcher.run(row(1))));
+  async function awaitingCaller() {
+    await batcher.run(row(13));
+  }
+  const error = await expectError(awaitingCaller(), { code: 'ERR_TORCH_EXECUTION' });
+  expect(error.stack).toContain('awaitingCaller');
+});

@@ -43,7 +43,7 @@ beforeAll(() => {
 
 afterAll(() => rmSync(copy, { recursive: true, force: true }));
 
-describe.each(Array.from({ length: repeats }, (_, seed) => seed))('seed %i', (seed) => {
+describe.concurrent.each(Array.from({ length: repeats }, (_, seed) => seed))('seed %i', (seed) => {
   test.each(scenarios)('%s during %s', async (ending, work, expected) => {
     const args = [join(__dirname, 'child.cjs'), ending, work, String(seed), copy];
     expect(await runNodeWith(args, { timeout: 100_000 })).toEqual(expected);

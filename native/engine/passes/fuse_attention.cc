@@ -13,7 +13,7 @@
 namespace ltn {
 namespace {
 
-// With fewer scores than this, the fused kernel's set-up costs more than the passes over them that it saves.
+// With fewer scores than this the fused kernel is no faster, and the plain steps give Python's own rounding.
 constexpr int64_t kLeastFusedScores = 1 << 16;
 
 bool FusedKernelTakes(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
