@@ -4,8 +4,9 @@ import { benchFile } from '../support/files.js';
 import { duration, median, printTable, times } from '../support/report.js';
 
 const CALLERS = 64;
-const CALLS_EACH = 10;
-const TURNS = 25;
+// Long enough to show sustained throughput: each turn starts with one call that runs alone.
+const CALLS_EACH = 100;
+const TURNS = 15;
 
 type Task = () => Promise<unknown>;
 
