@@ -43,12 +43,12 @@ function draw(readings: Reading[]) {
 async function report(title: string, readAll: () => Promise<Reading[]>) {
   const times: number[] = [];
   let readings: Reading[] = [];
-  for (let round = 0; round < 9; round++) {
+  for (let round = 0; round < 41; round++) {
     const start = performance.now();
     readings = await readAll();
     times.push(performance.now() - start);
   }
-  const microseconds = ((times.sort((a, b) => a - b)[4] ?? 0) * 1000) / readings.length;
+  const microseconds = ((times.sort((a, b) => a - b)[20] ?? 0) * 1000) / readings.length;
   const share = (digits: number[]) =>
     percent(readings.filter(({ digit }, i) => Number(digit.item()) === digits[i]).length / readings.length);
   console.log(

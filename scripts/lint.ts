@@ -1,6 +1,6 @@
 // Checks the format and lints every TypeScript, C++ and Python file. With --fix it also rewrites what it can.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { python } from './python.js';
 
@@ -32,3 +32,11 @@ for (const [name, command, ...args] of checks) {
   console.log(`${name}: ${status === 0 ? 'ok' : (error?.message ?? 'FAILED')}`);
   if (status !== 0) process.exitCode = 1;
 }
+
+const knowsNode = (file: string) =>
+  /#include ["<](bridge\/|napi\.h|node_api\.h)/.test(readFileSync(join(root, file), 'utf8'));
+const crossing = sources('native/engine', 'native/ops').filter(knowsNode);
+console.log(
+  `C++ layers: ${crossing.length === 0 ? 'ok' : `these must not include Node-API or the bridge: ${crossing.join(', ')}`}`,
+);
+if (crossing.length > 0) process.exitCode = 1;

@@ -38,7 +38,7 @@ export function tensor(data: TensorSource, shape?: readonly number[], dtype?: DT
   }
 }
 
-export function readShape(shape: unknown): number[] {
+function readShape(shape: unknown): number[] {
   if (!Array.isArray(shape) || shape.length > MAX_DEPTH) {
     throw Mismatch.expected(`an array of up to ${MAX_DEPTH} sizes`, shape);
   }

@@ -77,7 +77,10 @@ test.each([0, 3, 7])('request %i of eight trips an assert and fails alone', asyn
   const requests = times(8, (i) => row(i === unlucky ? 13 : i));
   for (const _round of ['unverified', 'verified']) {
     const { outcomes, results } = await together(method, requests);
-    expect(outcomes[unlucky].reason).toMatchObject({ code: 'ERR_TORCH_EXECUTION', message: /unlucky/ });
+    expect(outcomes[unlucky].reason).toMatchObject({
+      code: 'ERR_TORCH_EXECUTION',
+      message: expect.stringMatching(/unlucky/),
+    });
     expect(outcomes[unlucky].reason.stack).toContain('support.ts');
     expect(results.map((result) => result?.item())).toEqual(times(8, (i) => (i === unlucky ? undefined : i + 1)));
   }

@@ -7,7 +7,7 @@ export interface Requirement {
   extras?: string[];
 }
 
-export function normalName(name: string): string {
+function normalName(name: string): string {
   return name.toLowerCase().replace(/[-_.]+/g, '-');
 }
 
