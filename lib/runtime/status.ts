@@ -23,7 +23,7 @@ export function memory(): MemoryInfo {
   return addon().memory();
 }
 
-/** Gives the device memory that the allocator keeps for reuse back to the driver. */
+/** Gives back the device and host memory that the allocators keep for reuse. */
 export function releaseCachedMemory(): void {
   addon().releaseCachedMemory();
 }
