@@ -92,7 +92,9 @@ describe('loadAddon', () => {
 
   test('takes the entry chosen last, of those that are whole and have an addon', async () => {
     const machine = bareMachine();
-    const chosen = linkedLibTorch(real.version);
+    // The whole folder is linked, so that a CUDA build still finds all its parts.
+    const chosen = writeFiles(temporaryFolder(), { 'build-version': real.version });
+    symlinkSync(join(real.path, 'lib'), join(chosen, 'lib'));
     cacheEntry(machine, 'a-older', real.path, 1);
     cacheEntry(machine, 'b-chosen', chosen, 2);
     cacheEntry(machine, 'c-no-addon', linkedLibTorch('2.99.0'), 3);
