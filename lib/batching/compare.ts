@@ -1,10 +1,10 @@
-import { DTYPE_INFO, type DType } from '../values/dtypes.js';
+import { DTYPE_INFO, type DType, spellShape } from '../values/dtypes.js';
 import { HALF } from '../values/half.js';
 import { describeValue } from '../values/mismatch.js';
 import type { Step } from '../values/paths.js';
 import { ScriptObject } from '../values/script-object.js';
 import { Tensor } from '../values/tensor.js';
-import { Difference, spellShape } from './difference.js';
+import { Difference } from './difference.js';
 import { sameTensor } from './intake.js';
 import { sameItems } from './key-sets.js';
 import { openResult, stepOfKey } from './tree.js';

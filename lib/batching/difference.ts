@@ -21,7 +21,3 @@ export class Difference {
     return `${formatPath(this.steps)} ${this.problem}${this.setting}`;
   }
 }
-
-export function spellShape(shape: readonly number[]): string {
-  return `[${shape.join(', ')}]`;
-}

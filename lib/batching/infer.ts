@@ -1,10 +1,11 @@
+import { spellShape } from '../values/dtypes.js';
 import { describeValue } from '../values/mismatch.js';
 import { formatPath, type Step } from '../values/paths.js';
 import { ScriptObject } from '../values/script-object.js';
 import type { Signature } from '../values/signature.js';
 import { Tensor } from '../values/tensor.js';
 import { typesAt } from '../values/type-paths.js';
-import { Difference, spellShape } from './difference.js';
+import { Difference } from './difference.js';
 import { sameItems } from './key-sets.js';
 import { lengthIn, type Member, sumOf } from './layout.js';
 import type { Merged } from './merge.js';

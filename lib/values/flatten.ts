@@ -27,7 +27,7 @@ export interface Structure {
 
 function descend(context: CheckContext, depth: number, count: number): void {
   if (depth >= MAX_DEPTH) {
-    throw new Mismatch(`it nests deeper than the limit of ${MAX_DEPTH} levels. Does it contain itself?`);
+    throw Mismatch.tooDeep();
   }
   context.count(count);
 }

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { TorchError } from '../runtime/errors.js';
 import { isTypedArray } from './dtypes.js';
+import { MAX_DEPTH } from './limits.js';
 import { formatPath, type Step } from './paths.js';
 import { Tensor } from './tensor.js';
 
@@ -19,6 +20,10 @@ export class Mismatch {
 
   static expected(expected: string, received: unknown, fix?: string): Mismatch {
     return new Mismatch(`expected ${expected}, got ${describeValue(received)}.${fix ? ` ${fix}` : ''}`);
+  }
+
+  static tooDeep(): Mismatch {
+    return new Mismatch(`it nests deeper than the limit of ${MAX_DEPTH} levels. Does it contain itself?`, {});
   }
 
   /** Whatever was thrown below `steps`, as a mismatch there. Anything else came from the caller's getter or proxy. */

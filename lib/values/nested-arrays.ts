@@ -24,7 +24,7 @@ export function fromNested(
   let rowDType: DType | undefined;
   while (isRow(first)) {
     if (shape.push(first.length) > MAX_DEPTH) {
-      throw new Mismatch(`it nests deeper than the limit of ${MAX_DEPTH} levels. Does it contain itself?`, {});
+      throw Mismatch.tooDeep();
     }
     rowDType = dtypeOfArray(first);
     first = first[0];

@@ -1,4 +1,4 @@
-import { elementCount } from '../../values/dtypes.js';
+import { elementCount, spellShape } from '../../values/dtypes.js';
 import { elementReader } from '../../values/elements.js';
 import { MAX_VALUES } from '../../values/limits.js';
 import { setOwn } from '../../values/objects.js';
@@ -9,7 +9,7 @@ import { alternatives } from '../../values/type-paths.js';
 import { spellType, type Type } from '../../values/types.js';
 import { badInput } from '../protocol/errors.js';
 import { extentOf, MAX_TENSORS } from '../protocol/limits.js';
-import { type Datatype, DTYPE_OF, type NamedTensor, spellShape } from '../protocol/messages.js';
+import { type Datatype, DTYPE_OF, type NamedTensor } from '../protocol/messages.js';
 import { type PlainType, plainType } from './leaves.js';
 
 type Container = unknown[] | Record<string, unknown> | Map<unknown, unknown>;

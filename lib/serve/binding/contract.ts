@@ -1,7 +1,7 @@
-import { elementCount } from '../../values/dtypes.js';
+import { elementCount, spellShape } from '../../values/dtypes.js';
 import { listNames } from '../../values/mismatch.js';
 import { badInput, invalid, type ProtocolError, quote } from '../protocol/errors.js';
-import { type Datatype, type NamedTensor, spellShape, type TensorMetadata } from '../protocol/messages.js';
+import type { Datatype, NamedTensor, TensorMetadata } from '../protocol/messages.js';
 import type { Place } from './arguments.js';
 
 export interface Call {

@@ -1,9 +1,10 @@
 import type { Knowledge } from '../../values/declarations.js';
+import { spellShape } from '../../values/dtypes.js';
 import { listNames } from '../../values/mismatch.js';
 import type { Pattern } from '../../values/paths.js';
 import type { Type } from '../../values/types.js';
 import { invalid, ProtocolError, quote } from '../protocol/errors.js';
-import { describeTensor, type NamedTensor, spellShape, type TensorMetadata } from '../protocol/messages.js';
+import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import type { ConfiguredTensor } from './configured-inputs.js';
 import { fitsShape, type Outputs, reshape, unknownName } from './contract.js';
 import { flattenResult, leafNamed, type ResultLeaf } from './flatten-result.js';

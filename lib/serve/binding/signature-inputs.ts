@@ -1,6 +1,7 @@
+import { spellShape } from '../../values/dtypes.js';
 import { alternatives } from '../../values/type-paths.js';
 import { quote } from '../protocol/errors.js';
-import { describeTensor, type NamedTensor, spellShape, type TensorMetadata } from '../protocol/messages.js';
+import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import { ArgumentBuilder, formOf, type Place } from './arguments.js';
 import { type Call, checkInput, fitsShape, type Inputs, missingInput, unknownName } from './contract.js';
 import type { InputNames } from './input-names.js';

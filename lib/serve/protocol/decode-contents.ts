@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
-import { DTYPE_INFO, elementCount } from '../../values/dtypes.js';
+import { DTYPE_INFO, elementCount, spellShape } from '../../values/dtypes.js';
 import { allocate, elementWriter } from '../../values/elements.js';
 import { describeValue, Mismatch, plural } from '../../values/mismatch.js';
 import { badInput } from './errors.js';
-import { type Contents, type Datatype, DTYPE_OF, type NumericDatatype, spellShape, type Text } from './messages.js';
+import { type Contents, type Datatype, DTYPE_OF, type NumericDatatype, type Text } from './messages.js';
 
 export interface TensorHeader {
   readonly name: string;

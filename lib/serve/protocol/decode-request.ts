@@ -1,15 +1,9 @@
+import { spellShape } from '../../values/dtypes.js';
 import { describeValue, isPlainObject, plural } from '../../values/mismatch.js';
 import { contentsFromBlock, contentsFromJson, type TensorHeader } from './decode-contents.js';
 import { badInput, invalid, ProtocolError, quote } from './errors.js';
 import { extentOf, MAX_NAME_LENGTH, MAX_RANK, MAX_TENSORS, type RequestLimits } from './limits.js';
-import {
-  DATATYPES,
-  type Datatype,
-  type InferRequest,
-  type NamedTensor,
-  type RequestedOutput,
-  spellShape,
-} from './messages.js';
+import { DATATYPES, type Datatype, type InferRequest, type NamedTensor, type RequestedOutput } from './messages.js';
 import { readJson } from './read-json.js';
 
 type Fields = Readonly<Record<string, unknown>>;

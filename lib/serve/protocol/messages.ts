@@ -72,7 +72,3 @@ export function describeTensor(name: string, datatype?: Datatype, shape?: readon
   if (datatype && shape) return { name, datatype, shape };
   return { name, datatype: datatype ?? 'FP32', shape: shape ?? [-1], parameters: { assumed: true } };
 }
-
-export function spellShape(shape: readonly number[]): string {
-  return `[${shape.join(', ')}]`;
-}

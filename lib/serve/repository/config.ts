@@ -2,10 +2,11 @@ import { isAbsolute, join, relative, sep } from 'node:path';
 import { fromText } from 'protobufjs/ext/textformat.js';
 import { TorchError } from '../../runtime/errors.js';
 import { messageOf } from '../../runtime/platform.js';
+import { spellShape } from '../../values/dtypes.js';
 import type { ConfiguredTensor } from '../binding/configured-inputs.js';
 import { canReshape } from '../binding/contract.js';
 import { quote } from '../protocol/errors.js';
-import { DATATYPES, type Datatype, spellShape, type TensorMetadata } from '../protocol/messages.js';
+import { DATATYPES, type Datatype, type TensorMetadata } from '../protocol/messages.js';
 import { MODEL_CONFIG, type ModelConfig, type TensorConfig } from './config-schema.js';
 
 export const CONFIG_FILE = 'config.pbtxt';

@@ -140,7 +140,7 @@ function checkAny(value: unknown, known: Known, context: CheckContext): Value {
   else throw Mismatch.expected('a tensor, number, boolean, string, null, array, plain object or Map', value);
 
   if (++context.depth > MAX_DEPTH) {
-    throw new Mismatch(`it nests deeper than the limit of ${MAX_DEPTH} levels. Does it contain itself?`, {});
+    throw Mismatch.tooDeep();
   }
   try {
     const checked = check(value, known, context);
