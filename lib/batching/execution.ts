@@ -18,7 +18,7 @@ export function hasCode(error: unknown, code: TorchErrorCode): boolean {
   return error instanceof TorchError && error.code === code;
 }
 
-/** Thrown out of a check when the model turns out to have state. */
+/** Thrown out of a check when the method turns out to write state, or the state that it reads changes. */
 const HAS_STATE = Symbol('has state');
 
 /** A batch this much larger than any that was compared gets one of its answers compared. */
@@ -35,6 +35,7 @@ export class Execution {
   readonly #planner: Planner;
   readonly #counters: Counters;
   readonly #requeue: Requeue;
+  readonly #stateVersion: number | undefined;
   #failures = 0;
   #mergedAny = false;
   #fault: Difference | undefined;
@@ -45,6 +46,7 @@ export class Execution {
     this.#requeue = requeue;
     this.#planner = planner;
     this.#counters = counters;
+    this.#stateVersion = planner.target.stateVersion;
   }
 
   /** Settles every job, unless it throws ERR_TORCH_DEVICE_LOST. */
@@ -129,7 +131,7 @@ export class Execution {
 
   /** These requests may merge in another way, or in smaller groups. */
   async #regroup(entries: readonly Entry[]): Promise<void> {
-    for (const batch of this.#requeue(entries.map(({ job }) => job))) await this.#start(batch);
+    for (const batch of this.#requeue(entries.filter(isLive).map(({ job }) => job))) await this.#start(batch);
   }
 
   async #halve(plan: Plan, entries: readonly Entry[]): Promise<void> {
@@ -154,7 +156,8 @@ export class Execution {
   }
 
   async #checkCall(args: readonly Value[], widened?: Run): Promise<{ outcome: Outcome; ms: number }> {
-    if (this.#planner.target.stateful) throw HAS_STATE;
+    const { target } = this.#planner;
+    if (target.stateful || target.stateVersion !== this.#stateVersion) throw HAS_STATE;
     const call = await this.#call(args, widened);
     this.#checkCalls++;
     this.#checkMs += call.ms;

@@ -16,6 +16,8 @@ export interface Job {
   ticket: Ticket | undefined;
   /** Answered, failed or withdrawn. */
   settled: boolean;
+  /** The copy that took its place, when a change of state cut its batch short. */
+  successor: Job | undefined;
   /** Its run alone, made for a check. Whether that was a check call depends on whether it becomes the answer. */
   alone: { readonly outcome: Outcome; readonly ms: number } | undefined;
 }

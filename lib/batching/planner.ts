@@ -34,6 +34,7 @@ export class Planner {
   /** The last to give a proven plan. */
   #favourite: Dissector | undefined;
   #warned = false;
+  #stateVersion: number | undefined;
 
   private constructor(target: BatchTarget, { rules, stack, verify }: Settings) {
     const { parameters } = target.signature;
@@ -41,6 +42,7 @@ export class Planner {
     this.rules = new Rules(target.signature, rules);
     this.intake = new Intake(this.rules, stack);
     this.verify = verify;
+    this.#stateVersion = target.stateVersion;
     this.#names = parameters.map(({ name }) => name);
     this.#takesObjects = parameters.some(({ type }) => canHold(type, 'class'));
   }
@@ -68,6 +70,9 @@ export class Planner {
 
   /** The ways in which a request might still be merged: the one that is proven, or all that have not failed. */
   readingsOf(root: Sequence): Member[] {
+    // A model that kept its rows apart in one state need not do so in the next.
+    if (this.#stateVersion !== this.target.stateVersion) this.#plans.clear();
+    this.#stateVersion = this.target.stateVersion;
     this.#dissectors ??= candidatesFor(this.target).map((each) => new Dissector(each, this.rules.matcher));
     const ragged = findRagged(root, this.rules.offsets);
     const likely = this.#favourite?.dissect(root, ragged);
@@ -116,9 +121,14 @@ export class Planner {
   }
 
   explain(): string {
+    const writes = (this.target.describeState?.() ?? []).join('; ');
     const lines = this.target.stateful
-      ? ['The model has state, so its calls run one by one, in order, and are never merged or repeated.']
+      ? [
+          `The model has state that this method writes, so its calls run one by one, in order, and are never merged or repeated. ${writes}`,
+        ]
       : describePlans([...this.#plans.values()], this.verify);
+    if (writes && !this.target.stateful)
+      lines.push(`It reads state, and is checked again when that changes: ${writes}.`);
     return [String(this.target.signature), ...lines].join('\n');
   }
 }

@@ -9,6 +9,7 @@ import { LONGEST_TIMER, type Settings } from './options.js';
 import type { Planner } from './planner.js';
 import { type Batch, Queue } from './queue.js';
 import { type BatcherStats, Counters } from './stats.js';
+import type { Backlog } from './target.js';
 
 /** When a caller stops waiting. The timeout spares a call that has started. */
 export interface Patience {
@@ -21,13 +22,15 @@ function disposeAll(held: readonly Tensor[]): void {
 }
 
 /** Decides when requests run: holds the queue, and keeps as many batches running as the model allows. */
-export class Scheduler {
+export class Scheduler implements Backlog {
   readonly #planner: Planner;
   readonly #settings: Settings;
   readonly #queue: Queue;
   readonly #counters = new Counters();
   /** Jobs whose arrival left a batch with nothing to wait for. Used with maxDelayMs only. */
   readonly #fillers = new Chain<Job>();
+  /** The jobs of each running batch that may take more than one model call. */
+  readonly #merging = new Set<Job[]>();
   #delayMs: number;
   #timer: NodeJS.Timeout | undefined;
   /** Batches that are running. */
@@ -68,7 +71,7 @@ export class Scheduler {
   runNow(root: Sequence, signal: AbortSignal | undefined, inLane: boolean): Promise<unknown> {
     const { target, intake, budget } = this.#planner;
     // A model can turn out to have state while calls wait, and those came first.
-    if (target.stateful) this.#flush();
+    if (target.stateful) this.handOver();
     const held: Tensor[] = [];
     const start = performance.now();
     let running: Promise<unknown>;
@@ -114,6 +117,7 @@ export class Scheduler {
         reject,
         ticket: undefined,
         settled: false,
+        successor: undefined,
         alone: undefined,
       };
       this.#queue.add(job);
@@ -121,7 +125,7 @@ export class Scheduler {
       job.arrived = performance.now();
       if (this.#delayMs > 0 && this.#queue.leaderIfFull(job)) this.#fillers.add(job);
       this.#counters.requests++;
-      if (!this.#retained) this.#planner.target.retain();
+      if (!this.#retained) this.#planner.target.retain(this);
       this.#retained = true;
       return job;
     } catch (error) {
@@ -155,13 +159,13 @@ export class Scheduler {
   /** Rejects a job. One that is already in a running batch only has its answer thrown away. */
   withdraw(job: Job, reason: unknown): void {
     if (this.#queue.remove(job)) disposeAll(job.held);
-    fail(job, reason);
+    fail(job.successor ?? job, reason);
   }
 
   /** Starts whatever can start. */
   pump(): void {
     const { target } = this.#planner;
-    if (target.stateful) this.#flush();
+    if (target.stateful) this.handOver();
     while (this.#lanes < target.concurrency) {
       const leader = this.#nextLeader();
       if (!leader) break;
@@ -172,7 +176,7 @@ export class Scheduler {
     this.#timer = undefined;
     while (this.#fillers.first) this.#fillers.remove(this.#fillers.first);
     if (this.#lanes > 0) return;
-    if (this.#retained) target.release();
+    if (this.#retained) target.release(this);
     this.#retained = false;
     if (this.#passing === 0 && this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
   }
@@ -203,17 +207,29 @@ export class Scheduler {
     return undefined;
   }
 
-  /** Hands every waiting job to the model, alone and in order. */
-  #flush(): void {
+  /**
+   * Hands every unanswered job to the model, alone and in order. That includes those of a running batch, which may
+   * yet need a check or a retry: by then the state would be the new one.
+   */
+  handOver(): void {
+    const jobs: Job[] = [];
+    for (const job of [...this.#merging].flat().filter(({ settled }) => !settled)) {
+      job.successor = { ...job, held: [], arrived: performance.now(), alone: undefined };
+      job.settled = true;
+      jobs.push(job.successor);
+    }
+    this.#merging.clear();
     for (let job = this.#queue.oldest; job; job = this.#queue.oldest) {
       this.#queue.remove(job);
-      void this.#execute({ jobs: [job], entries: [] });
+      jobs.push(job);
     }
+    for (const job of jobs) void this.#execute({ jobs: [job], entries: [] });
   }
 
   async #execute(batch: Batch): Promise<void> {
     this.#lanes++;
     const jobs = batch.jobs.slice();
+    if (jobs.length > 1) this.#merging.add(jobs);
     this.#countWait(jobs);
     const requeue = (again: readonly Job[]): Batch[] => {
       for (const job of again) this.#queue.add(job);
@@ -230,6 +246,7 @@ export class Scheduler {
       for (const job of jobs) fail(job, error);
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) this.#rejectQueued(error);
     }
+    this.#merging.delete(jobs);
     for (const { held } of jobs) disposeAll(held);
     this.#lanes--;
     this.pump();

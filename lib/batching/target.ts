@@ -5,6 +5,12 @@ import type { Value } from '../values/value.js';
 /** Runs checked arguments, which it reads before it returns. Resolves to the result as callers see it. */
 export type Run = (args: readonly Value[]) => Promise<unknown>;
 
+/** Calls that were accepted, and that may still have to run. */
+export interface Backlog {
+  /** Passes them all to the model before it returns, since its state is about to change. */
+  handOver(): void;
+}
+
 /** All that batching knows of a method. */
 export interface BatchTarget {
   readonly signature: Signature;
@@ -16,8 +22,12 @@ export interface BatchTarget {
   readonly device: string;
   /** The largest batch that a compiled model takes. */
   readonly mostRows?: number | undefined;
-  /** Can turn true later, when a method of a submodule is first asked for. */
+  /** Whether its calls write state. It can turn true later, when a method of a submodule is first asked for. */
   readonly stateful: boolean;
+  /** Changes with each call that writes state which this method reads. */
+  readonly stateVersion?: number;
+  /** Which methods write which attributes, where this one is concerned. */
+  describeState?(): string[];
   /**
    * Throws for a bad request, and once the model is disposed. The values point at the caller's buffers.
    * With `sample`, declared shapes are taken to lack the batch axis.
@@ -28,6 +38,6 @@ export interface BatchTarget {
   /** A copy of the method that takes a list at each of these positions, where the method takes a tuple of one. */
   widen(): { readonly positions: readonly number[]; readonly run: Run } | undefined;
   /** Holds off the model's disposal, and keeps `run` working, until the matching `release`. */
-  retain(): void;
-  release(): void;
+  retain(backlog: Backlog): void;
+  release(backlog: Backlog): void;
 }

@@ -1,13 +1,15 @@
 import { addon } from '../runtime/addon.js';
 import { usableCpus } from '../runtime/cpus.js';
 import { toError } from '../runtime/failures.js';
-import { readOptions, wholeNumber } from '../values/options.js';
+import { oneOf, readOptions, wholeNumber } from '../values/options.js';
 
 export interface Configuration {
   /** Threads that one operator may use. By default, the cores that this process may use. */
   threads?: number;
   /** Threads for models that call `torch.jit.fork`. LibTorch lets a process set this once. */
   interopThreads?: number;
+  /** The engine that a quantised file was made for. Set it before the file is loaded. */
+  quantizedEngine?: 'x86' | 'fbgemm' | 'onednn' | 'qnnpack';
 }
 
 // OpenMP ends the process when it cannot start a thread.
@@ -18,12 +20,19 @@ function setThreads(threads: number, interopThreads: number): void {
   if (failure) throw toError(failure);
 }
 
-/** Sets thread counts for the whole process. */
+/** Changes settings of the whole process. */
 export function configure(options: Configuration): void {
-  const { threads = 0, interopThreads = 0 } = readOptions('options', options, {
+  const {
+    threads = 0,
+    interopThreads = 0,
+    quantizedEngine,
+  } = readOptions('options', options, {
     threads: threadCount,
     interopThreads: threadCount,
+    quantizedEngine: oneOf(['x86', 'fbgemm', 'onednn', 'qnnpack']),
   });
+  const refusal = quantizedEngine && addon().setQuantizedEngine(quantizedEngine);
+  if (refusal) throw toError(refusal);
   setThreads(threads, interopThreads);
 }
 

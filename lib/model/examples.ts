@@ -1,7 +1,7 @@
 import type { Knowledge } from '../values/declarations.js';
 import { type DType, elementCount } from '../values/dtypes.js';
 import { allocate } from '../values/elements.js';
-import { isPlainObject } from '../values/mismatch.js';
+import { isPlainObject, shorten } from '../values/mismatch.js';
 import { formatPath, type PathMatcher, type Pattern, type Step } from '../values/paths.js';
 import type { SignatureDescription } from '../values/signature.js';
 import { Tensor } from '../values/tensor.js';
@@ -36,8 +36,25 @@ export function exampleRequest({ args }: Example): unknown[] {
   return args.map(build);
 }
 
+/** Callers choose the keys, so the warnings about them need a limit. */
+const MAX_IGNORED_KEYS = 32;
+const ignoredKeys = new WeakMap<Example, Set<string>>();
+
+function warnOfIgnoredKey(example: Example, steps: Step[]): void {
+  const warned = ignoredKeys.get(example) ?? new Set();
+  const path = shorten(formatPath(steps), 200);
+  if (warned.has(path) || warned.size >= MAX_IGNORED_KEYS) return;
+  ignoredKeys.set(example, warned.add(path));
+  process.emitWarning(
+    `${path} is ignored: the model was traced without this key, so it answers as if it were not given. ` +
+      'If it matters, trace the model again with the key in the example.',
+    { code: 'TORCH_IGNORED_KEY' },
+  );
+}
+
 /** The dtypes, shapes and dict keys that a traced method's example shows. */
-export function learnFromExample(signature: SignatureDescription, { args, strings }: Example): Pattern<Knowledge>[] {
+export function learnFromExample(signature: SignatureDescription, example: Example): Pattern<Knowledge>[] {
+  const { args, strings } = example;
   const read = new Set(strings);
   const patterns: Pattern<Knowledge>[] = [];
   const visit = (value: unknown, steps: Step[]): void => {
@@ -47,7 +64,9 @@ export function learnFromExample(signature: SignatureDescription, { args, string
       for (const [index, item] of value.entries()) visit(item, [...steps, index]);
     } else if (isPlainObject(value)) {
       // A key that the graph never reads need not be given.
-      patterns.push({ steps, value: { keys: Object.keys(value).filter((key) => read.has(key)), example: true } });
+      const keys = Object.keys(value).filter((key) => read.has(key));
+      const onOtherKey = (key: string) => Object.hasOwn(value, key) || warnOfIgnoredKey(example, [...steps, key]);
+      patterns.push({ steps, value: { keys, onOtherKey, example: true } });
       for (const [key, item] of Object.entries(value)) visit(item, [...steps, key]);
     }
   };

@@ -1,4 +1,4 @@
-import type { BatchTarget, Run } from '../batching/target.js';
+import type { Backlog, BatchTarget, Run } from '../batching/target.js';
 import { addon, type Failure, type Handle, type NativeCallOptions, type Ticket } from '../runtime/addon.js';
 import { ArgumentChecker } from '../values/check/arguments.js';
 import type { CallStyle } from '../values/check/mix-ups.js';
@@ -10,8 +10,9 @@ import { type OperationOptions, perform, performSync } from '../values/wire/oper
 import { writeValues } from '../values/wire/writer.js';
 import { type CompiledMethod, withoutNativeStack } from './aoti/compiled-method.js';
 import { contrastWithExample, type Example, learnFromExample } from './examples.js';
-import type { NativeMethod, NativeModel } from './native-model.js';
+import type { NativeMethod, NativeModel, Optimization } from './native-model.js';
 import { missingOperator } from './operators/operators.js';
+import { describeWrites } from './state.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, args: readonly Value[], options?: NativeCallOptions) {
   const { tape, attachments } = writeValues(args);
@@ -62,7 +63,23 @@ export class Invoker implements BatchTarget {
   }
 
   get stateful(): boolean {
-    return this.#model.stateful;
+    return this.#model.state.isWrittenBy(this.#path);
+  }
+
+  get stateVersion(): number {
+    const { state } = this.#model;
+    return state.version > 0 && state.isReadBy(this.#path) ? state.version : 0;
+  }
+
+  describeState(): string[] {
+    const { state } = this.#model;
+    return state.isReadBy(this.#path) ? state.writers.map(describeWrites) : [];
+  }
+
+  /** Null for a format that runs no graph. */
+  optimization(): Optimization | null {
+    this.assertOpen();
+    return performSync(() => addon().optimization(this.native.handle)) as Optimization | null;
   }
 
   assertOpen(): void {
@@ -79,11 +96,13 @@ export class Invoker implements BatchTarget {
   }
 
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+    if (this.stateful) this.#model.state.beforeWrite();
     if (this.native.compiled) return this.#runCompiled(this.native.compiled, args, signal, options);
     return perform((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, signal));
   }
 
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
+    if (this.stateful) this.#model.state.beforeWrite();
     const flat = this.native.compiled?.flatten(args, options);
     if (flat)
       return flat.nest(
@@ -102,12 +121,12 @@ export class Invoker implements BatchTarget {
     return this.#widened;
   }
 
-  retain(): void {
-    this.#model.retain();
+  retain(backlog: Backlog): void {
+    this.#model.retain(backlog, this.#path);
   }
 
-  release(): void {
-    this.#model.release();
+  release(backlog: Backlog): void {
+    this.#model.release(backlog);
   }
 
   async #runCompiled(

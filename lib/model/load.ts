@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { addon, type Failure, type Handle, type Outcome, type Ticket } from '../runtime/addon.js';
+import { addon, type Checksum, type Failure, type Handle, type Outcome, type Ticket } from '../runtime/addon.js';
 import { resolveDevice } from '../runtime/devices.js';
 import { TorchError } from '../runtime/errors.js';
 import type { Request } from '../values/check/arguments.js';
@@ -18,15 +18,16 @@ import { exampleRequest } from './examples.js';
 import { type ModelSource, nameOf } from './file/bytes.js';
 import { identify } from './file/identify.js';
 import type { Invoker } from './invoker.js';
+import { explainLoadFailure } from './load-failures.js';
 import { Method } from './method.js';
 import { Model } from './model.js';
 import { type ModelDescription, NativeModel } from './native-model.js';
-import { missingOperator, provideOperators } from './operators/operators.js';
+import { provideOperators } from './operators/operators.js';
 
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
   device?: 'auto' | 'cpu' | 'cuda' | `cuda:${number}` | (string & {});
-  /** Casts floating-point weights and inputs. Results come back as float32. */
+  /** Casts floating-point weights and inputs. What the model computes in float32 stays so. Results come back as float32. */
   dtype?: 'float16' | 'bfloat16' | 'float32';
   /** True by default. False gives Python's results bit for bit. */
   optimize?: boolean;
@@ -81,14 +82,16 @@ class Loading {
   readonly #source: ModelSource;
   readonly #options;
   readonly #settings;
+  readonly #checksums: readonly Checksum[];
   readonly #package: CompiledPackage | undefined;
 
   constructor(source: unknown, options: unknown) {
     this.#source = reading('source', () => readSource(source));
     this.#options = readOptions('options', options, LOAD_OPTIONS);
     const { device = 'auto', dtype, optimize = true, grad = false, concurrency = 1, opLibraries = [] } = this.#options;
-    const format = identify(this.#source);
+    const { format, checksums } = identify(this.#source);
     this.#package = format === 'aotinductor' ? new CompiledPackage(this.#source, { dtype, grad }) : undefined;
+    this.#checksums = checksums;
     settleThreads();
     // First, since a library may bring the device's back end.
     provideOperators(this.#source, opLibraries);
@@ -98,15 +101,12 @@ class Loading {
 
   readonly start = (ticket: Ticket): Outcome => {
     if (this.#package) removeAtExit(this.#package.plan.folder);
-    return addon().load(ticket, this.#source, this.#settings);
+    return addon().load(ticket, this.#source, { ...this.#settings, checksums: this.#checksums });
   };
 
   readonly explain = (failure: Failure): Failure => {
     if (this.#package) forgetIfRemoved(this.#package.plan.folder);
-    if (failure.code !== 'ERR_TORCH_MODEL_FILE') return failure;
-    const reason = failure.message.split('\n').slice(0, 3).join(' ').slice(0, 400);
-    const message = `${nameOf(this.#source)} is damaged, or comes from a newer PyTorch than this LibTorch: ${reason}`;
-    return missingOperator(failure) ?? { ...failure, message };
+    return explainLoadFailure(this.#source, failure);
   };
 
   adopt(loaded: unknown): NativeModel {

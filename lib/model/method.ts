@@ -2,16 +2,15 @@ import { inspect } from 'node:util';
 import { explainBatching, runBatch } from '../batching/batch.js';
 import { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/options.js';
-import { addon } from '../runtime/addon.js';
 import { TorchError } from '../runtime/errors.js';
 import type { TensorDeclaration } from '../values/declarations.js';
 import { setOwn } from '../values/objects.js';
 import { abortSignal, flag, listOf, readOptions, text } from '../values/options.js';
 import { formatPath, type Path } from '../values/paths.js';
 import type { Signature } from '../values/signature.js';
-import { performSync } from '../values/wire/operations.js';
 import { exampleRequest } from './examples.js';
 import { Invoker } from './invoker.js';
+import type { PassReport } from './native-model.js';
 import { assertOutputExists, readOutputs } from './outputs.js';
 
 export interface RunOptions {
@@ -118,11 +117,19 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
     return example && (exampleRequest(example) as Args);
   }
 
+  /** Whether a call writes state. Such a call is never merged, and earlier calls of the model see the state before it. */
+  get stateful(): boolean {
+    return Method.invokerOf(this).stateful;
+  }
+
   /** @internal The graph that runs, after optimisation. */
   listing(): string {
-    const invoker = Method.invokerOf(this);
-    invoker.assertOpen();
-    return performSync(() => addon().listing(invoker.native.handle)) as string;
+    return Method.invokerOf(this).optimization()?.listing ?? '';
+  }
+
+  /** @internal */
+  passes(): PassReport[] {
+    return Method.invokerOf(this).optimization()?.passes ?? [];
   }
 
   [inspect.custom](): string {

@@ -11,6 +11,7 @@ import type { ModelFormat } from './file/identify.js';
 import { Invoker } from './invoker.js';
 import { Method, type RunOptions } from './method.js';
 import { NativeModel } from './native-model.js';
+import type { StateUse } from './state.js';
 
 export interface MethodOptions {
   /** What the schema cannot say about this method's tensors. */
@@ -75,9 +76,9 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     return Model.#forward(this).signature;
   }
 
-  /** Whether calls change the model. Such calls run in order and are never merged. */
+  /** Whether any method writes state. `Method.stateful` says which. */
   get stateful(): boolean {
-    return Model.#of(this).#native.stateful;
+    return Model.#of(this).#native.state.writers.length > 0;
   }
 
   forward(...args: Args): Promise<Result> {
@@ -115,9 +116,9 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   }
 
   /** @internal */
-  describe(): { format: ModelFormat; parameters: number; operators: string[] } {
+  describe(): { format: ModelFormat; parameters: number; operators: string[]; writers: StateUse[] } {
     const { parameters, operators } = Model.#of(this).#native.description;
-    return { format: this.#native.settings.format, parameters, operators };
+    return { format: this.#native.settings.format, parameters, operators, writers: this.#native.state.writers };
   }
 
   /** Refuses new calls, lets accepted ones finish, and frees the model. */

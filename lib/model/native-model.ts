@@ -1,3 +1,4 @@
+import type { Backlog } from '../batching/target.js';
 import { addon, type Handle } from '../runtime/addon.js';
 import { TorchError } from '../runtime/errors.js';
 import type { SignatureDescription } from '../values/signature.js';
@@ -5,6 +6,7 @@ import { perform, performSync } from '../values/wire/operations.js';
 import type { CompiledMethod } from './aoti/compiled-method.js';
 import type { Example } from './examples.js';
 import type { ModelFormat } from './file/identify.js';
+import { ModelState, type StateUse } from './state.js';
 
 /** What the addon says of a model when it has loaded it. */
 export interface ModelDescription {
@@ -15,7 +17,7 @@ export interface ModelDescription {
   examples: Record<string, Example>;
   /** An operator that runs in training mode whatever the module's mode is. */
   bakedTraining: string | null;
-  stateful: boolean;
+  stateUses: StateUse[];
   parameters: number;
   operators: string[];
 }
@@ -31,6 +33,19 @@ export interface NativeMethod {
   compiled?: CompiledMethod;
 }
 
+/** What one pass of the optimiser did to a method. */
+export interface PassReport {
+  name: string;
+  changes: number;
+  failure: string | null;
+}
+
+export interface Optimization {
+  /** The graph that runs, as text. */
+  listing: string;
+  passes: PassReport[];
+}
+
 export interface ModelSettings {
   readonly format: ModelFormat;
   readonly device: string;
@@ -40,10 +55,9 @@ export interface ModelSettings {
 
 /** The lifetime of one native model, which all its methods and batchers share. */
 export class NativeModel {
-  stateful: boolean;
+  readonly state: ModelState;
   readonly #handle: Handle<'model'>;
   #disposal: Promise<void> | undefined;
-  #holds = 0;
   #whenReleased: (() => void) | undefined;
 
   constructor(
@@ -53,7 +67,7 @@ export class NativeModel {
     readonly compiledMethods?: ReadonlyMap<string, CompiledMethod>,
   ) {
     this.#handle = handle;
-    this.stateful = description.stateful;
+    this.state = new ModelState(description.stateUses);
   }
 
   get disposed(): boolean {
@@ -65,10 +79,10 @@ export class NativeModel {
   }
 
   open(path: string, widened: boolean): NativeMethod {
-    const [handle, { stateful, ...method }] = performSync(() => addon().openMethod(this.#handle, path, widened), {
+    const [handle, { stateUses, ...method }] = performSync(() => addon().openMethod(this.#handle, path, widened), {
       owner: this,
-    }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & { stateful: boolean }];
-    this.stateful = stateful;
+    }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & { stateUses: StateUse[] }];
+    this.state.update(stateUses);
     const compiled = this.compiledMethods?.get(path);
     return {
       handle,
@@ -82,12 +96,13 @@ export class NativeModel {
   }
 
   /** For calls that were accepted but have not reached the addon. It waits for its own by itself. */
-  retain(): void {
-    this.#holds++;
+  retain(backlog: Backlog, method: string): void {
+    this.state.addBacklog(backlog, method);
   }
 
-  release(): void {
-    if (--this.#holds === 0) this.#whenReleased?.();
+  release(backlog: Backlog): void {
+    this.state.removeBacklog(backlog);
+    if (!this.state.hasBacklog) this.#whenReleased?.();
   }
 
   dispose(): Promise<void> {
@@ -96,7 +111,7 @@ export class NativeModel {
   }
 
   async #close(): Promise<void> {
-    if (this.#holds > 0) {
+    if (this.state.hasBacklog) {
       await new Promise<void>((resolve) => {
         this.#whenReleased = resolve;
       });

@@ -29,7 +29,15 @@ export interface PackagePlan {
   methods: { name: string; library: string; weights: string; state: string[] }[];
 }
 
+/** What a zip file's table of contents says of one record, which is named from below the top folder. */
+export interface Checksum {
+  name: string;
+  crc: number;
+  compressed: boolean;
+}
+
 export interface NativeLoadOptions {
+  checksums: readonly Checksum[];
   format: 'torchscript' | 'aotinductor';
   device: string;
   dtype: string | undefined;
@@ -67,12 +75,15 @@ export interface NativeMemory {
 
 /** Values travel on a tape (see values/wire); `tape` is given only when they outgrew the shared one. */
 export interface Addon {
-  attach(tape: ArrayBuffer, complete: (ticket: Ticket, outcome: Outcome) => void): void;
+  attach(
+    tape: ArrayBuffer,
+    complete: (ticket: Ticket, outcome: Outcome) => void,
+    warn: (code: string, message: string) => void,
+  ): void;
   load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
   openMethod(model: Handle<'model'>, path: string, widened: boolean): Outcome;
   attribute(model: Handle<'model'>, path: string): Outcome;
-  /** The optimised graph, as text. */
-  listing(method: Handle<'method'>): Outcome;
+  optimization(method: Handle<'method'>): Outcome;
   call(
     ticket: Ticket,
     method: Handle<'method'>,
@@ -109,6 +120,7 @@ export interface Addon {
   memory(): NativeMemory;
   /** 0 leaves a count as it is. */
   setThreads(threads: number, interopThreads: number): Failure | undefined;
+  setQuantizedEngine(name: string): Failure | undefined;
   threads(): { count: number; chosen: boolean };
 }
 

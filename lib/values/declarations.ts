@@ -15,6 +15,8 @@ export interface TensorDeclaration {
 export interface Knowledge extends TensorDeclaration {
   /** The keys that a dict must have. */
   keys?: readonly string[];
+  /** Is told every key of a dict that has more than those. */
+  onOtherKey?: (key: string) => void;
   /** From a traced file's example: it guides plain arrays, but other dtypes and shapes may work too. */
   example?: boolean;
 }

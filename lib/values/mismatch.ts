@@ -66,7 +66,7 @@ export function argumentError(where: string, expected: string, received: unknown
   return new TorchError('ERR_TORCH_ARGUMENT', `${where}: ${Mismatch.expected(expected, received, fix).problem}`);
 }
 
-function shorten(text: string, length: number): string {
+export function shorten(text: string, length: number): string {
   return text.length > length ? `${text.slice(0, length)}…` : text;
 }
 

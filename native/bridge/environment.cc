@@ -12,10 +12,12 @@ namespace {
 
 class Operation : public Task {
  public:
-  Operation(int64_t ticket, std::shared_ptr<Mailbox> mailbox, std::function<Packet()> work)
-      : mailbox_(std::move(mailbox)), work_(std::move(work)), completion_{ticket, {}} {}
+  Operation(int64_t ticket, std::shared_ptr<Mailbox> mailbox, std::shared_ptr<WarningLog> warnings,
+            std::function<Packet()> work)
+      : mailbox_(std::move(mailbox)), warnings_(std::move(warnings)), work_(std::move(work)), completion_{ticket, {}} {}
 
   void Run() noexcept override {
+    const c10::WarningUtils::WarningHandlerGuard collecting(warnings_.get());
     try {
       if (mailbox_->Wants(completion_.ticket)) completion_.outcome = work_();
     } catch (...) {
@@ -29,6 +31,7 @@ class Operation : public Task {
 
  private:
   std::shared_ptr<Mailbox> mailbox_;
+  std::shared_ptr<WarningLog> warnings_;
   std::function<Packet()> work_;
   Completion completion_;
 };
@@ -45,10 +48,11 @@ Environment& Environment::Of(Napi::Env env) {
   return *environment;
 }
 
-Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete)
+Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn)
     : tape_reference_(Napi::Persistent(tape)),
       tape_(WordsOf(tape)),
       complete_(Napi::Persistent(complete)),
+      warn_(Napi::Persistent(warn)),
       mailbox_(Mailbox::Open(env, [this](Napi::Env env, Completion done) { Deliver(env, std::move(done)); })) {}
 
 Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments) const {
@@ -88,12 +92,21 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
   const Napi::Env env = ticket_value.Env();
   const int64_t ticket = ticket_value.As<Napi::Number>().Int64Value();
   if (ticket == 0) {
-    std::optional<Strand::Turn> turn;
-    if (strand != nullptr) turn.emplace(*strand);
-    return WritePacket(env, work(), /*event_loop_runs=*/false);
+    std::variant<Packet, Failure> outcome;
+    try {
+      const c10::WarningUtils::WarningHandlerGuard collecting(warnings_.get());
+      std::optional<Strand::Turn> turn;
+      if (strand != nullptr) turn.emplace(*strand);
+      outcome = work();
+    } catch (...) {
+      outcome = CurrentFailure(code::kArgument);
+    }
+    EmitWarnings(env);
+    if (const auto* failure = std::get_if<Failure>(&outcome)) return ToJs(env, *failure);
+    return WritePacket(env, std::get<Packet>(std::move(outcome)), /*event_loop_runs=*/false);
   }
   DismissTeam();
-  auto operation = std::make_unique<Operation>(ticket, mailbox_, std::move(work));
+  auto operation = std::make_unique<Operation>(ticket, mailbox_, warnings_, std::move(work));
   if (strand != nullptr) {
     strand->Post(std::move(operation));
   } else {
@@ -103,7 +116,16 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
   return env.Undefined();
 }
 
+// Before the result goes on the tape, which whatever JavaScript runs here could overwrite.
+void Environment::EmitWarnings(Napi::Env env) {
+  if (!warnings_->HasNew()) return;
+  for (const auto& [code, message] : warnings_->TakeNew()) {
+    warn_.Call({Napi::String::New(env, code), Napi::String::New(env, message)});
+  }
+}
+
 void Environment::Deliver(Napi::Env env, Completion completion) {
+  EmitWarnings(env);
   Napi::Value outcome;
   try {
     if (const auto* failure = std::get_if<Failure>(&completion.outcome)) throw *failure;

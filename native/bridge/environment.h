@@ -9,6 +9,7 @@
 #include "bridge/mailbox.h"
 #include "engine/strand.h"
 #include "engine/tape.h"
+#include "engine/warnings.h"
 
 namespace ltn {
 
@@ -17,7 +18,7 @@ class Environment {
  public:
   static Environment& Of(Napi::Env env);
 
-  Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete);
+  Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn);
 
   // Copies the arguments out of JavaScript's memory, which may change as soon as the call returns.
   Packet ReadPacket(Napi::Value own_tape, Napi::Value attachments) const;
@@ -31,11 +32,14 @@ class Environment {
  private:
   // Leaves the value on the tape and returns its attachments.
   Napi::Value WritePacket(Napi::Env env, Packet packet, bool event_loop_runs) const;
+  void EmitWarnings(Napi::Env env);
   void Deliver(Napi::Env env, Completion completion);
 
   Napi::Reference<Napi::ArrayBuffer> tape_reference_;
   std::span<double> tape_;
   Napi::FunctionReference complete_;
+  Napi::FunctionReference warn_;
+  const std::shared_ptr<WarningLog> warnings_ = std::make_shared<WarningLog>();
   std::shared_ptr<Mailbox> mailbox_;
 };
 

@@ -48,6 +48,16 @@ LoadOptions ReadLoadOptions(Napi::Object given) {
   return options;
 }
 
+std::vector<Checksum> ReadChecksums(Napi::Array given) {
+  std::vector<Checksum> checksums;
+  for (uint32_t index = 0; index < given.Length(); ++index) {
+    const auto each = given.Get(index).As<Napi::Object>();
+    checksums.push_back(
+        {Text(each["name"]), each.Get("crc").As<Napi::Number>().Uint32Value(), each.Get("compressed").ToBoolean()});
+  }
+  return checksums;
+}
+
 CallOptions ReadCallOptions(Napi::Value value) {
   CallOptions options;
   if (value.IsUndefined()) return options;
@@ -68,6 +78,7 @@ CallOptions ReadCallOptions(Napi::Value value) {
 
 Napi::Value Load(Arguments arguments) {
   Source source;
+  source.checksums = ReadChecksums(arguments[2].As<Napi::Object>().Get("checksums").As<Napi::Array>());
   if (arguments[1].IsString()) {
     source.path = Text(arguments[1]);
   } else {
@@ -90,9 +101,9 @@ Napi::Value Attribute(Arguments arguments) {
   return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1])); });
 }
 
-Napi::Value Listing(Arguments arguments) {
+Napi::Value Optimization(Arguments arguments) {
   const auto method = Unwrap<HeldMethod>(arguments[0]);
-  return Now(arguments.Env(), &method->model->strand(), [&] { return method->model->Listing(method->callable); });
+  return Now(arguments.Env(), &method->model->strand(), [&] { return method->model->Optimization(method->callable); });
 }
 
 Napi::Value Call(Arguments arguments) {
@@ -154,7 +165,7 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<Load>(exports, "load");
   Export<OpenMethod>(exports, "openMethod");
   Export<Attribute>(exports, "attribute");
-  Export<Listing>(exports, "listing");
+  Export<Optimization>(exports, "optimization");
   Export<Call>(exports, "call");
   Export<Close>(exports, "close");
   Export<DescribeObjectMethod>(exports, "describeObjectMethod");

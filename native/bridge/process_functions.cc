@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <cctype>
 #include <string>
+#include <vector>
 
 #include "bridge/buffers.h"
 #include "bridge/exports.h"
@@ -14,7 +17,8 @@ Napi::Value Attach(Arguments arguments) {
   const Napi::Env env = arguments.Env();
   // A test runner may evaluate the package again on the same thread; each load of the addon is its own environment.
   if (env.GetInstanceData<Environment>() != nullptr) throw Failure(code::kArgument, "The addon is already attached.");
-  env.SetInstanceData(new Environment(env, arguments[0].As<Napi::ArrayBuffer>(), arguments[1].As<Napi::Function>()));
+  env.SetInstanceData(new Environment(env, arguments[0].As<Napi::ArrayBuffer>(), arguments[1].As<Napi::Function>(),
+                                      arguments[2].As<Napi::Function>()));
   return env.Undefined();
 }
 
@@ -79,6 +83,21 @@ Napi::Value SetThreads(Arguments arguments) {
   return arguments.Env().Undefined();
 }
 
+Napi::Value SetQuantizedEngine(Arguments arguments) {
+  std::vector<std::string> names;
+  for (const at::QEngine engine : at::globalContext().supportedQEngines()) {
+    std::string name = c10::toString(engine);
+    std::transform(name.begin(), name.end(), name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    if (name == Text(arguments[0])) {
+      at::globalContext().setQEngine(engine);
+      return arguments.Env().Undefined();
+    }
+    if (engine != at::kNoQEngine) names.push_back(name);
+  }
+  throw Failure(code::kArgument, "options.quantizedEngine: this LibTorch has no " + Text(arguments[0]) +
+                                     ". It has: " + c10::Join(", ", names) + ".");
+}
+
 Napi::Value Threads(Arguments arguments) {
   auto result = Napi::Object::New(arguments.Env());
   result["count"] = ThreadCount();
@@ -98,6 +117,7 @@ void ExportProcessFunctions(Napi::Object exports) {
   Export<Memory>(exports, "memory");
   Export<ReleaseCached>(exports, "releaseCachedMemory");
   Export<SetThreads>(exports, "setThreads");
+  Export<SetQuantizedEngine>(exports, "setQuantizedEngine");
   Export<Threads>(exports, "threads");
 }
 

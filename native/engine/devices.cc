@@ -4,6 +4,7 @@
 #include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -15,6 +16,7 @@
 
 #include "engine/aoti/package_program.h"
 #include "engine/failure.h"
+#include "engine/warnings.h"
 
 namespace ltn {
 namespace {
@@ -69,6 +71,16 @@ std::string WhyCudaGpusAreTooOld(int count) {
   }
   if (newest >= oldest) return {};
   return c10::str("no kernel image: the GPU is sm_", newest, ", and this LibTorch starts at sm_", oldest);
+}
+
+// at::launch hands on LibTorch's other thread-local settings, but not these two.
+void LaunchFork(std::function<void()> task) {
+  WarningLog* log = WarningLog::Current();
+  at::launch([log = log != nullptr ? log->shared_from_this() : nullptr, task = std::move(task)] {
+    const c10::WarningUtils::WarningHandlerGuard warnings(log.get());
+    const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
+    task();
+  });
 }
 
 }  // namespace
@@ -129,9 +141,9 @@ void FinishCurrentStream(c10::Device device) {
 }
 
 std::function<void(std::function<void()>)> ForkLauncher(c10::Device device) {
-  if (device.is_cpu()) return at::launch;
+  if (device.is_cpu()) return LaunchFork;
   return [stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device)](std::function<void()> task) {
-    at::launch([stream, task = std::move(task)] {
+    LaunchFork([stream, task = std::move(task)] {
       c10::OptionalStreamGuard guard;
       try {
         guard.reset_stream(stream);

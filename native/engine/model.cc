@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "engine/aoti/package_program.h"
 #include "engine/describe.h"
@@ -14,6 +15,19 @@
 #include "engine/unpack.h"
 
 namespace ltn {
+namespace {
+
+// The form of StateUses in lib/model/native-model.ts.
+c10::IValue DescribeStateUses(const Program& program) {
+  c10::impl::GenericList uses(c10::AnyType::get());
+  for (const auto& [method, use] : program.StateUses()) {
+    uses.push_back(Record(
+        {{"method", method}, {"writes", std::vector(use.writes.begin(), use.writes.end())}, {"reads", use.reads}}));
+  }
+  return uses;
+}
+
+}  // namespace
 
 Model::Model(const LoadOptions& options) : options_(options), strand_(std::make_shared<Strand>(options.concurrency)) {
   AllowThreads(options.concurrency);
@@ -52,11 +66,14 @@ Packet Model::Load(Source source, const LoadOptions& options) {
     lane.Wait();
     model->weight_bytes_ = model->program_->WeightBytes();
     if (model->program_->WritesItself()) model->strand_->Serialize();
-    return PackHandle(model, model->program_->Describe());
+    auto description = model->program_->Describe().toGenericDict();
+    description.insert("stateUses", DescribeStateUses(*model->program_));
+    return PackHandle(model, description);
   });
 }
 
 Packet Model::Open(const std::string& path, bool widened) {
+  const at::NoGradGuard no_grad;
   Callable& method = program().Open(path, widened);
   // Even a cache is written without a lock.
   if (program().WritesItself()) strand_->Serialize();
@@ -64,7 +81,7 @@ Packet Model::Open(const std::string& path, bool widened) {
                     Record({{"signature", DescribeSignature(method.Schema())},
                             {"widenable", method.Widenable()},
                             {"outline", method.Outline()},
-                            {"stateful", program().Stateful()}}));
+                            {"stateUses", DescribeStateUses(program())}}));
 }
 
 Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions& options) {
@@ -82,10 +99,10 @@ Packet Model::Attribute(const std::string& path) {
   return OnLane(code::kArgument, false, [&](Lane& lane) { return Pack(program().Attribute(path), lane); });
 }
 
-Packet Model::Listing(Callable& method) {
+Packet Model::Optimization(Callable& method) {
   return OnLane(code::kExecution, false, [&](Lane& lane) {
     program();
-    return Pack(method.Listing(), lane);
+    return Pack(method.Optimization(), lane);
   });
 }
 

@@ -31,7 +31,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   // These need a turn of the strand.
   Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
   Packet Attribute(const std::string& path);
-  Packet Listing(Callable& method);
+  Packet Optimization(Callable& method);
   // Frees the program. It needs the only turn.
   Packet Close();
 

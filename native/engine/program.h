@@ -1,8 +1,10 @@
 // What a model file becomes, whatever its format.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,10 +35,25 @@ struct LoadOptions {
   PackagePlan package;
 };
 
+// What a zip file's table of contents says of one record, which is named from below the top folder.
+struct Checksum {
+  std::string name;
+  uint32_t crc = 0;
+  bool compressed = false;
+};
+
 // A file's path, or else its contents.
 struct Source {
   std::string path;
   std::string bytes;
+  std::vector<Checksum> checksums;
+};
+
+// What one method has to do with the model's state. Caches do not count.
+struct StateUse {
+  // The names of the attributes.
+  std::set<std::string> writes;
+  bool reads = false;
 };
 
 class Callable {
@@ -49,8 +66,8 @@ class Callable {
   virtual std::vector<int64_t> Widenable() { return {}; }
   // The keys and lengths that the result is known to have, nested as the result is.
   virtual c10::IValue Outline() { return {}; }
-  // The graph that runs, as text.
-  virtual std::string Listing() { return {}; }
+  // The form of Optimization in lib/model/native-model.ts, or None where no graph runs.
+  virtual c10::IValue Optimization() { return {}; }
 };
 
 class Program {
@@ -62,9 +79,10 @@ class Program {
   virtual Callable& Open(const std::string& path, bool widened) = 0;
   virtual c10::IValue Attribute(const std::string& path) = 0;
   virtual int64_t WeightBytes() const = 0;
-  // Both can turn true when a method is opened.
-  virtual bool WritesItself() const { return false; }
-  virtual bool Stateful() const { return false; }
+  // Whether a call writes anything, be it only a cache. It can turn true when a method is opened.
+  virtual bool WritesItself() const = 0;
+  // By path, for the module's own methods and those that have been opened. Opening one can change the others.
+  virtual const std::map<std::string, StateUse>& StateUses() const = 0;
 };
 
 }  // namespace ltn

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
 import type { KnownTensor, Model, Type } from '../../index.js';
 import { identify, type ModelFormat } from '../../model/file/identify.js';
+import type { PassReport } from '../../model/native-model.js';
+import { describeWrites, type StateUse } from '../../model/state.js';
 import { TorchError } from '../../runtime/errors.js';
 import { exampleOf, sourceOf } from '../example.js';
 import { addOpLibraryOption, type ModelFlags, readingOptions, withModel } from '../model-options.js';
@@ -18,6 +20,8 @@ interface MethodReport {
   /** A JavaScript expression, in which `model` is the loaded model. */
   example?: string;
   guesses?: string[];
+  stateful?: boolean;
+  passes?: PassReport[];
 }
 
 interface Report {
@@ -25,6 +29,8 @@ interface Report {
   format: ModelFormat;
   parameterCount?: number;
   stateful?: boolean;
+  /** The methods that write state, and the attributes that they write. */
+  state?: Pick<StateUse, 'method' | 'writes'>[];
   methods: MethodReport[];
   /** Sizes in bytes, by name. */
   extraFiles: Record<string, number>;
@@ -49,20 +55,25 @@ function reportMethod(model: Model, name: string): MethodReport {
     tensors,
     example: `await ${callee}(${args.map(sourceOf).join(', ')})`,
     guesses,
+    stateful: method.stateful,
+    passes: method.passes(),
   };
 }
 
 function reportModel(file: string, model: Model): Report {
-  const { format, parameters, operators } = model.describe();
+  const { format, parameters, operators, writers } = model.describe();
+  const state = writers.map(({ method, writes }) => ({ method, writes }));
   const methods = model.methods.map((name) => reportMethod(model, name));
   const extraFiles = Object.fromEntries(Object.entries(model.extraFiles).map(([name, data]) => [name, data.length]));
-  return { file, format, parameterCount: parameters, stateful: model.stateful, methods, extraFiles, operators };
+  return { file, format, parameterCount: parameters, stateful: model.stateful, state, methods, extraFiles, operators };
 }
 
 async function inspect(file: string, flags: ModelFlags): Promise<Report> {
-  const format = identify(file);
+  const { format } = identify(file);
   try {
-    return await withModel(file, readingOptions(flags), async (model) => reportModel(file, model));
+    return await withModel(file, { ...readingOptions(flags), optimize: true }, async (model) =>
+      reportModel(file, model),
+    );
   } catch (error) {
     const fileIsSound = error instanceof TorchError && /OPERATOR|RUNTIME/.test(error.code);
     if (!fileIsSound || format !== 'torchscript') throw error;
@@ -79,7 +90,16 @@ function wrapped(words: string[]): string[] {
   return words.join(' ').match(new RegExp(`\\S.{0,${LINE_WIDTH}}(?= |$)|\\S+`, 'g')) ?? [];
 }
 
-function methodLines({ signature, tensors = {}, guesses = [], example }: MethodReport): string[] {
+function passLines(passes: PassReport[]): string[] {
+  const done = passes.filter(({ changes }) => changes > 0).map(({ name, changes }) => `${name} ${changes}`);
+  const failed = passes.filter(({ failure }) => failure !== null);
+  return [
+    ...(done.length > 0 ? [`// Changes by the optimiser: ${done.join(', ')}`] : []),
+    ...failed.map(({ name, failure }) => `// The pass ${name} failed, and is left out: ${failure}`),
+  ];
+}
+
+function methodLines({ signature, tensors = {}, guesses = [], example, passes = [] }: MethodReport): string[] {
   const known = Object.entries(tensors).map(([path, { dtype = '', shape, example }]) => [
     path,
     dtype,
@@ -87,17 +107,25 @@ function methodLines({ signature, tensors = {}, guesses = [], example }: MethodR
     example ? 'as traced' : '',
   ]);
   const warning = guesses.length > 0 ? [`// Not stored in the file, so guessed: ${guesses.join(', ')}`] : [];
-  const details = [...table(known), ...warning, ...(example ? [`const result = ${example};`] : [])];
+  const details = [
+    ...table(known),
+    ...passLines(passes),
+    ...warning,
+    ...(example ? [`const result = ${example};`] : []),
+  ];
   return ['', signature, ...details.map((line) => `  ${line}`)];
 }
 
-function textOf({ file, format, parameterCount, stateful, methods, extraFiles, operators, problem }: Report): string {
+function textOf({ file, format, parameterCount, state = [], methods, extraFiles, operators, problem }: Report): string {
   const extras = Object.entries(extraFiles).map(([name, bytes]) => `${name} (${bytes} bytes)`);
   const facts = [
     ['File', file],
     ['Format', FORMAT_NAMES[format]],
     ...(parameterCount === undefined ? [] : [['Parameters', parameterCount.toLocaleString('en-US')]]),
-    ...(stateful ? [['State', 'calls change the model, so they run in order and are never batched']] : []),
+    ...(state.length > 0
+      ? [['State', 'calls change the model, so those below run in order and are never batched']]
+      : []),
+    ...state.map((use) => ['', describeWrites(use)]),
     ['Extra files', extras.join(', ') || 'none'],
     ...wrapped(operators).map((line, index) => [index === 0 ? 'Operators' : '', line]),
   ];

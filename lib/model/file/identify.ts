@@ -1,7 +1,13 @@
+import type { Checksum } from '../../runtime/addon.js';
 import { type Bytes, fileError, type ModelSource, withBytes } from './bytes.js';
 import { ZipArchive } from './zip.js';
 
 export type ModelFormat = 'torchscript' | 'aotinductor';
+
+export interface Identified {
+  format: ModelFormat;
+  checksums: Checksum[];
+}
 
 const EXPORT = "In Python, build the model, load its weights, and run torch.jit.script(model.eval()).save('model.pt').";
 const CHECKPOINT = `is a torch.save checkpoint, which holds weights (a state_dict or a pickle) but no code to run. ${EXPORT}`;
@@ -41,10 +47,15 @@ const COMPILE = `is a torch.export archive that has not been compiled. In Python
   program = torch.export.load('model.pt2')
   torch._inductor.aoti_compile_and_package(program, package_path='compiled.pt2')`;
 
-function identifyArchive(source: ModelSource, bytes: Bytes): ModelFormat {
+const FIRST_FORMAT =
+  'is in the TorchScript format of PyTorch 1.0 to 1.2 (model.json), which LibTorch no longer reads. ' +
+  'Export the model again, or load and save this file with an old PyTorch, such as 1.13.';
+
+function identifyArchive(source: ModelSource, bytes: Bytes): Identified {
   let names: string[];
+  let checksums: Checksum[];
   try {
-    ({ names } = new ZipArchive(bytes));
+    ({ names, checksums } = new ZipArchive(bytes));
   } catch (cause) {
     throw fileError(
       source,
@@ -53,9 +64,10 @@ function identifyArchive(source: ModelSource, bytes: Bytes): ModelFormat {
     );
   }
   const has = (pattern: RegExp) => names.some((name) => pattern.test(name));
-  if (has(/^[^/]*\/constants\.pkl$/) && has(/^[^/]*\/data\.pkl$/)) return 'torchscript';
-  if (has(/(^|\/)data\/aotinductor\/./)) return 'aotinductor';
+  if (has(/^[^/]*\/constants\.pkl$/) && has(/^[^/]*\/data\.pkl$/)) return { format: 'torchscript', checksums };
+  if (has(/(^|\/)data\/aotinductor\/./)) return { format: 'aotinductor', checksums };
   if (has(/(^|\/)(models\/[^/]+|serialized_exported_program)\.json$/)) throw fileError(source, COMPILE);
+  if (has(/^[^/]*\/model\.json$/) && has(/^[^/]*\/(code\/|version$)/)) throw fileError(source, FIRST_FORMAT);
   if (has(/\/\.data\/extern_modules$/))
     throw fileError(source, `is a torch.package archive, which needs Python. ${EXPORT}`);
   if (has(/(^|\/)data\.pkl$/)) throw fileError(source, CHECKPOINT);
@@ -63,7 +75,7 @@ function identifyArchive(source: ModelSource, bytes: Bytes): ModelFormat {
 }
 
 /** Tells a model's format by its content. For any other file, the error says what it is instead. */
-export function identify(source: ModelSource): ModelFormat {
+export function identify(source: ModelSource): Identified {
   return withBytes(source, (bytes) => {
     if (bytes.size === 0) throw fileError(source, 'is empty. Copy or download it again.');
     const head = bytes.read(0, 512).toString('latin1');

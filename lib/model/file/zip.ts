@@ -1,8 +1,10 @@
 import { inflateRawSync } from 'node:zlib';
+import type { Checksum } from '../../runtime/addon.js';
 import type { Bytes } from './bytes.js';
 
 interface Entry {
   deflated: boolean;
+  crc: number;
   storedSize: number;
   headerPosition: number;
 }
@@ -32,13 +34,21 @@ export class ZipArchive {
         return narrow === SEE_ZIP_64 ? wide.shift() : narrow;
       });
       const deflated = directory.readUInt16LE(at + 10) !== 0;
-      this.#entries.set(directory.toString('utf8', at + 46, nameEnd), { deflated, storedSize, headerPosition });
+      const crc = directory.readUInt32LE(at + 16);
+      this.#entries.set(directory.toString('utf8', at + 46, nameEnd), { deflated, crc, storedSize, headerPosition });
       at = extraEnd + directory.readUInt16LE(at + 32);
     }
   }
 
   get names(): string[] {
     return [...this.#entries.keys()];
+  }
+
+  /** PyTorch writes 0 for each when its checksums are turned off. */
+  get checksums(): Checksum[] {
+    return [...this.#entries]
+      .filter(([, { crc }]) => crc !== 0)
+      .map(([name, { crc, deflated }]) => ({ name: name.slice(name.indexOf('/') + 1), crc, compressed: deflated }));
   }
 
   read(name: string): Buffer {

@@ -137,9 +137,11 @@ function keyFromText(text: string, { kind }: Type): unknown {
 }
 
 function requireKeys(keys: readonly Value[], known: Known): void {
-  const required = known?.values.find((each) => each.keys)?.keys;
+  const { keys: required, onOtherKey } = known?.values.find((each) => each.keys) ?? {};
+  if (!required) return;
+  if (onOtherKey && keys.length > required.length) for (const key of keys) onOtherKey(String(key));
   // Callers mostly keep the example's order, which spares building a set.
-  if (!required || required.every((key, index) => key === keys[index])) return;
+  if (required.every((key, index) => key === keys[index])) return;
   const given = new Set(keys);
   const missing = required.find((key) => !given.has(key));
   if (missing === undefined) return;

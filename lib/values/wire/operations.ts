@@ -26,7 +26,7 @@ let lastTicket = 0;
 let attached = false;
 
 function attach(): void {
-  addon().attach(sharedTape.buffer, complete);
+  addon().attach(sharedTape.buffer, complete, (code, message) => process.emitWarning(message, { code }));
   attached = true;
 }
 

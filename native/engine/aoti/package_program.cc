@@ -73,7 +73,6 @@ class CompiledMethod : public Callable {
   }
 
   const std::unordered_map<std::string, at::Tensor>& constants() const { return constants_; }
-  bool stateful() const { return !state_.empty(); }
 
  private:
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
@@ -92,7 +91,8 @@ class PackageProgram : public Program {
     folder_->Fill(std::move(source), options.package);
     for (const PackagePlan::Method& plan : options.package.methods) {
       const CompiledMethod& method = methods_.try_emplace(plan.name, plan, *folder_, options).first->second;
-      stateful_ |= method.stateful();
+      state_uses_[plan.name] = {{plan.state.begin(), plan.state.end()}, !plan.state.empty()};
+      stateful_ |= !plan.state.empty();
       for (const auto& [name, weight] : method.constants()) {
         parameters_ += weight.numel();
         weight_bytes_ += weight.numel() * weight.element_size();
@@ -107,7 +107,6 @@ class PackageProgram : public Program {
                    {"extraFiles", Record()},
                    {"examples", Record()},
                    {"bakedTraining", {}},
-                   {"stateful", stateful_},
                    {"parameters", parameters_},
                    {"operators", std::vector<std::string>()}});
   }
@@ -129,7 +128,7 @@ class PackageProgram : public Program {
 
   int64_t WeightBytes() const override { return weight_bytes_; }
   bool WritesItself() const override { return stateful_; }
-  bool Stateful() const override { return stateful_; }
+  const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
 
  private:
   std::vector<std::string> Names() const {
@@ -143,6 +142,7 @@ class PackageProgram : public Program {
   int64_t parameters_ = 0;
   int64_t weight_bytes_ = 0;
   bool stateful_ = false;
+  std::map<std::string, StateUse> state_uses_;
 };
 
 }  // namespace

@@ -1,14 +1,11 @@
 #include "engine/aoti/unpacked_folder.h"
 
-#include <caffe2/serialize/inline_container.h>
-
 #include <cerrno>
 #include <fstream>
-#include <memory>
-#include <sstream>
 #include <string>
 #include <utility>
 
+#include "engine/checked_archive.h"
 #include "engine/failure.h"
 
 namespace ltn {
@@ -56,12 +53,9 @@ std::string UnpackedFolder::PathOf(const std::string& record) const {
 }
 
 void UnpackedFolder::Fill(Source source, const PackagePlan& plan) const {
-  using caffe2::serialize::PyTorchStreamReader;
-  std::istringstream bytes(std::move(source.bytes));
-  const auto archive = source.path.empty() ? std::make_unique<PyTorchStreamReader>(&bytes)
-                                           : std::make_unique<PyTorchStreamReader>(source.path);
+  CheckedArchive archive(std::move(source));
   for (const std::string& record : plan.records) {
-    const auto [data, size] = archive->getRecord(record);
+    const auto [data, size] = archive.Read(record);
     const std::string_view contents(static_cast<const char*>(data.get()), size);
     if (record.ends_with(".json")) {
       WriteUnpacked(PathOf(record), WithVisionStandIns(std::string(contents)));

@@ -21,11 +21,48 @@ at::Tensor CallBoxed(const c10::OperatorHandle& handle, torch::jit::Stack stack)
   return std::move(stack.back()).toTensor();
 }
 
+// conv2d lays its result out row by row unless the input or the weight looks channels-last.
+bool LooksChannelsLast(const at::Tensor& tensor) {
+  return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+}
+
+// contiguous() would leave the strides of axes of size 1 as they are, and those may still look channels-last.
+at::Tensor RowMajor(const at::Tensor& tensor) {
+  const bool already = tensor.is_contiguous() && !LooksChannelsLast(tensor);
+  return already || tensor.layout() != at::kStrided ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
+}
+
+// Along one axis. oneDNN's channels-last kernels can crash on an output that only padding contributes to.
+bool EveryWindowMeetsInput(int64_t size, int64_t kernel, int64_t stride, int64_t padding, int64_t dilation) {
+  const int64_t reach = dilation * (kernel - 1);
+  if (padding > reach || size + 2 * padding <= reach) return false;
+  // A dilated window can step over an input that is narrower than its gaps.
+  for (int64_t start = -padding; size < dilation && start + reach < size + padding; start += stride) {
+    if ((start % dilation + dilation) % dilation >= size) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool PackedConvolution::Available() {
   // The layout and the gain were measured with x86's vector kernels only.
   return PanelWidth() > 0 && at::hasMKLDNN() && c10::Dispatcher::singleton().findSchema({kConvolve, "binary"});
+}
+
+bool PackedConvolution::Takes(const Definition& d) { return !(d.keeps_strides && LooksChannelsLast(d.weight)); }
+
+bool PackedConvolution::LeaveChannelsLast() { return leaves_channels_last_ = !definition_.keeps_strides; }
+
+bool PackedConvolution::Fits(const at::Tensor& input) const {
+  const Definition& d = definition_;
+  if (!IsPlainFloat(input) || input.dim() != 4 || input.numel() == 0) return false;
+  const auto covers = [&](int axis) {
+    return EveryWindowMeetsInput(input.size(axis + 2), d.weight.size(axis + 2), d.stride[axis], d.padding[axis],
+                                 d.dilation[axis]);
+  };
+  return input.size(1) == d.weight.size(1) * d.groups && covers(0) && covers(1) &&
+         !(d.keeps_strides && LooksChannelsLast(input));
 }
 
 PackedConvolution::PackedConvolution(Definition definition, Epilogue epilogue)
@@ -65,20 +102,24 @@ at::Tensor PackedConvolution::Convolve(const at::Tensor& input, const at::Tensor
 
 at::Tensor PackedConvolution::Run(const at::Tensor& input, const std::optional<at::Tensor>& residual) {
   const Definition& d = definition_;
-  bool fits =
-      IsPlainFloat(input) && input.dim() == 4 && input.numel() > 0 && input.size(1) == d.weight.size(1) * d.groups;
-  for (int axis = 0; fits && axis < 2; ++axis) {
-    fits = input.size(axis + 2) + 2 * d.padding[axis] > d.dilation[axis] * (d.weight.size(axis + 2) - 1);
+  const auto plain = [&](const at::Tensor& image, const at::Tensor& weight) {
+    return at::conv2d(image, weight, d.bias, d.stride, d.padding, d.dilation, d.groups);
+  };
+  if (d.keeps_strides) {
+    return Fits(input) ? Convolve(input, nullptr).clone(at::MemoryFormat::Contiguous) : plain(input, d.weight);
   }
-  if (!fits) {
-    return epilogue_.Apply(at::conv2d(input, ScaledWeight(), d.bias, d.stride, d.padding, d.dilation, d.groups),
-                           residual);
+  at::Tensor result;
+  if (!Fits(input)) {
+    result = epilogue_.Apply(plain(RowMajor(input), RowMajor(ScaledWeight())), residual);
+  } else if (residual && IsPlainFloat(*residual) &&
+             residual->sizes() == at::IntArrayRef(at::native::conv_output_size(input.sizes(), d.weight.sizes(),
+                                                                               d.padding, d.stride, d.dilation))) {
+    // oneDNN's fused ReLU turns NaN into 0, which would hide a bad input behind a plausible answer.
+    result = epilogue_.Apply(Convolve(input, &*residual), std::nullopt);
+  } else {
+    result = epilogue_.Apply(Convolve(input, nullptr), residual);
   }
-  const auto sizes = at::native::conv_output_size(input.sizes(), d.weight.sizes(), d.padding, d.stride, d.dilation);
-  const bool adds = residual && IsPlainFloat(*residual) && residual->sizes() == at::IntArrayRef(sizes);
-  if (residual && !adds) return epilogue_.Apply(Convolve(input, nullptr).contiguous(format_), residual);
-  // oneDNN's fused ReLU turns NaN into 0, which would hide a bad input behind a plausible answer.
-  return epilogue_.Apply(Convolve(input, adds ? &*residual : nullptr), std::nullopt).contiguous(format_);
+  return leaves_channels_last_ ? result : RowMajor(result);
 }
 
 }  // namespace ltn

@@ -13,11 +13,13 @@ namespace ltn {
 struct Epilogue {
   // `y += residual` keeps y's dtype and shape, where `y + residual` promotes and broadcasts.
   bool adds_in_place = false;
+  // A sum is laid out like its first operand.
+  bool residual_first = false;
   Activation activation = Activation::kNone;
 
   // The same steps by LibTorch's operators, for the inputs that a kernel does not take.
   at::Tensor Apply(at::Tensor y, const std::optional<at::Tensor>& residual) const {
-    if (residual) y = adds_in_place ? y.add_(*residual) : y.add(*residual);
+    if (residual) y = adds_in_place ? y.add_(*residual) : residual_first ? residual->add(y) : y.add(*residual);
     if (activation == Activation::kRelu) return y.relu_();
     return activation == Activation::kGelu ? at::gelu(y) : y;
   }

@@ -1,62 +1,56 @@
 #include <map>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "engine/passes/passes.h"
 
 namespace ltn {
 namespace {
 
-using c10::IValue;
-
-// Calls visit(part) for each part of a value that can change in place.
-template <class Visit>
-void ForEachMutablePart(const IValue& value, const Visit& visit) {
-  value.visit([&](const IValue& part) {
-    if (part.isTensor() ? part.toTensor().defined() : part.isList() || part.isGenericDict() || part.isObject())
-      visit(part);
-    return part.isCustomClass();
+// A constant is another tensor over the same memory, cut off from autograd. A method could ask about either.
+Locations FindAskedAbout(Graph& graph, const ModuleTree& tree) {
+  std::vector<Node*> questions = AllNodes(graph);
+  std::erase_if(questions, [](const Node* node) {
+    return !Is(node, {"requires_grad", "grad", "is_leaf"}) && !ComparesIdentity(node);
   });
-}
-
-// Two attributes may be one tensor or list, or views of one storage, and then a write to either changes both.
-IValue::HashAliasedIValues ChangingMemory(const ObjectPtr& root, const Writes& writes) {
-  IValue::HashAliasedIValues memory;
-  ForEachModule(root, [&](const ObjectPtr& module) {
-    for (const auto& [type, name] : writes.changed_in_place) {
-      if (type == module->type().get())
-        ForEachMutablePart(module->getAttr(name), [&](auto& part) { memory.insert(part); });
+  if (questions.empty()) return {};
+  const Aliases aliases(tree, {graph.shared_from_this()});
+  Locations asked;
+  for (Node* question : questions) {
+    for (const Region* region : aliases.Reachable(question->inputs())) {
+      if (region->location) asked.insert(*region->location);
     }
-  });
-  return memory;
+  }
+  return asked;
 }
 
 }  // namespace
 
-void FreezeAttributes(Graph& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes) {
-  const IValue::HashAliasedIValues changing = ChangingMemory(root, writes);
-  std::unordered_map<const Value*, ObjectPtr> objects{{graph.inputs()[0], self}};
-  std::map<std::pair<const void*, std::string>, Value*> constants;
+int FreezeAttributes(Graph& graph, const PassContext& context) {
+  const Locations asked = FindAskedAbout(graph, context.tree);
+  std::unordered_map<const Value*, ObjectPtr> objects{{graph.inputs()[0], context.tree.root()}};
+  std::map<Location, Value*> constants;
   const std::vector<Node*> nodes = AllNodes(graph);
   const torch::jit::WithInsertPoint at_start(*graph.nodes().begin());
-
+  int changes = 0;
   for (Node* node : nodes) {
     if (node->kind() != prim::GetAttr || !objects.contains(node->input())) continue;
     const ObjectPtr owner = objects[node->input()];
-    const Location location = LocationOf(node);
-    if (writes.assigned.contains(location) || writes.changed_in_place.contains(location)) continue;
-    const IValue value = owner->getAttr(location.second);
-    bool changes = false;
-    if (!value.isModule()) ForEachMutablePart(value, [&](auto& part) { changes |= changing.contains(part); });
-    if (changes) continue;
+    const Location location = AttributeOf(owner.get(), node->s(attr::name));
+    if (context.writes.Includes(location) || asked.contains(location)) continue;
+    const c10::IValue value = owner->getAttr(location.attribute);
     if (value.isObject()) {
       objects[node->output()] = value.toObject();
       continue;
     }
-    Value*& constant = constants[{owner.get(), location.second}];
-    if (constant == nullptr) constant = torch::jit::tryInsertConstant(graph, value).value_or(nullptr);
-    if (constant != nullptr) node->output()->replaceAllUsesWith(constant);
+    Value*& constant = constants[location];
+    if (constant == nullptr) constant = InsertSharedConstant(graph, value);
+    if (constant == nullptr) continue;
+    node->output()->replaceAllUsesWith(constant);
+    ++changes;
   }
+  return changes;
 }
 
 }  // namespace ltn

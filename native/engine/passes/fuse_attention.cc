@@ -95,7 +95,7 @@ Node* FuseFrom(Node* product) {
 
 }  // namespace
 
-void FuseAttention(Graph& graph) {
+int FuseAttention(Graph& graph, const PassContext&) {
   static std::once_flag once;
   std::call_once(once, [] {
     torch::jit::registerOperator(
@@ -108,6 +108,7 @@ void FuseAttention(Graph& graph) {
   for (Node* product : NodesOf(graph, {"matmul"})) {
     if (!gone.contains(product) && product->inputs().size() == 2) gone.insert(FuseFrom(product));
   }
+  return gone.size() - gone.count(nullptr);
 }
 
 }  // namespace ltn

@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/script/aliases.h"
+#include "engine/script/effects.h"
 
 namespace ltn {
 namespace {
@@ -40,7 +40,7 @@ void RegisterLayers() {
 }
 
 bool MayChangeTensors(Node* node) {
-  if (!MutatedInputs(node).empty() || Is(node, {"fork", "wait", "Enter", "Exit"})) return true;
+  if (!MutatedInputs(node).empty() || Is(node, {"wait"})) return true;
   return std::any_of(node->blocks().begin(), node->blocks().end(), [](Block* block) {
     return std::any_of(block->nodes().begin(), block->nodes().end(), MayChangeTensors);
   });
@@ -66,6 +66,7 @@ void Chain::TakeEpilogue() {
     Value* other = next->input(first ? 1 : 0);
     epilogue.adds_in_place = Is(next, {"add_"});
     if (other->type()->kind() != c10::TypeKind::TensorType || (epilogue.adds_in_place && !first)) return;
+    epilogue.residual_first = !first;
     residual = other;
     nodes.push_back(next);
     next = Next();
@@ -97,7 +98,7 @@ void ReplaceByLayer(const Chain& chain, const char* name, Value* input, std::uni
 }
 
 Layer* LayerOf(const Node* node) {
-  if (!std::string_view(node->kind().toQualString()).starts_with(kLayerNamespace) || Is(node, {"attention"}))
+  if (!std::string_view(node->kind().toQualString()).starts_with(kLayerNamespace) || Is(node, {"attention", "cast"}))
     return nullptr;
   return OwnedBy(*ConstantTensor(node->input(2)));
 }

@@ -1,29 +1,74 @@
-#include <torch/csrc/jit/passes/constant_propagation.h>
-#include <torch/csrc/jit/passes/dead_code_elimination.h>
+#include "engine/passes/optimize.h"
 
-#include "engine/passes/passes.h"
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "engine/failure.h"
 
 namespace ltn {
+namespace {
 
-void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes, c10::Device device) {
-  FreezeAttributes(*graph, self, root, writes);
-  FoldGradientChecks(*graph);
-  if (writes.changed_in_place.empty()) {
-    torch::jit::ConstantPropagation(graph, /*ignore_custom_classes=*/true);
-  } else {
-    // A folded zeros() that one method stores and another adds to would not be zero the next time.
-    torch::jit::ConstantPropagationImmutableTypes(graph);
+struct Pass {
+  const char* name;
+  bool (*applies)(const PassContext&);
+  int (*run)(Graph&, const PassContext&);
+};
+
+bool Everywhere(const PassContext&) { return true; }
+bool OnCpu(const PassContext& context) { return context.device.is_cpu(); }
+
+constexpr Pass kPasses[] = {
+    {"gradient-checks", Everywhere, FoldGradientChecks},
+    {"freezing", Everywhere, FreezeAttributes},
+    {"folding", Everywhere, FoldConstants},
+    {"idle-dropout", Everywhere, RemoveIdleDropout},
+    {"attention", OnCpu, FuseAttention},
+    {"linear-layers", OnCpu, PackLinearLayers},
+    {"convolutions", OnCpu, PackConvolutions},
+    {"channels-last", OnCpu, KeepChannelsLast},
+    {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},
+};
+
+// Naming a pass here makes it fail when it is done, which shows whether it is to blame for an answer.
+void FailIfAsked(const Pass& pass) {
+  const char* named = std::getenv("LIBTORCH_NODE_FAIL_PASS");
+  TORCH_CHECK(named == nullptr || std::string_view(named) != pass.name, "LIBTORCH_NODE_FAIL_PASS names it");
+}
+
+// Null if one more pass failed. It may have left the graph half rewritten, so the caller starts again.
+std::optional<Optimized> TryPasses(Graph& graph, const PassContext& context,
+                                   std::map<std::string, std::string>& failures) {
+  Optimized optimized{graph.copy(), {}};
+  for (const Pass& pass : kPasses) {
+    if (!pass.applies(context)) continue;
+    PassReport& report = optimized.reports.emplace_back(PassReport{pass.name, 0, std::nullopt});
+    if (failures.contains(pass.name)) {
+      report.failure = failures[pass.name];
+      continue;
+    }
+    try {
+      report.changes = pass.run(*optimized.graph, context);
+      // Patterns count a value's users, and the interpreter keeps even unused constants alive.
+      if (report.changes > 0) RemoveUnusedNodes(*optimized.graph);
+      FailIfAsked(pass);
+    } catch (...) {
+      const std::string reason = CurrentFailure(code::kExecution).what();
+      failures[pass.name] = reason.substr(0, reason.find('\n'));
+      return std::nullopt;
+    }
   }
-  RemoveIdleDropout(*graph);
-  torch::jit::EliminateDeadCode(graph);
-  if (!device.is_cpu()) return;
-  FuseAttention(*graph);
-  PackLinearLayers(*graph);
-  PackConvolutions(*graph);
-  KeepChannelsLast(*graph);
-  LoopScalarArithmetic(*graph);
-  // The interpreter keeps even unused constants alive.
-  torch::jit::EliminateDeadCode(graph);
+  return optimized;
+}
+
+}  // namespace
+
+Optimized Optimize(Graph& graph, const PassContext& context) {
+  std::map<std::string, std::string> failures;
+  while (true) {
+    if (auto optimized = TryPasses(graph, context, failures)) return std::move(*optimized);
+  }
 }
 
 }  // namespace ltn

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "engine/kernels/convolution.h"
 #include "engine/passes/fusion.h"
 #include "engine/passes/passes.h"
+#include "engine/script/layouts.h"
 
 namespace ltn {
 namespace {
@@ -59,21 +61,49 @@ void AskInputForRank(Node* convolution) {
   }
 }
 
+// reshape is view wherever view works, and it also works for strides that the model's author never saw.
+void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed) {
+  for (Node* view : NodesOf(graph, {"view"})) {
+    const bool is_upstream = view->owningBlock() == graph.block() && view->isBefore(first_layer);
+    const bool takes_sizes = view->input(1)->type()->kind() == c10::TypeKind::ListType;
+    if (is_upstream || !takes_sizes) continue;
+    // Its input then has Python's strides, and any error should be Python's too.
+    if (observed.contains(view->input(0))) continue;
+    view->replaceWithNewSymbol(aten::reshape);
+    view->destroy();
+  }
+}
+
 }  // namespace
 
-void PackConvolutions(Graph& graph) {
-  if (!PackedConvolution::Available()) return;
-  for (Node* node : NodesOf(graph, {"conv2d", "convolution", "_convolution"})) {
+int PackConvolutions(Graph& graph, const PassContext& context) {
+  const std::vector<Node*> convolutions = NodesOf(graph, {"conv2d", "convolution", "_convolution"});
+  if (convolutions.empty() || !PackedConvolution::Available()) return 0;
+  const auto observed = FindObservedLayouts(graph, context.tree);
+  std::vector<std::pair<Node*, Definition>> layers;
+  for (Node* node : convolutions) {
     Definition definition;
-    if (!ReadConvolution(node, definition)) continue;
+    definition.keeps_strides = observed.contains(node->output());
+    if (ReadConvolution(node, definition) && PackedConvolution::Takes(definition))
+      layers.emplace_back(node, definition);
+  }
+  const auto changes_strides = [](const auto& layer) { return !layer.second.keeps_strides; };
+  if (const auto first = std::find_if(layers.begin(), layers.end(), changes_strides); first != layers.end()) {
+    ReplaceViews(graph, first->first, observed);
+  }
+  for (auto& [node, definition] : layers) {
     AskInputForRank(node);
     Chain chain(node);
-    Node* next = chain.Next();
-    if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
-    chain.TakeEpilogue();
+    // The steps that follow lay their results out by rules of their own.
+    if (!definition.keeps_strides) {
+      Node* next = chain.Next();
+      if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
+      chain.TakeEpilogue();
+    }
     ReplaceByLayer(chain, "conv2d", node->input(0),
                    std::make_unique<PackedConvolution>(std::move(definition), chain.epilogue));
   }
+  return layers.size();
 }
 
 }  // namespace ltn

@@ -34,7 +34,8 @@ LinearOperands ReadLinear(Node* node) {
 
 }  // namespace
 
-void PackLinearLayers(Graph& graph) {
+int PackLinearLayers(Graph& graph, const PassContext&) {
+  int changes = 0;
   for (Node* node : NodesOf(graph, {"linear", "addmm", "matmul"})) {
     const LinearOperands operands = ReadLinear(node);
     if (!operands.weight) continue;
@@ -42,8 +43,10 @@ void PackLinearLayers(Graph& graph) {
     chain.TakeEpilogue();
     if (auto layer = PackLinear(*operands.weight, operands.bias, chain.epilogue)) {
       ReplaceByLayer(chain, "linear", operands.input, std::move(layer));
+      ++changes;
     }
   }
+  return changes;
 }
 
 }  // namespace ltn

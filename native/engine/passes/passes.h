@@ -1,4 +1,6 @@
-// Graph passes, one to a file. None knows a particular model, and none lowers precision.
+// Graph passes, one to a file. None knows a particular model, lowers precision, or changes what aliases what.
+// An optimising pass takes an inlined method whose first input is the root module, and returns how many places it
+// changed.
 #pragma once
 
 #include <vector>
@@ -7,32 +9,44 @@
 
 namespace ltn {
 
-// Rewrites an inlined method of `self`, which is `root` or lies below it, for inference on a device.
-void Optimize(GraphPtr& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes, c10::Device device);
+struct PassContext {
+  const ModuleTree& tree;
+  const Writes& writes;
+  c10::Device device;
+};
+
+// No result requires a gradient in inference, so a branch on that need not keep a layer from being fused.
+int FoldGradientChecks(Graph& graph, const PassContext& context);
 
 // Turns the attributes that no method writes into constants, which share the module's memory.
-void FreezeAttributes(Graph& graph, const ObjectPtr& self, const ObjectPtr& root, const Writes& writes);
+int FreezeAttributes(Graph& graph, const PassContext& context);
 
-// No tensor requires a gradient in inference, so a branch on that need not keep a layer from being fused.
-void FoldGradientChecks(Graph& graph);
+// Computes what depends only on constants, unless it is large or something may write to it.
+int FoldConstants(Graph& graph, const PassContext& context);
+
+// The same for numbers, flags and strings alone, which nothing can write to. It drops the branches that they rule out.
+int FoldScalars(Graph& graph);
 
 // Dropout in evaluation mode returns its input, and would only stand between a layer and what can be fused with it.
-void RemoveIdleDropout(Graph& graph);
+int RemoveIdleDropout(Graph& graph, const PassContext& context);
 
 // Runs attention that is spelled out in products and a softmax by LibTorch's fused kernel.
-void FuseAttention(Graph& graph);
+int FuseAttention(Graph& graph, const PassContext& context);
 
 // Runs products with constant float32 weights on packed weights, fused with a following addition and activation.
-void PackLinearLayers(Graph& graph);
+int PackLinearLayers(Graph& graph, const PassContext& context);
 
 // The same for 2-D convolutions, which also take in a following batch norm.
-void PackConvolutions(Graph& graph);
+int PackConvolutions(Graph& graph, const PassContext& context);
 
-// Lets packed convolutions hand on channels-last memory, where nothing downstream could notice.
-void KeepChannelsLast(Graph& graph);
+// Lets packed convolutions hand on channels-last memory, where what follows is as fast on it.
+int KeepChannelsLast(Graph& graph, const PassContext& context);
 
 // Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
-void LoopScalarArithmetic(Graph& graph);
+int LoopScalarArithmetic(Graph& graph, const PassContext& context);
+
+// Removes unused nodes, but never a write. LibTorch's usual way also drops the writes that it believes nobody sees.
+void RemoveUnusedNodes(Graph& graph);
 
 // Points the device constants that tracing baked in at the device in use.
 void RetargetDevices(Graph& graph, c10::Device device, bool traced);

@@ -2,12 +2,15 @@
 
 namespace ltn {
 
-void RemoveIdleDropout(Graph& graph) {
+int RemoveIdleDropout(Graph& graph, const PassContext&) {
+  int changes = 0;
   for (Node* node : NodesOf(graph, {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout"})) {
     if (!IsConstant(node->input(2), false)) continue;
     node->output()->replaceAllUsesWith(node->input(0));
     node->destroy();
+    ++changes;
   }
+  return changes;
 }
 
 }  // namespace ltn

@@ -56,7 +56,8 @@ std::optional<float> NumberIn(const c10::IValue& operand) {
 
 }  // namespace
 
-void LoopScalarArithmetic(Graph& graph) {
+int LoopScalarArithmetic(Graph& graph, const PassContext&) {
+  int changes = 0;
   for (Node* node : NodesOf(graph, {"add", "sub", "mul", "div"})) {
     const bool has_alpha = Is(node, {"add", "sub"});
     if (node->inputs().size() != 2u + has_alpha || node->input(0)->type()->kind() != c10::TypeKind::TensorType)
@@ -66,8 +67,10 @@ void LoopScalarArithmetic(Graph& graph) {
     if (const auto number = NumberIn(operand)) {
       ReplaceByLayer(Chain(node), "arithmetic", node->input(0),
                      std::make_unique<ScalarArithmetic>(node->kind(), operand, *number));
+      ++changes;
     }
   }
+  return changes;
 }
 
 }  // namespace ltn

@@ -1,7 +1,7 @@
 #include "engine/script/aliases.h"
 
 #include <algorithm>
-#include <set>
+#include <utility>
 #include <vector>
 
 namespace ltn {
@@ -9,161 +9,240 @@ namespace {
 
 using c10::TypeKind;
 
-bool IsTensor(const Value* value) { return value->type()->kind() == TypeKind::TensorType; }
+// Deeper types are taken to hold anything. Classes can hold themselves.
+constexpr int kMaxTypeDepth = 16;
 
-bool HasMemory(const c10::TypePtr& type) {
+bool IsChoice(const c10::TypePtr& type) {
+  return type->kind() == TypeKind::OptionalType || type->kind() == TypeKind::UnionType;
+}
+
+bool SaysNothing(const c10::TypePtr& type) {
   const TypeKind kind = type->kind();
-  if (kind == TypeKind::ClassType) return !type->is_module();
-  if (kind == TypeKind::TensorType || kind == TypeKind::ListType || kind == TypeKind::DictType) return true;
-  const auto inner = type->containedTypes();
-  return kind == TypeKind::AnyType || std::any_of(inner.begin(), inner.end(), HasMemory);
+  return kind == TypeKind::AnyType || kind == TypeKind::AnyListType || kind == TypeKind::AnyTupleType ||
+         kind == TypeKind::AnyClassType || kind == TypeKind::InterfaceType;
 }
 
-bool HasMemory(const Value* value) { return HasMemory(value->type()); }
-
-bool MayContain(const c10::TypePtr& whole, const c10::TypePtr& part, int depth = 0) {
-  if (whole->kind() == TypeKind::AnyType || depth > 16) return true;
-  if (*c10::unshapedType(whole) == *c10::unshapedType(part)) return true;
+bool MayHold(const c10::TypePtr& whole, const c10::TypePtr& part, bool nested, int depth = 0) {
+  if (SaysNothing(whole) || depth > kMaxTypeDepth) return true;
+  // Tuples and futures convert to wider types of their kind. Lists and dicts do not.
+  const bool converts = part->kind() == TypeKind::TupleType || part->kind() == TypeKind::FutureType;
+  if (whole->kind() == part->kind() && (converts || *c10::unshapedType(whole) == *c10::unshapedType(part))) return true;
   const auto inner = whole->containedTypes();
-  return std::any_of(inner.begin(), inner.end(), [&](auto& each) { return MayContain(each, part, depth + 1); });
+  return nested &&
+         std::any_of(inner.begin(), inner.end(), [&](auto& each) { return MayHold(each, part, true, depth + 1); });
 }
 
-// These may return their first argument itself, though their schemas do not say so.
-bool MayReturnInput(const Node* node) {
-  return Is(node, {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "type_as", "to_dense",
-                   "data", "atleast_1d", "atleast_2d", "atleast_3d", "unchecked_cast", "unchecked_unwrap_optional",
-                   "_unwrap_optional"});
+// Whether a value of this static type can be that region.
+bool Fits(const Region& region, const c10::TypePtr& type) {
+  if (IsChoice(type)) {
+    const auto members = type->containedTypes();
+    return std::any_of(members.begin(), members.end(), [&](auto& member) { return Fits(region, member); });
+  }
+  if (type->kind() == TypeKind::AnyType) return true;
+  if (region.kind == Region::kTensor || type->kind() == TypeKind::TensorType) {
+    return region.kind == Region::kTensor && type->kind() == TypeKind::TensorType;
+  }
+  if (region.kind == Region::kModule) return region.type->isSubtypeOf(*type);
+  return !type->is_module() && (SaysNothing(type) || MayHold(region.type, type, region.nested));
+}
+
+// As a list of sizes does. Its region may stand for other containers too, but this value leads nowhere.
+bool HoldsOnlyScalars(const c10::TypePtr& type) {
+  return type->kind() == TypeKind::ListType && !HasMemory(type->containedType(0));
+}
+
+// The interpreter's own list and dict operators declare their aliases well, and ATen's always return a new list.
+bool ReturnsNewContainer(const Node* node, const Value* output) {
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (!node->kind().is_aten() || schema == nullptr || output->offset() >= schema->returns().size()) return false;
+  const c10::Argument& result = schema->returns()[output->offset()];
+  const bool is_container = result.type()->kind() == TypeKind::ListType || result.type()->kind() == TypeKind::DictType;
+  return is_container && (result.alias_info() == nullptr || result.alias_info()->beforeSets().empty());
 }
 
 }  // namespace
 
-Location LocationOf(const Node* access) {
-  return {access->input(0)->type()->castRaw<c10::ClassType>(), access->s(attr::name)};
+bool HasMemory(const c10::TypePtr& type) {
+  const TypeKind kind = type->kind();
+  if (kind == TypeKind::TensorType || kind == TypeKind::ListType || kind == TypeKind::DictType) return true;
+  const auto inner = type->containedTypes();
+  return kind == TypeKind::ClassType || SaysNothing(type) || std::any_of(inner.begin(), inner.end(), HasMemory);
 }
 
-bool Merge(Locations& into, const Locations& more) {
+Aliases::Aliases(const ModuleTree& tree, const std::vector<GraphPtr>& graphs) : tree_(tree) {
+  Region* root = ModuleRegion(tree.root().get());
+  for (const GraphPtr& graph : graphs) {
+    values_[graph->inputs()[0]] = {root};
+    for (Value* argument : graph->inputs().slice(1)) Flow(MadeBy(argument, true), argument);
+    CollectNodes(graph->block(), nodes_);
+  }
+  while (std::exchange(changed_, false)) {
+    for (Node* node : nodes_) Visit(node);
+  }
+}
+
+Region* Aliases::ModuleRegion(ModuleId module) {
+  Region*& region = modules_[module];
+  if (region != nullptr) return region;
+  region = &regions_.emplace_back(Region{Region::kModule, module->type(), false, nullptr, std::nullopt, module, {}});
+  for (const c10::ClassAttribute& attribute : module->type()->getAttributes()) {
+    const ModuleId child = tree_.Child(module, attribute.getName());
+    region->fields[attribute.getName()] =
+        child != nullptr ? Regions{ModuleRegion(child)}
+                         : UnknownContents(attribute.getType(), nullptr, AttributeOf(module, attribute.getName()));
+  }
+  return region;
+}
+
+// One region for all the tensors in a value of this type, and one for all its containers.
+Regions Aliases::UnknownContents(const c10::TypePtr& type, const Value* made_by,
+                                 const std::optional<Location>& location) {
+  if (!HasMemory(type)) return {};
+  const auto add = [&](Region::Kind kind) {
+    return &regions_.emplace_back(Region{kind, type, true, made_by, location, nullptr, {}});
+  };
+  if (type->isSubtypeOf(*c10::OptionalType::ofTensor())) return {add(Region::kTensor)};
+  Region* containers = add(Region::kContainer);
+  Regions contents{containers};
+  if (MayHold(type, c10::TensorType::get(), true)) contents.insert(add(Region::kTensor));
+  return containers->fields[""] = contents;
+}
+
+const Regions& Aliases::MadeBy(const Value* value, bool nested) {
+  const auto [made, is_new] = made_.try_emplace(value);
+  if (!is_new) return made->second;
+  if (!nested) {
+    made->second = {
+        &regions_.emplace_back(Region{Region::kContainer, value->type(), false, value, std::nullopt, nullptr, {}})};
+  } else if (value->node()->kind() != prim::Constant) {
+    made->second = UnknownContents(value->type(), value, std::nullopt);
+  } else if (const auto constant = torch::jit::toIValue(value); constant && constant->isPtrType()) {
+    made->second = UnknownContents(value->type(), nullptr, ConstantAt(*constant));
+  }
+  return made->second;
+}
+
+const Regions& Aliases::Of(const Value* value) const {
+  static const auto* none = new Regions;
+  const auto found = values_.find(value);
+  return found == values_.end() ? *none : found->second;
+}
+
+Regions Aliases::Reachable(Regions regions) const {
+  std::vector<Region*> unvisited(regions.begin(), regions.end());
+  while (!unvisited.empty()) {
+    const Region* region = unvisited.back();
+    unvisited.pop_back();
+    for (const auto& [name, held] : region->fields) {
+      for (Region* each : held) {
+        if (regions.insert(each).second) unvisited.push_back(each);
+      }
+    }
+  }
+  return regions;
+}
+
+Regions Aliases::Reachable(c10::ArrayRef<Value*> values) const {
+  Regions regions;
+  Regions flat;
+  for (const Value* value : values)
+    (HoldsOnlyScalars(value->type()) ? flat : regions).insert(Of(value).begin(), Of(value).end());
+  regions = Reachable(std::move(regions));
+  regions.merge(flat);
+  return regions;
+}
+
+Regions Aliases::WrittenBy(Node* node) const {
+  Regions written;
+  for (Value* target : MutatedInputs(node)) {
+    // Changing a list leaves its items as they are, but for operators that take lists of tensors to write.
+    const bool deep = IsOpaque(node) || IsTensor(target) || (node->maybeOperator() && node->maybeOperator()->isC10Op());
+    written.merge(deep ? Reachable({target}) : Regions(Of(target)));
+  }
+  if (!IsOpaque(node)) std::erase_if(written, [](Region* region) { return region->kind == Region::kModule; });
+  return written;
+}
+
+Regions Aliases::Escaping() const {
+  Regions escaping{modules_.at(tree_.root().get())};
+  for (Node* node : nodes_) {
+    if (IsOpaque(node)) escaping.merge(Reachable(node->inputs()));
+    if (node->kind() != prim::Constant) continue;
+    // A constant list outlives the call too, with whatever is put into it.
+    for (Region* constant : Of(node->output())) {
+      for (const auto& [name, held] : constant->fields) {
+        std::copy_if(held.begin(), held.end(), std::inserter(escaping, escaping.end()),
+                     [](Region* region) { return !region->location; });
+      }
+    }
+  }
+  return Reachable(std::move(escaping));
+}
+
+Locations Aliases::AccessedBy(const Node* access) const {
+  Locations locations;
+  for (const Region* owner : Of(access->input(0))) {
+    if (owner->kind == Region::kModule) locations.insert(AttributeOf(owner->module, access->s(attr::name)));
+  }
+  return locations;
+}
+
+void Aliases::Add(Regions& into, const Regions& more) {
   const size_t before = into.size();
   if (&into != &more) into.insert(more.begin(), more.end());
-  return into.size() != before;
+  changed_ |= into.size() != before;
 }
 
-bool ExtractsPart(const Node* node) {
-  return Is(node, {"__getitem__", "pop", "get", "setdefault", "popitem", "TupleIndex", "TupleUnpack", "ListUnpack",
-                   "GetAttr", "wait"});
-}
-
-std::vector<Value*> MutatedInputs(Node* node) {
-  if (node->kind() == prim::SetAttr)
-    return IsModule(node->input(0)) ? std::vector<Value*>() : std::vector{node->input(0)};
-  // What a method of a C++ class, or one behind an interface, does to its arguments cannot be seen.
-  if (node->kind() == prim::CallMethod) return node->inputs().vec();
-  const c10::FunctionSchema* schema = node->maybeSchema();
-  if (schema == nullptr) return {};
-  // Normalisation updates its running statistics without its schema saying so.
-  const Value* training = Is(node, {"batch_norm", "native_batch_norm"}) ? InputNamed(node, "training")
-                          : Is(node, {"instance_norm"})                 ? InputNamed(node, "use_input_stats")
-                                                                        : nullptr;
-  if (training != nullptr && !IsConstant(training, false)) {
-    return {InputNamed(node, "running_mean"), InputNamed(node, "running_var")};
+void Aliases::Flow(const Regions& candidates, const Value* to) {
+  if (candidates.empty() || !HasMemory(to->type())) return;
+  Regions& known = values_[to];
+  for (Region* region : candidates) {
+    if (!known.contains(region) && Fits(*region, to->type())) changed_ |= known.insert(region).second;
   }
-  std::vector<Value*> mutated;
-  for (size_t index = 0; index < std::min(schema->arguments().size(), node->inputs().size()); ++index) {
-    const c10::AliasInfo* alias = schema->arguments()[index].alias_info();
-    if (alias != nullptr && alias->isWrite()) mutated.push_back(node->input(index));
-  }
-  return mutated;
-}
-
-Aliases::Aliases(const std::vector<GraphPtr>& graphs) {
-  std::vector<Node*> nodes;
-  for (const GraphPtr& graph : graphs) CollectNodes(graph->block(), nodes);
-  while (std::exchange(changed_, false)) {
-    for (Node* node : nodes) Visit(node);
-  }
-}
-
-Locations Aliases::ChangedThrough(const Value* value) const {
-  const auto found = values_.find(value);
-  if (found == values_.end()) return {};
-  Locations changed;
-  for (const Location& location : found->second.is) {
-    if (MayContain(location.first->getAttribute(location.second), value->type())) changed.insert(location);
-  }
-  return changed;
-}
-
-const std::set<Value*>& Aliases::Bases(const Value* value) const {
-  static const auto* none = new std::set<Value*>;
-  const auto found = values_.find(value);
-  return found == values_.end() ? *none : found->second.bases;
-}
-
-void Aliases::Same(Value* from, Value* to) {
-  if (!HasMemory(from) || !HasMemory(to)) return;
-  Add(values_[to].is, values_[from].is);
-  Add(values_[to].holds, values_[from].holds);
-  values_[to].bases.insert(from);
-}
-
-void Aliases::Extract(Value* container, Value* part) {
-  Same(container, part);
-  if (HasMemory(part)) Add(values_[part].is, values_[container].holds);
-}
-
-void Aliases::Insert(Value* part, Value* container) {
-  if (part == container || !HasMemory(part) || !HasMemory(container) || IsTensor(container)) return;
-  Locations inside = values_[part].is;
-  Merge(inside, values_[part].holds);
-  Add(values_[container].holds, inside);
-  for (const Location& location : ChangedThrough(container)) Add(stored_[location].holds, inside);
 }
 
 void Aliases::Visit(Node* node) {
-  const bool accesses = node->kind() == prim::GetAttr || node->kind() == prim::SetAttr;
-  if (!accesses || !IsModule(node->input(0)) || node->input(0)->type()->kind() != TypeKind::ClassType) {
-    return VisitOperator(node);
-  }
-  Value* value = node->kind() == prim::GetAttr ? node->output() : node->input(1);
-  if (!HasMemory(value)) return;
-  const Location location = LocationOf(node);
-  Reach& stored = stored_[location];
-  Reach& reach = values_[value];
-  if (node->kind() == prim::GetAttr) {
-    Add(reach.is, {location});
-    Add(reach.is, stored.is);
-    Add(reach.holds, stored.holds);
+  if (node->kind() == prim::If || node->kind() == prim::Loop) {
+    ForEachPassedValue(node, [&](Value* from, Value* to) { Flow(Of(from), to); });
+  } else if (IsTypeRefinement(node)) {
+    Flow(Of(node->input(0)), node->output());
+  } else if (node->kind() == prim::SetAttr) {
+    for (Region* owner : Of(node->input(0))) Add(owner->fields[node->s(attr::name)], Of(node->input(1)));
+  } else if (node->kind() == prim::GetAttr || ExtractsItem(node)) {
+    for (Region* owner : Regions(Of(node->input(0)))) {
+      if (node->kind() == prim::GetAttr) Flow(owner->fields[node->s(attr::name)], node->output());
+      for (Value* output : node->outputs()) Flow(owner->fields[""], output);
+    }
+  } else if (BuildsContainer(node)) {
+    const Regions& made = MadeBy(node->output(), false);
+    Flow(made, node->output());
+    for (Value* item : node->inputs()) Add((*made.begin())->fields[""], Of(item));
   } else {
-    Add(stored.is, reach.is);
-    Add(stored.holds, reach.holds);
+    VisitOperator(node);
   }
 }
 
 void Aliases::VisitOperator(Node* node) {
-  if (node->kind() == prim::If || node->kind() == prim::Loop) {
-    return ForEachPassedValue(node, [&](Value* from, Value* to) { Same(from, to); });
+  if (!AllocatesResult(node) && !MutatedInputs(node).empty()) {
+    // It may put its other inputs into what it changes, as `append` and `set_` do.
+    const Regions inputs = Reachable(node->inputs());
+    for (Region* target : WrittenBy(node)) {
+      if (IsOpaque(node) && target->kind == Region::kTensor) continue;
+      Regions others = inputs;
+      std::erase_if(others, [&](Region* region) {
+        return region == target || (target->kind == Region::kTensor && region->kind != Region::kTensor);
+      });
+      Add(target->fields[""], others);
+    }
   }
-  const std::vector<Value*> mutated = MutatedInputs(node);
-  const c10::FunctionSchema* schema = node->maybeSchema();
-  const auto annotated = [&](size_t index) {
-    return schema == nullptr || index >= schema->arguments().size() ||
-           schema->arguments()[index].alias_info() != nullptr;
-  };
-  const bool returns_alias = schema == nullptr || std::any_of(schema->returns().begin(), schema->returns().end(),
-                                                              [](auto& each) { return each.alias_info() != nullptr; });
-  for (size_t index = 0; index < node->inputs().size(); ++index) {
-    Value* input = node->input(index);
-    for (Value* container : mutated) Insert(input, container);
-    const bool is_mutated = std::find(mutated.begin(), mutated.end(), input) != mutated.end();
-    for (Value* output : node->outputs()) {
-      if (ExtractsPart(node)) {
-        Extract(input, output);
-      } else if (index == 0 && MayReturnInput(node)) {
-        Same(input, output);
-      } else if (IsTensor(output) || is_mutated) {
-        if (returns_alias && annotated(index)) Same(input, output);
-      } else if (annotated(index) || !IsTensor(input)) {
-        Insert(input, output);
-      }
+  for (Value* output : node->outputs()) {
+    if (!HasMemory(output->type())) continue;
+    const Regions& made = MadeBy(output, true);
+    const Regions aliased = Reachable(AliasedInputs(node));
+    Flow(made, output);
+    if (!ReturnsNewContainer(node, output)) Flow(aliased, output);
+    for (Region* region : made) {
+      if (region->kind == Region::kContainer && !HoldsOnlyScalars(output->type())) Add(region->fields[""], aliased);
     }
   }
 }

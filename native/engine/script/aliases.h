@@ -1,79 +1,84 @@
 #pragma once
 
+#include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
-#include "engine/script/graphs.h"
+#include "engine/script/effects.h"
+#include "engine/script/module_tree.h"
 
 namespace ltn {
 
-// An attribute of every module of one class.
-using Location = std::pair<const c10::ClassType*, std::string>;
-using Locations = std::set<Location>;
+// Stands for all the memory of one kind that one place in the code makes, or that one location held at load.
+struct Region;
+using Regions = std::set<Region*>;
 
-// For a GetAttr or SetAttr node.
-Location LocationOf(const Node* access);
+struct Region {
+  enum Kind { kTensor, kContainer, kModule };
 
-// Adds `more` to `into`, and says whether that changed it.
-bool Merge(Locations& into, const Locations& more);
+  Kind kind;
+  c10::TypePtr type;
+  // It stands for the containers inside a value of `type` too, as it must where the code does not show them being made.
+  bool nested = false;
+  // At most one of these three is set.
+  const Value* made_by = nullptr;
+  std::optional<Location> location;
+  ModuleId module = nullptr;
+  // What each attribute may hold. The items of a list, dict or tuple are under the empty name.
+  std::map<std::string, Regions> fields;
+};
 
-// The inputs that a node changes in place.
-std::vector<Value*> MutatedInputs(Node* node);
-
-// Which attributes of the module each value of some inlined graphs may share memory with.
+// A points-to analysis: which regions each value of some inlined graphs may be. It ignores the order of the nodes.
+//
+// LibTorch's AliasDb does not serve. It believes schemas, which hide some aliases; it sees one graph, where state
+// passes between methods; and it lumps all that comes out of a module into one wildcard, so it cannot name a location.
 class Aliases {
  public:
-  explicit Aliases(const std::vector<GraphPtr>& graphs);
+  // Each graph takes the root module, and then the caller's arguments.
+  Aliases(const ModuleTree& tree, const std::vector<GraphPtr>& graphs);
 
-  // The attributes that change when this value is changed in place.
-  Locations ChangedThrough(const Value* value) const;
+  const Regions& Of(const Value* value) const;
 
-  // The values that this one is a view or a part of.
-  const std::set<Value*>& Bases(const Value* value) const;
+  // These regions and all that they may hold, at any depth.
+  Regions Reachable(Regions regions) const;
+  Regions Reachable(c10::ArrayRef<Value*> values) const;
+
+  // The regions that a node changes in place. A module is among them only if the node is opaque.
+  Regions WrittenBy(Node* node) const;
+
+  // The regions that may be seen or changed where the graphs do not show it: in a later call, or by opaque code.
+  Regions Escaping() const;
+
+  // The attributes of modules that a GetAttr or SetAttr may mean.
+  Locations AccessedBy(const Node* access) const;
 
  private:
-  struct Reach {
-    // The value is the attribute, or a part or view of it.
-    Locations is;
-    // The value is some other container, with the attribute or a part of it inside.
-    Locations holds;
-    std::set<Value*> bases;
-  };
-
+  Region* ModuleRegion(ModuleId module);
+  Regions UnknownContents(const c10::TypePtr& type, const Value* made_by, const std::optional<Location>& location);
+  const Regions& MadeBy(const Value* value, bool nested);
+  void Add(Regions& into, const Regions& more);
+  void Flow(const Regions& candidates, const Value* to);
   void Visit(Node* node);
   void VisitOperator(Node* node);
-  void Same(Value* from, Value* to);
-  void Extract(Value* container, Value* part);
-  void Insert(Value* part, Value* container);
-  void Add(Locations& into, const Locations& more) { changed_ |= Merge(into, more); }
 
-  std::unordered_map<const Value*, Reach> values_;
-  // What has been assigned to, or put inside, each attribute.
-  std::map<Location, Reach> stored_;
+  const ModuleTree& tree_;
+  std::deque<Region> regions_;
+  std::unordered_map<ModuleId, Region*> modules_;
+  std::unordered_map<const Value*, Regions> made_;
+  std::unordered_map<const Value*, Regions> values_;
+  std::vector<Node*> nodes_;
   bool changed_ = true;
 };
 
-bool ExtractsPart(const Node* node);
+// Whether a value of this type can be, or hold, something that changes in place.
+bool HasMemory(const c10::TypePtr& type);
 
-// Calls flow(from, to) for each value that an If or a Loop passes along.
-template <class Flow>
-void ForEachPassedValue(Node* node, const Flow& flow) {
-  const bool loop = node->kind() == prim::Loop;
-  for (Block* block : node->blocks()) {
-    for (size_t index = 0; index < node->outputs().size(); ++index) {
-      // A loop's block has a counter before its inputs and a condition before its outputs.
-      Value* produced = block->outputs()[index + loop];
-      flow(produced, node->output(index));
-      if (!loop) continue;
-      flow(produced, block->inputs()[index + 1]);
-      flow(node->input(index + 2), block->inputs()[index + 1]);
-      flow(node->input(index + 2), node->output(index));
-    }
-  }
+inline bool Overlap(const Regions& some, const Regions& others) {
+  return std::any_of(some.begin(), some.end(), [&](Region* region) { return others.contains(region); });
 }
 
 }  // namespace ltn

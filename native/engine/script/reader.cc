@@ -1,41 +1,17 @@
 #include "engine/script/reader.h"
 
-#include <caffe2/serialize/file_adapter.h>
-#include <caffe2/serialize/inline_container.h>
 #include <torch/csrc/jit/serialization/import.h>
 #include <torch/csrc/jit/serialization/import_read.h>
 
-#include <algorithm>
-#include <cstring>
-#include <memory>
 #include <string>
 #include <utility>
+
+#include "engine/checked_archive.h"
 
 namespace ltn {
 namespace {
 
-using caffe2::serialize::PyTorchStreamReader;
-using caffe2::serialize::ReadAdapterInterface;
-
-class BytesAdapter : public ReadAdapterInterface {
- public:
-  explicit BytesAdapter(std::string bytes) : bytes_(std::move(bytes)) {}
-
-  size_t size() const override { return bytes_.size(); }
-
-  // A damaged archive may point anywhere.
-  size_t read(uint64_t position, void* buffer, size_t length, const char*) const override {
-    if (position >= bytes_.size()) return 0;
-    length = std::min<size_t>(length, bytes_.size() - position);
-    std::memcpy(buffer, bytes_.data() + position, length);
-    return length;
-  }
-
- private:
-  const std::string bytes_;
-};
-
-std::optional<c10::IValue> ReadExamples(PyTorchStreamReader& archive) {
+std::optional<c10::IValue> ReadExamples(caffe2::serialize::PyTorchStreamReader& archive) {
   if (!archive.hasRecord("traced_inputs.pkl")) return std::nullopt;
   try {
     return torch::jit::readArchiveAndTensors("traced_inputs", "", "", std::nullopt, std::nullopt, c10::kCPU, archive);
@@ -48,20 +24,17 @@ std::optional<c10::IValue> ReadExamples(PyTorchStreamReader& archive) {
 }  // namespace
 
 ScriptFile ReadScriptFile(Source source, c10::Device device) {
-  std::shared_ptr<ReadAdapterInterface> input;
-  if (source.path.empty()) {
-    input = std::make_shared<BytesAdapter>(std::move(source.bytes));
-  } else {
-    input = std::make_shared<caffe2::serialize::FileAdapter>(source.path);
-  }
-  PyTorchStreamReader archive(input);
+  CheckedArchive archive(std::move(source));
+  archive.CheckCompressedRecords();
   torch::jit::ExtraFilesMap extra_files;
   constexpr std::string_view kExtra = "extra/";
-  for (const std::string& record : archive.getAllRecords()) {
+  for (const std::string& record : archive.reader().getAllRecords()) {
     if (record.starts_with(kExtra)) extra_files[record.substr(kExtra.size())];
   }
-  torch::jit::Module module = torch::jit::load(input, device, extra_files);
-  return {std::move(module), std::move(extra_files), ReadExamples(archive)};
+  return archive.Checking([&] {
+    torch::jit::Module module = torch::jit::load(archive.input(), device, extra_files);
+    return ScriptFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader())};
+  });
 }
 
 }  // namespace ltn

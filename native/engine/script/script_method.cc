@@ -7,14 +7,45 @@
 #include <utility>
 #include <vector>
 
+#include "engine/describe.h"
 #include "engine/devices.h"
-#include "engine/passes/passes.h"
+#include "engine/failure.h"
+#include "engine/script/executor_steps.h"
 #include "engine/script/inspection.h"
+#include "engine/script/precision.h"
+#include "engine/script/state_copy.h"
+#include "engine/warnings.h"
 
 namespace ltn {
+namespace {
 
-ScriptMethod::ScriptMethod(const SharedModule& shared, ObjectPtr self, c10::FunctionSchema schema, GraphPtr inlined)
-    : shared_(shared), self_(std::move(self)), schema_(std::move(schema)), inlined_(std::move(inlined)) {}
+// Code behind an interface is not inlined, so a constant that it writes cannot be swapped for a copy.
+bool MayWriteHiddenConstant(Graph& graph, const Writes& writes) {
+  const auto is_constant = [](const Location& location) { return location.module == nullptr; };
+  return std::any_of(writes.changed_in_place.begin(), writes.changed_in_place.end(), is_constant) &&
+         AnyNode(graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); });
+}
+
+}  // namespace
+
+Optimized ScriptMethod::Prepare(GraphPtr graph, const Writes& writes) const {
+  const LoadOptions& options = shared_.options;
+  if (options.dtype) ReconcileDtypes(graph, *options.dtype);
+  // Folded and packed weights have no gradients.
+  if (!options.optimize || options.grad) {
+    SplitAddmm(graph);
+    return {graph, {}};
+  }
+  Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device});
+  for (const PassReport& report : optimized.reports) {
+    if (!report.failure || WarningLog::Current() == nullptr) continue;
+    WarningLog::Current()->Add(
+        warning::kPassFailed,
+        "The optimiser's pass \"" + report.name + "\" failed on " + Schema().name() +
+            ", which runs without it. The answers are the same, but may be slower: " + *report.failure);
+  }
+  return optimized;
+}
 
 std::shared_ptr<const ScriptMethod::Plan> ScriptMethod::CurrentPlan() {
   const std::shared_ptr<const Writes> writes = shared_.writes();
@@ -24,20 +55,11 @@ std::shared_ptr<const ScriptMethod::Plan> ScriptMethod::CurrentPlan() {
   // Constants made here outlive the call that happens to compile them, so they must be ordinary tensors.
   const c10::InferenceMode outside(false);
   const at::NoGradGuard no_grad;
-  const auto plan = [&](GraphPtr graph) {
-    return std::make_shared<const Plan>(Plan{writes, graph, torch::jit::Code(graph, schema_.name())});
-  };
-  // Folded and packed weights have no gradients.
-  if (shared_.options.optimize && !shared_.options.grad) {
-    try {
-      GraphPtr graph = inlined_->copy();
-      Optimize(graph, self_, shared_.root, *writes, shared_.options.device);
-      plan_ = plan(graph);
-    } catch (const std::exception&) {
-      // The plain graph gives the same answers.
-    }
-  }
-  if (!plan_) plan_ = plan(inlined_->copy());
+  const GraphPtr graph = lowered_.graph->copy();
+  std::vector<Location> constants = LiftWrittenConstants(*graph, *writes);
+  Optimized optimized = Prepare(graph, *writes);
+  torch::jit::Code code(optimized.graph, Schema().name());
+  plan_ = std::make_shared<const Plan>(Plan{writes, std::move(optimized), std::move(constants), std::move(code)});
   // Folded constants were computed on this stream, and the next call may read them from another.
   FinishCurrentStream(shared_.options.device);
   return plan_;
@@ -47,24 +69,29 @@ c10::IValue ScriptMethod::Run(std::vector<c10::IValue> arguments, bool rehearsal
   const std::shared_ptr<const Plan> plan = CurrentPlan();
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
-  arguments.emplace(arguments.begin(), rehearsal && plan->writes->Any() ? self_->deepcopy() : self_);
+  std::optional<StateCopy> copy;
+  if (rehearsal && plan->writes->Any()) {
+    if (MayWriteHiddenConstant(*plan->optimized.graph, *plan->writes)) {
+      throw Failure(code::kArgument,
+                    "warmup: this model's traced code keeps state behind an interface, which a warm-up would change.");
+    }
+    copy = CopyState(shared_.tree.root(), *plan->writes);
+  }
+  arguments.emplace(arguments.begin(), copy ? copy->root : shared_.tree.root());
+  for (const Location& each : plan->constants) arguments.push_back(copy ? copy->constants.at(each) : each.constant);
   torch::jit::InterpreterState(plan->code, ForkLauncher(shared_.options.device)).run(arguments);
   return std::move(arguments.back());
 }
 
-std::vector<int64_t> ScriptMethod::Widenable() { return FindWidenableParameters(*inlined_); }
+c10::IValue ScriptMethod::Outline() { return OutlineResult(*lowered_.graph); }
 
-c10::IValue ScriptMethod::Outline() { return OutlineResult(*inlined_); }
-
-std::string ScriptMethod::Listing() { return CurrentPlan()->graph->toString(/*print_source_locations=*/false); }
-
-std::unique_ptr<ScriptMethod> ScriptMethod::Widen() {
-  GraphPtr graph = inlined_->copy();
-  std::vector<c10::Argument> parameters = schema_.arguments();
-  for (const int64_t position : FindWidenableParameters(*graph)) {
-    parameters[position] = c10::Argument(parameters[position].name(), WidenParameter(*graph, position));
+c10::IValue ScriptMethod::Optimization() {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  c10::impl::GenericList passes(c10::AnyType::get());
+  for (const PassReport& report : plan->optimized.reports) {
+    passes.push_back(Record({{"name", report.name}, {"changes", report.changes}, {"failure", report.failure}}));
   }
-  return std::make_unique<ScriptMethod>(shared_, self_, schema_.cloneWithArguments(parameters), graph);
+  return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)}, {"passes", passes}});
 }
 
 }  // namespace ltn

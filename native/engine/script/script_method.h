@@ -5,9 +5,12 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "engine/passes/optimize.h"
 #include "engine/program.h"
+#include "engine/script/lowering.h"
 #include "engine/script/writes.h"
 
 namespace ltn {
@@ -15,7 +18,7 @@ namespace ltn {
 // What the methods of one module share. `writes` is replaced when a newly opened method adds to it.
 class SharedModule {
  public:
-  SharedModule(ObjectPtr root, LoadOptions options) : root(std::move(root)), options(std::move(options)) {}
+  SharedModule(const torch::jit::Module& module, LoadOptions options) : tree(module), options(std::move(options)) {}
 
   std::shared_ptr<const Writes> writes() const {
     const std::lock_guard lock(mutex_);
@@ -27,7 +30,7 @@ class SharedModule {
     if (writes != *writes_) writes_ = std::make_shared<const Writes>(std::move(writes));
   }
 
-  const ObjectPtr root;
+  const ModuleTree tree;
   const LoadOptions options;
 
  private:
@@ -39,32 +42,31 @@ class SharedModule {
 // The graph goes straight to the interpreter: LibTorch's executor would stall to profile and specialise it.
 class ScriptMethod : public Callable {
  public:
-  ScriptMethod(const SharedModule& shared, ObjectPtr self, c10::FunctionSchema schema, GraphPtr inlined);
+  ScriptMethod(const SharedModule& shared, LoweredMethod lowered) : shared_(shared), lowered_(std::move(lowered)) {}
 
-  const c10::FunctionSchema& Schema() const override { return schema_; }
+  const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) override;
-  std::vector<int64_t> Widenable() override;
+  std::vector<int64_t> Widenable() override { return lowered_.widenable; }
   c10::IValue Outline() override;
-  std::string Listing() override;
+  c10::IValue Optimization() override;
 
-  std::unique_ptr<ScriptMethod> Widen();
   // Otherwise the first call does it.
   void Compile() { CurrentPlan(); }
 
  private:
   struct Plan {
     std::shared_ptr<const Writes> writes;
-    GraphPtr graph;
+    Optimized optimized;
+    // The written constants, which the graph takes after its arguments.
+    std::vector<Location> constants;
     torch::jit::Code code;
   };
 
   std::shared_ptr<const Plan> CurrentPlan();
+  Optimized Prepare(GraphPtr graph, const Writes& writes) const;
 
   const SharedModule& shared_;
-  const ObjectPtr self_;
-  const c10::FunctionSchema schema_;
-  // Only read: the analysis of writes shares it.
-  const GraphPtr inlined_;
+  const LoweredMethod lowered_;
   std::mutex mutex_;
   std::shared_ptr<const Plan> plan_;
 };

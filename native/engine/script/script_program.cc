@@ -1,12 +1,7 @@
 #include "engine/script/script_program.h"
 
-#include <torch/csrc/jit/passes/constant_propagation.h>
-#include <torch/csrc/jit/passes/inliner.h>
-#include <torch/csrc/jit/passes/lower_tuples.h>
-
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,9 +9,12 @@
 #include "engine/describe.h"
 #include "engine/failure.h"
 #include "engine/script/inspection.h"
+#include "engine/script/lowering.h"
+#include "engine/script/precision.h"
 #include "engine/script/preparation.h"
 #include "engine/script/reader.h"
 #include "engine/script/script_method.h"
+#include "engine/script/state_analysis.h"
 
 namespace ltn {
 namespace {
@@ -46,40 +44,30 @@ std::string Contents(const c10::ClassType& type) {
          ". Attributes: " + list(attributes) + ".";
 }
 
-bool AnyNode(Graph& graph, const std::function<bool(Node*)>& matches) {
-  const std::vector<Node*> nodes = AllNodes(graph);
-  return std::any_of(nodes.begin(), nodes.end(), matches);
-}
-
-bool AccessesMode(Node* node, c10::Symbol kind) {
-  return node->kind() == kind && IsModule(node->input(0)) && node->s(attr::name) == "training";
-}
-
-// For analysis only: the result cannot run. Says whether there was a fork.
-bool InlineForks(Graph& graph) {
-  bool found = false;
-  for (Node* node : AllNodes(graph)) {
-    if (node->kind() != prim::fork) continue;
-    const torch::jit::WithInsertPoint here(node);
-    Value* result = torch::jit::insertGraph(graph, *node->g(attr::Subgraph), node->inputs()).at(0);
-    node->output()->replaceAllUsesWith(graph.insertUncheckedCast(result, node->output()->type()));
-    node->destroy();
-    found = true;
-  }
-  return found;
+ScriptFile Prepared(ScriptFile file, const LoadOptions& options) {
+  PrepareModule(file.module, options.device, file.examples.has_value());
+  return file;
 }
 
 class ScriptProgram : public Program {
  public:
   ScriptProgram(ScriptFile file, const LoadOptions& options)
-      : file_(std::move(file)), shared_(file_.module._ivalue(), options) {
-    PrepareModule(file_.module, options, file_.examples.has_value());
-    weights_ = CountWeights(file_.module);
-    for (const GraphPtr& graph : AllGraphs(file_.module)) {
-      switches_mode_ |= AnyNode(*graph, [](Node* node) { return AccessesMode(node, prim::SetAttr); });
+      : file_(Prepared(std::move(file), options)),
+        shared_(file_.module, options),
+        lowering_(file_.module, shared_.tree) {
+    // Every method of the root counts from the start, since any of them may write what the others read.
+    for (const std::string& name : MethodNames(*root()->type())) {
+      try {
+        Lower(name);
+      } catch (const Failure&) {
+        // It can never run, and opening it says why.
+        if (name == "forward") throw;
+      }
     }
-    AnalyseMethodsOf(*shared_.root->type());
-    UpdateWrites();
+    if (options.dtype) CastWeights(shared_.tree, file_.module, analysed_, *options.dtype);
+    lowering_.PrepareUninlinedMethods(options);
+    weights_ = CountWeights(file_.module);
+    UpdateState();
     if (file_.module.find_method("forward")) Open("forward", false).Compile();
   }
 
@@ -88,9 +76,9 @@ class ScriptProgram : public Program {
     for (auto& [name, contents] : file_.extra_files) extra_files.insert(name, std::move(contents));
     auto examples = Record();
     IValue baked_training;
-    const std::vector<std::string> methods = MethodNames(*shared_.root->type());
-    for (const std::string& name : methods) {
-      Graph& graph = *Inlined(shared_.root->type()->getMethod(name));
+    const std::vector<std::string> methods = MethodNames(*root()->type());
+    for (const auto& [name, method] : lowered_) {
+      Graph& graph = *method.graph;
       if (baked_training.isNone()) baked_training = FindBakedTraining(graph);
       if (!file_.examples || !file_.examples->isGenericDict()) continue;
       if (const auto stored = file_.examples->toGenericDict(); stored.contains(name)) {
@@ -102,7 +90,6 @@ class ScriptProgram : public Program {
                    {"extraFiles", extra_files},
                    {"examples", examples},
                    {"bakedTraining", baked_training},
-                   {"stateful", Stateful()},
                    {"parameters", weights_.parameters},
                    {"operators", ListOperators(file_.module)}});
   }
@@ -110,25 +97,13 @@ class ScriptProgram : public Program {
   ScriptMethod& Open(const std::string& path, bool widened) override {
     std::unique_ptr<ScriptMethod>& opened = methods_[{path, widened}];
     if (opened) return *opened;
-    if (widened) return *(opened = Open(path, false).Widen());
-    auto [owner, name] = Resolve(path);
-    // Calling a submodule means its forward, as in Python.
-    if (const auto slot = owner->type()->findAttributeSlot(name);
-        slot && owner->type()->getAttribute(*slot)->is_module()) {
-      owner = owner->getSlot(*slot).toObject();
-      name = "forward";
-    }
-    Function* method = owner->type()->findMethod(name);
-    if (method == nullptr || !method->isGraphFunction()) {
-      throw Failure(code::kArgument, "There is no method \"" + path + "\". " + Contents(*owner->type()));
-    }
-    if (Analyse(*method)) UpdateWrites();
-    opened = std::make_unique<ScriptMethod>(shared_, owner, WithoutSelf(method->getSchema()), Inlined(*method));
-    return *opened;
+    const LoweredMethod method = widened ? Analyse(path, lowering_.Lower(AddressOf(path), true)) : Lower(path);
+    UpdateState();
+    return *(opened = std::make_unique<ScriptMethod>(shared_, method));
   }
 
   IValue Attribute(const std::string& path) override {
-    const auto [owner, name] = Resolve(path);
+    const auto [owner, steps, name] = Resolve(path);
     if (auto constant = owner->type()->findConstant(name)) return *constant;
     const auto slot = owner->type()->findAttributeSlot(name);
     if (!slot) throw Failure(code::kArgument, "There is no attribute \"" + path + "\". " + Contents(*owner->type()));
@@ -139,69 +114,84 @@ class ScriptProgram : public Program {
 
   int64_t WeightBytes() const override { return weights_.bytes; }
   bool WritesItself() const override { return shared_.writes()->Any(); }
-  bool Stateful() const override { return shared_.writes()->state; }
+  const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
 
  private:
+  struct Resolved {
+    ObjectPtr owner;
+    std::vector<std::string> steps;
+    std::string name;
+  };
+
+  const ObjectPtr& root() const { return shared_.tree.root(); }
+
   // The submodule that all but the last step of a dotted path lead to, and that step.
-  std::pair<ObjectPtr, std::string> Resolve(const std::string& path) const {
-    ObjectPtr owner = shared_.root;
+  Resolved Resolve(const std::string& path) const {
+    Resolved found{root(), {}, {}};
     size_t start = 0;
     for (size_t dot = path.find('.'); dot != std::string::npos; start = dot + 1, dot = path.find('.', start)) {
-      const auto slot = owner->type()->findAttributeSlot(path.substr(start, dot - start));
-      if (!slot || !owner->type()->getAttribute(*slot)->is_module()) {
+      if (!Descend(found, path.substr(start, dot - start))) {
         throw Failure(code::kArgument,
-                      "There is no submodule \"" + path.substr(0, dot) + "\". " + Contents(*owner->type()));
+                      "There is no submodule \"" + path.substr(0, dot) + "\". " + Contents(*found.owner->type()));
       }
-      owner = owner->getSlot(*slot).toObject();
     }
-    return {owner, path.substr(start)};
+    found.name = path.substr(start);
+    return found;
   }
 
-  // Leaves no calls, and none of the branches that only training takes.
-  GraphPtr Flatten(GraphPtr copy) const {
-    torch::jit::Inline(*copy);
-    for (Node* node : AllNodes(*copy)) {
-      if (switches_mode_ || !AccessesMode(node, prim::GetAttr)) continue;
-      const torch::jit::WithInsertPoint here(node);
-      node->output()->replaceAllUsesWith(copy->insertConstant(false));
-    }
-    torch::jit::ConstantPropagationImmutableTypes(copy);
-    return copy;
-  }
-
-  const GraphPtr& Inlined(Function& method) {
-    GraphPtr& graph = inlined_[&method];
-    if (!graph) graph = Flatten(torch::jit::toGraphFunction(method).graph()->copy());
-    return graph;
-  }
-
-  // Says whether the method is new to the analysis.
-  bool Analyse(Function& method) {
-    if (!method.isGraphFunction() || !analysed_.insert(&method).second) return false;
-    GraphPtr graph = Inlined(method)->copy();
-    while (InlineForks(*graph)) graph = Flatten(graph);
-    torch::jit::LowerSimpleTuples(graph);
-    analysed_graphs_.push_back(graph);
-    // A call through an interface may reach any submodule.
-    if (AnyNode(*graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); })) {
-      ForEachModule(shared_.root, [&](const ObjectPtr& each) { AnalyseMethodsOf(*each->type()); });
-    }
+  static bool Descend(Resolved& place, const std::string& step) {
+    const auto slot = place.owner->type()->findAttributeSlot(step);
+    if (!slot || !place.owner->type()->getAttribute(*slot)->is_module()) return false;
+    place.owner = place.owner->getSlot(*slot).toObject();
+    place.steps.push_back(step);
     return true;
   }
 
-  void AnalyseMethodsOf(const c10::ClassType& type) {
-    for (const std::string& name : MethodNames(type)) Analyse(type.getMethod(name));
+  MethodAddress AddressOf(const std::string& path) const {
+    Resolved place = Resolve(path);
+    // Naming a submodule means calling it, as in Python. So does the root's forward.
+    const bool calls_module = Descend(place, place.name) || path == "forward";
+    Function* method = place.owner->type()->findMethod(calls_module ? "forward" : place.name);
+    if (method == nullptr || !method->isGraphFunction()) {
+      throw Failure(code::kArgument, "There is no method \"" + path + "\". " + Contents(*place.owner->type()));
+    }
+    return {std::move(place.steps), method, calls_module};
   }
 
-  void UpdateWrites() { shared_.SetWrites(FindWrites(analysed_graphs_)); }
+  const LoweredMethod& Lower(const std::string& path) {
+    if (const auto known = lowered_.find(path); known != lowered_.end()) return known->second;
+    return lowered_.emplace(path, Analyse(path, lowering_.Lower(AddressOf(path), false))).first->second;
+  }
+
+  // Adds a method to those that UpdateState looks at.
+  LoweredMethod Analyse(const std::string& path, LoweredMethod method) {
+    analysed_.push_back(lowering_.ForAnalysis(*method.graph));
+    analysed_paths_.push_back(path);
+    is_state_current_ = false;
+    return method;
+  }
+
+  void UpdateState() {
+    if (is_state_current_) return;
+    StateAnalysis analysis = AnalyseState(shared_.tree, analysed_);
+    shared_.SetWrites(std::move(analysis.writes));
+    for (size_t index = 0; index < analysed_.size(); ++index) {
+      StateUse& use = state_uses_[analysed_paths_[index]];
+      use.reads |= analysis.methods[index].reads;
+      for (const Location& location : analysis.methods[index].writes) use.writes.insert(shared_.tree.NameOf(location));
+    }
+    is_state_current_ = true;
+  }
 
   ScriptFile file_;
   SharedModule shared_;
+  const Lowering lowering_;
   Weights weights_;
-  bool switches_mode_ = false;
-  std::map<const Function*, GraphPtr> inlined_;
-  std::set<const Function*> analysed_;
-  std::vector<GraphPtr> analysed_graphs_;
+  std::map<std::string, LoweredMethod> lowered_;
+  std::vector<GraphPtr> analysed_;
+  std::vector<std::string> analysed_paths_;
+  std::map<std::string, StateUse> state_uses_;
+  bool is_state_current_ = false;
   std::map<std::pair<std::string, bool>, std::unique_ptr<ScriptMethod>> methods_;
 };
 

@@ -6,18 +6,24 @@
 
 namespace ltn {
 
-// What some methods do to their module.
+// What some methods do to their model.
 struct Writes {
   Locations assigned;
+  // With every location that shares memory with one of them.
   Locations changed_in_place;
-  // Whether a write depends on input values or keeps changing from call to call. Other writes are caches.
-  bool state = false;
 
   bool Any() const { return !assigned.empty() || !changed_in_place.empty(); }
+  bool Includes(const Location& location) const {
+    return assigned.contains(location) || changed_in_place.contains(location);
+  }
   bool operator==(const Writes&) const = default;
 };
 
-// The graphs are inlined, and take a module and then the caller's arguments. In doubt, a write counts as state.
-Writes FindWrites(const std::vector<GraphPtr>& graphs);
+// The locations whose gradients some method reads. Only those can show that a backward pass added to them.
+Locations FindReadGradients(const Aliases& aliases, const std::vector<GraphPtr>& graphs);
+
+// Adds what one node writes.
+void AddWrites(const ModuleTree& tree, const Aliases& aliases, const Locations& read_gradients, Node* node,
+               Writes& into);
 
 }  // namespace ltn

@@ -1,0 +1,63 @@
+import type { Backlog } from '../batching/target.js';
+import { listNames } from '../values/mismatch.js';
+
+/** What one method has to do with its model's state. Caches do not count. */
+export interface StateUse {
+  method: string;
+  /** The attributes, by path. */
+  writes: string[];
+  reads: boolean;
+}
+
+/** Which methods of a model write state, and the order between their calls and those that wait in batchers. */
+export class ModelState {
+  /** How many calls that write state have been made. */
+  version = 0;
+  #uses = new Map<string, StateUse>();
+  /** With the method that each belongs to. */
+  readonly #backlogs = new Map<Backlog, string>();
+
+  constructor(uses: readonly StateUse[]) {
+    this.update(uses);
+  }
+
+  /** Opening a method of a submodule can show that what seemed a cache is state. */
+  update(uses: readonly StateUse[]): void {
+    this.#uses = new Map(uses.map((use) => [use.method, use]));
+  }
+
+  get writers(): StateUse[] {
+    return [...this.#uses.values()].filter(({ writes }) => writes.length > 0);
+  }
+
+  isWrittenBy(method: string): boolean {
+    return (this.#uses.get(method) as StateUse).writes.length > 0;
+  }
+
+  isReadBy(method: string): boolean {
+    return (this.#uses.get(method) as StateUse).reads || this.isWrittenBy(method);
+  }
+
+  get hasBacklog(): boolean {
+    return this.#backlogs.size > 0;
+  }
+
+  addBacklog(backlog: Backlog, method: string): void {
+    this.#backlogs.set(backlog, method);
+  }
+
+  removeBacklog(backlog: Backlog): void {
+    this.#backlogs.delete(backlog);
+  }
+
+  /** The addon runs calls in the order it gets them, so those made earlier must reach it before one that writes. */
+  beforeWrite(): void {
+    for (const [backlog, method] of this.#backlogs) if (this.isReadBy(method)) backlog.handOver();
+    this.version++;
+  }
+}
+
+/** As in `reset writes h, steps`. */
+export function describeWrites({ method, writes }: Omit<StateUse, 'reads'>): string {
+  return `${method} writes ${listNames(writes)}`;
+}

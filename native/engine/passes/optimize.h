@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/passes/passes.h"
+
+namespace ltn {
+
+struct PassReport {
+  std::string name;
+  int changes = 0;
+  std::optional<std::string> failure;
+};
+
+struct Optimized {
+  GraphPtr graph;
+  // One for each pass that applies to the device, in the order run.
+  std::vector<PassReport> reports;
+};
+
+// Runs the passes on a copy of the graph. One that throws is left out, and its report says why.
+Optimized Optimize(Graph& graph, const PassContext& context);
+
+}  // namespace ltn
