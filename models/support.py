@@ -49,8 +49,8 @@ def case(module: Any, *args: Any, method: str = "forward") -> dict[str, Any]:
     target = module
     for step in method.split("."):
         target = getattr(target, step)
-    with torch.jit.optimized_execution(False):
-        result = target(*copy.deepcopy(args))
+    # Calling the module itself is what runs its hooks.
+    result = (module if method == "forward" else target)(*copy.deepcopy(args))
     # Encoded now, because a later call may write to the result.
     return {"method": method, "args": Encoded(args), "result": Encoded(result)}
 

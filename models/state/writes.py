@@ -1,5 +1,7 @@
 """One module with a method for each way of writing to it. A method's name says what the write is."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.jit import export
@@ -7,7 +9,35 @@ from torch.jit import export
 from models.support import save
 
 
+@torch.jit.interface
+class Step(torch.nn.Module):
+    def forward(self, input: Tensor) -> Tensor:
+        pass
+
+
+class Counting(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, input: Tensor) -> Tensor:
+        self.calls += 1
+        return input
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.entries = 0
+
+    def __enter__(self) -> None:
+        self.entries += 1
+
+    def __exit__(self, kind: Any, value: Any, trace: Any) -> None:
+        pass
+
+
 class Writer(torch.nn.Module):
+    lazy: Tensor | None
     anchors: list[Tensor]
     sizes: list[int]
     tables: dict[int, Tensor]
@@ -21,19 +51,127 @@ class Writer(torch.nn.Module):
         self.tables = {}
         self.count = 0
         self.flag = False
+        self.lazy = None
+        self.steps = torch.nn.ModuleList([torch.nn.ReLU(), Counting()])
+        self.meter = Meter()
 
     @export
-    def cache_of_a_size(self, x: Tensor) -> None:
+    def cache_filled_once(self, x: Tensor) -> Tensor:
+        if self.lazy is None:
+            self.lazy = torch.arange(2.0)
+        lazy = self.lazy
+        assert lazy is not None
+        return x + lazy
+
+    @export
+    def cache_behind_a_flag(self, x: Tensor) -> Tensor:
+        if not self.flag:
+            self.other = torch.arange(2.0)
+            self.flag = True
+        return x + self.other
+
+    @export
+    def cache_of_a_stride(self, image: Tensor, features: Tensor) -> Tensor:
+        if self.count == 0:
+            self.count = int(torch.tensor(image.size(-1) / features.size(-1)).round())
+        return features * self.count
+
+    @export
+    def cache_within_a_call(self, x: Tensor) -> Tensor:
+        self.count = x.size(1)
+        return x / self.count
+
+    @export
+    def cache_of_nothing_in_a_layer(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.linear(x, self.table).type_as(self.other).relu_()
+
+    @export
+    def state_of_a_size_that_forward_shows(self, x: Tensor) -> None:
         if self.table.size(0) < x.size(1):
             self.table = torch.arange(x.size(1))
+
+    @export
+    def state_of_a_first_call(self, x: Tensor) -> Tensor:
+        if not self.flag:
+            self.flag = True
+            return x * 0
+        return x
+
+    @export
+    def state_of_a_first_write(self, x: Tensor) -> Tensor:
+        y = x.clone()
+        if not self.flag:
+            self.flag = True
+            y.zero_()
+        return y
+
+    @export
+    def state_of_a_first_size(self, x: Tensor) -> Tensor:
+        if self.count == 0:
+            self.count = x.size(1)
+        return x * self.count
+
+    @export
+    def state_of_a_previous_size(self, x: Tensor) -> Tensor:
+        y = x * self.count
+        self.count = x.size(1)
+        return y
+
+    @export
+    def state_of_a_read_before_the_fill(self, x: Tensor) -> Tensor:
+        y = x + self.other
+        if not self.flag:
+            self.other = torch.arange(2.0)
+            self.flag = True
+        return y
+
+    def fill(self, length: int) -> Tensor:
+        if not self.flag:
+            self.other = torch.ones(length)
+            self.flag = True
+        return self.other
+
+    @export
+    def state_of_two_fills(self, x: Tensor) -> Tensor:
+        return self.fill(2) if x.size(0) > 1 else self.fill(3)
+
+    @export
+    def state_of_a_refusal(self, x: Tensor) -> Tensor:
+        assert not self.flag, "used already"
+        self.flag = True
+        return x
+
+    @export
+    def state_of_a_size_in_a_dict(self, x: Tensor) -> int:
+        self.tables[x.size(1)] = torch.zeros(1)
+        return len(self.tables)
+
+    @export
+    def state_through_a_hidden_alias(self, x: Tensor) -> Tensor:
+        return torch.einsum("i->i", self.other).add_(x)
+
+    @export
+    def state_of_running_statistics(self, x: Tensor) -> Tensor:
+        return torch.nn.functional.batch_norm(x, self.table, self.other, training=True)
+
+    @export
+    def state_behind_an_interface(self, x: Tensor) -> Tensor:
+        step: Step = self.steps[x.size(0)]
+        return step.forward(x)
+
+    @export
+    def state_of_a_with_block(self, x: Tensor) -> Tensor:
+        with self.meter:
+            return x + 1
 
     @export
     def cache_by_size(self, x: Tensor) -> None:
         self.tables[x.size(1)] = torch.arange(x.size(1))
 
     @export
-    def cache_of_a_cast(self, x: Tensor) -> None:
+    def cache_of_a_cast(self, x: Tensor) -> Tensor:
         self.anchors = [anchor.to(x.device, x.dtype) for anchor in self.anchors]
+        return x + self.anchors[0]
 
     @export
     def cache_of_a_warning(self) -> None:

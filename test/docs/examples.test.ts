@@ -8,7 +8,7 @@ const FENCED = /^ *```(\w*)\n([\s\S]*?)^ *```$/gm;
 
 const read = (file: string) => readFileSync(resolve(root, file), 'utf8');
 const proseOf = (file: string) => read(file).replace(FENCED, '');
-const pages = ['.', 'docs', 'examples', 'models'].flatMap((folder) =>
+const pages = ['.', 'docs', 'docs/internals', 'examples', 'models'].flatMap((folder) =>
   readdirSync(join(root, folder))
     .filter((name) => name.endsWith('.md'))
     .map((name) => join(folder, name)),
@@ -56,8 +56,8 @@ test('the errors page lists exactly the codes and warnings that the source has',
   const sources = readdirSync(join(root, 'lib'), { recursive: true, encoding: 'utf8' }).filter((file) =>
     file.endsWith('.ts'),
   );
-  const source = sources.map((file) => read(join('lib', file))).join('\n');
+  const source = [...sources.map((file) => read(join('lib', file))), read('native/engine/warnings.h')].join('\n');
   expect(codesIn(read('docs/errors.md'), /^\| `(\w*TORCH_\w+)`/gm)).toEqual(
-    codesIn(source, /(?:code:|\|) '((?:ERR_)?TORCH_\w+)'/g),
+    codesIn(source, /(?:code:|\||=) ['"]((?:ERR_)?TORCH_\w+)['"]/g),
   );
 });

@@ -1,8 +1,9 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { zip } from '../support/zip.js';
 import { bareMachine, writeFiles } from './machine.js';
-import { serveIndex, torchWheel, wheel, zip } from './wheels.js';
+import { serveIndex, torchWheel, wheel } from './wheels.js';
 
 const cpu = torchWheel('2.13.0+cpu');
 const [[cpuName, cpuBytes]] = Object.entries(cpu);

@@ -8,8 +8,8 @@ const methods = readFileSync(modelPath('state/writes.py'), 'utf8').match(/(?<=de
 test.each(methods)('%s is told for what it is', (name) => {
   const model = loadSync(modelPath('state/writes'));
   expect(model.stateful).toBe(false);
-  model.method(`writer.${name}`);
-  expect(model.stateful).toBe(name.startsWith('state'));
+  expect(model.method(`writer.${name}`).stateful).toBe(name.startsWith('state'));
+  expect([model.stateful, model.method('forward').stateful]).toEqual([name.startsWith('state'), false]);
 });
 
 test('forward sees a write by a method that was asked for after it was optimised', async () => {

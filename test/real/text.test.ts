@@ -45,3 +45,10 @@ test('SST-2 tells praise from complaint, given plain arrays', async () => {
   }
   expect(labels).toEqual(['POSITIVE', 'NEGATIVE', 'POSITIVE', 'NEGATIVE']);
 });
+
+test('a reranker that was traced by the recipe scores pairs as Python does', async () => {
+  const { pairs } = pythonAnswers('reranker');
+  const model = await loadReal('reranker.pt');
+  for (const { args, result } of pairs) expectClose(await model.forward(...args), result, { atol: 1e-4, rtol: 1e-4 });
+  expect(pairs[0].result.logits.item()).toBeGreaterThan(5);
+});

@@ -32,6 +32,20 @@ describe.each([
     for (const { args, result } of cases) expectClose(toAnswer(await model.forward(...args)), result, tolerance);
   });
 
+  test('with no state, and with packed convolutions that hand on channels-last memory', async () => {
+    pythonAnswers(name);
+    const model = await loadReal(`${name}.pt`, { device: 'cpu' });
+    const changes = Object.fromEntries(
+      model
+        .method('forward')
+        .passes()
+        .map((pass) => [pass.name, pass.failure ?? pass.changes]),
+    );
+    expect(model.stateful).toBe(false);
+    expect(Object.values(changes).every(Number.isInteger)).toBe(true);
+    expect(changes['channels-last']).toBeGreaterThan(changes.convolutions / 2);
+  });
+
   test('in one merged call', async () => {
     const cases = photos();
     const requests = cases.map(({ args }) => args);

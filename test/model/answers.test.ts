@@ -1,0 +1,114 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { load, loadSync, tensor } from '../../dist/index.js';
+import { exact, expectClose, modelPath, readAnswers, root, runNode } from '../support/index.js';
+
+const open = (name, options = {}) => load(modelPath(`answers/${name}`), { device: 'cpu', ...options });
+const optionsOf = (name) => (name === 'gradient' ? { grad: true } : {});
+const STATEFUL = ['traced_total', 'first_call', 'last_width', 'gradient'];
+const FILES = ['marks', 'sizes', 'layouts', 'numbers', 'not_inlined', 'hooks', 'hooked_child', 'autocast', ...STATEFUL];
+
+describe.each(FILES)("%s gives Python's answers", (name) => {
+  describe.each(Object.entries(readAnswers(`answers/${name}`)))('%s', (_, calls) => {
+    const [requests, results] = [calls.map(({ args }) => args), calls.map(({ result }) => result)];
+    const method = async (options) => (await open(name, { ...optionsOf(name), ...options })).method(calls[0].method);
+
+    test.each([true, false])('one by one, with optimize: %s', async (optimize) => {
+      const opened = await method({ optimize });
+      for (const { args, result } of calls) expectClose(await opened.call(...args), result);
+    });
+
+    test('in a batch', async () => expectClose(await (await method({})).batch(requests), results));
+  });
+});
+
+test.each(STATEFUL)('%s has state, of which warm-up leaves no trace', async (name) => {
+  const calls = readAnswers(`answers/${name}`).forward;
+  const model = await open(name, { ...optionsOf(name), warmup: calls.map(({ args }) => args) });
+  expect([model.stateful, model.method('forward').stateful]).toEqual([true, true]);
+  for (const { args, result } of calls) expectClose(await model.forward(...args), result);
+});
+
+test("a hook's result is the method's declared result", async () => {
+  expect(String((await open('hooks')).signature)).toBe('forward(x: Tensor, offset: int) -> Dict[str, Tensor]');
+  await expect((await open('hooks')).forward([1], -1)).rejects.toThrow('the offset must be positive');
+});
+
+describe('folding', () => {
+  test('makes a small mask once, but widens no weight and makes nothing huge', async () => {
+    const model = await open('sizes');
+    expect(model.method('makes_a_mask').listing()).not.toContain('aten::triu');
+    expect(model.method('expands_weights').listing()).toContain('Char(40, 40');
+    expect(model.method('forward').listing()).toContain('aten::ones');
+  });
+
+  test('does not make the huge tensor even for a moment', async () => {
+    const { stdout } = await runNode(`
+      torch.loadSync(modelPath('answers/marks'), { device: 'cpu' });
+      const before = process.resourceUsage().maxRSS;
+      torch.loadSync(modelPath('answers/sizes'), { device: 'cpu' });
+      console.log((process.resourceUsage().maxRSS - before) / 1024);`);
+    // The tensor would take 549 MiB.
+    expect(Number.parseFloat(stdout)).toBeLessThan(100);
+  });
+});
+
+test.runIf(process.arch === 'x64')('padding wider than the kernel is safe on AVX2', async () => {
+  const [{ args, result }] = readAnswers('answers/layouts').wide_padding;
+  const { stdout, signal } = await runNode(
+    `const { data, shape } = ${JSON.stringify(args[0])};
+    const method = torch.loadSync(modelPath('answers/layouts'), { device: 'cpu' }).method('wide_padding');
+    console.log(JSON.stringify(method.callSync(torch.tensor(data, shape, 'float32'))));`,
+    { env: { ONEDNN_MAX_CPU_ISA: 'AVX2', ATEN_CPU_CAPABILITY: 'avx2' } },
+  );
+  expect(signal).toBeNull();
+  const { data, shape } = JSON.parse(stdout);
+  expectClose(tensor(data, shape, 'float32'), result);
+});
+
+describe.each([
+  ['bfloat16', 0.06],
+  ['float16', 0.01],
+])('a trace that names float32 runs in %s', (dtype, atol) => {
+  test.each([true, false])('and keeps its angles exact, with optimize: %s', async (optimize) => {
+    const [{ args, result }] = readAnswers('answers/decoder').forward;
+    const model = await open('decoder', { dtype, optimize });
+    const { turns, hidden } = await model.forward(...args);
+    expectClose(turns, result.turns);
+    expectClose(hidden, result.hidden, { atol });
+    expect(model.attribute('projections.weight').dtype).toBe(dtype);
+  });
+
+  test('with recurrent layers', async () => {
+    const [{ args, result }] = readAnswers('answers/recurrent').forward;
+    expectClose(await (await open('recurrent', { dtype })).forward(...args), result, { atol: atol / 4 });
+  });
+});
+
+test('a file quantised for QNNPACK gives its answer on that engine', async () => {
+  const [{ result }] = readAnswers('answers/qnnpack').forward;
+  const { stdout } = await runNode(`
+    torch.configure({ quantizedEngine: 'qnnpack' });
+    const model = await torch.load(modelPath('answers/qnnpack'), { device: 'cpu' });
+    console.log(JSON.stringify((await model.forward([Array(64).fill(1)])).toArray()));`);
+  expectClose(tensor(JSON.parse(stdout)), result, exact);
+});
+
+test('no pass fails on any method of any test model', async () => {
+  const files = readdirSync(join(root, 'models'), { recursive: true }).filter((file) => file.endsWith('.pt'));
+  let methods = 0;
+  for (const file of files.filter((each) => !/unknown_operator|roi_pool|counts/.test(each))) {
+    const model = loadSync(modelPath(file), { device: 'cpu' });
+    for (const name of model.methods) {
+      const passes = model.method(name).passes();
+      expect(
+        passes.filter(({ failure }) => failure),
+        `${name} of ${file}`,
+      ).toEqual([]);
+      methods += Number(passes.length > 0);
+    }
+    await model.dispose();
+  }
+  expect(methods).toBeGreaterThan(200);
+});
