@@ -16,16 +16,6 @@ TEXT = """albert bert deberta-v2 distilbert electra falcon gemma gemma2 gpt2 gpt
 ENCODER_DECODER = ["bart", "marian", "mt5", "pegasus", "t5"]
 IMAGE = ["beit", "clip_vision_model", "convnext", "dinov2", "mobilenet_v2", "resnet", "siglip_vision_model"]
 IMAGE += ["swin", "vit"]
-    "beit",
-    "clip_vision_model",
-    "convnext",
-    "dinov2",
-    "mobilenet_v2",
-    "resnet",
-    "siglip_vision_model",
-    "swin",
-    "vit",
-]
 AUDIO = ["wav2vec2", "whisper"]
 
 SIZES = {
