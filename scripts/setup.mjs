@@ -92,8 +92,8 @@ async function getLibTorch() {
   const present =
     libTorchFromEnvironment() ?? cachedLibTorches().find(({ found }) => found.version === DEFAULT_VERSION)?.found;
   if (present) return present;
-  /** @type {typeof import('../lib/runtime/install/obtain.js')} */
-  const { obtainLibTorch } = require('../dist/runtime/install/obtain.js');
+  /** @type {typeof import('../lib/install/obtain.js')} */
+  const { obtainLibTorch } = require('../dist/install/obtain.js');
   await step(`getting LibTorch ${DEFAULT_VERSION}`, () => obtainLibTorch({}, async () => {}, { askPython: false }));
   return getLibTorch();
 }
@@ -114,8 +114,8 @@ async function compileAddon(libtorch) {
       if (settings && !settings.includes(`CMAKE_HOME_DIRECTORY:INTERNAL=${root.replaceAll('\\', '/')}\n`)) {
         rmSync(join(folder, 'CMakeCache.txt'));
       }
-      /** @type {typeof import('../lib/runtime/install/compile.js')} */
-      const { compile } = require('../dist/runtime/install/compile.js');
+      /** @type {typeof import('../lib/install/compile.js')} */
+      const { compile } = require('../dist/install/compile.js');
       return compile(libtorch, folder, switches);
     }),
   );

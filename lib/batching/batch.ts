@@ -1,12 +1,12 @@
-import { CallSite } from '../runtime/call-site.js';
-import { TorchError } from '../runtime/errors.js';
-import { argumentError, Mismatch, reading } from '../values/mismatch.js';
-import type { Sequence } from '../values/value.js';
-import type { Job } from './job.js';
-import { readBatchOptions, type Settings } from './options.js';
-import { Planner } from './planner.js';
-import { Scheduler } from './scheduler.js';
-import type { BatchTarget } from './target.js';
+import { CallSite } from '../support/call-site.js';
+import { TorchError } from '../support/errors.js';
+import { argumentError, Mismatch, reading } from '../values/input/mismatch.js';
+import type { Sequence } from '../values/tree/value.js';
+import { Planner } from './plans/plan-cache.js';
+import type { Job } from './schedule/job.js';
+import { Scheduler } from './schedule/scheduler.js';
+import { readBatchOptions, type Settings } from './settings/options.js';
+import type { BatchTarget } from './settings/target.js';
 
 function atIndex(error: unknown, index: number): unknown {
   if (error instanceof TorchError) error.index = index;

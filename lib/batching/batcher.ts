@@ -1,13 +1,13 @@
 import { type InspectOptions, inspect } from 'node:util';
-import { CallSite } from '../runtime/call-site.js';
-import { TorchError } from '../runtime/errors.js';
-import type { CallStyle } from '../values/check/mix-ups.js';
-import { abortSignal, readOptions } from '../values/options.js';
-import { readBatcherOptions } from './options.js';
-import { Planner } from './planner.js';
-import { type Patience, Scheduler } from './scheduler.js';
-import type { BatcherStats } from './stats.js';
-import type { BatchTarget } from './target.js';
+import { CallSite } from '../support/call-site.js';
+import { TorchError } from '../support/errors.js';
+import type { CallStyle } from '../values/check/suggestions.js';
+import { abortSignal, readOptions } from '../values/input/options.js';
+import { Planner } from './plans/plan-cache.js';
+import { type Patience, Scheduler } from './schedule/scheduler.js';
+import { readBatcherOptions } from './settings/options.js';
+import type { BatcherStats } from './settings/stats.js';
+import type { BatchTarget } from './settings/target.js';
 
 const RECORDED_LINES = 1000;
 const RUN_OPTIONS = { signal: abortSignal };

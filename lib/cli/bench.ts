@@ -1,10 +1,10 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Method } from '../index.js';
-import { TorchError } from '../runtime/errors.js';
-import { say } from '../runtime/progress.js';
+import { say } from '../install/progress.js';
+import { TorchError } from '../support/errors.js';
 import type { Request } from '../values/check/arguments.js';
-import { tensor } from '../values/create-tensor.js';
-import { DTYPE_INFO, elementCount } from '../values/dtypes.js';
+import { tensor } from '../values/input/create-tensor.js';
+import { DTYPE_INFO, elementCount } from '../values/tensor/dtypes.js';
 import { exampleOf, TensorSketch } from './example.js';
 import { addModelOptions, type ModelFlags, parseCount, withMethod } from './model-options.js';
 import { print, printJson, table } from './output.js';

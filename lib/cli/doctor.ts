@@ -1,8 +1,8 @@
 import { availableParallelism } from 'node:os';
 import type { Command } from 'commander';
+import { cudaStatus } from '../bridge/devices.js';
+import { runChild } from '../install/child.js';
 import { cachedLibTorches } from '../runtime/cache.js';
-import { cudaStatus } from '../runtime/devices.js';
-import { runChild } from '../runtime/install/child.js';
 import { describeLibTorch, INSTALL_COMMAND, type LibTorch, libTorchFromEnvironment } from '../runtime/libtorch.js';
 import { loadAddon } from '../runtime/load-addon.js';
 import { lacksGlibc, messageOf, NEEDS_GLIBC, PLATFORM } from '../runtime/platform.js';

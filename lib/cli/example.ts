@@ -1,8 +1,8 @@
 import type { Method } from '../index.js';
-import { fieldAt, itemsAt, type Known, keysAt, knownOf, tensorAt } from '../typed/known.js';
-import { DTYPE_INFO, type DType, elementCount } from '../values/dtypes.js';
-import { formatPath, type Step } from '../values/paths.js';
-import type { Type } from '../values/types.js';
+import { fieldAt, itemsAt, type Known, keysAt, knownOf, tensorAt } from '../model/method-facts.js';
+import { formatPath, type Step } from '../values/schema/paths.js';
+import type { Type } from '../values/schema/types.js';
+import { DTYPE_INFO, type DType, elementCount } from '../values/tensor/dtypes.js';
 import { literal, propertyKey } from './types/names.js';
 
 /** A tensor that is described, and not yet made. */

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Wish } from '../runtime/install/obtain.js';
+import type { Wish } from '../install/obtain.js';
+import { say } from '../install/progress.js';
 import { DEFAULT_VERSION, describeLibTorch } from '../runtime/libtorch.js';
-import { say } from '../runtime/progress.js';
 import { print, printJson } from './output.js';
 
 function parseVersion(text: string): string {
@@ -29,7 +29,7 @@ export function addInstallCommand(program: Command): void {
       // Exiting runs the handlers that remove unfinished work; dying of the signal would not.
       process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
       // Loaded here, to spare the other commands the HTTP client's start-up.
-      const { install } = await import('../runtime/install/install.js');
+      const { install } = await import('../install/install.js');
       const installed = await install(wish);
       const { libtorch, torchvision } = installed;
       if (libtorch.cudaLoadError)

@@ -2,9 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
-import { TorchError } from '../runtime/errors.js';
+import { say } from '../install/progress.js';
 import { PACKAGE_ROOT } from '../runtime/platform.js';
-import { say } from '../runtime/progress.js';
+import { TorchError } from '../support/errors.js';
 import { addBenchCommand } from './bench.js';
 import { addDoctorCommand } from './doctor.js';
 import { addInspectCommand } from './inspect/command.js';

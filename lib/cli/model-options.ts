@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { type LoadOptions, load, type Method, type Model } from '../index.js';
-import type { TensorDeclaration } from '../values/declarations.js';
-import { DTYPES, isDType } from '../values/dtypes.js';
+import type { TensorDeclaration } from '../values/input/tensor-facts.js';
+import { DTYPES, isDType } from '../values/tensor/dtypes.js';
 
 export type Declarations = Record<string, TensorDeclaration>;
 

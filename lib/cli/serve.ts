@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { configure } from '../model/configure.js';
+import { configure } from '../bridge/configure.js';
 import { messageOf } from '../runtime/platform.js';
 import type { ServeOptions } from '../serve/index.js';
 import { DEFAULT_LIMITS } from '../serve/protocol/limits.js';

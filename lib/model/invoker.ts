@@ -1,17 +1,17 @@
-import type { Backlog, BatchTarget, Run } from '../batching/target.js';
-import { addon, type Failure, type Handle, type NativeCallOptions, type Ticket } from '../runtime/addon.js';
+import type { Backlog, BatchTarget, Run } from '../batching/settings/target.js';
+import { addon, type Failure, type Handle, type NativeCallOptions, type Ticket } from '../bridge/addon.js';
+import { type OperationOptions, perform, performSync } from '../bridge/operations.js';
+import { writeValues } from '../bridge/writer.js';
+import { type CompiledMethod, withoutNativeStack } from '../formats/aoti/convention.js';
+import { missingOperator } from '../formats/operators/operators.js';
+import { contrastWithExample, type Example, learnFromExample } from '../formats/torchscript/examples.js';
 import { ArgumentChecker } from '../values/check/arguments.js';
-import type { CallStyle } from '../values/check/mix-ups.js';
-import { type Knowledge, readDeclarations } from '../values/declarations.js';
-import { type Path, PathMatcher, type Pattern } from '../values/paths.js';
-import { Signature } from '../values/signature.js';
-import type { Value } from '../values/value.js';
-import { type OperationOptions, perform, performSync } from '../values/wire/operations.js';
-import { writeValues } from '../values/wire/writer.js';
-import { type CompiledMethod, withoutNativeStack } from './aoti/compiled-method.js';
-import { contrastWithExample, type Example, learnFromExample } from './examples.js';
+import type { CallStyle } from '../values/check/suggestions.js';
+import { type Knowledge, readDeclarations } from '../values/input/tensor-facts.js';
+import { type Path, PathMatcher, type Pattern } from '../values/schema/paths.js';
+import { Signature } from '../values/schema/signature.js';
+import type { Value } from '../values/tree/value.js';
 import type { NativeMethod, NativeModel, Optimization } from './native-model.js';
-import { missingOperator } from './operators/operators.js';
 import { describeWrites } from './state.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, args: readonly Value[], options?: NativeCallOptions) {

@@ -1,28 +1,28 @@
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { addon, type Checksum, type Failure, type Handle, type Outcome, type Ticket } from '../runtime/addon.js';
-import { resolveDevice } from '../runtime/devices.js';
-import { TorchError } from '../runtime/errors.js';
+import { addon, type Checksum, type Failure, type Handle, type Outcome, type Ticket } from '../bridge/addon.js';
+import { settleThreads } from '../bridge/configure.js';
+import { resolveDevice } from '../bridge/devices.js';
+import { perform, performSync } from '../bridge/operations.js';
+import { forgetIfRemoved, removeAtExit } from '../formats/aoti/folders.js';
+import { CompiledPackage } from '../formats/aoti/format.js';
+import { type ModelSource, nameOf } from '../formats/archive/bytes.js';
+import { identify } from '../formats/identify.js';
+import { explainLoadFailure } from '../formats/load-failures.js';
+import { provideOperators } from '../formats/operators/operators.js';
+import { exampleRequest } from '../formats/torchscript/examples.js';
+import { TorchError } from '../support/errors.js';
 import type { Request } from '../values/check/arguments.js';
-import type { TensorDeclaration } from '../values/declarations.js';
-import { dtypeOfArray } from '../values/dtypes.js';
-import { argumentError, reading } from '../values/mismatch.js';
-import { flag, listOf, oneOf, readOptions, record, text, wholeNumber } from '../values/options.js';
-import type { Path } from '../values/paths.js';
-import type { Value } from '../values/value.js';
-import { perform, performSync } from '../values/wire/operations.js';
-import { forgetIfRemoved, removeAtExit } from './aoti/folders.js';
-import { CompiledPackage } from './aoti/package.js';
-import { settleThreads } from './configure.js';
-import { exampleRequest } from './examples.js';
-import { type ModelSource, nameOf } from './file/bytes.js';
-import { identify } from './file/identify.js';
+import { argumentError, reading } from '../values/input/mismatch.js';
+import { flag, listOf, oneOf, readOptions, record, text, wholeNumber } from '../values/input/options.js';
+import type { TensorDeclaration } from '../values/input/tensor-facts.js';
+import type { Path } from '../values/schema/paths.js';
+import { dtypeOfArray } from '../values/tensor/dtypes.js';
+import type { Value } from '../values/tree/value.js';
 import type { Invoker } from './invoker.js';
-import { explainLoadFailure } from './load-failures.js';
 import { Method } from './method.js';
 import { Model } from './model.js';
 import { type ModelDescription, NativeModel } from './native-model.js';
-import { provideOperators } from './operators/operators.js';
 
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */

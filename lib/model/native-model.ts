@@ -1,11 +1,11 @@
-import type { Backlog } from '../batching/target.js';
-import { addon, type Handle } from '../runtime/addon.js';
-import { TorchError } from '../runtime/errors.js';
-import type { SignatureDescription } from '../values/signature.js';
-import { perform, performSync } from '../values/wire/operations.js';
-import type { CompiledMethod } from './aoti/compiled-method.js';
-import type { Example } from './examples.js';
-import type { ModelFormat } from './file/identify.js';
+import type { Backlog } from '../batching/settings/target.js';
+import { addon, type Handle } from '../bridge/addon.js';
+import { perform, performSync } from '../bridge/operations.js';
+import type { CompiledMethod } from '../formats/aoti/convention.js';
+import type { ModelFormat } from '../formats/identify.js';
+import type { Example } from '../formats/torchscript/examples.js';
+import { TorchError } from '../support/errors.js';
+import type { SignatureDescription } from '../values/schema/signature.js';
 import { ModelState, type StateUse } from './state.js';
 
 /** What the addon says of a model when it has loaded it. */

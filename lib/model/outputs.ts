@@ -1,8 +1,8 @@
-import { TorchError } from '../runtime/errors.js';
-import { isPlainObject, listNames } from '../values/mismatch.js';
-import { formatPath, type Path, type PatternStep } from '../values/paths.js';
-import type { Signature } from '../values/signature.js';
-import { resolvePath } from '../values/type-paths.js';
+import { TorchError } from '../support/errors.js';
+import { isPlainObject, listNames } from '../values/input/mismatch.js';
+import { formatPath, type Path, type PatternStep } from '../values/schema/paths.js';
+import type { Signature } from '../values/schema/signature.js';
+import { resolvePath } from '../values/schema/type-paths.js';
 
 /** The steps below `result` of each path in an `outputs` option. */
 export function readOutputs(signature: Signature, paths: readonly Path[]): (string | null)[][] {

@@ -1,5 +1,5 @@
-import type { Backlog } from '../batching/target.js';
-import { listNames } from '../values/mismatch.js';
+import type { Backlog } from '../batching/settings/target.js';
+import { listNames } from '../values/input/mismatch.js';
 
 /** What one method has to do with its model's state. Caches do not count. */
 export interface StateUse {

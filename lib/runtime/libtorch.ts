@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { TorchError } from './errors.js';
+import { TorchError } from '../support/errors.js';
 import { libraryFile, namesIn } from './platform.js';
 
 export const DEFAULT_VERSION = '2.13.0';

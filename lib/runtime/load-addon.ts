@@ -1,8 +1,8 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { TorchError } from '../support/errors.js';
 import { type Build, findBuild, namedBuildFolder, openAddon, type Preload } from './builds.js';
 import { cachedLibTorches, cacheFolder } from './cache.js';
-import { TorchError } from './errors.js';
 import { INSTALL_COMMAND, type LibTorch, libraryPath, libTorchFromEnvironment } from './libtorch.js';
 import { libraryFile, messageOf, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
 

@@ -1,9 +1,10 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { TorchError } from '../runtime/errors.js';
 import { messageOf } from '../runtime/platform.js';
-import { readOptions } from '../values/options.js';
+import { TorchError } from '../support/errors.js';
+import { readOptions } from '../values/input/options.js';
+import { InferenceService } from './core/service.js';
 import { HttpTransport } from './http/transport.js';
 import {
   HANDLER_CHECKS,
@@ -14,7 +15,6 @@ import {
   type ServeOptions,
   withDefaults,
 } from './options.js';
-import { InferenceService } from './service.js';
 
 export type { HandlerOptions, ModelPath, ModelPaths, ServeOptions } from './options.js';
 

@@ -1,6 +1,6 @@
-import type { BatcherOptions } from '../batching/options.js';
+import type { BatcherOptions } from '../batching/settings/options.js';
 import type { LoadOptions } from '../model/load.js';
-import { isPlainObject } from '../values/mismatch.js';
+import { isPlainObject } from '../values/input/mismatch.js';
 import {
   flag,
   listOf,
@@ -10,7 +10,7 @@ import {
   satisfying,
   text,
   wholeNumber,
-} from '../values/options.js';
+} from '../values/input/options.js';
 import { DEFAULT_LIMITS } from './protocol/limits.js';
 
 export interface ModelSettings {

@@ -1,9 +1,9 @@
 import type { Method } from '../model/method.js';
+import { factsOf } from '../model/method-facts.js';
 import type { Model } from '../model/model.js';
-import { TorchError } from '../runtime/errors.js';
-import { formatPath } from '../values/paths.js';
-import { innerTypes, type Type } from '../values/types.js';
-import { factsOf } from './known.js';
+import { TorchError } from '../support/errors.js';
+import { formatPath } from '../values/schema/paths.js';
+import { innerTypes, type Type } from '../values/schema/types.js';
 
 // Users keep these in generated files, so version 1 must be spelled and checked this way for good.
 

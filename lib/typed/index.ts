@@ -2,7 +2,7 @@
 import { type LoadOptions, load, loadSync } from '../model/load.js';
 import type { Method } from '../model/method.js';
 import type { MethodOptions, Model } from '../model/model.js';
-import type { Tensor, TensorJson } from '../values/tensor.js';
+import type { Tensor, TensorJson } from '../values/tensor/tensor.js';
 import { type Contract, checkContract } from './contract.js';
 
 export type { Contract };

@@ -1,4 +1,4 @@
-// The functions of the Addon interface in lib/runtime/addon.ts.
+// The functions of the Addon interface in lib/bridge/addon.ts.
 #pragma once
 
 #include <napi.h>

@@ -13,7 +13,7 @@ c10::impl::GenericDict Record(std::initializer_list<std::pair<const char*, c10::
 
 std::string ShortName(const c10::NamedType& type);
 
-// The form of SignatureDescription in lib/values/signature.ts.
+// The form of SignatureDescription in lib/values/schema/signature.ts.
 c10::IValue DescribeSignature(const c10::FunctionSchema& schema);
 
 // A method's schema as its caller sees it.

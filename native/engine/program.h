@@ -12,7 +12,7 @@
 
 namespace ltn {
 
-// The form of PackagePlan in lib/runtime/addon.ts.
+// The form of PackagePlan in lib/bridge/addon.ts.
 struct PackagePlan {
   struct Method {
     std::string name;

@@ -7,7 +7,7 @@ import { fakeTarget, times } from './support.js';
 /** A device whose handles are host tensors, and a model there that sums each row. */
 function fakeDevice() {
   const shares = { live: 0 };
-  const addon = vi.spyOn(createRequire(import.meta.url)('../../dist/runtime/addon.js'), 'addon').mockReturnValue({
+  const addon = vi.spyOn(createRequire(import.meta.url)('../../dist/bridge/addon.js'), 'addon').mockReturnValue({
     share: (handle) => {
       shares.live++;
       return handle;

@@ -1,8 +1,8 @@
 import { onTestFinished, vi } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
 import { ArgumentChecker } from '../../dist/values/check/arguments.js';
-import { Signature } from '../../dist/values/signature.js';
-import { snapshot } from '../../dist/values/value.js';
+import { Signature } from '../../dist/values/schema/signature.js';
+import { snapshot } from '../../dist/values/tree/value.js';
 import { expectClose, modelPath } from '../support/index.js';
 
 /** A fresh load, so that no test sees another's plans. */

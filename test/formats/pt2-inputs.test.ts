@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
+import { CompiledMethod, withoutNativeStack } from '../../dist/formats/aoti/convention.js';
+import { parseExpression } from '../../dist/formats/aoti/source/expression.js';
+import { readWrapper } from '../../dist/formats/aoti/source/wrapper.js';
 import { tensor } from '../../dist/index.js';
-import { CompiledMethod, withoutNativeStack } from '../../dist/model/aoti/compiled-method.js';
-import { parseExpression } from '../../dist/model/aoti/expression.js';
-import { readWrapper } from '../../dist/model/aoti/wrapper.js';
-import { Signature } from '../../dist/values/signature.js';
+import { Signature } from '../../dist/values/schema/signature.js';
 import { expectError } from '../support/index.js';
 import { call, leaf, node, wrapper } from './generated.js';
 

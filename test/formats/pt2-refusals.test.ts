@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { hostProblem, runsOnGpu } from '../../dist/formats/aoti/machine.js';
 import { load, loadSync, runtime } from '../../dist/index.js';
-import { hostProblem, runsOnGpu } from '../../dist/model/aoti/machine.js';
 import { expectError, temporaryFolder } from '../support/index.js';
 import { zip } from '../support/zip.js';
 import { wrapper } from './generated.js';

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { test } from 'vitest';
 import { NPY_MAGIC, parseNpy } from '../../dist/cli/run/npy.js';
-import { identify } from '../../dist/model/file/identify.js';
+import { identify } from '../../dist/formats/identify.js';
 import { modelPath } from '../support/index.js';
 import { attempt, check } from './support.js';
 

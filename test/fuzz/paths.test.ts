@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadSync } from '../../dist/index.js';
-import { formatPath, PathMatcher, parsePath } from '../../dist/values/paths.js';
+import { formatPath, PathMatcher, parsePath } from '../../dist/values/schema/paths.js';
 import { expectClose, modelPath, readAnswers } from '../support/index.js';
 import { attempt, check, runs, settle } from './support.js';
 

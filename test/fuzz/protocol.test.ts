@@ -2,13 +2,13 @@ import { deflateSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TorchError } from '../../dist/index.js';
-import { decodeRequest } from '../../dist/serve/protocol/decode-request.js';
-import { encodeResponse } from '../../dist/serve/protocol/encode-response.js';
+import { decodeRequest } from '../../dist/serve/http/decode-request.js';
+import { encodeResponse } from '../../dist/serve/http/encode-response.js';
+import { readJson } from '../../dist/serve/http/read-json.js';
 import { ProtocolError } from '../../dist/serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../dist/serve/protocol/limits.js';
-import { readJson } from '../../dist/serve/protocol/read-json.js';
 import { parseConfig } from '../../dist/serve/repository/config.js';
-import { parseJson } from '../../dist/values/json.js';
+import { parseJson } from '../../dist/support/json.js';
 import { file, open, rankerConfig } from '../serve/support.js';
 
 const runs = Number(process.env.FUZZ_RUNS ?? 300);

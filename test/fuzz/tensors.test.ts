@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { test } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
-import { DTYPE_INFO, DTYPES } from '../../dist/values/dtypes.js';
+import { DTYPE_INFO, DTYPES } from '../../dist/values/tensor/dtypes.js';
 import { modelPath } from '../support/index.js';
 import { attempt, check } from './support.js';
 

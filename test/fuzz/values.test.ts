@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { configure, flatten, imageTensor, loadSync, tensor, unflatten } from '../../dist/index.js';
-import { formatPath } from '../../dist/values/paths.js';
+import { formatPath } from '../../dist/values/schema/paths.js';
 import { modelPath } from '../support/index.js';
 import { attempt, check, cook, POISONS, recipe, settle } from './support.js';
 

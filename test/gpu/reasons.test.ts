@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { chooseDevice, explainCudaProblem, listsNvidiaGpu } from '../../dist/bridge/devices.js';
 import { load, runtime } from '../../dist/index.js';
-import { chooseDevice, explainCudaProblem, listsNvidiaGpu } from '../../dist/runtime/devices.js';
 import { loadAddon } from '../../dist/runtime/load-addon.js';
 import { expectError, modelPath, temporaryFolder } from '../support/index.js';
 import { inChild } from './device.js';

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { DTYPES } from '../../dist/values/dtypes.js';
+import { DTYPES } from '../../dist/values/tensor/dtypes.js';
 import { exact, expectClose, expectError } from '../support/index.js';
 import { answers, counting, device, deviceCount, kind, loadOnDevice, rounding, toHost } from './device.js';
 

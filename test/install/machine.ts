@@ -43,7 +43,7 @@ export function bareMachine(variables = {}) {
     const program = `require(process.argv[1]).obtainLibTorch(JSON.parse(process.argv[2]), async () => {}).then(
       (found) => console.log(JSON.stringify(found)),
       (error) => { console.error(error.code, error.message); process.exitCode = 1; })`;
-    return node(['-e', program, join(root, 'dist/runtime/install/obtain.js'), JSON.stringify(wish)], more);
+    return node(['-e', program, join(root, 'dist/install/obtain.js'), JSON.stringify(wish)], more);
   }
 
   async function obtain(wish = {}, more = {}) {

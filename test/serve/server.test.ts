@@ -3,7 +3,7 @@ import { createServer, request } from 'node:http';
 import express from 'express';
 import fastify from 'fastify';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { addon } from '../../dist/runtime/addon.js';
+import { addon } from '../../dist/bridge/addon.js';
 import { createHandler } from '../../dist/serve/index.js';
 import { withoutPaths } from '../../dist/serve/protocol/errors.js';
 import { expectError, runNode } from '../support/index.js';

@@ -1,6 +1,6 @@
 import { deflateSync, gzipSync } from 'node:zlib';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { decodeRequest } from '../../dist/serve/protocol/decode-request.js';
+import { decodeRequest } from '../../dist/serve/http/decode-request.js';
 import { DEFAULT_LIMITS } from '../../dist/serve/protocol/limits.js';
 import { expectRefusal, file, floats, input, open, outputsOf, start } from './support.js';
 

@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
+import { identify, type ModelFormat } from '../../formats/identify.js';
+import { summariseArchive } from '../../formats/torchscript/summary.js';
 import type { KnownTensor, Model, Type } from '../../index.js';
-import { identify, type ModelFormat } from '../../model/file/identify.js';
 import type { PassReport } from '../../model/native-model.js';
 import { describeWrites, type StateUse } from '../../model/state.js';
-import { TorchError } from '../../runtime/errors.js';
+import { TorchError } from '../../support/errors.js';
 import { exampleOf, sourceOf } from '../example.js';
 import { addOpLibraryOption, type ModelFlags, readingOptions, withModel } from '../model-options.js';
 import { print, printable, printJson, table } from '../output.js';
 import { toJson } from '../run/json-values.js';
 import { literal } from '../types/names.js';
-import { summariseArchive } from './archive.js';
 
 interface MethodReport {
   name: string;

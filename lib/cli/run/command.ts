@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { Method } from '../../index.js';
-import { TorchError } from '../../runtime/errors.js';
+import { progress, say } from '../../install/progress.js';
 import { messageOf } from '../../runtime/platform.js';
-import { progress, say } from '../../runtime/progress.js';
-import { plural } from '../../values/mismatch.js';
+import { TorchError } from '../../support/errors.js';
+import { plural } from '../../values/input/mismatch.js';
 import { addModelOptions, type ModelFlags, parseCount, withMethod } from '../model-options.js';
 import { print, printable } from '../output.js';
 import { toJson } from './json-values.js';

@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { TorchError } from '../../runtime/errors.js';
 import { messageOf } from '../../runtime/platform.js';
-import { JsonError, parseJson } from '../../values/json.js';
-import type { Tensor } from '../../values/tensor.js';
+import { TorchError } from '../../support/errors.js';
+import { JsonError, parseJson } from '../../support/json.js';
+import type { Tensor } from '../../values/tensor/tensor.js';
 import { NPY_MAGIC, parseNpy } from './npy.js';
 
 /** One JSON value of the input, or why that stretch of it is none. */

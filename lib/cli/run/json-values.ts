@@ -1,9 +1,9 @@
 import type { Request } from '../../values/check/arguments.js';
-import { type Element, elementFromJson, elementToJson } from '../../values/elements.js';
-import { isPlainObject } from '../../values/mismatch.js';
-import type { Signature } from '../../values/signature.js';
-import { Tensor } from '../../values/tensor.js';
-import type { Type } from '../../values/types.js';
+import { isPlainObject } from '../../values/input/mismatch.js';
+import type { Signature } from '../../values/schema/signature.js';
+import type { Type } from '../../values/schema/types.js';
+import { type Element, elementFromJson, elementToJson } from '../../values/tensor/elements.js';
+import { Tensor } from '../../values/tensor/tensor.js';
 
 type Members = readonly { readonly name: string; readonly type: Type }[];
 

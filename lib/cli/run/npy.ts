@@ -1,8 +1,8 @@
-import { TorchError } from '../../runtime/errors.js';
-import { tensor } from '../../values/create-tensor.js';
-import { DTYPE_INFO, type DType, elementCount, isDType } from '../../values/dtypes.js';
-import { MAX_DEPTH } from '../../values/limits.js';
-import type { Tensor } from '../../values/tensor.js';
+import { TorchError } from '../../support/errors.js';
+import { MAX_DEPTH } from '../../support/limits.js';
+import { tensor } from '../../values/input/create-tensor.js';
+import { DTYPE_INFO, type DType, elementCount, isDType } from '../../values/tensor/dtypes.js';
+import type { Tensor } from '../../values/tensor/tensor.js';
 
 export const NPY_MAGIC = Buffer.from('\x93NUMPY', 'latin1');
 

@@ -1,11 +1,11 @@
 import type { Method, Signature } from '../../index.js';
-import { TorchError } from '../../runtime/errors.js';
-import { say } from '../../runtime/progress.js';
-import { knownOf, tensorAt } from '../../typed/known.js';
+import { say } from '../../install/progress.js';
+import { knownOf, tensorAt } from '../../model/method-facts.js';
+import { TorchError } from '../../support/errors.js';
 import type { Request } from '../../values/check/arguments.js';
-import { tensor } from '../../values/create-tensor.js';
-import { DTYPE_INFO } from '../../values/dtypes.js';
-import type { Tensor } from '../../values/tensor.js';
+import { tensor } from '../../values/input/create-tensor.js';
+import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
+import type { Tensor } from '../../values/tensor/tensor.js';
 import { type Entry, openInput } from './input.js';
 import { isRequestList, requestFromJson } from './json-values.js';
 

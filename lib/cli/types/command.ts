@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, parse } from 'node:path';
 import type { Command } from 'commander';
-import { TorchError } from '../../runtime/errors.js';
-import { say } from '../../runtime/progress.js';
+import { say } from '../../install/progress.js';
+import { TorchError } from '../../support/errors.js';
 import { addOpLibraryOption, readingOptions, repeated, withModel } from '../model-options.js';
 import { print } from '../output.js';
 import { FIRST_LINE, generateModule } from './module.js';

@@ -1,6 +1,6 @@
 import type { Method } from '../../index.js';
+import { knownOf } from '../../model/method-facts.js';
 import { contractOf } from '../../typed/contract.js';
-import { knownOf } from '../../typed/known.js';
 import { sourceOf } from '../example.js';
 import { docComment, label, propertyKey, typeName } from './names.js';
 import { isNullable, Translator } from './translate.js';

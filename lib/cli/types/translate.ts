@@ -1,5 +1,5 @@
-import { fieldAt, itemsAt, type Known, keysAt } from '../../typed/known.js';
-import type { Field, Type } from '../../values/types.js';
+import { fieldAt, itemsAt, type Known, keysAt } from '../../model/method-facts.js';
+import type { Field, Type } from '../../values/schema/types.js';
 import { label, literal, propertyKey, typeName } from './names.js';
 
 const ACCEPTED = {

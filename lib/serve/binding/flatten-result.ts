@@ -1,9 +1,9 @@
-import { DTYPE_INFO } from '../../values/dtypes.js';
-import { allocate, elementWriter } from '../../values/elements.js';
-import { formatPath, type Step } from '../../values/paths.js';
-import { Tensor } from '../../values/tensor.js';
-import { alternatives } from '../../values/type-paths.js';
-import type { Type } from '../../values/types.js';
+import { formatPath, type Step } from '../../values/schema/paths.js';
+import { alternatives } from '../../values/schema/type-paths.js';
+import type { Type } from '../../values/schema/types.js';
+import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
+import { allocate, elementWriter } from '../../values/tensor/elements.js';
+import { Tensor } from '../../values/tensor/tensor.js';
 import { DATATYPE_OF, type Datatype, DTYPE_OF, type NamedTensor, type Text } from '../protocol/messages.js';
 import { plainType } from './leaves.js';
 import { pathSteps, placeKey, shortName, tritonSteps } from './names.js';

@@ -1,7 +1,7 @@
-import type { Knowledge } from '../../values/declarations.js';
-import { formatPath, type Pattern, type Step } from '../../values/paths.js';
-import type { Parameter, SignatureDescription } from '../../values/signature.js';
-import { alternatives } from '../../values/type-paths.js';
+import type { Knowledge } from '../../values/input/tensor-facts.js';
+import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
+import type { Parameter, SignatureDescription } from '../../values/schema/signature.js';
+import { alternatives } from '../../values/schema/type-paths.js';
 import { findPlace, type Place } from './arguments.js';
 import { type Leaf, leavesOf, listedLeaves } from './leaves.js';
 import { pathSteps, placeKey, shortName, startsWith, tritonSteps } from './names.js';

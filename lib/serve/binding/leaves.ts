@@ -1,9 +1,9 @@
-import type { Knowledge } from '../../values/declarations.js';
-import { DTYPE_INFO } from '../../values/dtypes.js';
-import { isPlainObject } from '../../values/mismatch.js';
-import type { Pattern, PatternStep, Step } from '../../values/paths.js';
-import { alternatives } from '../../values/type-paths.js';
-import type { Type } from '../../values/types.js';
+import { isPlainObject } from '../../values/input/mismatch.js';
+import type { Knowledge } from '../../values/input/tensor-facts.js';
+import type { Pattern, PatternStep, Step } from '../../values/schema/paths.js';
+import { alternatives } from '../../values/schema/type-paths.js';
+import type { Type } from '../../values/schema/types.js';
+import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import { DATATYPE_OF, type Datatype } from '../protocol/messages.js';
 import { startsWith } from './names.js';
 

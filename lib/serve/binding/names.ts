@@ -1,4 +1,4 @@
-import { formatPath, type PatternStep, parsePath, type Step } from '../../values/paths.js';
+import { formatPath, type PatternStep, parsePath, type Step } from '../../values/schema/paths.js';
 
 const BRACKETS = /^(ARGS|KWARGS|RESULT)((?:\[[^[\]]*\])*)$/;
 

@@ -1,8 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { promisify } from 'node:util';
 import { deflate, gzip } from 'node:zlib';
-import type { EncodedResponse } from '../protocol/encode-response.js';
 import type { FailureKind, ProtocolError } from '../protocol/errors.js';
+import type { EncodedResponse } from './encode-response.js';
 
 export interface Reply {
   readonly status: number;

@@ -1,5 +1,5 @@
-import { elementCount } from '../../values/dtypes.js';
-import { elementReader } from '../../values/elements.js';
+import { elementCount } from '../../values/tensor/dtypes.js';
+import { elementReader } from '../../values/tensor/elements.js';
 import { invalid, quote } from './errors.js';
 import { MAX_SCORES } from './limits.js';
 import { DTYPE_OF, type NamedTensor } from './messages.js';

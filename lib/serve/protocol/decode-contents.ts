@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { DTYPE_INFO, elementCount, spellShape } from '../../values/dtypes.js';
-import { allocate, elementWriter } from '../../values/elements.js';
-import { describeValue, Mismatch, plural } from '../../values/mismatch.js';
+import { describeValue, Mismatch, plural } from '../../values/input/mismatch.js';
+import { DTYPE_INFO, elementCount, spellShape } from '../../values/tensor/dtypes.js';
+import { allocate, elementWriter } from '../../values/tensor/elements.js';
 import { badInput } from './errors.js';
 import { type Contents, type Datatype, DTYPE_OF, type NumericDatatype, type Text } from './messages.js';
 

@@ -1,4 +1,4 @@
-import { TorchError, type TorchErrorCode } from '../../runtime/errors.js';
+import { TorchError, type TorchErrorCode } from '../../support/errors.js';
 
 /** Why a request failed, in terms that each transport turns into its own status. */
 export type FailureKind =

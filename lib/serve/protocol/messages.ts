@@ -1,4 +1,4 @@
-import type { DType, TensorData } from '../../values/dtypes.js';
+import type { DType, TensorData } from '../../values/tensor/dtypes.js';
 
 export const DTYPE_OF = {
   BOOL: 'bool',

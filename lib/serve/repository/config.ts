@@ -1,8 +1,8 @@
 import { isAbsolute, join, relative, sep } from 'node:path';
 import { fromText } from 'protobufjs/ext/textformat.js';
-import { TorchError } from '../../runtime/errors.js';
 import { messageOf } from '../../runtime/platform.js';
-import { spellShape } from '../../values/dtypes.js';
+import { TorchError } from '../../support/errors.js';
+import { spellShape } from '../../values/tensor/dtypes.js';
 import type { ConfiguredTensor } from '../binding/configured-inputs.js';
 import { canReshape } from '../binding/contract.js';
 import { quote } from '../protocol/errors.js';

@@ -1,9 +1,9 @@
 import type { Batcher } from '../../batching/batcher.js';
-import type { BatcherOptions } from '../../batching/options.js';
+import type { BatcherOptions } from '../../batching/settings/options.js';
+import { cudaStatus } from '../../bridge/devices.js';
 import { type LoadOptions, load } from '../../model/load.js';
 import type { Method } from '../../model/method.js';
 import type { Model } from '../../model/model.js';
-import { cudaStatus } from '../../runtime/devices.js';
 import { DEFAULT_LIMITS } from '../protocol/limits.js';
 import { fileIn } from './config.js';
 import type { ModelConfig } from './config-schema.js';

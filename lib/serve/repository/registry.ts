@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
-import { TorchError } from '../../runtime/errors.js';
 import { messageOf } from '../../runtime/platform.js';
+import { TorchError } from '../../support/errors.js';
 import type { ModelPath } from '../options.js';
 import { invalid, ProtocolError, quote, withoutPaths } from '../protocol/errors.js';
 import { ServedVersion } from './served-version.js';

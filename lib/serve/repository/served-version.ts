@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
+import { addon } from '../../bridge/addon.js';
 import { Method } from '../../model/method.js';
-import { addon } from '../../runtime/addon.js';
-import { TorchError } from '../../runtime/errors.js';
 import { messageOf } from '../../runtime/platform.js';
-import { parsePath } from '../../values/paths.js';
+import { TorchError } from '../../support/errors.js';
+import { parsePath } from '../../values/schema/paths.js';
 import { ConfiguredInputs } from '../binding/configured-inputs.js';
 import type { Call, Inputs, Outputs } from '../binding/contract.js';
 import { InputNames } from '../binding/input-names.js';

@@ -1,4 +1,4 @@
-import type { BatcherStats } from '../../batching/stats.js';
+import type { BatcherStats } from '../../batching/settings/stats.js';
 import type { Instance } from './instances.js';
 
 export type Total = Exclude<keyof BatcherStats, 'batchSizes'>;

@@ -1,12 +1,12 @@
-import type { Knowledge } from '../declarations.js';
-import { describeValue, isPlainObject, listNames, Mismatch, plural } from '../mismatch.js';
-import { PathMatcher, type Pattern } from '../paths.js';
-import type { Parameter, Signature } from '../signature.js';
-import { alternatives } from '../type-paths.js';
-import type { Value } from '../value.js';
+import { CheckContext, type Checker, type Known } from '../input/check-context.js';
+import { describeValue, isPlainObject, listNames, Mismatch, plural } from '../input/mismatch.js';
+import type { Knowledge } from '../input/tensor-facts.js';
+import { PathMatcher, type Pattern } from '../schema/paths.js';
+import type { Parameter, Signature } from '../schema/signature.js';
+import { alternatives } from '../schema/type-paths.js';
+import type { Value } from '../tree/value.js';
 import { checkerFor } from './checker.js';
-import { CheckContext, type Checker, type Known } from './context.js';
-import { type CallStyle, suggestCall } from './mix-ups.js';
+import { type CallStyle, suggestCall } from './suggestions.js';
 
 /** Arguments by position, or by name. */
 export type Request = readonly unknown[] | Readonly<Record<string, unknown>>;

@@ -1,13 +1,13 @@
 import { types } from 'node:util';
-import { isTypedArray } from '../dtypes.js';
-import { MAX_DEPTH } from '../limits.js';
-import { isPlainObject, Mismatch } from '../mismatch.js';
-import { ScriptObject } from '../script-object.js';
-import { Tensor } from '../tensor.js';
-import { innerTypes, spellType, type Type } from '../types.js';
-import type { Value } from '../value.js';
+import { MAX_DEPTH } from '../../support/limits.js';
+import type { CheckContext, Checker, Known } from '../input/check-context.js';
+import { isPlainObject, Mismatch } from '../input/mismatch.js';
+import { innerTypes, spellType, type Type } from '../schema/types.js';
+import { isTypedArray } from '../tensor/dtypes.js';
+import { Tensor } from '../tensor/tensor.js';
+import { ScriptObject } from '../tree/script-object.js';
+import type { Value } from '../tree/value.js';
 import { dictChecker, listChecker, namedTupleChecker, tupleChecker } from './containers.js';
-import type { CheckContext, Checker, Known } from './context.js';
 import {
   checkBool,
   checkComplex,

@@ -1,11 +1,11 @@
 import { types } from 'node:util';
-import { assertAttached } from '../create-tensor.js';
-import { isTypedArray } from '../dtypes.js';
-import { describeValue, isPlainObject, listNames, Mismatch, plural } from '../mismatch.js';
-import type { Step } from '../paths.js';
-import { type Field, spellType, type Type } from '../types.js';
-import type { Value } from '../value.js';
-import type { CheckContext, Checker, Known } from './context.js';
+import type { CheckContext, Checker, Known } from '../input/check-context.js';
+import { assertAttached } from '../input/create-tensor.js';
+import { describeValue, isPlainObject, listNames, Mismatch, plural } from '../input/mismatch.js';
+import type { Step } from '../schema/paths.js';
+import { type Field, spellType, type Type } from '../schema/types.js';
+import { isTypedArray } from '../tensor/dtypes.js';
+import type { Value } from '../tree/value.js';
 
 const NUMBER_KINDS: readonly Type['kind'][] = ['int', 'float', 'scalar'];
 

@@ -1,9 +1,9 @@
-import { addon } from '../../runtime/addon.js';
-import { assertAttached } from '../create-tensor.js';
-import { dtypeOfArray } from '../dtypes.js';
-import { asComplex } from '../elements.js';
-import { listNames, Mismatch } from '../mismatch.js';
-import type { Value } from '../value.js';
+import { addon } from '../../bridge/addon.js';
+import { assertAttached } from '../input/create-tensor.js';
+import { listNames, Mismatch } from '../input/mismatch.js';
+import { dtypeOfArray } from '../tensor/dtypes.js';
+import { asComplex } from '../tensor/elements.js';
+import type { Value } from '../tree/value.js';
 
 export function checkInt(value: unknown): Value {
   if (Number.isSafeInteger(value)) return BigInt(value as number);

@@ -1,10 +1,10 @@
-import { buildTensor, fromTensorLike, holdsRaw } from '../create-tensor.js';
-import type { Knowledge } from '../declarations.js';
-import { type DType, dtypeOfArray } from '../dtypes.js';
-import { Mismatch } from '../mismatch.js';
-import { fromNested } from '../nested-arrays.js';
-import { Tensor } from '../tensor.js';
-import type { CheckContext, Known } from './context.js';
+import type { CheckContext, Known } from '../input/check-context.js';
+import { buildTensor, fromTensorLike, holdsRaw } from '../input/create-tensor.js';
+import { Mismatch } from '../input/mismatch.js';
+import { fromNested } from '../input/nested-arrays.js';
+import type { Knowledge } from '../input/tensor-facts.js';
+import { type DType, dtypeOfArray } from '../tensor/dtypes.js';
+import { Tensor } from '../tensor/tensor.js';
 
 const NOTHING: readonly Knowledge[] = [];
 

@@ -1,0 +1,143 @@
+import { describeValue } from '../../values/input/mismatch.js';
+import type { Step } from '../../values/schema/paths.js';
+import { DTYPE_INFO, type DType, spellShape } from '../../values/tensor/dtypes.js';
+import { HALF } from '../../values/tensor/half.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import { ScriptObject } from '../../values/tree/script-object.js';
+import { openResult, stepOfKey } from '../../values/tree/walk.js';
+import { sameTensor } from './intake.js';
+import { sameItems } from './key-sets.js';
+import { Difference } from './plan-fault.js';
+
+/** The share of a float's size, plus its tensor's typical size, by which rounding may move it. */
+export const TOLERANCES = { float32: 1e-4, tf32: 2e-3, float16: 1e-2, bfloat16: 5e-2 };
+
+/** A float that is this many times further off than allowed is no accident of rounding. */
+const FAR = 30;
+const SAMPLED = 512;
+const SHORTEST_RANKING = 5;
+
+export function toleranceOf(dtype: DType | undefined): number {
+  return dtype === 'float16' || dtype === 'bfloat16' ? TOLERANCES[dtype] : TOLERANCES.float32;
+}
+
+/** The gravest difference between an answer from a batch and the one expected. A tolerance of 0 asks for equality. */
+export function compare(
+  actual: unknown,
+  expected: unknown,
+  tolerance: number,
+  steps: readonly Step[] = ['result'],
+): Difference | undefined {
+  const unlike = (kind: 'size' | 'value') =>
+    new Difference(kind, steps, `is ${describeValue(actual)} in a batch and ${describeValue(expected)} alone`);
+  if (Tensor.isTensor(actual) && Tensor.isTensor(expected)) {
+    if (actual.dtype !== expected.dtype || !sameItems(actual.shape, expected.shape)) return unlike('size');
+    if (sameTensor(actual, expected)) return undefined;
+    const { category } = DTYPE_INFO[actual.dtype];
+    if (category === 'integer' || category === 'bool') return compareDiscrete(actual, expected, tolerance, steps);
+    const allowed = tolerance && Math.max(tolerance, toleranceOf(actual.dtype));
+    return compareFloats(floatsOf(actual), floatsOf(expected), allowed, steps);
+  }
+  const [got, wanted] = [actual, expected].map((value) =>
+    openResult(ScriptObject.originOf(value) ? { ...(value as ScriptObject) } : value),
+  );
+  if (got && wanted) {
+    const items = new Map(got.entries);
+    const sameKeys = items.size === wanted.entries.length && wanted.entries.every(([key]) => items.has(key));
+    if (got.holder !== wanted.holder || !sameKeys) return unlike('size');
+    let slight: Difference | undefined;
+    for (const [key, item] of wanted.entries) {
+      const difference = compare(items.get(key), item, tolerance, [...steps, stepOfKey(key)]);
+      if (difference && !difference.near) return difference;
+      slight ??= difference;
+    }
+    return slight;
+  }
+  if (Object.is(actual, expected)) return undefined;
+  if (Buffer.isBuffer(actual) && Buffer.isBuffer(expected) && actual.equals(expected)) return undefined;
+  // Two whole numbers may be ints, which do not round.
+  const bothNumbers = typeof actual === 'number' && typeof expected === 'number';
+  if (bothNumbers && !(Number.isInteger(actual) && Number.isInteger(expected))) {
+    return compareFloats([actual], [expected], tolerance, steps);
+  }
+  // A label or a count can turn on a near tie.
+  return Object.assign(unlike('value'), { near: typeof actual === typeof expected && typeof actual !== 'object' });
+}
+
+export function floatsOf({ dtype, data }: Tensor): ArrayLike<number> {
+  const isHalf = dtype === 'float16' || dtype === 'bfloat16';
+  return isHalf ? Float32Array.from(data as Uint16Array, HALF[dtype].decode) : (data as Float64Array);
+}
+
+/** The median size of the values that have one. Unlike the mean, it is not swamped by a mask of -1e9. */
+function typicalSize(values: ArrayLike<number>): number | undefined {
+  const sizes: number[] = [];
+  const stride = Math.ceil(values.length / SAMPLED) | 1;
+  for (let index = 0; index < values.length; index += stride) {
+    const size = Math.abs(values[index] as number);
+    if (size > 0 && size < Infinity) sizes.push(size);
+  }
+  return sizes.sort((a, b) => a - b)[(sizes.length - 1) >> 1];
+}
+
+function compareFloats(
+  actual: ArrayLike<number>,
+  expected: ArrayLike<number>,
+  tolerance: number,
+  steps: readonly Step[],
+): Difference | undefined {
+  const typical = typicalSize(expected) ?? 0;
+  // A lone score that lands near zero keeps the rounding of its terms, so small values get an absolute allowance.
+  const floor = tolerance * typical + Math.min(tolerance / 10, typical / 100);
+  let worst = 1;
+  let where = -1;
+  for (let index = 0; index < expected.length; index++) {
+    const got = actual[index] as number;
+    const wanted = expected[index] as number;
+    if (got === wanted || (Number.isNaN(got) && Number.isNaN(wanted))) continue;
+    const ratio = Math.abs(got - wanted) / (tolerance * Math.abs(wanted) + floor);
+    const excess = Number.isNaN(ratio) ? Infinity : ratio;
+    if (excess > worst) [worst, where] = [excess, index];
+  }
+  if (where < 0) return undefined;
+  const [got, wanted] = [actual[where] as number, expected[where] as number];
+  const show = (value: number, digits: number) => Number(value.toPrecision(digits));
+  const problem = `differs by ${show(Math.abs(got - wanted), 3)}: ${show(got, 7)} in a batch, ${show(wanted, 7)} alone`;
+  return Object.assign(new Difference('value', steps, problem), {
+    near: worst <= FAR || Math.abs(got - wanted) <= tolerance / 100,
+  });
+}
+
+function compareDiscrete(
+  actual: Tensor,
+  expected: Tensor,
+  tolerance: number,
+  steps: readonly Step[],
+): Difference | undefined {
+  const { length } = expected.data;
+  const few = Math.max(2, length / 10);
+  let count = 0;
+  let first = 0;
+  let reordered = tolerance > 0;
+  for (let index = 0; index < length; index++) {
+    if (actual.data[index] === expected.data[index]) continue;
+    if (count++ === 0) first = index;
+    reordered &&= count <= few && isReorderedRank(actual, expected, index);
+  }
+  if (reordered) return undefined;
+  const problem =
+    `differs in ${count} of ${spellShape(expected.shape)} elements: ` +
+    `${actual.data[first]} in a batch, ${expected.data[first]} alone`;
+  return Object.assign(new Difference('value', steps, problem), { near: count <= few });
+}
+
+/** In a ranking of distinct ids, a near tie swaps two neighbours or changes who comes last. */
+function isReorderedRank(actual: Tensor, expected: Tensor, index: number): boolean {
+  const size = expected.shape.at(-1) ?? 0;
+  if (size < SHORTEST_RANKING || expected.shape.length < 2) return false;
+  const rank = index % size;
+  const row = [...expected.data.subarray(index - rank, index - rank + size)];
+  if (new Set(row).size < size) return false;
+  const id = actual.data[index] as number | bigint;
+  return id === row[rank - 1] || id === row[rank + 1] || (rank === size - 1 && !row.includes(id));
+}

@@ -1,0 +1,105 @@
+import { TorchError } from '../../support/errors.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import { type Sequence, snapshot, type Value } from '../../values/tree/value.js';
+import { closeResult, isContainer, openResult, stepAt, stepOfKey } from '../../values/tree/walk.js';
+import { axisOf, NO_RULE, type Rule, type RuleMatcher, type Rules, ruleAt } from '../settings/rules.js';
+import { sameItems } from './key-sets.js';
+import { findRagged, type Ragged } from './ragged.js';
+import { copyToSlab } from './slab.js';
+
+const SHARED_KEPT = 8;
+
+const identities = new WeakMap<Tensor, number>();
+let lastIdentity = 0;
+
+/** A number that two tensors have in common only if intake found their elements equal. */
+export function identityOf(tensor: Tensor): number {
+  if (!identities.has(tensor)) identities.set(tensor, ++lastIdentity);
+  return identities.get(tensor) as number;
+}
+
+export function bytesOf({ data }: Tensor): Buffer {
+  return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
+}
+
+export function sameTensor(a: Tensor, b: Tensor): boolean {
+  return a.dtype === b.dtype && sameItems(a.shape, b.shape) && bytesOf(a).equals(bytesOf(b));
+}
+
+/** Turns a caller's arguments into a request that can wait, and its result into what the caller expects. */
+export class Intake {
+  readonly #rules: Rules;
+  readonly #stack: boolean;
+  /** One copy of a shared tensor serves all the requests that bring its elements. */
+  readonly #shared: Tensor[] = [];
+
+  constructor(rules: Rules, stack: boolean) {
+    this.#rules = rules;
+    this.#stack = stack;
+  }
+
+  /** A private copy, as a complete call: samples have their batch axis. Dispose of `held` when the call is over. */
+  admit(root: Sequence, held: Tensor[]): Sequence {
+    const ragged = this.#stack ? findRagged(root, this.#rules.offsets) : undefined;
+    return this.#copy(root, this.#rules.matcher, NO_RULE, held, ragged) as Sequence;
+  }
+
+  answer(result: unknown): unknown {
+    this.#rules.meetResult(result);
+    return this.#stack ? unstack(result, this.#rules.matcher?.step('result'), NO_RULE) : result;
+  }
+
+  #copy(value: Value, matcher: RuleMatcher, inherited: Rule, held: Tensor[], ragged: Ragged | undefined): Value {
+    const rule = ruleAt(matcher, inherited);
+    if (isContainer(value)) {
+      const items = value.items.map((item, index) =>
+        this.#copy(item, matcher?.step(stepAt(value, index)), rule, held, ragged),
+      );
+      if (value.kind !== 'dict') return { kind: value.kind, items, names: value.names, member: value.member };
+      return { kind: 'dict', items, keys: value.keys.map((key) => snapshot(key, held)), member: value.member };
+    }
+    if (!Tensor.isTensor(value)) return value;
+    const onHost = value.device === 'cpu';
+    if (rule.shared && onHost) return this.#share(value);
+    const copy = copyToSlab(value) ?? (snapshot(value, held) as Tensor);
+    // A device tensor never changes, so its copy is as good as itself.
+    if (!onHost) identities.set(copy, identityOf(value));
+    const lacksAxis = this.#stack && !rule.shared && !rule.items && !ragged?.has(value);
+    return lacksAxis ? stack(copy, rule.axis ?? 0) : copy;
+  }
+
+  #share(tensor: Tensor): Tensor {
+    const known = this.#shared.find((each) => sameTensor(each, tensor));
+    if (known) return known;
+    const copy = snapshot(tensor, []) as Tensor;
+    if (this.#shared.unshift(copy) > SHARED_KEPT) this.#shared.pop();
+    return copy;
+  }
+}
+
+function stack(sample: Tensor, wanted: number): Value {
+  const refuse = (problem: string) =>
+    new TorchError('ERR_TORCH_ARGUMENT', `A sample of shape [${sample.shape.join(', ')}] ${problem}`);
+  const axis = axisOf(wanted, sample.shape.length + 1);
+  if (axis === undefined) throw refuse(`cannot be stacked on axis ${wanted}. Change the axis in options.rules.`);
+  const { dtype } = sample;
+  const shape = sample.shape.toSpliced(axis, 0, 1);
+  if (sample.device === 'cpu') return new Tensor(dtype, shape, sample.data);
+  if (axis > 0) throw refuse(`on ${sample.device} can be stacked on axis 0 only. Give it its batch axis instead.`);
+  return { kind: 'assembly', dtype, shape, fill: 0, parts: [{ tensor: sample, offsets: shape.map(() => 0) }] };
+}
+
+function unstack(value: unknown, matcher: RuleMatcher, inherited: Rule): unknown {
+  const rule = ruleAt(matcher, inherited);
+  if (rule.shared || rule.items) return value;
+  if (Tensor.isTensor(value)) {
+    const axis = axisOf(rule.axis ?? 0, value.shape.length);
+    if (axis === undefined || value.shape[axis] !== 1) return value;
+    return new Tensor(value.dtype, value.shape.toSpliced(axis, 1), value.data);
+  }
+  const opened = openResult(value);
+  if (!opened) return value;
+  const keys = opened.entries.map(([key]) => key);
+  const items = opened.entries.map(([key, item]) => unstack(item, matcher?.step(stepOfKey(key)), rule));
+  return closeResult(opened.holder, keys, items);
+}

@@ -1,0 +1,51 @@
+import type { Value } from '../../values/tree/value.js';
+
+/** What is worth knowing about the keys of a dict, or the fields of a tuple. */
+export interface KeySet {
+  readonly keys: readonly Value[];
+  /** Positions in an order that does not depend on the caller's. */
+  readonly sorted: readonly number[];
+  /** The same for any order of these keys. */
+  readonly name: string;
+  /** Tells the orders of these keys apart. */
+  readonly order: string;
+  /** The positions of each `name__offsets` and its `name__values`. */
+  readonly ragged: readonly (readonly [offsets: number, values: number])[];
+}
+
+const OFFSETS = '__offsets';
+const KEPT = 16;
+
+/** Callers send the same keys again and again, and comparing them costs far less than sorting them. */
+const recent: KeySet[] = [];
+
+export function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
+  return true;
+}
+
+/** Text that is equal only for equal scalars, and that shows where it ends. */
+export function spellScalar(value: null | boolean | number | bigint | string | Uint8Array): string {
+  if (typeof value === 'string') return JSON.stringify(value);
+  if (value instanceof Uint8Array) return `x${Buffer.from(value).toString('hex')}`;
+  if (typeof value === 'bigint') return `${value}n`;
+  return Object.is(value, -0) ? '-0' : String(value);
+}
+
+/** Undefined where a key is not a plain scalar. */
+export function keySetOf(keys: readonly Value[]): KeySet | undefined {
+  for (const known of recent) if (sameItems(known.keys, keys)) return known;
+  if (keys.some((key) => typeof key === 'object')) return undefined;
+  const names = (keys as string[]).map(spellScalar);
+  const sorted = [...keys.keys()].sort((a, b) => ((names[a] as string) < (names[b] as string) ? -1 : 1));
+  const positions = new Map(keys.map((key, index) => [key, index]));
+  const ragged = keys.flatMap((key, index) => {
+    const isOffsets = typeof key === 'string' && key.endsWith(OFFSETS);
+    const values = isOffsets ? positions.get(`${key.slice(0, -OFFSETS.length)}__values`) : undefined;
+    return values === undefined ? [] : [[index, values] as const];
+  });
+  const set = { keys, sorted, name: `{${sorted.map((index) => names[index])}}`, order: `${sorted};`, ragged };
+  if (recent.unshift(set) > KEPT) recent.pop();
+  return set;
+}

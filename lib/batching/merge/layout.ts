@@ -1,0 +1,65 @@
+import type { Sequence } from '../../values/tree/value.js';
+import type { Dense } from '../../values/tree/walk.js';
+import type { Run } from '../settings/target.js';
+
+export interface Padding {
+  readonly axis: number;
+  readonly value: number | bigint | boolean;
+  readonly left: boolean;
+}
+
+/** How one place in the arguments is merged. */
+export interface Slot {
+  /** `values` are the ragged rows that `offsets` point into. */
+  readonly role: 'rows' | 'values' | 'offsets' | 'items';
+  readonly axis: number;
+  readonly padding: Padding | undefined;
+}
+
+/** What a request puts in a slot. */
+export type Part = Dense | Sequence;
+
+/** What the requests that can share a model call have in common. */
+export interface Layout {
+  /** Structure, dtypes, ranks and scalars. Evidence for one family says nothing about another. */
+  readonly family: string;
+  /** The family and its sizes. Requests merge when this agrees. */
+  readonly key: string;
+  readonly slots: readonly Slot[];
+  /** For each slot of offsets, the slot of its values. */
+  readonly valuesOf: ReadonlyMap<number, number>;
+  /** One slot for each count that can differ from the others. */
+  readonly measurable: readonly number[];
+  readonly padded: readonly number[];
+  /** Offsets end with the count of their values. */
+  readonly closed: boolean;
+  /** An 'items' rule lets items of any size merge. */
+  readonly loose: boolean;
+  readonly widened: Run | undefined;
+}
+
+/** One request, taken apart for merging. */
+export interface Member {
+  readonly layout: Layout;
+  readonly root: Sequence;
+  readonly parts: readonly Part[];
+  /** The rows, bags or items in each slot. */
+  readonly counts: readonly number[];
+  /** What it counts for against maxBatchSize. */
+  readonly rows: number;
+  /** The order of the keys of its dicts. */
+  readonly order: string;
+  /** The sizes of its items, where the layout is loose. */
+  readonly itemSizes: string;
+}
+
+/** A member's length in a padded slot. */
+export function lengthIn({ layout, parts }: Member, slot: number): number {
+  return (parts[slot] as Dense).shape[layout.slots[slot]?.padding?.axis ?? 0] as number;
+}
+
+export function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
+  let sum = 0;
+  for (const item of items) sum += amount(item);
+  return sum;
+}

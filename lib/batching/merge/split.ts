@@ -1,0 +1,146 @@
+import { describeValue } from '../../values/input/mismatch.js';
+import type { Step } from '../../values/schema/paths.js';
+import { type DType, elementCount } from '../../values/tensor/dtypes.js';
+import { allocate } from '../../values/tensor/elements.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import { closeResult, type Dense, type Holder, openResult } from '../../values/tree/walk.js';
+import { copyBlock } from './blocks.js';
+import { compare } from './compare.js';
+import { lengthIn, type Member, sumOf } from './layout.js';
+import type { Merged } from './merge.js';
+import { Difference } from './plan-fault.js';
+
+/** A caller's share of a result is `factor` times its count in a slot. */
+export interface Measure {
+  readonly slot: number;
+  readonly factor: number;
+}
+
+interface Place {
+  readonly steps: readonly Step[];
+}
+
+export interface ListSplit extends Place {
+  readonly kind: 'list';
+  /** All that fit the evidence. The split serves only members on which they agree. */
+  readonly measures: readonly Measure[];
+}
+
+export interface TensorSplit extends Omit<ListSplit, 'kind'> {
+  readonly kind: 'tensor';
+  readonly dtype: DType;
+  readonly axis: number;
+  /** Alone, a share of one row comes without the axis. */
+  readonly squeezes: boolean;
+  readonly trims: readonly { readonly axis: number; readonly slot: number }[];
+  /** For each axis, the size that was seen and the arguments' sizes that it equalled. Null is any size. */
+  readonly sizes: readonly ({ readonly seen: number; readonly follows: readonly number[] } | null)[];
+}
+
+/** How a merged result is shared out. */
+export type Split =
+  | ListSplit
+  | TensorSplit
+  | (Place & { readonly kind: 'constant'; readonly value: unknown })
+  | (Place & { readonly kind: Holder; readonly keys: readonly unknown[]; readonly children: readonly Split[] });
+
+export function leavesOf(split: Split): Exclude<Split, { keys: unknown }>[] {
+  return 'children' in split ? split.children.flatMap(leavesOf) : [split];
+}
+
+export function shareOf({ counts }: Member, { slot, factor }: Measure): number {
+  return (counts[slot] as number) * factor;
+}
+
+export function copyLeaf(value: unknown): unknown {
+  if (Tensor.isTensor(value)) return new Tensor(value.dtype, value.shape.slice(), value.data.slice());
+  return Buffer.isBuffer(value) ? Buffer.from(new Uint8Array(value).buffer) : value;
+}
+
+/** One answer for each member, sharing no memory. Throws a Difference where the result is not as it was verified. */
+export function applySplit(split: Split, value: unknown, merged: Merged): unknown[] {
+  switch (split.kind) {
+    case 'tensor':
+      return splitTensor(split, value, merged);
+    case 'list': {
+      const shares = sharesOf(split, merged);
+      if (!Array.isArray(value) || value.length !== sumOf(shares, Number)) throw unexpected(split, value);
+      let next = 0;
+      return shares.map((share) => {
+        next += share;
+        return value.slice(next - share, next);
+      });
+    }
+    case 'constant': {
+      const difference = compare(value, split.value, 0, split.steps);
+      if (difference?.kind === 'size') throw unexpected(split, value);
+      if (difference) throw new Difference('constant', split.steps, 'has no batch axis, and changes with the requests');
+      return merged.members.map(() => copyLeaf(value));
+    }
+    default: {
+      const opened = openResult(value);
+      const children = new Map(split.keys.map((key, index) => [key, split.children[index] as Split]));
+      if (opened?.holder !== split.kind || opened.entries.length !== children.size) throw unexpected(split, value);
+      const keys = opened.entries.map(([key]) => key);
+      const columns = opened.entries.map(([key, item]) => {
+        const child = children.get(key);
+        if (!child) throw unexpected(split, value);
+        return applySplit(child, item, merged);
+      });
+      const answer = (_: Member, index: number) => columns.map((column) => column[index]);
+      return merged.members.map((member, index) => closeResult(split.kind, keys, answer(member, index)));
+    }
+  }
+}
+
+function unexpected({ steps }: Place, value: unknown): Difference {
+  return new Difference('size', steps, `is ${describeValue(value)}, a size that does not follow from the requests'`);
+}
+
+function sharesOf({ measures }: ListSplit | TensorSplit, { members }: Merged): number[] {
+  return members.map((member) => shareOf(member, measures[0] as Measure));
+}
+
+function hasSizes(split: TensorSplit, { dtype, shape }: Tensor, merged: Merged): boolean {
+  if (dtype !== split.dtype || shape.length !== split.sizes.length) return false;
+  const paddedLength = (slot: number) =>
+    (merged.parts[slot] as Dense).shape[merged.layout.slots[slot]?.padding?.axis ?? 0];
+  return (
+    split.trims.every(({ axis, slot }) => shape[axis] === paddedLength(slot)) &&
+    split.sizes.every(
+      (known, axis) =>
+        !known || known.seen === shape[axis] || known.follows.some((index) => merged.sizes[index] === shape[axis]),
+    )
+  );
+}
+
+function splitTensor(split: TensorSplit, whole: unknown, merged: Merged): Tensor[] {
+  const { dtype, axis, trims } = split;
+  const shares = sharesOf(split, merged);
+  const total = sumOf(shares, Number);
+  if (!Tensor.isTensor(whole) || whole.shape[axis] !== total || !hasSizes(split, whole, merged)) {
+    throw unexpected(split, whole);
+  }
+  const rowLength = total && whole.data.length / total;
+  let next = 0;
+  return merged.members.map((member, index) => {
+    const share = shares[index] as number;
+    const shape = whole.shape.slice();
+    shape[axis] = share;
+    let piece: Tensor;
+    if (axis === 0 && trims.length === 0) {
+      piece = new Tensor(dtype, shape, whole.data.slice(next * rowLength, (next + share) * rowLength));
+    } else {
+      const start = shape.map((_, each) => (each === axis ? next : 0));
+      for (const trim of trims) {
+        const length = lengthIn(member, trim.slot);
+        if (merged.layout.slots[trim.slot]?.padding?.left) start[trim.axis] = (shape[trim.axis] as number) - length;
+        shape[trim.axis] = length;
+      }
+      piece = new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));
+      copyBlock(whole, piece, start, true);
+    }
+    next += share;
+    return split.squeezes && share === 1 ? new Tensor(dtype, shape.toSpliced(axis, 1), piece.data) : piece;
+  });
+}

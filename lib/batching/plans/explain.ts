@@ -1,0 +1,125 @@
+import { inspect } from 'node:util';
+import { listNames, plural } from '../../values/input/mismatch.js';
+import { formatPath, type Step } from '../../values/schema/paths.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import type { Value } from '../../values/tree/value.js';
+import { argumentChildren, isContainer, isDense, isOnHost, places } from '../../values/tree/walk.js';
+import { slotPlaces } from '../merge/infer-split.js';
+import { sameTensor } from '../merge/intake.js';
+import type { Member, Part, Slot } from '../merge/layout.js';
+import type { Difference } from '../merge/plan-fault.js';
+import { areSoundOffsets } from '../merge/ragged.js';
+import { leavesOf, type Split } from '../merge/split.js';
+import { PADDED, situationsOf } from './evidence.js';
+import type { Plan } from './plan.js';
+
+const MOST_LINES = 24;
+const MOST_PLANS = 12;
+
+function describeSlot(member: Member, index: number, paths: readonly string[]): string {
+  const { slots, valuesOf, closed } = member.layout;
+  const { role, axis, padding } = slots[index] as Slot;
+  if (role === 'offsets') {
+    return `offsets into ${paths[valuesOf.get(index) as number]}, ${closed ? 'with' : 'without'} the final offset, rebased`;
+  }
+  if (role === 'items') {
+    const isTuple = (member.parts[index] as { kind?: string }).kind === 'tuple';
+    return isTuple ? 'a tuple of one, widened to one list of items' : 'one list of items';
+  }
+  const side = padding?.left ? 'left' : 'right';
+  return `joined on axis ${axis}${padding ? `, axis ${padding.axis} padded on the ${side} with ${padding.value}` : ''}`;
+}
+
+function describeUnmerged(value: Value): string {
+  if (isDense(value)) return 'the same in every request, passed once';
+  if (typeof value === 'object' && value !== null && 'kind' in value) {
+    return `${'name' in value ? value.name : value.kind} in every request`;
+  }
+  return `${inspect(typeof value === 'bigint' ? Number(value) : value, { maxStringLength: 40 })} in every request`;
+}
+
+/** A line for each place in the arguments. */
+export function describeArguments(member: Member): string[] {
+  const paths = slotPlaces(member).map(formatPath);
+  const slots = new Map<Value, number>(member.parts.map((part, index) => [part, index]));
+  const describe = (value: Value, steps: Step[]): string[] => {
+    const slot = slots.get(value);
+    if (slot !== undefined) return [`${paths[slot]}: ${describeSlot(member, slot, paths)}`];
+    if (!isContainer(value)) return [`${formatPath(steps)}: ${describeUnmerged(value)}`];
+    const own = value.kind === 'list' ? [`${formatPath(steps)}: merged position by position`] : [];
+    return [...own, ...(argumentChildren(value) ?? []).flatMap(([step, item]) => describe(item, [...steps, step]))];
+  };
+  return shorten(describe(member.root, []));
+}
+
+function describeResult(split: Split): string[] {
+  const lines = leavesOf(split).map((leaf) => {
+    const path = formatPath(leaf.steps);
+    if (leaf.kind === 'constant') return `${path}: a constant, copied to every caller`;
+    if (leaf.kind === 'list') return `${path}: a list, split by items`;
+    return `${path}: split on axis ${leaf.axis}${leaf.trims.map(({ axis }) => `, trimmed on axis ${axis}`).join('')}`;
+  });
+  return shorten(lines);
+}
+
+function shorten(lines: string[]): string[] {
+  return lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES), `and ${lines.length - MOST_LINES} more`] : lines;
+}
+
+export function describeFault(fault: Difference): string {
+  return `${fault}. ${fault.hint ? `This might help in options.rules: ${fault.hint}.` : 'No rule is likely to help.'}`;
+}
+
+function describeVerdict(plan: Plan, verify: boolean): string {
+  if (plan.fault) return `${plan.abandoned ? 'rejected' : 'set aside for now'}: ${describeFault(plan.fault)}`;
+  if (!plan.proof) return 'not verified yet, so its requests run one by one.';
+  if (!verify) return 'in use, trusted without a check because verify is false.';
+  const order = plan.ordered ? ' The model reads its dicts in order, so only requests with one key order merge.' : '';
+  return `in use, verified: merged answers matched single calls in ${plural(plan.checksPassed, 'check')}.${order}`;
+}
+
+export function describePlans(plans: readonly Plan[], verify: boolean): string[] {
+  if (plans.length === 0) {
+    return [
+      'No plan has been tried: no two requests that could merge have waited together. Requests merge when their ' +
+        'structure, dtypes, non-batch sizes and scalars agree and their rows fit in maxBatchSize; a pad or ' +
+        "'items' rule lets sizes differ.",
+    ];
+  }
+  const shown = plans.slice(0, MOST_PLANS).flatMap((plan, index) => {
+    const lines = [...plan.description, ...(plan.proof ? describeResult(plan.proof.split) : [])];
+    return [`Plan ${index + 1}, ${describeVerdict(plan, verify)}`, ...lines.map((line) => `  ${line}`)];
+  });
+  return plans.length > MOST_PLANS ? [...shown, `And ${plural(plans.length - MOST_PLANS, 'more plan')}.`] : shown;
+}
+
+/** The rules that the look of these requests suggests. */
+export function suggestRules(members: readonly Member[]): string | undefined {
+  const first = members[0] as Member;
+  const { slots, padded } = first.layout;
+  const paths = slotPlaces(first).map(formatPath);
+  if (situationsOf(members) >= PADDED) {
+    const ruled = listNames(padded.map((slot) => paths[slot]));
+    return `another pad value for ${ruled}, a padded mask that the model obeys, or no pad rule`;
+  }
+  const hints = first.parts.flatMap((part: Part, slot) => {
+    if (slots[slot]?.role !== 'rows' || !isDense(part) || slots.length === 1) return [];
+    const values = slots.findIndex(
+      (_, other) =>
+        other !== slot &&
+        members.every(({ parts, counts }) => areSoundOffsets(parts[slot] as Tensor, counts[other] as number, false)),
+    );
+    if (values >= 0) return [`'${paths[slot]}': { offsetsOf: '${paths[values]}' }`];
+    const isCommon = isOnHost(part) && members.every(({ parts }) => sameTensor(parts[slot] as Tensor, part));
+    if (slot > 0 && part.shape.length === 3 && part.shape[1] === first.counts[0])
+      return [`'${paths[slot]}': { axis: 1 }`];
+    return isCommon ? [`'${paths[slot]}': 'shared'`] : [];
+  });
+  if (hints.length > 0) return hints.slice(0, 3).join(', ');
+  const [list] = [...places<Value>(first.root, argumentChildren)].filter(
+    ([, value]) => isContainer(value) && value.kind === 'list' && value.items.some(Tensor.isTensor),
+  );
+  if (list && !first.layout.loose) return `'${formatPath(list[0])}': 'items', if the model takes items of any size`;
+  const slot = first.parts.findIndex((part, index) => isDense(part) && part.shape.length > 1 && !slots[index]?.axis);
+  return slot < 0 ? undefined : `'${paths[slot]}': { axis: 1 }, if the batch is not on axis 0`;
+}

@@ -1,0 +1,102 @@
+import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
+import { HALF } from '../../values/tensor/half.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import type { Sequence, Value } from '../../values/tree/value.js';
+import { argumentChildren, isContainer, isDense, places, rebuild, sourceOf } from '../../values/tree/walk.js';
+import { floatsOf } from '../merge/compare.js';
+import { sameTensor } from '../merge/intake.js';
+import type { Member, Part } from '../merge/layout.js';
+import { withParts } from '../merge/merge.js';
+
+// Real requests are often too alike to show that a model mixes them, so checks also use made-up ones.
+
+/** A leaf with other data, or undefined to leave it alone. */
+export type Change = (value: Value) => Value | undefined;
+
+function changeFloats(change: (value: number) => number): Change {
+  return (value) => {
+    if (typeof value === 'number') return change(value || 1);
+    if (!Tensor.isTensor(value)) return undefined;
+    const { dtype, shape } = value;
+    if (DTYPE_INFO[dtype].category !== 'float' && DTYPE_INFO[dtype].category !== 'complex') return undefined;
+    const floats = floatsOf(value) as Float64Array;
+    // Zeros scale to zeros.
+    const blank = floats.every((each) => each === 0);
+    const changed = floats.map((each, index) => change(blank ? 1 / (1 + (index % 7)) : each));
+    const isHalf = dtype === 'float16' || dtype === 'bfloat16';
+    return new Tensor(dtype, shape, isHalf ? Uint16Array.from(changed, HALF[dtype].encode) : changed);
+  };
+}
+
+/** Dropping the signs also shows a result whose size depends on them. */
+export const scaleUp = (factor: number) => changeFloats((value) => Math.abs(value) * factor);
+export const scaleDown = changeFloats((value) => value / 1024);
+export const negate = changeFloats((value) => -value);
+
+function changeIntegers(change: (value: number) => number): Change {
+  return (value) => {
+    if (typeof value === 'string') return `${value} ${value || 'a'}`;
+    if (typeof value === 'boolean') return !value;
+    if (typeof value === 'bigint') return BigInt(change(Number(value)));
+    if (!Tensor.isTensor(value) || !['integer', 'bool'].includes(DTYPE_INFO[value.dtype].category)) return undefined;
+    const changeOne = (each: number | bigint) =>
+      typeof each === 'bigint' ? BigInt(change(Number(each))) : change(each);
+    return new Tensor(value.dtype, value.shape, (value.data as Float64Array).map(changeOne as typeof change));
+  };
+}
+
+/** Integers are often indices or lengths, and one out of range can take a GPU down. So they never grow past 1. */
+export const halve = changeIntegers((value) => Math.max(Math.ceil(value / 2), 1));
+export const zero = changeIntegers(() => 0);
+
+function changeParts(member: Member, change: Change): Member {
+  const parts = member.parts.map((part, slot) =>
+    member.layout.slots[slot]?.role === 'offsets' ? part : (rebuild(part, change) as Part),
+  );
+  return { ...member, parts, root: withParts(member, parts) };
+}
+
+/** A request like this one with other data. Undefined where the change leaves it as it is. */
+export function neighbourOf(member: Member, change: Change): Member | undefined {
+  let differs = false;
+  const neighbour = changeParts(member, (value) => {
+    const changed = change(value);
+    if (changed === undefined) return undefined;
+    differs ||= Tensor.isTensor(value) ? !sameTensor(value, changed as Tensor) : value !== changed;
+    return changed;
+  });
+  return differs ? neighbour : undefined;
+}
+
+/** The same request with the tensors of its slots readable. */
+export async function bringToHost(member: Member): Promise<Member> {
+  const copies = new Map<Value, Tensor>();
+  for (const part of member.parts) {
+    for (const [, value] of places<Value>(part, argumentChildren)) {
+      if (!isDense(value) || sourceOf(value).device === 'cpu') continue;
+      const { data } = await sourceOf(value).to({ device: 'cpu' });
+      copies.set(value, new Tensor(value.dtype, value.shape, data));
+    }
+  }
+  return copies.size > 0 ? changeParts(member, (value) => copies.get(value)) : member;
+}
+
+/** Between them, these move every key to another place and turn every two keys round. */
+export const REORDERINGS = [
+  <T>(items: readonly T[]) => items.toReversed(),
+  <T>(items: readonly T[]) => [...items.slice(1), ...items.slice(0, 1)],
+];
+
+/** A member's arguments with the keys of its dicts in another order. Items of lists are never reordered by merging. */
+export function reorder({ root, parts }: Member, reordering: (typeof REORDERINGS)[number]): Sequence {
+  const change: Change = (value) => {
+    if (parts.includes(value as Part)) return value;
+    if (!isContainer(value) || value.kind !== 'dict') return undefined;
+    return {
+      ...value,
+      keys: reordering(value.keys),
+      items: reordering(value.items.map((item) => rebuild(item, change))),
+    };
+  };
+  return rebuild(root, change) as Sequence;
+}

@@ -1,0 +1,105 @@
+import { MAX_DEPTH } from '../../support/limits.js';
+import { argumentError, isPlainObject } from '../../values/input/mismatch.js';
+import { flag, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../../values/input/options.js';
+import type { Path } from '../../values/schema/paths.js';
+
+/** What a signature cannot say about one place in the arguments or the result. It covers everything below that place. */
+export type BatchRule =
+  /** A list of items of any size, which the model pads itself. Answers may then differ from single calls. */
+  | 'items'
+  /** Equal in every request of a batch and passed once; in the result, the same for every caller. */
+  | 'shared'
+  | {
+      /** The batch axis. Default 0 in the arguments; found by verification in the result. */
+      axis?: number;
+      /** Pads shorter requests with this value. */
+      pad?: number | bigint | boolean;
+      /** The axis to pad or trim, counting the batch axis. Default 1. */
+      padAxis?: number;
+      /** Default 'right'. */
+      padSide?: 'left' | 'right';
+      /** Cuts a result back to the caller's own length of this padded argument. */
+      trimTo?: Path;
+      /** This tensor holds offsets into that one, with or without the final offset. */
+      offsetsOf?: Path;
+    };
+
+export interface BatchOptions {
+  /** Rows or list items in one model call. Default 32. A larger request runs alone. */
+  maxBatchSize?: number;
+  rules?: Record<Path, BatchRule>;
+  /** Each request is one sample without the batch axis, and each result loses it. */
+  stack?: boolean;
+  /** Default true. With false the first plan that fits is trusted. */
+  verify?: boolean;
+}
+
+export interface BatcherOptions extends BatchOptions {
+  /** How long a call may wait for company. Default 0. */
+  maxDelayMs?: number;
+  /** Calls that may wait; more are refused with ERR_TORCH_QUEUE_FULL. Default 100,000. */
+  maxQueueSize?: number;
+}
+
+export interface Settings {
+  readonly maxBatchSize: number;
+  readonly rules: readonly (readonly [Path, BatchRule])[];
+  readonly stack: boolean;
+  readonly verify: boolean;
+  readonly maxDelayMs: number;
+  readonly maxQueueSize: number;
+}
+
+const DEFAULTS: Settings = {
+  maxBatchSize: 32,
+  rules: [],
+  stack: false,
+  verify: true,
+  maxDelayMs: 0,
+  maxQueueSize: 100_000,
+};
+
+/** @internal */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+const axis = wholeNumber(-MAX_DEPTH, MAX_DEPTH);
+
+const RULE_CHECKS = {
+  axis,
+  pad: satisfying<number | bigint | boolean>('a number, bigint or boolean', (value) =>
+    ['number', 'bigint', 'boolean'].includes(typeof value),
+  ),
+  padAxis: axis,
+  padSide: oneOf(['left', 'right']),
+  trimTo: text,
+  offsetsOf: text,
+};
+
+function readRules(rules: unknown, where: string): Settings['rules'] {
+  return Object.entries(record(rules, where)).map(([path, rule]) => {
+    const place = `${where}[${JSON.stringify(path)}]`;
+    if (rule === 'items' || rule === 'shared') return [path, rule];
+    if (isPlainObject(rule)) return [path, readOptions(place, rule, RULE_CHECKS)];
+    throw argumentError(place, `'items', 'shared' or an object of ${Object.keys(RULE_CHECKS).join(', ')}`, rule);
+  });
+}
+
+const BATCH_CHECKS = { maxBatchSize: wholeNumber(1), rules: readRules, stack: flag, verify: flag };
+
+const BATCHER_CHECKS = {
+  ...BATCH_CHECKS,
+  maxDelayMs: satisfying<number>(
+    `a number from 0 to ${LONGEST_TIMER}`,
+    (value) => typeof value === 'number' && value >= 0 && value <= LONGEST_TIMER,
+  ),
+  maxQueueSize: (value: unknown, where: string) => (value === Infinity ? value : wholeNumber(1)(value, where)),
+};
+
+/** @internal */
+export function readBatchOptions(options: unknown): Settings {
+  return { ...DEFAULTS, maxQueueSize: Infinity, ...readOptions('options', options, BATCH_CHECKS) };
+}
+
+/** @internal */
+export function readBatcherOptions(options: unknown): Settings {
+  return { ...DEFAULTS, ...readOptions('options', options, BATCHER_CHECKS) };
+}

@@ -1,0 +1,43 @@
+import type { CallStyle } from '../../values/check/suggestions.js';
+import type { Signature } from '../../values/schema/signature.js';
+import type { Value } from '../../values/tree/value.js';
+
+/** Runs checked arguments, which it reads before it returns. Resolves to the result as callers see it. */
+export type Run = (args: readonly Value[]) => Promise<unknown>;
+
+/** Calls that were accepted, and that may still have to run. */
+export interface Backlog {
+  /** Passes them all to the model before it returns, since its state is about to change. */
+  handOver(): void;
+}
+
+/** All that batching knows of a method. */
+export interface BatchTarget {
+  readonly signature: Signature;
+  /** Calls that may run at once. */
+  readonly concurrency: number;
+  /** The dtype that the model was cast to. Its results are float32 all the same. */
+  readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
+  /** Where the model runs. Rounding is coarser on CUDA. */
+  readonly device: string;
+  /** The largest batch that a compiled model takes. */
+  readonly mostRows?: number | undefined;
+  /** Whether its calls write state. It can turn true later, when a method of a submodule is first asked for. */
+  readonly stateful: boolean;
+  /** Changes with each call that writes state which this method reads. */
+  readonly stateVersion?: number;
+  /** Which methods write which attributes, where this one is concerned. */
+  describeState?(): string[];
+  /**
+   * Throws for a bad request, and once the model is disposed. The values point at the caller's buffers.
+   * With `sample`, declared shapes are taken to lack the batch axis.
+   */
+  check(request: unknown, style: CallStyle, sample: boolean): Value[];
+  /** With a signal, a call that has not started is withdrawn, and the promise rejects with the signal's reason. */
+  run(args: readonly Value[], signal?: AbortSignal): Promise<unknown>;
+  /** A copy of the method that takes a list at each of these positions, where the method takes a tuple of one. */
+  widen(): { readonly positions: readonly number[]; readonly run: Run } | undefined;
+  /** Holds off the model's disposal, and keeps `run` working, until the matching `release`. */
+  retain(backlog: Backlog): void;
+  release(backlog: Backlog): void;
+}

@@ -1,0 +1,132 @@
+import { loadAddon } from '../runtime/load-addon.js';
+import type { TorchErrorCode } from '../support/errors.js';
+
+declare const brand: unique symbol;
+/** An opaque, tagged reference to a native object. */
+export type Handle<Kind extends string = string> = { readonly [brand]: Kind };
+
+export interface Failure {
+  code: TorchErrorCode;
+  message: string;
+  scriptTrace?: string;
+}
+
+/** What does not fit on the tape: large buffers and handles. */
+export type Attachments = (ArrayBuffer | ArrayBufferView | Handle)[];
+
+/** How an operation ended. Unless it failed, its value is on the tape. */
+export type Outcome = Attachments | Failure | undefined;
+
+/** Names an asynchronous operation to `complete` and `cancel`. 0 asks for the outcome at once. */
+export type Ticket = number;
+
+/** What to unpack from a compiled package, and what to open. Records are named from below the archive's top folder. */
+export interface PackagePlan {
+  /** Does not exist yet. */
+  folder: string;
+  records: string[];
+  /** `weights` is empty where the library holds them. `state` names the tensors that a call writes. */
+  methods: { name: string; library: string; weights: string; state: string[] }[];
+}
+
+/** What a zip file's table of contents says of one record, which is named from below the top folder. */
+export interface Checksum {
+  name: string;
+  crc: number;
+  compressed: boolean;
+}
+
+export interface NativeLoadOptions {
+  checksums: readonly Checksum[];
+  format: 'torchscript' | 'aotinductor';
+  device: string;
+  dtype: string | undefined;
+  optimize: boolean;
+  grad: boolean;
+  concurrency: number;
+  plan?: PackagePlan | undefined;
+}
+
+export interface NativeCallOptions {
+  keepOnDevice?: boolean;
+  /** Runs on a copy of the model's state. */
+  rehearsal?: boolean;
+  /** The steps below `result` to keep; null is any step. */
+  outputs?: (string | null)[][] | undefined;
+}
+
+export interface NativeDevices {
+  count: number;
+  /** Why the devices cannot be used, in the back end's words. */
+  problem?: string;
+}
+
+export interface NativeMemory {
+  models: number;
+  /** Tensors in native memory: those on a device, large results, and inputs that wait for their turn. */
+  tensors: number;
+  /** The size of those tensors. */
+  bytes: number;
+  /** The part of `bytes` that is on devices. This and `devices` appear once a device has been used. */
+  deviceBytes?: number;
+  /** The allocator's own figures, weights included, for each device that has been used. */
+  devices?: { device: string; allocated: number; reserved: number }[];
+}
+
+/** Values travel on a tape (see values/wire); `tape` is given only when they outgrew the shared one. */
+export interface Addon {
+  attach(
+    tape: ArrayBuffer,
+    complete: (ticket: Ticket, outcome: Outcome) => void,
+    warn: (code: string, message: string) => void,
+  ): void;
+  load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
+  openMethod(model: Handle<'model'>, path: string, widened: boolean): Outcome;
+  attribute(model: Handle<'model'>, path: string): Outcome;
+  optimization(method: Handle<'method'>): Outcome;
+  call(
+    ticket: Ticket,
+    method: Handle<'method'>,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+    options: NativeCallOptions | undefined,
+  ): Outcome;
+  describeObjectMethod(object: Handle<'object'>, name: string): Outcome;
+  callObjectMethod(
+    object: Handle<'object'>,
+    name: string,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+  ): Outcome;
+  convert(
+    ticket: Ticket,
+    device: string,
+    dtype: string,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+  ): Outcome;
+  close(ticket: Ticket, model: Handle<'model'>): Outcome;
+  cancel(ticket: Ticket): void;
+  share(tensor: Handle<'tensor'>): Handle<'tensor'>;
+  release(owner: Handle | ArrayBufferLike): void;
+  librariesUsingTorch(): string[];
+  /** Calls `open`, which must not throw, unless another thread has opened a library since `known` were listed. */
+  openIfUnchanged(known: number, open: () => void): boolean;
+  devices(type: string): NativeDevices;
+  /** As in 90 for sm_90, or 0 where the driver does not say. */
+  cudaCapability(index: number): number;
+  lostDevices(): string[];
+  releaseCachedMemory(): void;
+  memory(): NativeMemory;
+  /** 0 leaves a count as it is. */
+  setThreads(threads: number, interopThreads: number): Failure | undefined;
+  setQuantizedEngine(name: string): Failure | undefined;
+  threads(): { count: number; chosen: boolean };
+}
+
+let loaded: Addon | undefined;
+
+export function addon(): Addon {
+  loaded ??= loadAddon().exports as Addon;
+  return loaded;
+}

@@ -1,0 +1,45 @@
+import { usableCpus } from '../runtime/cpus.js';
+import { oneOf, readOptions, wholeNumber } from '../values/input/options.js';
+import { addon } from './addon.js';
+import { toError } from './failures.js';
+
+export interface Configuration {
+  /** Threads that one operator may use. By default, the cores that this process may use. */
+  threads?: number;
+  /** Threads for models that call `torch.jit.fork`. LibTorch lets a process set this once. */
+  interopThreads?: number;
+  /** The engine that a quantised file was made for. Set it before the file is loaded. */
+  quantizedEngine?: 'x86' | 'fbgemm' | 'onednn' | 'qnnpack';
+}
+
+// OpenMP ends the process when it cannot start a thread.
+const threadCount = wholeNumber(1, 1024);
+
+function setThreads(threads: number, interopThreads: number): void {
+  const failure = addon().setThreads(threads, interopThreads);
+  if (failure) throw toError(failure);
+}
+
+/** Changes settings of the whole process. */
+export function configure(options: Configuration): void {
+  const {
+    threads = 0,
+    interopThreads = 0,
+    quantizedEngine,
+  } = readOptions('options', options, {
+    threads: threadCount,
+    interopThreads: threadCount,
+    quantizedEngine: oneOf(['x86', 'fbgemm', 'onednn', 'qnnpack']),
+  });
+  const refusal = quantizedEngine && addon().setQuantizedEngine(quantizedEngine);
+  if (refusal) throw toError(refusal);
+  setThreads(threads, interopThreads);
+}
+
+/** Chooses the default thread count, unless some thread of the process already has chosen one. */
+export function settleThreads(): void {
+  const { count, chosen } = addon().threads();
+  if (chosen) return;
+  const stated = process.env.OMP_NUM_THREADS || process.env.MKL_NUM_THREADS;
+  setThreads(stated ? count : Math.min(count, usableCpus()), 0);
+}

@@ -1,0 +1,20 @@
+import { DTYPE_INFO, DTYPES, type TensorData } from '../values/tensor/dtypes.js';
+
+/** One buffer, seen as each kind of element. */
+export class Tape {
+  readonly words: Float64Array;
+  readonly ints: BigInt64Array;
+  readonly bytes: Buffer;
+  /** By dtype code. */
+  readonly views: readonly TensorData[];
+
+  constructor(readonly buffer: ArrayBuffer) {
+    this.words = new Float64Array(buffer);
+    this.ints = new BigInt64Array(buffer);
+    this.bytes = Buffer.from(buffer);
+    this.views = DTYPES.map((dtype) => new DTYPE_INFO[dtype].Data(buffer));
+  }
+}
+
+/** Serves every call of this thread, in both directions: each side reads it before the other writes again. */
+export const sharedTape = new Tape(new ArrayBuffer(256 * 1024));

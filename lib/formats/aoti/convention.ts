@@ -1,0 +1,196 @@
+import type { Failure, NativeCallOptions } from '../../bridge/addon.js';
+import { listNames, plural } from '../../values/input/mismatch.js';
+import type { Knowledge } from '../../values/input/tensor-facts.js';
+import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
+import type { SignatureDescription } from '../../values/schema/signature.js';
+import type { Type } from '../../values/schema/types.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import type { Dictionary, Sequence, Value } from '../../values/tree/value.js';
+import {
+  type Branch,
+  buildTree,
+  leafPaths,
+  readTree,
+  selectNodes,
+  type Tree,
+  typeOfTree,
+} from '../pytree/tree-spec.js';
+import type { Example } from '../torchscript/examples.js';
+import { checkIndices } from './indices.js';
+import { bindSizes, checkShapes, type Given, layoutOf, refuse } from './shapes.js';
+import type { Sizes } from './source/expression.js';
+import { findLookups, type Lookup } from './source/lookups.js';
+import type { CompiledInput, Wrapper } from './source/wrapper.js';
+
+/** A call as the addon takes it, and the way back from its flat results. */
+export interface FlatCall {
+  readonly args: Value[];
+  readonly options: NativeCallOptions | undefined;
+  readonly nest: (results: unknown) => unknown;
+}
+
+function union(...kinds: ('tensor' | 'int' | 'float' | 'bool' | 'str' | 'none')[]): Type {
+  return { kind: 'union', members: kinds.map((kind) => ({ kind })) };
+}
+
+function list(items: Value[]): Value {
+  return { kind: 'list', items };
+}
+
+/** Compiled code reports an error as text that ends in its C++ stack. */
+export function withoutNativeStack(failure: Failure): Failure {
+  return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
+}
+
+/** Positional parameters have no names in a package. */
+function readParameters(inSpec: string): Branch {
+  const [positional, named] = (readTree(inSpec) as Branch).children as [Branch, Branch];
+  const nameOf = (wish: string): string => (named.steps.includes(wish) ? nameOf(`_${wish}`) : wish);
+  const steps = [...positional.steps.map((index) => nameOf(`arg${index}`)), ...named.steps];
+  return { kind: 'sequence', name: '', steps, children: [...positional.children, ...named.children] };
+}
+
+/**
+ * For each leaf, the inputs that it may be; undefined stands for a value that was compiled in. The compiler numbers
+ * the weights and then the leaves, but drops weights that it does not read, so the count can have several answers.
+ */
+function placeInputs({ inputs, weightCount }: Wrapper, leaves: number): (CompiledInput | undefined)[][] {
+  if (inputs.length === leaves) return inputs.map((input) => [input]);
+  const numbers = inputs.map(({ name }) => Number(/^arg(\d+)_1$/.exec(name)?.[1]));
+  const [first = 0, last = 0] = [numbers[0], numbers.at(-1)];
+  const least = Math.max(Math.min(weightCount, first), last - leaves + 1);
+  if (!(least <= first)) throw new Error('its inputs do not match its call spec');
+  return Array.from({ length: leaves }, (_, leaf) => [
+    ...new Set(Array.from({ length: first - least + 1 }, (_, more) => inputs[numbers.indexOf(least + more + leaf)])),
+  ]);
+}
+
+function* requiredKeys(tree: Tree, steps: readonly Step[]): Generator<Pattern<Knowledge>> {
+  if (tree.kind === 'leaf') return;
+  if (tree.kind === 'dict' && typeof tree.steps[0] === 'string')
+    yield { steps, value: { keys: tree.steps.map(String) } };
+  for (const [index, child] of tree.children.entries())
+    yield* requiredKeys(child, [...steps, tree.steps[index] as Step]);
+}
+
+/** One model of a package, which the addon knows only as a function from tensors to tensors. */
+export class CompiledMethod {
+  readonly signature: SignatureDescription;
+  readonly knowledge: Pattern<Knowledge>[];
+  /** The smallest call, where it is known which arguments are tensors. */
+  readonly example: Example | undefined;
+  readonly outline: unknown;
+  /** The longest that a dynamic first axis may be. */
+  readonly mostRows: number;
+  readonly #wrapper: Wrapper;
+  readonly #lookups: readonly Lookup[];
+  readonly #parameters: Branch;
+  readonly #result: Tree;
+  #lastFit: { key: string; sizes: Sizes; layouts: number[][] } | undefined;
+  #warned = false;
+
+  constructor(name: string, wrapper: Wrapper, kernels: string) {
+    this.#wrapper = wrapper;
+    this.#lookups = findLookups(wrapper, kernels);
+    const rows = wrapper.inputs.flatMap(({ axes: [first] }) => (first && first.least < first.most ? first.most : []));
+    this.mostRows = Math.min(...rows);
+    this.#parameters = readParameters(wrapper.inSpec);
+    this.#result = readTree(wrapper.outSpec);
+    const paths = leafPaths(this.#parameters);
+    const places = placeInputs(wrapper, paths.length);
+    const leafType = (leaf: number): Type => {
+      const candidates = places[leaf] ?? [];
+      if (candidates.every(Boolean)) return { kind: 'tensor' };
+      return union(...(candidates.some(Boolean) ? (['tensor'] as const) : []), 'int', 'float', 'bool', 'str', 'none');
+    };
+    this.signature = {
+      name,
+      parameters: this.#parameters.children.map((tree, index) => ({
+        name: String(this.#parameters.steps[index]),
+        type: typeOfTree(tree, leafType),
+      })),
+      returns: typeOfTree(this.#result, (leaf) => ({ kind: wrapper.outputs.has(leaf) ? 'tensor' : 'none' })),
+    };
+    this.outline = buildTree(this.#result, () => null);
+
+    this.knowledge = [...requiredKeys(this.#parameters, [])];
+    for (const [leaf, steps] of paths.entries()) {
+      const [input, rival] = places[leaf]?.filter(Boolean) ?? [];
+      if (!input || rival) continue;
+      const shape = input.axes.map(({ least, most }) => (least === most ? least : -1));
+      this.knowledge.push({ steps, value: { dtype: input.dtype, shape } });
+    }
+    this.example = places.every(({ length }) => length === 1) ? this.#smallestCall(places.flat()) : undefined;
+  }
+
+  /** Throws unless the compiled code can take these arguments. */
+  check(args: readonly Value[]): { given: Given[]; layouts: number[][] } {
+    const given = this.#tensorsIn(args);
+    const key = given.map(({ tensor }) => `${tensor.dtype} ${tensor.shape}`).join();
+    if (this.#lastFit?.key !== key) {
+      const sizes = checkShapes(this.#wrapper, given);
+      const layouts = this.#wrapper.inputs.map((input, index) =>
+        layoutOf(input, (given[index] as Given).tensor.shape, sizes),
+      );
+      this.#lastFit = { key, sizes, layouts };
+    }
+    const { sizes, layouts } = this.#lastFit;
+    checkIndices(this.#lookups, given, sizes, layouts);
+    return { given, layouts };
+  }
+
+  /** Checks again, since batching makes arguments of its own. */
+  flatten(args: readonly Value[], options: NativeCallOptions | undefined): FlatCall {
+    const { given, layouts } = this.check(args);
+    const wanted = options?.outputs && new Set([this.#result]);
+    if (wanted) for (const path of options.outputs ?? []) selectNodes(this.#result, path, wanted);
+    const outputs = wanted && [...wanted].flatMap((node) => (node.kind === 'leaf' ? [[String(node.index)]] : []));
+    return {
+      args: [list(given.map(({ tensor }) => tensor)), list(layouts.map((layout) => list(layout.map(BigInt))))],
+      options: options && { ...options, outputs },
+      nest: (results) => buildTree(this.#result, (leaf) => (results as unknown[] | null)?.[leaf] ?? null, wanted),
+    };
+  }
+
+  #smallestCall(leaves: (CompiledInput | undefined)[]): Example {
+    const least = ({ axes }: CompiledInput) => axes.map((axis) => Math.min(Math.max(axis.least, 1), axis.most));
+    const sizes = bindSizes(this.#wrapper, this.#wrapper.inputs.map(least));
+    const spell = (input: CompiledInput | undefined) =>
+      input ? [input.dtype, ...(input.sizes?.map((size) => size(sizes)) ?? least(input))].join(' ') : null;
+    return { args: buildTree(this.#parameters, (leaf) => spell(leaves[leaf])) as unknown[], strings: [] };
+  }
+
+  #tensorsIn(args: readonly Value[]): Given[] {
+    const given: Given[] = [];
+    const visit = (tree: Tree, value: Value | undefined, steps: readonly Step[]): void => {
+      if (value === undefined) throw refuse({ steps }, 'missing. The package was compiled to take it.');
+      if (tree.kind !== 'leaf') {
+        const { keys, items } = (value ?? {}) as Partial<Dictionary | (Sequence & { keys: undefined })>;
+        if (!items) throw refuse({ steps }, `expected a container of ${listNames(tree.steps)}.`);
+        const names = keys?.map(String);
+        for (const [index, step] of tree.steps.entries()) {
+          visit(tree.children[index] as Tree, items[names ? names.indexOf(String(step)) : index], [...steps, step]);
+        }
+      } else if (Tensor.isTensor(value) || (typeof value === 'object' && value !== null && 'parts' in value)) {
+        given.push({ tensor: value, steps });
+      } else if (value !== null) {
+        this.#warnOfConstant(steps);
+      }
+    };
+    visit(this.#parameters, list(args as Value[]), []);
+    const { length } = this.#wrapper.inputs;
+    if (given.length === length) return given;
+    const got = listNames(given.map(({ steps }) => formatPath(steps))) || 'none';
+    throw refuse({ steps: [] }, `The package takes ${plural(length, 'tensor')}, got ${got}.`);
+  }
+
+  #warnOfConstant(steps: readonly Step[]): void {
+    if (this.#warned) return;
+    this.#warned = true;
+    process.emitWarning(
+      `${formatPath(steps)} is ignored: a compiled package keeps the value that it was exported with for anything ` +
+        'but a tensor. Leave it out or pass null, or export it as a tensor.',
+      { code: 'TORCH_CONSTANT_ARGUMENT' },
+    );
+  }
+}

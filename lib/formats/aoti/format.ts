@@ -1,0 +1,81 @@
+import type { PackagePlan } from '../../bridge/addon.js';
+import { messageOf } from '../../runtime/platform.js';
+import { TorchError } from '../../support/errors.js';
+import { fileError, type ModelSource, nameOf, withBytes } from '../archive/bytes.js';
+import { ZipArchive } from '../archive/zip.js';
+import { CompiledMethod } from './convention.js';
+import { newFolderName } from './folders.js';
+import { cpuFlags, deviceFor, hostProblem, type Metadata, RECOMPILE } from './machine.js';
+import { readWrapper } from './source/wrapper.js';
+
+const MODEL_RECORD = /^data\/aotinductor\/([^/]+)\/[^/]+$/;
+
+/** All that can be known of a compiled package without loading its code. */
+export class CompiledPackage {
+  readonly methods = new Map<string, CompiledMethod>();
+  readonly plan: PackagePlan = { folder: newFolderName(), records: [], methods: [] };
+  readonly #source: ModelSource;
+  readonly #metadata: Metadata[] = [];
+
+  /** Refuses a package that cannot run on this processor, or whose inputs could not be checked. */
+  constructor(source: ModelSource, options: { dtype: string | undefined; grad: boolean }) {
+    if (options.dtype || options.grad) {
+      const problem = options.dtype
+        ? 'dtype: the dtypes of a compiled package are fixed. Cast the model before you export it.'
+        : 'grad: a compiled package records no gradients. Use a TorchScript file.';
+      throw new TorchError('ERR_TORCH_ARGUMENT', `options.${problem}`);
+    }
+    this.#source = source;
+    try {
+      withBytes(source, (bytes) => this.#read(new ZipArchive(bytes)));
+    } catch (cause) {
+      if (cause instanceof TorchError) throw cause;
+      const fix = 'Copy it again, or compile it with torch._inductor.aoti_compile_and_package of PyTorch 2.13.';
+      throw fileError(source, `is a compiled package that cannot be run safely: ${messageOf(cause)}. ${fix}`, cause);
+    }
+  }
+
+  /** Refuses a device that the package has no code for. */
+  device(wish: string): string {
+    const portable = this.plan.records.some((record) => record.endsWith('.fatbin'));
+    return this.#metadata.reduce((chosen, each) => deviceFor(nameOf(this.#source), each, chosen, portable), wish);
+  }
+
+  #read(archive: ZipArchive): void {
+    const top = /^(.*?)data\/aotinductor\//.exec(
+      archive.names.find((name) => name.includes('data/aotinductor/')) ?? '',
+    );
+    const prefix = top?.[1] ?? '';
+    const records = archive.names.filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+    const models = new Set(records.flatMap((record) => MODEL_RECORD.exec(record)?.[1] ?? []));
+    if (models.size === 0) throw new Error('it holds no model');
+    for (const model of models) {
+      const own = records.filter((record) => MODEL_RECORD.exec(record)?.[1] === model);
+      const name = models.size === 1 || (model === 'model' && !models.has('forward')) ? 'forward' : model;
+      this.#readModel(name, own, (record) => archive.read(prefix + record).toString());
+    }
+    this.plan.records.push(...records.filter((record) => /^data\/constants\/[^/]+$/.test(record)));
+  }
+
+  #readModel(name: string, records: string[], read: (record: string) => string): void {
+    const find = (pattern: RegExp) => records.find((record) => pattern.test(record));
+    const need = (pattern: RegExp, what: string) => {
+      const record = find(pattern);
+      if (!record) throw new Error(`it has no ${what}`);
+      return record;
+    };
+    const metadata: Metadata = JSON.parse(read(need(/(?<!kernel)_metadata\.json$/, 'metadata')));
+    const problem = hostProblem(metadata, cpuFlags());
+    if (problem) throw fileError(this.#source, `${problem}. ${RECOMPILE}`);
+    this.#metadata.push(metadata);
+
+    const library = need(/\.(so|pyd|dll|dylib)$/, 'compiled library (as with package_cpp_only)');
+    const wrapper = readWrapper(read(need(/(?<!\.kernel)\.cpp$/, 'generated code, which describes its inputs')));
+    const weights = find(/\.blob$/) ?? '';
+    if (!wrapper.holdsWeights && !weights) throw new Error('it has no weights (as without package_constants_in_so)');
+    const kernels = find(/\.kernel\.cpp$/);
+    this.methods.set(name, new CompiledMethod(name, wrapper, kernels ? read(kernels) : ''));
+    this.plan.methods.push({ name, library, weights, state: wrapper.state });
+    this.plan.records.push(...records.filter((record) => !/\.cpp$|_metadata\.json$/.test(record)));
+  }
+}

@@ -1,0 +1,80 @@
+import { readFileSync } from 'node:fs';
+import { addon } from '../../bridge/addon.js';
+import { resolveDevice } from '../../bridge/devices.js';
+import { TorchError } from '../../support/errors.js';
+
+/** What a package records of the machine that compiled it. Older ones record only the device. */
+export type Metadata = Partial<Record<string, string>>;
+
+export const RECOMPILE = 'Compile it again on a machine like this one, or use a TorchScript file, which runs anywhere.';
+
+const ARCHITECTURES = new Map([
+  ['x86_64', 'x64'],
+  ['amd64', 'x64'],
+  ['aarch64', 'arm64'],
+  ['ppc64le', 'ppc64'],
+]);
+
+/** By PyTorch's name for an instruction set, where the kernel's flags differ from it. */
+const CPU_FLAGS = new Map([
+  ['avx2', ['avx2', 'fma', 'f16c']],
+  ['avx512', ['avx512f', 'avx512dq', 'avx512vl', 'avx512bw']],
+  ['neon', ['asimd']],
+  ['sve256', ['sve']],
+  ['zvector', ['vx']],
+  ['vsx', []],
+  ['invalid_vec_isa', []],
+]);
+
+/** Undefined where the system does not list them. */
+export function cpuFlags(): Set<string> | undefined {
+  try {
+    const listed = /^(?:flags|features)\s*:(.*)/im.exec(readFileSync('/proc/cpuinfo', 'latin1'))?.[1];
+    return listed === undefined ? undefined : new Set(listed.trim().split(/\s+/));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Why code with this metadata cannot run on this processor, if it cannot. */
+export function hostProblem(metadata: Metadata, flags: ReadonlySet<string> | undefined): string | undefined {
+  const { AOTI_PLATFORM: platform = process.platform, AOTI_MACHINE: machine = process.arch } = metadata;
+  const architecture = ARCHITECTURES.get(machine.toLowerCase()) ?? machine.toLowerCase();
+  if (platform !== process.platform || architecture !== process.arch) {
+    return `was compiled for the platform ${platform} ${machine}, and this is ${process.platform} ${process.arch}`;
+  }
+  const sets = metadata.AOTI_CPU_ISA?.toLowerCase().match(/\S+/g) ?? [];
+  const missing = sets.flatMap((name) => CPU_FLAGS.get(name) ?? name).filter((flag) => flags && !flags.has(flag));
+  if (missing.length === 0) return undefined;
+  return `was compiled for the instruction set ${metadata.AOTI_CPU_ISA}, and this CPU lacks ${missing.join(', ')}`;
+}
+
+/** Kernels run on later GPUs of their own generation. `portable` ones carry PTX, which any later GPU can compile. */
+export function runsOnGpu(compiled: number, actual: number, portable: boolean): boolean {
+  if (actual < compiled) return false;
+  return portable || Math.floor(actual / 10) === Math.floor(compiled / 10);
+}
+
+/** The device to run on. A package has code for one kind only, so `auto` means that kind. */
+export function deviceFor(name: string, metadata: Metadata, wish: string, portable: boolean): string {
+  const kind = metadata.AOTI_DEVICE_KEY?.split(':')[0] ?? 'cpu';
+  const refuse = (problem: string, cause?: unknown) =>
+    new TorchError('ERR_TORCH_DEVICE', `${name} was compiled for ${problem}`, { cause });
+  if (wish !== 'auto' && wish.split(':')[0] !== kind) {
+    throw refuse(`${kind}, and cannot run on ${wish}. Leave out the device option, or compile it for that device.`);
+  }
+  let device: string;
+  try {
+    device = resolveDevice(wish === 'auto' ? kind : wish);
+  } catch (error) {
+    throw error instanceof TorchError && error.code === 'ERR_TORCH_DEVICE'
+      ? refuse(`${kind}. ${error.message}`, error)
+      : error;
+  }
+  const compiled = Number(metadata.AOTI_COMPUTE_CAPABILITY);
+  const actual = kind === 'cuda' ? addon().cudaCapability(Number(device.split(':')[1])) : 0;
+  if (compiled > 0 && actual > 0 && !runsOnGpu(compiled, actual, portable)) {
+    throw refuse(`a GPU of compute capability ${compiled / 10}, and ${device} has ${actual / 10}. ${RECOMPILE}`);
+  }
+  return device;
+}

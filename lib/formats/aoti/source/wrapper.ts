@@ -1,0 +1,161 @@
+import { type DType, isDType } from '../../../values/tensor/dtypes.js';
+import { type Expression, parseExpression, parseExpressions } from './expression.js';
+
+export interface Axis {
+  least: number;
+  most: number;
+}
+
+export interface CompiledInput {
+  /** Its name in the generated code, as in `arg3_1`. */
+  name: string;
+  dtype: DType;
+  axes: Axis[];
+  /** Absent where no code reads it. */
+  sizes?: Expression[];
+  /** Absent where it is row-major. */
+  strides?: Expression[];
+}
+
+/** What a package's generated C++ says of it. Nothing else in a package describes its inputs. */
+export interface Wrapper {
+  inSpec: string;
+  outSpec: string;
+  inputs: CompiledInput[];
+  /** In the order in which the code works them out. */
+  symbols: [name: string, value: Expression][];
+  /** The positions of the results that are not None. */
+  outputs: Set<number>;
+  /** How many of the module's parameters and buffers it keeps. */
+  weightCount: number;
+  holdsWeights: boolean;
+  /** The buffers that a call writes. */
+  state: string[];
+  /** The code of one call. */
+  body: string;
+}
+
+export function captures(text: string, pattern: RegExp | string): string[][] {
+  return Array.from(text.matchAll(new RegExp(pattern, 'g')), (match) => match.slice(1));
+}
+
+function between(text: string, start: RegExp, end: string, what: string): string {
+  const match = start.exec(text);
+  const from = match ? match.index + match[0].length : -1;
+  const to = match ? text.indexOf(end, from) : -1;
+  if (to < 0) throw new Error(`its generated code has no ${what}`);
+  return text.slice(from, to);
+}
+
+/** A long one is written as several literals. */
+function readSpec(source: string, name: string): string {
+  const literals = between(source, new RegExp(`\\b${name} =\\s*R"\\(`), ')";', 'call spec');
+  return literals.split(/\)"\s*\n\s*R"\(/).join('');
+}
+
+function readAxes(checks: string, name: string): Axis[] {
+  const axes: Axis[] = [];
+  const axis = (index = '') => {
+    while (axes.length <= Math.min(Number(index), 64)) axes.push({ least: 0, most: Number.POSITIVE_INFINITY });
+    return axes[Number(index)] as Axis;
+  };
+  for (const [index] of captures(checks, `${name}_stride\\[(\\d+)\\]`)) axis(index);
+  for (const [size, index] of captures(checks, `if \\((\\d+) != ${name}_size\\[(\\d+)\\]`)) {
+    Object.assign(axis(index), { least: Number(size), most: Number(size) });
+  }
+  for (const [index, relation, bound] of captures(checks, `if \\(${name}_size\\[(\\d+)\\] ([<>]) (\\d+)`)) {
+    axis(index)[relation === '<' ? 'least' : 'most'] = Number(bound);
+  }
+  return axes;
+}
+
+function readInput(source: string, body: string, name: string, index: number): CompiledInput {
+  const checks = between(source, new RegExp(`void check_input_${index}\\(`), 'AOTI_NOINLINE', 'input checks');
+  const dtype = /_expected_dtype = aoti_torch_dtype_(\w+)\(/.exec(checks)?.[1];
+  if (!isDType(dtype)) throw new Error(`it takes a tensor of ${dtype}, which JavaScript cannot make`);
+  const input: CompiledInput = { name, dtype, axes: readAxes(checks, name) };
+  const [sizes, strides] = captures(body, `assert_size_stride\\(${name}, \\{(.*?)\\}, \\{(.*?)\\}`)[0] ?? [];
+  if (sizes !== undefined && strides !== undefined) {
+    input.sizes = parseExpressions(sizes);
+    input.strides = parseExpressions(strides);
+    while (input.axes.length < input.sizes.length) input.axes.push({ least: 0, most: Number.POSITIVE_INFINITY });
+    return input;
+  }
+  const stated = captures(checks, `if \\((\\d+) != ${name}_stride\\[(\\d+)\\]`);
+  if (stated.length === input.axes.length)
+    return {
+      ...input,
+      strides: stated.map(
+        ([each]) =>
+          () =>
+            Number(each),
+      ),
+    };
+  for (const [stride, axis] of stated) {
+    const inner = input.axes.slice(Number(axis) + 1).reduce((count, { least }) => count * least, 1);
+    if (inner !== Number(stride) && isRead(body, name)) throw new Error('it does not say how an input is laid out');
+  }
+  return input;
+}
+
+function isRead(body: string, name: string): boolean {
+  return new RegExp(`\\b${name}\\b(?!\\.reset)`).test(body);
+}
+
+/** Without size assertions, an axis that defines no symbol must repeat the one symbol that has its range. */
+function inferSizes(inputs: CompiledInput[], preamble: string, body: string): void {
+  const free = inputs.flatMap(({ name, axes }) =>
+    axes.flatMap((axis, index) => {
+      const key = `${name}_size[${index}]`;
+      return preamble.includes(`= ${key};`) ? [{ key, ...axis }] : [];
+    }),
+  );
+  for (const input of inputs) {
+    if (input.sizes || !isRead(body, input.name)) continue;
+    input.sizes = input.axes.map(({ least, most }, index) => {
+      const own = `${input.name}_size[${index}]`;
+      if (least === most || free.some(({ key }) => key === own)) return parseExpression(own);
+      const [twin, rival] = free.filter((each) => each.least === least && each.most === most);
+      if (!twin || rival) throw new Error('it does not say which sizes of its inputs must agree');
+      return parseExpression(twin.key);
+    });
+  }
+}
+
+function readWeights(source: string, body: string): Pick<Wrapper, 'weightCount' | 'state'> {
+  const field = (name: string, value: string) =>
+    new Map(captures(source, `constants_info_\\[(\\d+)\\]\\.${name} = ${value}`) as [string, string][]);
+  const [names, paths] = [field('name', '"(\\w+)"'), field('original_fqn', '"(.*)"')];
+  const weights = [...field('type', '.*::(Parameter|Buffer)\\)').keys()];
+  // A kernel takes what it writes as a pointer that is not const, and an operator as its first argument.
+  const writes = /\((?!const )[\w:]+\*\)\((\w+)\.data_ptr|aoti_torch_\w+_(?:out)?\((?:\w+\()*(\w+)/;
+  const written = new Set(captures(body, writes).flat());
+  const state = weights.filter((index) => written.has(names.get(index) ?? '')).map((index) => paths.get(index) ?? '');
+  return { weightCount: new Set(weights.map((index) => paths.get(index))).size, state };
+}
+
+/** Throws a plain Error that says what it could not read. */
+export function readWrapper(text: string): Wrapper {
+  const source = text.replaceAll('\r\n', '\n');
+  const call = between(source, /^\s*void \w+::run_impl\(/m, '::run_impl', 'entry point');
+  const [preamble = '', ...rest] = call.split('inputs.clear();');
+  const body = rest.join('');
+  const inputs = captures(source, /inputs_info_\[\d+\]\.name = "(\w+)"/).map(([name = ''], index) =>
+    readInput(source, body, name, index),
+  );
+  if (body === '') throw new Error('its generated code has an unknown form');
+  inferSizes(inputs, preamble, body);
+  return {
+    inSpec: readSpec(source, 'in_spec_'),
+    outSpec: readSpec(source, 'out_spec_'),
+    inputs,
+    symbols: captures(preamble, /\bint64_t (\w+) = (.*);/).map(([name = '', value = '']) => [
+      name,
+      parseExpression(value),
+    ]),
+    outputs: new Set(captures(body, /output_handles\[(\d+)\]/).map(Number)),
+    holdsWeights: !/std::move\(cubin_dir\),\s*false\)/.test(source),
+    body,
+    ...readWeights(source, body),
+  };
+}

@@ -1,0 +1,91 @@
+import { inflateRawSync } from 'node:zlib';
+import type { Checksum } from '../../bridge/addon.js';
+import type { Bytes } from './bytes.js';
+
+interface Entry {
+  deflated: boolean;
+  crc: number;
+  storedSize: number;
+  headerPosition: number;
+}
+
+const END_SIGNATURE = Buffer.from('PK\x05\x06', 'latin1');
+const ENTRY_SIGNATURE = 0x02014b50;
+const LOCATOR_64_SIGNATURE = 0x07064b50;
+const SEE_ZIP_64 = 0xffffffff;
+const LONGEST_END_RECORD = 22 + 0xffff;
+const MOST_BYTES_READ = 256 * 2 ** 20;
+
+/** Lists a zip file and reads its small records, synchronously as `loadSync` needs. Throws if it is damaged. */
+export class ZipArchive {
+  readonly #bytes: Bytes;
+  readonly #entries = new Map<string, Entry>();
+
+  constructor(bytes: Bytes) {
+    this.#bytes = bytes;
+    const directory = this.#readDirectory();
+    for (let at = 0; at < directory.length; ) {
+      if (directory.readUInt32LE(at) !== ENTRY_SIGNATURE) throw new Error('its table of contents is damaged');
+      const nameEnd = at + 46 + directory.readUInt16LE(at + 28);
+      const extraEnd = nameEnd + directory.readUInt16LE(at + 30);
+      const wide = wideFields(directory.subarray(nameEnd, extraEnd));
+      const [, storedSize = 0, headerPosition = 0] = [24, 20, 42].map((offset) => {
+        const narrow = directory.readUInt32LE(at + offset);
+        return narrow === SEE_ZIP_64 ? wide.shift() : narrow;
+      });
+      const deflated = directory.readUInt16LE(at + 10) !== 0;
+      const crc = directory.readUInt32LE(at + 16);
+      this.#entries.set(directory.toString('utf8', at + 46, nameEnd), { deflated, crc, storedSize, headerPosition });
+      at = extraEnd + directory.readUInt16LE(at + 32);
+    }
+  }
+
+  get names(): string[] {
+    return [...this.#entries.keys()];
+  }
+
+  /** PyTorch writes 0 for each when its checksums are turned off. */
+  get checksums(): Checksum[] {
+    return [...this.#entries]
+      .filter(([, { crc }]) => crc !== 0)
+      .map(([name, { crc, deflated }]) => ({ name: name.slice(name.indexOf('/') + 1), crc, compressed: deflated }));
+  }
+
+  read(name: string): Buffer {
+    const entry = this.#entries.get(name);
+    if (!entry) throw new Error(`it has no record ${name}`);
+    const header = this.#exactly(entry.headerPosition, 30);
+    const stored = this.#exactly(
+      entry.headerPosition + 30 + header.readUInt16LE(26) + header.readUInt16LE(28),
+      entry.storedSize,
+    );
+    return entry.deflated ? inflateRawSync(stored, { maxOutputLength: MOST_BYTES_READ }) : stored;
+  }
+
+  #exactly(position: number, length: number): Buffer {
+    if (length > MOST_BYTES_READ || position + length > this.#bytes.size)
+      throw new Error('a record lies beyond its end');
+    return this.#bytes.read(position, length);
+  }
+
+  #readDirectory(): Buffer {
+    const tail = this.#bytes.read(Math.max(0, this.#bytes.size - LONGEST_END_RECORD), LONGEST_END_RECORD);
+    const end = tail.lastIndexOf(END_SIGNATURE);
+    if (end < 0 || end + 22 > tail.length) throw new Error('its table of contents is missing');
+    if (end < 20 || tail.readUInt32LE(end - 20) !== LOCATOR_64_SIGNATURE) {
+      return this.#exactly(tail.readUInt32LE(end + 16), tail.readUInt32LE(end + 12));
+    }
+    const wide = this.#exactly(Number(tail.readBigUInt64LE(end - 12)), 56);
+    return this.#exactly(Number(wide.readBigUInt64LE(48)), Number(wide.readBigUInt64LE(40)));
+  }
+}
+
+/** The 64-bit sizes and position in an entry's extra data. */
+function wideFields(extra: Buffer): number[] {
+  for (let at = 0; at + 4 <= extra.length; at += 4 + extra.readUInt16LE(at + 2)) {
+    if (extra.readUInt16LE(at) !== 1) continue;
+    const length = Math.floor(extra.readUInt16LE(at + 2) / 8);
+    return Array.from({ length }, (_, index) => Number(extra.readBigUInt64LE(at + 4 + 8 * index)));
+  }
+  return [];
+}

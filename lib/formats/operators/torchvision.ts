@@ -1,0 +1,56 @@
+import { dirname, join } from 'node:path';
+import { loadAddon } from '../../runtime/load-addon.js';
+import { messageOf, namesIn } from '../../runtime/platform.js';
+import { type ModelSource, withBytes } from '../archive/bytes.js';
+import { ZipArchive } from '../archive/zip.js';
+import { openOperatorLibrary } from './libraries.js';
+
+/** Why the library beside LibTorch could not be opened. */
+let problem: string | undefined;
+let opened = false;
+
+/** In a `torchvision` folder beside LibTorch's, or in the site-packages of the conda prefix that LibTorch is. */
+function findTorchvision(root: string): string | undefined {
+  const pythons = namesIn(join(root, 'lib')).filter((name) => name.startsWith('python'));
+  return [dirname(root), ...pythons.map((name) => join(root, 'lib', name, 'site-packages'))]
+    .map((parent) => join(parent, 'torchvision'))
+    .flatMap((folder) =>
+      namesIn(folder).flatMap((name) => (/^_C\b.*\.so$|^_C_stable\./.test(name) ? join(folder, name) : [])),
+    )
+    .at(0);
+}
+
+function usesTorchvision(source: ModelSource): boolean {
+  try {
+    return withBytes(source, (bytes) => {
+      const archive = new ZipArchive(bytes);
+      return archive.names
+        .filter((name) => /\/code\/.*\.py$|\/aotinductor\/.*\.json$/.test(name))
+        .some((name) => /ops\.torchvision\.|torchvision::/.test(archive.read(name).toString('latin1')));
+    });
+  } catch {
+    // Loading will say how the file is damaged.
+    return false;
+  }
+}
+
+/** Opens the real torchvision for a model that uses it. Where there is none that opens, the built-ins serve. */
+export function preferRealTorchvision(source: ModelSource): void {
+  if (opened || problem) return;
+  const path = findTorchvision(loadAddon().libtorch.path);
+  if (!path || !usesTorchvision(source)) return;
+  try {
+    openOperatorLibrary(path);
+    opened = true;
+  } catch (error) {
+    problem = `${path} cannot be loaded: ${messageOf(error)}.`;
+  }
+}
+
+export function torchvisionRemedy(): string {
+  if (opened) return 'The torchvision beside LibTorch lacks it: use the version that the model was exported with.';
+  return (
+    `Only nms and roi_align are built in. ${problem ? `${problem} ` : ''}Run: npx libtorch-node install --with-torchvision, ` +
+    "or pass torchvision's _C library, built for this LibTorch, in opLibraries."
+  );
+}

@@ -1,0 +1,93 @@
+import { isPlainObject, shorten } from '../../values/input/mismatch.js';
+import type { Knowledge } from '../../values/input/tensor-facts.js';
+import { formatPath, type PathMatcher, type Pattern, type Step } from '../../values/schema/paths.js';
+import type { SignatureDescription } from '../../values/schema/signature.js';
+import { type DType, elementCount } from '../../values/tensor/dtypes.js';
+import { allocate } from '../../values/tensor/elements.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import type { Value } from '../../values/tree/value.js';
+
+/** What a traced file stores about one method. */
+export interface Example {
+  /** With each tensor spelled as its dtype and sizes, as in `float32 2 3`. */
+  args: unknown[];
+  /** The string constants of its graph. */
+  strings: string[];
+}
+
+function readLayout(spelled: string): { dtype: DType; shape: number[] } {
+  const [dtype, ...sizes] = spelled.split(' ');
+  return { dtype: dtype as DType, shape: sizes.map(Number) };
+}
+
+/** Arguments like the example's, filled with zeros. */
+export function exampleRequest({ args }: Example): unknown[] {
+  const build = (value: unknown): unknown => {
+    if (typeof value === 'string') {
+      const { dtype, shape } = readLayout(value);
+      return new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));
+    }
+    if (Array.isArray(value)) return value.map(build);
+    if (value instanceof Map) return new Map([...value].map(([key, item]) => [key, build(item)]));
+    return isPlainObject(value)
+      ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, build(item)]))
+      : value;
+  };
+  return args.map(build);
+}
+
+/** Callers choose the keys, so the warnings about them need a limit. */
+const MAX_IGNORED_KEYS = 32;
+const ignoredKeys = new WeakMap<Example, Set<string>>();
+
+function warnOfIgnoredKey(example: Example, steps: Step[]): void {
+  const warned = ignoredKeys.get(example) ?? new Set();
+  const path = shorten(formatPath(steps), 200);
+  if (warned.has(path) || warned.size >= MAX_IGNORED_KEYS) return;
+  ignoredKeys.set(example, warned.add(path));
+  process.emitWarning(
+    `${path} is ignored: the model was traced without this key, so it answers as if it were not given. ` +
+      'If it matters, trace the model again with the key in the example.',
+    { code: 'TORCH_IGNORED_KEY' },
+  );
+}
+
+/** The dtypes, shapes and dict keys that a traced method's example shows. */
+export function learnFromExample(signature: SignatureDescription, example: Example): Pattern<Knowledge>[] {
+  const { args, strings } = example;
+  const read = new Set(strings);
+  const patterns: Pattern<Knowledge>[] = [];
+  const visit = (value: unknown, steps: Step[]): void => {
+    if (typeof value === 'string') {
+      patterns.push({ steps, value: { ...readLayout(value), example: true } });
+    } else if (Array.isArray(value)) {
+      for (const [index, item] of value.entries()) visit(item, [...steps, index]);
+    } else if (isPlainObject(value)) {
+      // A key that the graph never reads need not be given.
+      const keys = Object.keys(value).filter((key) => read.has(key));
+      const onOtherKey = (key: string) => Object.hasOwn(value, key) || warnOfIgnoredKey(example, [...steps, key]);
+      patterns.push({ steps, value: { keys, onOtherKey, example: true } });
+      for (const [key, item] of Object.entries(value)) visit(item, [...steps, key]);
+    }
+  };
+  for (const [index, { name }] of signature.parameters.entries()) visit(args[index], [name]);
+  return patterns;
+}
+
+/** A sentence on the first tensor whose rank or dtype is not the example's: the likeliest reason for a failure. */
+export function contrastWithExample(value: Value, known: PathMatcher<Knowledge> | undefined, steps: Step[]): string {
+  if (!known || typeof value !== 'object' || value === null) return '';
+  if (Tensor.isTensor(value)) {
+    const example = known.values.find((each) => each.example);
+    if (!example?.shape || (example.dtype === value.dtype && example.shape.length === value.shape.length)) return '';
+    const traced = `${example.dtype} [${example.shape.join(', ')}]`;
+    return `${formatPath(steps)} is ${value.dtype} [${value.shape.join(', ')}], and the model was traced with ${traced}.`;
+  }
+  if (!('items' in value)) return '';
+  for (const [index, item] of value.items.entries()) {
+    const step = value.kind === 'dict' ? String(value.keys[index]) : index;
+    const contrast = contrastWithExample(item, known.step(step), [...steps, step]);
+    if (contrast) return contrast;
+  }
+  return '';
+}

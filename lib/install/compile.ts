@@ -1,0 +1,69 @@
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir } from 'node:fs/promises';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { ADDON_FILE, compiledAddonFolder, findBuild, PRELOAD_FILE } from '../runtime/builds.js';
+import { INSTALL_COMMAND, type LibTorch } from '../runtime/libtorch.js';
+import { PACKAGE_ROOT, shellWord } from '../runtime/platform.js';
+import { TorchError } from '../support/errors.js';
+import { lastLine, runChild } from './child.js';
+import { say } from './progress.js';
+import { publish, withWorkspace } from './workspace.js';
+
+const CMAKE_JS = 'cmake-js@8.0.0';
+const CMAKE_JS_SCRIPT = 'cmake-js/bin/cmake-js';
+// Each compiler holds about a gigabyte of LibTorch's headers.
+const MOST_COMPILERS = 8;
+
+function cannotCompile(reason: string): TorchError {
+  return new TorchError('ERR_TORCH_RUNTIME', `The addon cannot be compiled: ${reason}`);
+}
+
+/** cmake-js is large and a prebuild never needs it, so it is no dependency: it is fetched where it is missing. */
+async function findCmakeJs(scratch: string): Promise<string> {
+  try {
+    return require.resolve(CMAKE_JS_SCRIPT);
+  } catch {
+    say(`Fetching ${CMAKE_JS} with npm`);
+    const shell = process.platform === 'win32';
+    const args = ['install', '--prefix', shell ? shellWord(scratch) : scratch, '--ignore-scripts', '--no-audit'];
+    const { ok, stderr } = await runChild('npm', [...args, '--no-global', CMAKE_JS], { shell });
+    if (ok) return join(scratch, 'node_modules', CMAKE_JS_SCRIPT);
+    throw cannotCompile(`npm could not fetch ${CMAKE_JS} (${lastLine(stderr)}). Add it to your project.`);
+  }
+}
+
+/** Builds CMakeLists.txt in `folder`, whose `Release` folder then holds the addon. */
+export async function compile(libtorch: LibTorch, folder: string, switches: Record<string, boolean> = {}) {
+  if (!existsSync(join(libtorch.path, 'include'))) {
+    throw cannotCompile(`${libtorch.path} has no include folder. Run: ${INSTALL_COMMAND} --force`);
+  }
+  if (!(await runChild('cmake', ['--version'])).ok) {
+    throw cannotCompile(
+      'CMake was not found. Install it and a C++20 compiler (on Debian: apt install cmake g++ make).',
+    );
+  }
+  const cmakeJs = await findCmakeJs(join(folder, 'tools'));
+  const defines = Object.entries(switches).map(([name, on]) => `--CD${name}=${on ? 'ON' : 'OFF'}`);
+  const compilers = process.env.CMAKE_BUILD_PARALLEL_LEVEL || Math.min(availableParallelism(), MOST_COMPILERS);
+  const options = ['--directory', PACKAGE_ROOT, '--out', folder, '--log-level', 'warn', '--parallel', `${compilers}`];
+  for (const step of ['configure', 'build']) {
+    const args = [cmakeJs, step, ...options, `--CDLIBTORCH_ROOT=${libtorch.path}`, ...defines];
+    const { ok } = await runChild(process.execPath, args, { stdio: ['ignore', 2, 2] });
+    if (!ok) throw cannotCompile('see the messages above. It takes a C++20 compiler and LibTorch 2.11 to 2.14.');
+  }
+}
+
+/** Compiles an addon into the cache, unless one for this LibTorch version exists by the time its turn comes. */
+export function compileIntoCache(libtorch: LibTorch): Promise<void> {
+  return withWorkspace(async (workspace) => {
+    if (findBuild(libtorch.version)) return;
+    say(`No prebuilt addon matches LibTorch ${libtorch.version} here. Compiling one, which takes a few minutes`);
+    await compile(libtorch, workspace);
+    const finished = join(workspace, 'addon');
+    await mkdir(finished);
+    for (const file of [ADDON_FILE, PRELOAD_FILE])
+      await copyFile(join(workspace, 'Release', file), join(finished, file));
+    await publish(finished, compiledAddonFolder(libtorch.version));
+  });
+}

@@ -1,0 +1,60 @@
+import { join } from 'node:path';
+import { findBuild, namedBuildFolder } from '../runtime/builds.js';
+import { describeLibTorch, type LibTorch, libTorchFromEnvironment } from '../runtime/libtorch.js';
+import type { LoadedAddon } from '../runtime/load-addon.js';
+import { lacksGlibc, NEEDS_GLIBC } from '../runtime/platform.js';
+import { TorchError } from '../support/errors.js';
+import { runChild } from './child.js';
+import { compile, compileIntoCache } from './compile.js';
+import { fits, obtainLibTorch, type Wish } from './obtain.js';
+import { hasTorchvision } from './packages.js';
+import { say } from './progress.js';
+import { compareVersions } from './requirements.js';
+
+export interface Installed {
+  libtorch: LoadedAddon['libtorch'];
+  /** The addon's file. */
+  addon: string;
+  torchvision: boolean;
+}
+
+function requireSupported(version: string): void {
+  if (compareVersions(version, '2.11') >= 0) return;
+  throw new TorchError(
+    'ERR_TORCH_ARGUMENT',
+    `LibTorch ${version} is too old: use 2.11 to 2.14. They also load the models that older releases saved.`,
+  );
+}
+
+async function probe(libtorch: LibTorch): Promise<Omit<Installed, 'torchvision'>> {
+  const env = { ...process.env, LIBTORCH: libtorch.path };
+  const { ok, stdout, stderr } = await runChild(process.execPath, [join(__dirname, 'probe.js')], { env });
+  if (ok) return JSON.parse(stdout);
+  throw new TorchError('ERR_TORCH_RUNTIME', `${describeLibTorch(libtorch)} does not load here: ${stderr.trim()}`);
+}
+
+async function vet(libtorch: LibTorch): Promise<void> {
+  requireSupported(libtorch.version);
+  // Without an addon it is tried after the compile, so that a missing compiler does not cost the download.
+  if (findBuild(libtorch.version)) await probe(libtorch);
+}
+
+function namedLibTorch(wish: Wish): LibTorch | undefined {
+  const named = wish.from === undefined && !wish.force ? libTorchFromEnvironment() : undefined;
+  if (named && fits(named, wish) && (!wish.withTorchvision || hasTorchvision(named))) return named;
+  if (process.env.LIBTORCH) say('LIBTORCH is set and comes first: unset it to use what is installed now');
+  return undefined;
+}
+
+/** Leaves the machine with a LibTorch and an addon that have been seen to load together. */
+export async function install(wish: Wish): Promise<Installed> {
+  if (wish.version !== undefined) requireSupported(wish.version);
+  if (lacksGlibc()) throw new TorchError('ERR_TORCH_RUNTIME', NEEDS_GLIBC);
+  const libtorch = namedLibTorch(wish) ?? (await obtainLibTorch(wish, vet));
+  requireSupported(libtorch.version);
+  if (!findBuild(libtorch.version)) {
+    const folder = namedBuildFolder();
+    await (folder ? compile(libtorch, folder) : compileIntoCache(libtorch));
+  }
+  return { ...(await probe(libtorch)), torchvision: hasTorchvision(libtorch) };
+}

@@ -1,0 +1,65 @@
+import { elementReader } from '../../values/tensor/elements.js';
+import { invalid, quote } from '../protocol/errors.js';
+import { MAX_JSON_ELEMENTS } from '../protocol/limits.js';
+import { DTYPE_OF, type InferRequest, type InferResponse, type NamedTensor } from '../protocol/messages.js';
+
+export interface EncodedResponse {
+  readonly json: string;
+  /** The blocks that follow the JSON. Undefined where no output is binary. */
+  readonly blocks: Uint8Array[] | undefined;
+}
+
+/** Elements are joined in runs, so that a large output never has a string alive for each. */
+const RUN_LENGTH = 4096;
+
+export function encodeResponse(request: InferRequest, response: InferResponse): EncodedResponse {
+  const asked = new Map(request.outputs.map(({ name, binary }) => [name, binary]));
+  let blocks: Uint8Array[] | undefined;
+  let written = 0;
+  const outputs = response.outputs.map((output) => {
+    const head = `{"name":${JSON.stringify(output.name)},"datatype":"${output.datatype}","shape":[${output.shape}]`;
+    if (!(asked.get(output.name) ?? request.binaryOutput)) {
+      written += output.data.length;
+      if (written <= MAX_JSON_ELEMENTS) return `${head},"data":[${jsonElements(output)}]}`;
+      throw invalid(`Output ${quote(output.name)} is too large for JSON. Ask for it with binary_data.`);
+    }
+    const block = blockOf(output);
+    blocks ??= [];
+    blocks.push(block);
+    return `${head},"parameters":{"binary_data_size":${block.length}}}`;
+  });
+  const id = request.id === undefined ? '' : `"id":${JSON.stringify(request.id)},`;
+  const model = `"model_name":${JSON.stringify(response.modelName)},"model_version":"${response.modelVersion}"`;
+  return { json: `{${id}${model},"outputs":[${outputs.join(',')}]}`, blocks };
+}
+
+/** Written by hand, since JSON.stringify refuses bigints, and turns NaN and the infinities into null. */
+function jsonElements({ name, datatype, data }: NamedTensor): string {
+  if (datatype === 'BYTES') {
+    if (data.every((text) => typeof text === 'string')) return JSON.stringify(data).slice(1, -1);
+    throw invalid(`Output ${quote(name)} is not UTF-8, so JSON cannot carry it. Ask for it with binary_data.`);
+  }
+  const read = elementReader(DTYPE_OF[datatype], data);
+  const runs: string[] = [];
+  for (let start = 0; start < data.length; start += RUN_LENGTH) {
+    const elements: string[] = [];
+    for (let index = start; index < Math.min(start + RUN_LENGTH, data.length); index++) {
+      const element = read(index);
+      elements.push(Object.is(element, -0) ? '-0.0' : `${element}`);
+    }
+    runs.push(elements.join(','));
+  }
+  return runs.join(',');
+}
+
+function blockOf({ datatype, data }: NamedTensor): Uint8Array {
+  if (datatype !== 'BYTES') return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  return Buffer.concat(
+    data.flatMap((text) => {
+      const bytes = typeof text === 'string' ? Buffer.from(text) : text;
+      const length = Buffer.allocUnsafe(4);
+      length.writeUInt32LE(bytes.length);
+      return [length, bytes];
+    }),
+  );
+}

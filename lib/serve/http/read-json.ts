@@ -1,0 +1,51 @@
+import { isUtf8 } from 'node:buffer';
+import { JsonError, parseJson } from '../../support/json.js';
+import { invalid, ProtocolError } from '../protocol/errors.js';
+import { MAX_JSON_DEPTH } from '../protocol/limits.js';
+
+/** JSON.parse allocates before any limit can be checked, so it gets only short texts. */
+const MAX_QUICK_LENGTH = 2 ** 20;
+
+export function readJson(bytes: Buffer, maxValues: number): unknown {
+  if (!isUtf8(bytes)) throw invalid(`The JSON is not UTF-8. ${encodingHint(bytes)}`);
+  const text = bytes.toString();
+  try {
+    return quickly(text, maxValues) ?? parseJson(text, { maxDepth: MAX_JSON_DEPTH, maxValues });
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    throw new ProtocolError(error.exceedsLimit ? 'too-large' : 'invalid', error.message);
+  }
+}
+
+/** JSON.parse is over twice as fast as the exact reader. Undefined where the two might differ. */
+function quickly(text: string, maxValues: number): unknown {
+  if (text.length > Math.min(MAX_QUICK_LENGTH, maxValues)) return undefined;
+  let document: unknown;
+  try {
+    document = JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  let colons = 0;
+  for (let at = text.indexOf(':'); at >= 0; at = text.indexOf(':', at + 1)) colons++;
+  // A colon too many may belong to a repeated key.
+  return countKeys(document, 0) === colons ? document : undefined;
+}
+
+/** NaN for a value that nests too deeply, or holds an integer that may have been rounded. */
+function countKeys(value: unknown, depth: number): number {
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? 0 : NaN;
+  if (typeof value !== 'object' || value === null) return 0;
+  if (depth >= MAX_JSON_DEPTH) return NaN;
+  const items = Array.isArray(value) ? value : Object.values(value);
+  let keys = items === value ? 0 : items.length;
+  for (let index = 0; index < items.length; index++) keys += countKeys(items[index], depth + 1);
+  return keys;
+}
+
+function encodingHint(bytes: Buffer): string {
+  const start = bytes.toString('hex', 0, 2);
+  if (start === 'fffe' || start === 'feff') return 'It is UTF-16: save it as UTF-8.';
+  if (start === '1f8b') return 'It is gzip: send Content-Encoding: gzip.';
+  return 'Save it as UTF-8 or, if binary tensors follow it, send Inference-Header-Content-Length.';
+}

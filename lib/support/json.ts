@@ -1,0 +1,164 @@
+import { TorchError } from './errors.js';
+import { MAX_DEPTH } from './limits.js';
+import { setOwn } from './objects.js';
+
+export interface JsonLimits {
+  /** Levels of arrays and objects. */
+  maxDepth?: number;
+  /** Values of any kind in the whole text. */
+  maxValues?: number;
+}
+
+/** Broken or oversized JSON, with the place where reading stopped. */
+export class JsonError extends TorchError {
+  constructor(
+    problem: string,
+    readonly position: number,
+    readonly line: number,
+    readonly column: number,
+    readonly exceedsLimit: boolean,
+  ) {
+    super('ERR_TORCH_ARGUMENT', `Invalid JSON at line ${line}, column ${column} (position ${position}): ${problem}.`);
+  }
+}
+
+const NUMBER = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?/y;
+const WORDS: readonly (readonly [string, unknown])[] = [
+  ['true', true],
+  ['false', false],
+  ['null', null],
+  ['NaN', NaN],
+  ['Infinity', Infinity],
+  ['-Infinity', -Infinity],
+];
+
+class JsonReader {
+  #position = 0;
+  #valuesLeft: number;
+
+  constructor(
+    readonly text: string,
+    readonly maxDepth: number,
+    readonly maxValues: number,
+  ) {
+    this.#valuesLeft = maxValues;
+    if (text.startsWith('\uFEFF')) this.#position = 1;
+  }
+
+  document(): unknown {
+    const value = this.#value(0);
+    if (this.#peek() !== '') throw this.#unexpected('the end of the text');
+    return value;
+  }
+
+  /** The next character that is not white space, or '' at the end. */
+  #peek(): string {
+    for (;;) {
+      const next = this.text.charAt(this.#position);
+      if (next !== ' ' && next !== '\n' && next !== '\r' && next !== '\t') return next;
+      this.#position++;
+    }
+  }
+
+  #take(character: string): boolean {
+    if (this.#peek() !== character) return false;
+    this.#position++;
+    return true;
+  }
+
+  #value(depth: number): unknown {
+    const next = this.#peek();
+    if (--this.#valuesLeft < 0) throw this.#error(`it holds more than the limit of ${this.maxValues} values`, true);
+    if (next === '"') return this.#string();
+    if (next !== '[' && next !== '{') return this.#atom();
+    if (depth >= this.maxDepth) throw this.#error(`it nests deeper than the limit of ${this.maxDepth} levels`, true);
+    this.#position++;
+    return next === '[' ? this.#array(depth + 1) : this.#object(depth + 1);
+  }
+
+  #array(depth: number): unknown[] {
+    const items: unknown[] = [];
+    if (this.#take(']')) return items;
+    do items.push(this.#value(depth));
+    while (this.#take(','));
+    if (!this.#take(']')) throw this.#unexpected("',' or ']'");
+    return items;
+  }
+
+  #object(depth: number): Record<string, unknown> {
+    const object: Record<string, unknown> = {};
+    if (this.#take('}')) return object;
+    do {
+      if (this.#peek() !== '"') throw this.#unexpected('a key in double quotes');
+      const start = this.#position;
+      const key = this.#string();
+      if (Object.hasOwn(object, key)) {
+        this.#position = start;
+        throw this.#error(`the key ${JSON.stringify(key.slice(0, 60))} appears twice`);
+      }
+      if (!this.#take(':')) throw this.#unexpected("':'");
+      setOwn(object, key, this.#value(depth));
+    } while (this.#take(','));
+    if (!this.#take('}')) throw this.#unexpected("',' or '}'");
+    return object;
+  }
+
+  #string(): string {
+    const { text } = this;
+    const start = this.#position;
+    let plain = true;
+    for (let end = start + 1; end < text.length; end++) {
+      const code = text.charCodeAt(end);
+      if (code === 0x5c || code < 0x20) plain = false;
+      if (code === 0x5c) end++;
+      if (code !== 0x22) continue;
+      try {
+        const value: string = plain ? text.slice(start + 1, end) : JSON.parse(text.slice(start, end + 1));
+        this.#position = end + 1;
+        return value;
+      } catch {
+        throw this.#error('this string holds a bad escape or a raw control character');
+      }
+    }
+    throw this.#error('this string never ends');
+  }
+
+  #atom(): unknown {
+    const start = this.#position;
+    NUMBER.lastIndex = start;
+    if (NUMBER.test(this.text)) {
+      this.#position = NUMBER.lastIndex;
+      const digits = this.text.slice(start, this.#position);
+      const number = Number(digits);
+      const needsBigInt = digits.length > 15 && !Number.isSafeInteger(number) && /^-?\d{1,20}$/.test(digits);
+      return needsBigInt ? BigInt(digits) : number;
+    }
+    const word = WORDS.find(([spelling]) => this.text.startsWith(spelling, start));
+    if (!word) throw this.#unexpected('a value');
+    this.#position += word[0].length;
+    return word[1];
+  }
+
+  #unexpected(expected: string): JsonError {
+    const found = this.#peek();
+    return this.#error(`expected ${expected}, got ${found === '' ? 'the end of the text' : JSON.stringify(found)}`);
+  }
+
+  #error(problem: string, exceedsLimit = false): JsonError {
+    let line = 1;
+    let lineStart = 0;
+    for (let at = this.text.indexOf('\n'); at >= 0 && at < this.#position; at = this.text.indexOf('\n', at + 1)) {
+      line++;
+      lineStart = at + 1;
+    }
+    return new JsonError(problem, this.#position, line, this.#position - lineStart + 1, exceedsLimit);
+  }
+}
+
+/**
+ * Reads JSON as Python writes it: integers beyond 2^53 become bigints, where `JSON.parse` would round them, and bare
+ * NaN and Infinity are numbers. A leading BOM is skipped; a repeated key is refused, since one value would be lost.
+ */
+export function parseJson(text: string, { maxDepth = 2 * MAX_DEPTH, maxValues = 2 ** 26 }: JsonLimits = {}): unknown {
+  return new JsonReader(text, maxDepth, maxValues).document();
+}

@@ -1,0 +1,74 @@
+import { addon } from '../../bridge/addon.js';
+import type { DType } from '../tensor/dtypes.js';
+import { Tensor } from '../tensor/tensor.js';
+import type { ScriptObject } from './script-object.js';
+
+/** Which member of a declared Union a container is; the addon cannot tell from an empty one. */
+interface UnionMember {
+  member?: number;
+}
+
+export interface Sequence extends UnionMember {
+  readonly kind: 'list' | 'tuple';
+  readonly items: Value[];
+  /** A NamedTuple's fields. */
+  readonly names?: readonly string[] | undefined;
+}
+
+export interface Dictionary extends UnionMember {
+  readonly kind: 'dict';
+  readonly keys: Value[];
+  readonly items: Value[];
+}
+
+export interface Named extends UnionMember {
+  readonly kind: 'enum' | 'device';
+  readonly name: string;
+}
+
+/** A tensor that the inference thread puts together on the device: each part is copied in at its offsets. */
+export interface Assembly {
+  readonly kind: 'assembly';
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly fill: number;
+  /** A part of lower rank gets leading axes of size 1. */
+  readonly parts: readonly { readonly tensor: Tensor; readonly offsets: readonly number[] }[];
+}
+
+/** An argument after checking. It says what it is: a number is a float, a bigint an int, a Uint8Array a raw str. */
+export type Value =
+  | null
+  | boolean
+  | number
+  | bigint
+  | string
+  | Uint8Array
+  | Tensor
+  | Sequence
+  | Dictionary
+  | Named
+  | Assembly
+  | { readonly kind: 'complex'; readonly re: number; readonly im: number }
+  | { readonly kind: 'object'; readonly object: ScriptObject }
+  | { readonly kind: 'default' };
+
+/**
+ * A checked value still points at the caller's buffers. This copies them, for a call that must wait.
+ * A device tensor gets a handle of its own, added to `held`: dispose of those when the call is over.
+ */
+export function snapshot(value: Value, held: Tensor[]): Value {
+  if (typeof value !== 'object' || value === null) return value;
+  if (Tensor.isTensor(value)) {
+    const handle = Tensor.handleOf(value);
+    if (!handle) return new Tensor(value.dtype, value.shape.slice(), value.data.slice());
+    const shared = new Tensor(value.dtype, value.shape.slice(), undefined, value.device, addon().share(handle));
+    held.push(shared);
+    return shared;
+  }
+  if (!('items' in value)) return value;
+  const items = value.items.map((item) => snapshot(item, held));
+  return value.kind === 'dict'
+    ? { ...value, items, keys: value.keys.map((key) => snapshot(key, held)) }
+    : { ...value, items };
+}
