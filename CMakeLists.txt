@@ -75,7 +75,7 @@ target_include_directories(libtorch_node PRIVATE native)
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(libtorch_node PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
 endif()
-target_precompile_headers(libtorch_node PRIVATE native/engine/torch.h)
+target_precompile_headers(libtorch_node PRIVATE native/engine/base/torch.h)
 target_link_libraries(libtorch_node PRIVATE libtorch)
 if(OpenMP_CXX_FOUND)
   # at::parallel_for is inline, and runs on one thread without this.

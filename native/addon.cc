@@ -2,8 +2,8 @@
 #include <torch/version.h>
 
 #include "bridge/exports.h"
-#include "engine/host_allocator.h"
-#include "engine/pool.h"
+#include "engine/base/host_allocator.h"
+#include "engine/threads/pool.h"
 
 namespace {
 

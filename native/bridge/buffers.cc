@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "engine/failure.h"
+#include "engine/base/failure.h"
 
 namespace ltn {
 namespace {

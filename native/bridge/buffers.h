@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "engine/resource.h"
+#include "engine/base/resource.h"
 
 namespace ltn {
 

@@ -5,7 +5,7 @@
 
 #include "bridge/buffers.h"
 #include "bridge/handles.h"
-#include "engine/thread_count.h"
+#include "engine/threads/thread_count.h"
 
 namespace ltn {
 namespace {

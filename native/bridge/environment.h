@@ -7,9 +7,9 @@
 #include <span>
 
 #include "bridge/mailbox.h"
-#include "engine/strand.h"
-#include "engine/tape.h"
-#include "engine/warnings.h"
+#include "engine/base/warnings.h"
+#include "engine/threads/strand.h"
+#include "engine/wire/tape.h"
 
 namespace ltn {
 

@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "engine/failure.h"
-#include "engine/resource.h"
+#include "engine/base/failure.h"
+#include "engine/base/resource.h"
 
 namespace ltn {
 

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/tape.h"
+#include "engine/wire/tape.h"
 
 namespace ltn {
 

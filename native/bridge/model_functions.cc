@@ -5,9 +5,9 @@
 
 #include "bridge/exports.h"
 #include "bridge/handles.h"
-#include "engine/aoti/package_program.h"
-#include "engine/model.h"
-#include "engine/script_object.h"
+#include "engine/formats/aoti/package_program.h"
+#include "engine/model/model.h"
+#include "engine/wire/held_object.h"
 #include "ops/libraries.h"
 
 namespace ltn {

@@ -6,9 +6,9 @@
 #include "bridge/buffers.h"
 #include "bridge/exports.h"
 #include "bridge/handles.h"
-#include "engine/devices.h"
-#include "engine/host_allocator.h"
-#include "engine/thread_count.h"
+#include "engine/base/host_allocator.h"
+#include "engine/devices/devices.h"
+#include "engine/threads/thread_count.h"
 
 namespace ltn {
 namespace {

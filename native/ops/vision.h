@@ -1,7 +1,7 @@
 // Stand-ins for the two torchvision operators that R-CNNs need. They compute on the CPU, whatever the device.
 #pragma once
 
-#include "engine/torch.h"
+#include "engine/base/torch.h"
 
 namespace ltn {
 

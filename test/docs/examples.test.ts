@@ -56,7 +56,7 @@ test('the errors page lists exactly the codes and warnings that the source has',
   const sources = readdirSync(join(root, 'lib'), { recursive: true, encoding: 'utf8' }).filter((file) =>
     file.endsWith('.ts'),
   );
-  const source = [...sources.map((file) => read(join('lib', file))), read('native/engine/warnings.h')].join('\n');
+  const source = [...sources.map((file) => read(join('lib', file))), read('native/engine/base/warnings.h')].join('\n');
   expect(codesIn(read('docs/errors.md'), /^\| `(\w*TORCH_\w+)`/gm)).toEqual(
     codesIn(source, /(?:code:|\||=) ['"]((?:ERR_)?TORCH_\w+)['"]/g),
   );

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/script/graphs.h"
+#include "engine/ir/graphs.h"
 
 namespace ltn {
 

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "engine/kernels/matrix_product.h"
-#include "engine/torch.h"
+#include "engine/base/torch.h"
+#include "engine/kernels/gemm/matrix_product.h"
 
 namespace ltn {
 

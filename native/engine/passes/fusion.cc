@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/script/effects.h"
+#include "engine/ir/effects.h"
 
 namespace ltn {
 namespace {

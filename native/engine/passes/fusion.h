@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "engine/ir/graphs.h"
 #include "engine/kernels/layer.h"
-#include "engine/script/graphs.h"
 
 namespace ltn {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "engine/failure.h"
+#include "engine/base/failure.h"
 
 namespace ltn {
 namespace {

@@ -3,10 +3,10 @@
 #include <utility>
 #include <vector>
 
+#include "engine/ir/layouts.h"
 #include "engine/kernels/convolution.h"
 #include "engine/passes/fusion.h"
 #include "engine/passes/passes.h"
-#include "engine/script/layouts.h"
 
 namespace ltn {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "engine/script/writes.h"
+#include "engine/ir/writes.h"
 
 namespace ltn {
 

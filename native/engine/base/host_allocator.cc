@@ -1,0 +1,147 @@
+#include "engine/base/host_allocator.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/alignment.h>
+
+#include <array>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#if defined(__linux__) && defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
+#define LTN_CACHES_BLOCKS
+#include <malloc.h>
+#include <sys/mman.h>
+#endif
+
+namespace ltn {
+
+#ifdef LTN_CACHES_BLOCKS
+namespace {
+
+// posix_memalign bypasses malloc's fast path, so blocks of a few cache lines are kept as well.
+constexpr size_t kMostSmallLines = 16;
+constexpr size_t kMostSmallBlocks = 256;
+constexpr size_t kLeastCachedBytes = 128 << 10;
+constexpr size_t kMostCachedBytes = 512 << 20;
+constexpr size_t kMostCachedBlocks = 64;
+constexpr uintptr_t kHugePage = 2 << 20;
+
+// Its blocks are plain malloc blocks, like those of LibTorch's own allocator, so either can free the other's.
+class HostAllocator final : public c10::Allocator {
+ public:
+  // Never destroyed: tensors outlive static destructors.
+  static HostAllocator& Get() {
+    static auto* allocator = new HostAllocator;
+    return *allocator;
+  }
+
+  c10::DataPtr allocate(size_t bytes) override {
+    void* data = nullptr;
+    if (bytes > 0) data = bytes <= kMostSmallLines * c10::gAlignment ? Small(bytes) : Large(bytes);
+    return {data, data, &Free, c10::Device(c10::kCPU)};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return &Free; }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+
+  void Release() {
+    const std::lock_guard lock(mutex_);
+    while (!blocks_.empty()) DropOldest();
+  }
+
+ private:
+  struct CachedBlock {
+    void* data;
+    size_t bytes;
+  };
+
+  static void Free(void* data) {
+    const size_t bytes = malloc_usable_size(data);
+    HostAllocator& self = Get();
+    if (const size_t lines = bytes / c10::gAlignment; lines > 0 && lines <= kMostSmallLines) {
+      const std::lock_guard lock(self.small_mutex_);
+      if (self.small_[lines].size() < kMostSmallBlocks) return self.small_[lines].push_back(data);
+    }
+    if (bytes < kLeastCachedBytes || bytes > kMostCachedBytes) return std::free(data);
+    const std::lock_guard lock(self.mutex_);
+    self.blocks_.push_back({data, bytes});
+    self.cached_bytes_ += bytes;
+    while (self.cached_bytes_ > kMostCachedBytes || self.blocks_.size() > kMostCachedBlocks) self.DropOldest();
+  }
+
+  void* Small(size_t bytes) {
+    const size_t lines = (bytes + c10::gAlignment - 1) / c10::gAlignment;
+    const std::lock_guard lock(small_mutex_);
+    if (small_[lines].empty()) return Fresh(lines * c10::gAlignment);
+    void* data = small_[lines].back();
+    small_[lines].pop_back();
+    return data;
+  }
+
+  void* Large(size_t bytes) {
+    void* data = bytes >= kLeastCachedBytes ? Take(bytes) : nullptr;
+    return data != nullptr ? data : Fresh(bytes);
+  }
+
+  void* Fresh(size_t bytes) {
+    void* data = nullptr;
+    if (posix_memalign(&data, c10::gAlignment, bytes) != 0) {
+      Release();
+      TORCH_CHECK(posix_memalign(&data, c10::gAlignment, bytes) == 0, "The host is out of memory: it cannot allocate ",
+                  bytes, " bytes.");
+    }
+    const auto address = reinterpret_cast<uintptr_t>(data);
+    const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage;
+    const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
+    // One fault in place of 512.
+    if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+    return data;
+  }
+
+  // The newest block that fits, which is the likeliest to be in the processor's cache.
+  void* Take(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    for (auto block = blocks_.end(); block != blocks_.begin();) {
+      --block;
+      if (block->bytes < bytes || block->bytes - bytes > bytes / 4) continue;
+      void* data = block->data;
+      cached_bytes_ -= block->bytes;
+      blocks_.erase(block);
+      return data;
+    }
+    return nullptr;
+  }
+
+  void DropOldest() {
+    std::free(blocks_.front().data);
+    cached_bytes_ -= blocks_.front().bytes;
+    blocks_.pop_front();
+  }
+
+  std::mutex small_mutex_;
+  std::array<std::vector<void*>, kMostSmallLines + 1> small_;
+  std::mutex mutex_;
+  std::deque<CachedBlock> blocks_;
+  size_t cached_bytes_ = 0;
+};
+
+}  // namespace
+
+void InstallHostAllocator() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (c10::GetCPUAllocator() == c10::GetDefaultCPUAllocator()) c10::SetCPUAllocator(&HostAllocator::Get());
+  });
+}
+
+void ReleaseHostCache() { HostAllocator::Get().Release(); }
+#else
+void InstallHostAllocator() {}
+
+void ReleaseHostCache() {}
+#endif
+
+}  // namespace ltn

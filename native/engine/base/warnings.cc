@@ -1,0 +1,33 @@
+#include "engine/base/warnings.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace ltn {
+namespace {
+
+// A warning that quotes its input is new on every call.
+constexpr size_t kMaxDistinctWarnings = 1000;
+
+}  // namespace
+
+WarningLog* WarningLog::Current() { return dynamic_cast<WarningLog*>(c10::WarningUtils::get_warning_handler()); }
+
+void WarningLog::Add(const char* code, const std::string& message) {
+  const std::lock_guard lock(mutex_);
+  const bool limited = code == warning::kFromModel;
+  if ((limited && seen_.size() > kMaxDistinctWarnings) || !seen_.insert(std::hash<std::string>()(message)).second)
+    return;
+  const bool is_last = limited && seen_.size() > kMaxDistinctWarnings;
+  new_.push_back({code, is_last ? "The models have given too many different warnings. No more are shown." : message});
+  has_new_ = true;
+}
+
+std::vector<WarningLog::Entry> WarningLog::TakeNew() {
+  const std::lock_guard lock(mutex_);
+  has_new_ = false;
+  return std::exchange(new_, {});
+}
+
+}  // namespace ltn

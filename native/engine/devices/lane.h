@@ -1,0 +1,56 @@
+#pragma once
+
+#include <c10/core/StreamGuard.h>
+
+#include <optional>
+#include <vector>
+
+#include "engine/base/failure.h"
+#include "engine/base/torch.h"
+
+namespace ltn {
+
+// One operation's use of a device stream. Copies are asynchronous and go through pinned memory.
+//
+// Every operation waits for its stream before it completes, whether it failed or not. That is all the ordering there
+// is between streams: JavaScript only ever holds finished tensors, and no input is freed under a running kernel.
+class Lane {
+ public:
+  // With `dtype`, floating-point tensors are cast to it on the way in and to float32 on the way out.
+  explicit Lane(c10::Stream stream, std::optional<at::ScalarType> dtype = std::nullopt);
+
+  c10::Stream stream() const { return stream_; }
+  c10::Device device() const { return stream_.device(); }
+  std::optional<at::ScalarType> dtype() const { return dtype_; }
+
+  // Returns a tensor that the model may write. `owned` says that `tensor` already is one.
+  at::Tensor BringIn(at::Tensor tensor, bool owned);
+
+  // The result can be read after Wait().
+  at::Tensor StartCopyToHost(const at::Tensor& tensor);
+
+  void Wait();
+
+  // Runs `work` on this lane, and throws what it throws as a Failure.
+  template <class Work>
+  auto Run(const char* otherwise, Work&& work) {
+    try {
+      Enter();
+      return work();
+    } catch (...) {
+      throw Diagnose(CurrentFailure(otherwise));
+    }
+  }
+
+ private:
+  void Enter();
+  Failure Diagnose(Failure failure);
+  at::Tensor Staging(const at::Tensor& like);
+
+  const c10::Stream stream_;
+  const std::optional<at::ScalarType> dtype_;
+  c10::OptionalStreamGuard guard_;
+  std::vector<at::Tensor> in_flight_;
+};
+
+}  // namespace ltn

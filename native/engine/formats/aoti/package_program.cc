@@ -1,0 +1,174 @@
+#include "engine/formats/aoti/package_program.h"
+
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/inductor/aoti_runner/model_container_runner.h>
+#include <torch/csrc/jit/frontend/function_schema_parser.h>
+
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#ifdef __linux__
+#include <dlfcn.h>
+#endif
+
+#include "engine/base/failure.h"
+#include "engine/formats/aoti/embedded_weights.h"
+#include "engine/formats/aoti/unpacked_folder.h"
+#include "engine/wire/describe.h"
+#include "ops/vision.h"
+
+namespace ltn {
+namespace {
+
+// Compiled code ignores an input's strides. `layout` is a storage size and the strides it expects; none is row-major.
+at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>& layout) {
+  if (layout.empty()) return input.contiguous();
+  return at::zeros({layout[0]}, input.options())
+      .as_strided(input.sizes(), at::IntArrayRef(layout).slice(1))
+      .copy_(input);
+}
+
+class CompiledMethod : public Callable {
+ public:
+  CompiledMethod(const PackagePlan::Method& plan, const UnpackedFolder& folder, const LoadOptions& options) {
+    const auto& runners = torch::inductor::getAOTIModelRunnerRegistry();
+    const auto create = runners.find(c10::DeviceTypeName(options.device.type(), /*lower_case=*/true));
+    if (create == runners.end()) {
+      throw Failure(code::kDevice, "This LibTorch cannot run compiled packages on " + options.device.str() + ".");
+    }
+    runner_ = create->second(folder.PathOf(plan.library), options.concurrency, options.device.str(), folder.path(),
+                             /*run_single_threaded=*/false);
+    embedded_weights_.emplace(folder.PathOf(plan.library));
+    if (!plan.weights.empty()) runner_->update_constant_buffer_from_blob(folder.PathOf(plan.weights));
+    constants_ = runner_->extract_constants_map(/*use_inactive=*/false);
+    for (const std::string& name : plan.state) state_.push_back(constants_.at(name));
+  }
+
+  const c10::FunctionSchema& Schema() const override { return schema_; }
+
+  c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) override {
+    std::vector<at::Tensor> inputs = arguments[0].toTensorVector();
+    const auto layouts = arguments[1].toListRef();
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      inputs[index] = InCompiledLayout(inputs[index], layouts.at(index).toIntVector());
+    }
+    arguments.clear();
+
+    std::vector<at::Tensor> saved;
+    for (size_t index = 0; rehearsal && index < state_.size(); ++index) saved.push_back(state_[index].clone());
+    const auto restore = c10::make_scope_exit([&] {
+      for (size_t index = 0; index < saved.size(); ++index) state_[index].copy_(saved[index]);
+    });
+
+    c10::impl::GenericList results(c10::AnyType::get());
+    // With no stream given, it uses the current one, which is the lane's.
+    for (at::Tensor& output : runner_->boxed_run(std::move(inputs))) {
+      results.push_back(output.defined() ? c10::IValue(std::move(output)) : c10::IValue());
+    }
+    return results;
+  }
+
+  const std::unordered_map<std::string, at::Tensor>& constants() const { return constants_; }
+
+ private:
+  const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
+  // Outlives the runner.
+  std::optional<EmbeddedWeights> embedded_weights_;
+  std::unique_ptr<torch::inductor::AOTIModelContainerRunner> runner_;
+  // Views of the runner's memory.
+  std::unordered_map<std::string, at::Tensor> constants_;
+  std::vector<at::Tensor> state_;
+};
+
+class PackageProgram : public Program {
+ public:
+  PackageProgram(Source source, const LoadOptions& options) : folder_(std::in_place, options.package.folder) {
+    OfferVisionToDispatcher();
+    folder_->Fill(std::move(source), options.package);
+    for (const PackagePlan::Method& plan : options.package.methods) {
+      const CompiledMethod& method = methods_.try_emplace(plan.name, plan, *folder_, options).first->second;
+      state_uses_[plan.name] = {{plan.state.begin(), plan.state.end()}, !plan.state.empty()};
+      stateful_ |= !plan.state.empty();
+      for (const auto& [name, weight] : method.constants()) {
+        parameters_ += weight.numel();
+        weight_bytes_ += weight.numel() * weight.element_size();
+      }
+    }
+    // A GPU's kernels are read when they first run. The CPU's are mapped by now, so not even a kill leaves files.
+    if (options.device.is_cpu()) folder_.reset();
+  }
+
+  c10::IValue Describe() override {
+    return Record({{"methods", Names()},
+                   {"extraFiles", Record()},
+                   {"examples", Record()},
+                   {"bakedTraining", {}},
+                   {"parameters", parameters_},
+                   {"operators", std::vector<std::string>()}});
+  }
+
+  Callable& Open(const std::string& path, bool) override {
+    const auto found = methods_.find(path);
+    if (found != methods_.end()) return found->second;
+    throw Failure(code::kArgument, "There is no method \"" + path + "\". Methods: " + c10::Join(", ", Names()) + ".");
+  }
+
+  c10::IValue Attribute(const std::string& path) override {
+    for (const auto& [name, method] : methods_) {
+      const auto found = method.constants().find(path);
+      if (found != method.constants().end()) return found->second;
+    }
+    throw Failure(code::kArgument,
+                  "There is no attribute \"" + path + "\". A compiled package keeps only the tensors that it reads.");
+  }
+
+  int64_t WeightBytes() const override { return weight_bytes_; }
+  bool WritesItself() const override { return stateful_; }
+  const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
+
+ private:
+  std::vector<std::string> Names() const {
+    std::vector<std::string> names;
+    for (const auto& [name, method] : methods_) names.push_back(name);
+    return names;
+  }
+
+  std::optional<UnpackedFolder> folder_;
+  std::map<std::string, CompiledMethod> methods_;
+  int64_t parameters_ = 0;
+  int64_t weight_bytes_ = 0;
+  bool stateful_ = false;
+  std::map<std::string, StateUse> state_uses_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> LoadPackageProgram(Source source, const LoadOptions& options) {
+  return std::make_unique<PackageProgram>(std::move(source), options);
+}
+
+// c10 has no device-neutral way to ask, so this asks the driver, which LibTorch has opened and started by now.
+int CudaCapability([[maybe_unused]] int index) {
+#ifdef __linux__
+  constexpr int kMajorAttribute = 75;
+  constexpr int kMinorAttribute = 76;
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  if (driver == nullptr) return 0;
+  const auto find = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
+  const auto read = reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
+  int device = 0;
+  int major = 0;
+  int minor = 0;
+  if (find != nullptr && read != nullptr && find(&device, index) == 0 && read(&major, kMajorAttribute, device) == 0 &&
+      read(&minor, kMinorAttribute, device) == 0) {
+    return major * 10 + minor;
+  }
+#endif
+  return 0;
+}
+
+}  // namespace ltn

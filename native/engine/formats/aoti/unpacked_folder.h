@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>  // NOLINT(build/c++17)
+#include <string>
+
+#include "engine/program/program.h"
+
+namespace ltn {
+
+// A package's files on disk, where the system's loader needs them, for as long as this lives.
+class UnpackedFolder {
+ public:
+  explicit UnpackedFolder(const std::string& path);
+  ~UnpackedFolder();
+  UnpackedFolder(const UnpackedFolder&) = delete;
+  UnpackedFolder& operator=(const UnpackedFolder&) = delete;
+
+  void Fill(Source source, const PackagePlan& plan) const;
+  std::string PathOf(const std::string& record) const;
+  std::string path() const { return path_.string(); }
+
+ private:
+  const std::filesystem::path path_;
+};
+
+}  // namespace ltn

@@ -1,0 +1,97 @@
+#include "engine/formats/graph/graph_method.h"
+
+#include <torch/csrc/jit/python/update_graph_executor_opt.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/base/failure.h"
+#include "engine/base/warnings.h"
+#include "engine/devices/devices.h"
+#include "engine/formats/graph/executor_steps.h"
+#include "engine/formats/graph/inspection.h"
+#include "engine/formats/graph/precision.h"
+#include "engine/state/state_copy.h"
+#include "engine/wire/describe.h"
+
+namespace ltn {
+namespace {
+
+// Code behind an interface is not inlined, so a constant that it writes cannot be swapped for a copy.
+bool MayWriteHiddenConstant(Graph& graph, const Writes& writes) {
+  const auto is_constant = [](const Location& location) { return location.module == nullptr; };
+  return std::any_of(writes.changed_in_place.begin(), writes.changed_in_place.end(), is_constant) &&
+         AnyNode(graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); });
+}
+
+}  // namespace
+
+Optimized ScriptMethod::Prepare(GraphPtr graph, const Writes& writes) const {
+  const LoadOptions& options = shared_.options;
+  if (options.dtype) ReconcileDtypes(graph, *options.dtype);
+  // Folded and packed weights have no gradients.
+  if (!options.optimize || options.grad) {
+    SplitAddmm(graph);
+    return {graph, {}};
+  }
+  Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device});
+  for (const PassReport& report : optimized.reports) {
+    if (!report.failure || WarningLog::Current() == nullptr) continue;
+    WarningLog::Current()->Add(
+        warning::kPassFailed,
+        "The optimiser's pass \"" + report.name + "\" failed on " + Schema().name() +
+            ", which runs without it. The answers are the same, but may be slower: " + *report.failure);
+  }
+  return optimized;
+}
+
+std::shared_ptr<const ScriptMethod::Plan> ScriptMethod::CurrentPlan() {
+  const std::shared_ptr<const Writes> writes = shared_.writes();
+  const std::lock_guard lock(mutex_);
+  if (plan_ && plan_->writes == writes) return plan_;
+  plan_.reset();
+  // Constants made here outlive the call that happens to compile them, so they must be ordinary tensors.
+  const c10::InferenceMode outside(false);
+  const at::NoGradGuard no_grad;
+  const GraphPtr graph = lowered_.graph->copy();
+  std::vector<Location> constants = LiftWrittenConstants(*graph, *writes);
+  Optimized optimized = Prepare(graph, *writes);
+  torch::jit::Code code(optimized.graph, Schema().name());
+  plan_ = std::make_shared<const Plan>(Plan{writes, std::move(optimized), std::move(constants), std::move(code)});
+  // Folded constants were computed on this stream, and the next call may read them from another.
+  FinishCurrentStream(shared_.options.device);
+  return plan_;
+}
+
+c10::IValue ScriptMethod::Run(std::vector<c10::IValue> arguments, bool rehearsal) {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  // Forks and calls through interfaces still go through LibTorch's executor.
+  const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
+  std::optional<StateCopy> copy;
+  if (rehearsal && plan->writes->Any()) {
+    if (MayWriteHiddenConstant(*plan->optimized.graph, *plan->writes)) {
+      throw Failure(code::kArgument,
+                    "warmup: this model's traced code keeps state behind an interface, which a warm-up would change.");
+    }
+    copy = CopyState(shared_.tree.root(), *plan->writes);
+  }
+  arguments.emplace(arguments.begin(), copy ? copy->root : shared_.tree.root());
+  for (const Location& each : plan->constants) arguments.push_back(copy ? copy->constants.at(each) : each.constant);
+  torch::jit::InterpreterState(plan->code, ForkLauncher(shared_.options.device)).run(arguments);
+  return std::move(arguments.back());
+}
+
+c10::IValue ScriptMethod::Outline() { return OutlineResult(*lowered_.graph); }
+
+c10::IValue ScriptMethod::Optimization() {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  c10::impl::GenericList passes(c10::AnyType::get());
+  for (const PassReport& report : plan->optimized.reports) {
+    passes.push_back(Record({{"name", report.name}, {"changes", report.changes}, {"failure", report.failure}}));
+  }
+  return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)}, {"passes", passes}});
+}
+
+}  // namespace ltn

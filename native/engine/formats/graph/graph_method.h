@@ -1,0 +1,74 @@
+#pragma once
+
+#include <torch/csrc/jit/runtime/interpreter.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/formats/graph/lowering.h"
+#include "engine/ir/writes.h"
+#include "engine/passes/optimize.h"
+#include "engine/program/program.h"
+
+namespace ltn {
+
+// What the methods of one module share. `writes` is replaced when a newly opened method adds to it.
+class SharedModule {
+ public:
+  SharedModule(const torch::jit::Module& module, LoadOptions options) : tree(module), options(std::move(options)) {}
+
+  std::shared_ptr<const Writes> writes() const {
+    const std::lock_guard lock(mutex_);
+    return writes_;
+  }
+
+  void SetWrites(Writes writes) {
+    const std::lock_guard lock(mutex_);
+    if (writes != *writes_) writes_ = std::make_shared<const Writes>(std::move(writes));
+  }
+
+  const ModuleTree tree;
+  const LoadOptions options;
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Writes> writes_ = std::make_shared<const Writes>();
+};
+
+// Runs its own optimised copy of a method's graph on the one, unfrozen module, so all methods share one state.
+// The graph goes straight to the interpreter: LibTorch's executor would stall to profile and specialise it.
+class ScriptMethod : public Callable {
+ public:
+  ScriptMethod(const SharedModule& shared, LoweredMethod lowered) : shared_(shared), lowered_(std::move(lowered)) {}
+
+  const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
+  c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) override;
+  std::vector<int64_t> Widenable() override { return lowered_.widenable; }
+  c10::IValue Outline() override;
+  c10::IValue Optimization() override;
+
+  // Otherwise the first call does it.
+  void Compile() { CurrentPlan(); }
+
+ private:
+  struct Plan {
+    std::shared_ptr<const Writes> writes;
+    Optimized optimized;
+    // The written constants, which the graph takes after its arguments.
+    std::vector<Location> constants;
+    torch::jit::Code code;
+  };
+
+  std::shared_ptr<const Plan> CurrentPlan();
+  Optimized Prepare(GraphPtr graph, const Writes& writes) const;
+
+  const SharedModule& shared_;
+  const LoweredMethod lowered_;
+  std::mutex mutex_;
+  std::shared_ptr<const Plan> plan_;
+};
+
+}  // namespace ltn

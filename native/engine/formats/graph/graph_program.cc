@@ -1,0 +1,204 @@
+#include "engine/formats/graph/graph_program.h"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/base/failure.h"
+#include "engine/formats/graph/graph_method.h"
+#include "engine/formats/graph/inspection.h"
+#include "engine/formats/graph/lowering.h"
+#include "engine/formats/graph/precision.h"
+#include "engine/formats/graph/preparation.h"
+#include "engine/formats/torchscript/reader.h"
+#include "engine/state/state_analysis.h"
+#include "engine/wire/describe.h"
+
+namespace ltn {
+namespace {
+
+using c10::IValue;
+using torch::jit::Function;
+
+std::vector<std::string> MethodNames(const c10::ClassType& type) {
+  std::vector<std::string> names;
+  for (const Function* method : type.methods()) {
+    if (method->name() != "__getstate__" && method->name() != "__setstate__") names.push_back(method->name());
+  }
+  return names;
+}
+
+std::string Contents(const c10::ClassType& type) {
+  std::vector<std::string> attributes;
+  std::vector<std::string> submodules;
+  for (const auto& attribute : type.getAttributes()) {
+    if (attribute.getName() == "_is_full_backward_hook") continue;
+    (attribute.getType()->is_module() ? submodules : attributes).push_back(attribute.getName());
+  }
+  const auto list = [](const std::vector<std::string>& names) {
+    return names.empty() ? "none" : c10::Join(", ", names);
+  };
+  return "Methods: " + list(MethodNames(type)) + ". Submodules: " + list(submodules) +
+         ". Attributes: " + list(attributes) + ".";
+}
+
+ScriptFile Prepared(ScriptFile file, const LoadOptions& options) {
+  PrepareModule(file.module, options.device, file.examples.has_value());
+  return file;
+}
+
+class ScriptProgram : public Program {
+ public:
+  ScriptProgram(ScriptFile file, const LoadOptions& options)
+      : file_(Prepared(std::move(file), options)),
+        shared_(file_.module, options),
+        lowering_(file_.module, shared_.tree) {
+    // Every method of the root counts from the start, since any of them may write what the others read.
+    for (const std::string& name : MethodNames(*root()->type())) {
+      try {
+        Lower(name);
+      } catch (const Failure&) {
+        // It can never run, and opening it says why.
+        if (name == "forward") throw;
+      }
+    }
+    if (options.dtype) CastWeights(shared_.tree, file_.module, analysed_, *options.dtype);
+    lowering_.PrepareUninlinedMethods(options);
+    weights_ = CountWeights(file_.module);
+    UpdateState();
+    if (file_.module.find_method("forward")) Open("forward", false).Compile();
+  }
+
+  IValue Describe() override {
+    auto extra_files = Record();
+    for (auto& [name, contents] : file_.extra_files) extra_files.insert(name, std::move(contents));
+    auto examples = Record();
+    IValue baked_training;
+    const std::vector<std::string> methods = MethodNames(*root()->type());
+    for (const auto& [name, method] : lowered_) {
+      Graph& graph = *method.graph;
+      if (baked_training.isNone()) baked_training = FindBakedTraining(graph);
+      if (!file_.examples || !file_.examples->isGenericDict()) continue;
+      if (const auto stored = file_.examples->toGenericDict(); stored.contains(name)) {
+        examples.insert(name, Record({{"args", DescribeExample(stored.at(name))}, {"strings", ListStrings(graph)}}));
+      }
+    }
+    file_.examples.reset();
+    return Record({{"methods", methods},
+                   {"extraFiles", extra_files},
+                   {"examples", examples},
+                   {"bakedTraining", baked_training},
+                   {"parameters", weights_.parameters},
+                   {"operators", ListOperators(file_.module)}});
+  }
+
+  ScriptMethod& Open(const std::string& path, bool widened) override {
+    std::unique_ptr<ScriptMethod>& opened = methods_[{path, widened}];
+    if (opened) return *opened;
+    const LoweredMethod method = widened ? Analyse(path, lowering_.Lower(AddressOf(path), true)) : Lower(path);
+    UpdateState();
+    return *(opened = std::make_unique<ScriptMethod>(shared_, method));
+  }
+
+  IValue Attribute(const std::string& path) override {
+    const auto [owner, steps, name] = Resolve(path);
+    if (auto constant = owner->type()->findConstant(name)) return *constant;
+    const auto slot = owner->type()->findAttributeSlot(name);
+    if (!slot) throw Failure(code::kArgument, "There is no attribute \"" + path + "\". " + Contents(*owner->type()));
+    const IValue& value = owner->getSlot(*slot);
+    if (!value.isModule()) return value;
+    throw Failure(code::kArgument, "\"" + path + "\" is a submodule. " + Contents(*value.toObjectRef().type()));
+  }
+
+  int64_t WeightBytes() const override { return weights_.bytes; }
+  bool WritesItself() const override { return shared_.writes()->Any(); }
+  const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
+
+ private:
+  struct Resolved {
+    ObjectPtr owner;
+    std::vector<std::string> steps;
+    std::string name;
+  };
+
+  const ObjectPtr& root() const { return shared_.tree.root(); }
+
+  // The submodule that all but the last step of a dotted path lead to, and that step.
+  Resolved Resolve(const std::string& path) const {
+    Resolved found{root(), {}, {}};
+    size_t start = 0;
+    for (size_t dot = path.find('.'); dot != std::string::npos; start = dot + 1, dot = path.find('.', start)) {
+      if (!Descend(found, path.substr(start, dot - start))) {
+        throw Failure(code::kArgument,
+                      "There is no submodule \"" + path.substr(0, dot) + "\". " + Contents(*found.owner->type()));
+      }
+    }
+    found.name = path.substr(start);
+    return found;
+  }
+
+  static bool Descend(Resolved& place, const std::string& step) {
+    const auto slot = place.owner->type()->findAttributeSlot(step);
+    if (!slot || !place.owner->type()->getAttribute(*slot)->is_module()) return false;
+    place.owner = place.owner->getSlot(*slot).toObject();
+    place.steps.push_back(step);
+    return true;
+  }
+
+  MethodAddress AddressOf(const std::string& path) const {
+    Resolved place = Resolve(path);
+    // Naming a submodule means calling it, as in Python. So does the root's forward.
+    const bool calls_module = Descend(place, place.name) || path == "forward";
+    Function* method = place.owner->type()->findMethod(calls_module ? "forward" : place.name);
+    if (method == nullptr || !method->isGraphFunction()) {
+      throw Failure(code::kArgument, "There is no method \"" + path + "\". " + Contents(*place.owner->type()));
+    }
+    return {std::move(place.steps), method, calls_module};
+  }
+
+  const LoweredMethod& Lower(const std::string& path) {
+    if (const auto known = lowered_.find(path); known != lowered_.end()) return known->second;
+    return lowered_.emplace(path, Analyse(path, lowering_.Lower(AddressOf(path), false))).first->second;
+  }
+
+  // Adds a method to those that UpdateState looks at.
+  LoweredMethod Analyse(const std::string& path, LoweredMethod method) {
+    analysed_.push_back(lowering_.ForAnalysis(*method.graph));
+    analysed_paths_.push_back(path);
+    is_state_current_ = false;
+    return method;
+  }
+
+  void UpdateState() {
+    if (is_state_current_) return;
+    StateAnalysis analysis = AnalyseState(shared_.tree, analysed_);
+    shared_.SetWrites(std::move(analysis.writes));
+    for (size_t index = 0; index < analysed_.size(); ++index) {
+      StateUse& use = state_uses_[analysed_paths_[index]];
+      use.reads |= analysis.methods[index].reads;
+      for (const Location& location : analysis.methods[index].writes) use.writes.insert(shared_.tree.NameOf(location));
+    }
+    is_state_current_ = true;
+  }
+
+  ScriptFile file_;
+  SharedModule shared_;
+  const Lowering lowering_;
+  Weights weights_;
+  std::map<std::string, LoweredMethod> lowered_;
+  std::vector<GraphPtr> analysed_;
+  std::vector<std::string> analysed_paths_;
+  std::map<std::string, StateUse> state_uses_;
+  bool is_state_current_ = false;
+  std::map<std::pair<std::string, bool>, std::unique_ptr<ScriptMethod>> methods_;
+};
+
+}  // namespace
+
+std::unique_ptr<Program> LoadScriptProgram(Source source, const LoadOptions& options) {
+  return std::make_unique<ScriptProgram>(ReadScriptFile(std::move(source), options.device), options);
+}
+
+}  // namespace ltn

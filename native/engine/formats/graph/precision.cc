@@ -1,0 +1,243 @@
+#include "engine/formats/graph/precision.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+#include <vector>
+
+#include "engine/ir/aliases.h"
+#include "engine/kernels/cast.h"
+
+namespace ltn {
+namespace {
+
+using c10::IValue;
+
+// A larger tensor on the way to an angle is a layer's weight, not a table of frequencies.
+constexpr int64_t kMaxFrequencies = 1 << 16;
+
+bool IsLayer(const Node* node) {
+  const std::string_view name = node->kind().toUnqualString();
+  return name.starts_with("conv") ||
+         Is(node, {"linear", "bilinear", "_convolution", "lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell",
+                   "rnn_tanh_cell", "rnn_relu_cell", "_native_multi_head_attention", "_transformer_encoder_layer_fwd",
+                   "scaled_dot_product_attention", "embedding_bag"});
+}
+
+// These do nearly all of a model's arithmetic, so they are what the dtype is for.
+bool IsProduct(const Node* node) {
+  return IsLayer(node) ||
+         Is(node, {"matmul", "mm", "bmm", "mv", "addmm", "addmv", "addbmm", "baddbmm", "einsum", "tensordot"});
+}
+
+// These overflow or lose their digits in half precision, or have no kernel for it.
+bool NeedsFloat32(const Node* node) {
+  const std::string_view name = node->kind().toQualString();
+  const auto families = {"aten::fft_", "aten::linalg_", "aten::special_", "quantized::", "torchvision::"};
+  return std::any_of(families.begin(), families.end(), [&](const char* each) { return name.starts_with(each); }) ||
+         Is(node, {"softmax",
+                   "log_softmax",
+                   "logsumexp",
+                   "exp",
+                   "expm1",
+                   "log",
+                   "log2",
+                   "log10",
+                   "log1p",
+                   "pow",
+                   "square",
+                   "rsqrt",
+                   "reciprocal",
+                   "sum",
+                   "prod",
+                   "cumsum",
+                   "cumprod",
+                   "norm",
+                   "frobenius_norm",
+                   "var",
+                   "std",
+                   "cdist",
+                   "pdist",
+                   "stft",
+                   "istft",
+                   "polar",
+                   "complex",
+                   "inverse",
+                   "det",
+                   "quantile",
+                   "avg_pool3d",
+                   "grid_sampler",
+                   "affine_grid_generator",
+                   "quantize_per_tensor",
+                   "quantized_lstm",
+                   "quantized_gru",
+                   "_upsample_bilinear2d_aa",
+                   "_upsample_bicubic2d_aa"});
+}
+
+// A constant such as the -1e9 of a mask or the 1e-12 under a root, which the dtype would turn into infinity or zero.
+std::optional<double> NumberOutOfRange(const Node* node, size_t index, at::ScalarType dtype) {
+  const auto constant = torch::jit::toIValue(node->input(index));
+  if (!constant || node->input(index) == InputNamed(node, "eps")) return std::nullopt;
+  const bool wrapped = constant->isTensor() && constant->toTensor().defined() && constant->toTensor().dim() == 0;
+  const IValue number = wrapped ? constant->toTensor().item() : *constant;
+  // A large size or index is no element of a tensor.
+  const bool is_size = !c10::FloatType::get()->isSubtypeOf(*node->schema().arguments()[index].type()) && !wrapped;
+  if (is_size || !(number.isDouble() || number.isInt())) return std::nullopt;
+  const double value = number.toScalar().toDouble();
+  const double size = std::abs(value);
+  const bool fits = size == 0 || !std::isfinite(size) || (size >= SmallestOf(dtype) && size <= LargestOf(dtype));
+  return fits ? std::nullopt : std::optional(value);
+}
+
+std::vector<size_t> TensorPositions(const Node* node) {
+  std::vector<size_t> positions;
+  for (size_t index = 0; index < node->inputs().size(); ++index) {
+    const c10::TypePtr& type = node->input(index)->type();
+    const bool holds =
+        type->isSubtypeOf(*c10::OptionalType::ofTensor()) || type->isSubtypeOf(*c10::ListType::ofTensors());
+    if (holds && !IsNone(node->input(index))) positions.push_back(index);
+  }
+  return positions;
+}
+
+void CastInputs(Node* node, CastRule rule, at::ScalarType dtype, const std::vector<size_t>& positions) {
+  std::vector<Value*> inputs;
+  for (const size_t position : positions) inputs.push_back(node->input(position));
+  Node* cast = InsertCast(*node->owningGraph(), rule, dtype, inputs);
+  for (size_t index = 0; index < positions.size(); ++index) node->replaceInput(positions[index], cast->output(index));
+}
+
+// What is written in place keeps its dtype, so a number beyond it becomes the largest that fits.
+void ClampFillValue(Node* node, at::ScalarType dtype) {
+  for (size_t index = 1; index < node->inputs().size(); ++index) {
+    const auto number = NumberOutOfRange(node, index, dtype);
+    if (!number || std::abs(*number) < 1 || IsTensor(node->input(index))) continue;
+    Graph& graph = *node->owningGraph();
+    Value* is_narrow =
+        graph.insert(aten::eq, {graph.insert(prim::dtype, {node->input(0)}), static_cast<int64_t>(dtype)});
+    Node* choice = graph.insertNode(graph.create(prim::If, {is_narrow}));
+    const double largest = std::copysign(LargestOf(dtype), *number);
+    const bool whole = node->input(index)->type()->kind() == c10::TypeKind::IntType;
+    const torch::jit::WithInsertPoint before(choice);
+    choice->addBlock()->registerOutput(
+        graph.insertConstant(whole ? IValue(static_cast<int64_t>(largest)) : IValue(largest)));
+    choice->addBlock()->registerOutput(node->input(index));
+    node->replaceInput(index, choice->output()->setType(node->input(index)->type()));
+  }
+}
+
+void Reconcile(Node* node, at::ScalarType dtype) {
+  const c10::FunctionSchema* schema = node->maybeSchema();
+  if (schema == nullptr || schema->is_vararg() || node->kind().is_prim()) return;
+  std::vector<size_t> tensors = TensorPositions(node);
+  // An operator that returns a view needs no casts, and must not be given a copy.
+  const bool writes_first = MutatedInputs(node) == std::vector{node->inputs().empty() ? nullptr : node->input(0)};
+  if (tensors.empty() || (schema->hasAnyAliasInfo() && !(writes_first && IsTensor(node->input(0))))) return;
+  if (node->kind() == aten::type_as) return;
+  const auto returns_tensor = [](const c10::Argument& each) {
+    return each.type()->kind() == c10::TypeKind::TensorType;
+  };
+  if (std::none_of(schema->returns().begin(), schema->returns().end(), returns_tensor)) return;
+
+  const torch::jit::WithInsertPoint here(node);
+  const bool several = tensors.size() > 1 || !IsTensor(node->input(tensors[0]));
+  if (writes_first) {
+    ClampFillValue(node, dtype);
+    if (several && !Is(node, {"add_", "sub_", "mul_", "div_", "copy_"}))
+      CastInputs(node, CastRule::kToFirst, dtype, tensors);
+    return;
+  }
+  bool extreme = false;
+  for (size_t index = 0; index < node->inputs().size(); ++index)
+    extreme |= NumberOutOfRange(node, index, dtype).has_value();
+  if (node->kind() == aten::scaled_dot_product_attention) {
+    CastInputs(node, CastRule::kToModel, dtype, {0, 1, 2});
+    if (tensors.size() > 3) CastInputs(node, CastRule::kMaskToFirst, dtype, {0, 3});
+  } else if (IsProduct(node)) {
+    CastInputs(node, CastRule::kToModel, dtype, tensors);
+  } else if (NeedsFloat32(node) || extreme) {
+    CastInputs(node, CastRule::kToFloat32, dtype, tensors);
+  } else if (several && node->kind().is_aten() && !Is(node, {"add", "sub", "mul", "div"})) {
+    CastInputs(node, CastRule::kToWidest, dtype, tensors);
+  }
+}
+
+// A file in float32 needs nothing to run in float32, and a cast would only keep its layers from being packed.
+bool NamesOtherFloat(Node* node) {
+  const Value* named = InputNamed(node, "dtype");
+  const auto code = named != nullptr ? torch::jit::toIValue(named) : std::nullopt;
+  return code && code->isInt() && at::isFloatingType(code->toScalarType()) && code->toScalarType() != at::kFloat;
+}
+
+// A position of 1,000 times a frequency that was rounded to three digits is off by a whole turn.
+Locations FindFrequencies(const ModuleTree& tree, const std::vector<GraphPtr>& methods) {
+  std::vector<Node*> unvisited;
+  for (const GraphPtr& method : methods) {
+    for (Node* angle : NodesOf(*method, {"sin", "cos", "polar"})) unvisited.push_back(angle);
+  }
+  if (unvisited.empty()) return {};
+  const Aliases aliases(tree, methods);
+  std::unordered_set<const Node*> seen;
+  Locations found;
+  while (!unvisited.empty()) {
+    Node* node = unvisited.back();
+    unvisited.pop_back();
+    if (!seen.insert(node).second || IsLayer(node) || Is(node, {"size", "dim", "dtype", "device"})) continue;
+    for (Value* input : node->inputs()) {
+      if (IsModule(input)) continue;
+      for (const Region* region : aliases.Of(input)) {
+        if (region->location) found.insert(*region->location);
+      }
+      unvisited.push_back(input->node());
+    }
+    for (Block* block : node->blocks()) unvisited.push_back(block->return_node());
+  }
+  return found;
+}
+
+bool Overflows(const at::Tensor& tensor, const at::Tensor& cast) {
+  return tensor.layout() == at::kStrided && !cast.is_meta() && !cast.isinf().equal(tensor.isinf());
+}
+
+}  // namespace
+
+void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const std::vector<GraphPtr>& methods,
+                 at::ScalarType dtype) {
+  std::unordered_set<const void*> done;
+  for (const Location& location : dtype == at::kFloat ? Locations() : FindFrequencies(tree, methods)) {
+    const IValue value = location.module != nullptr ? location.module->getAttr(location.attribute) : location.constant;
+    const bool is_table = value.isTensor() && value.toTensor().defined() && value.toTensor().numel() <= kMaxFrequencies;
+    if (is_table && value.toTensor().scalar_type() == at::kFloat) done.insert(value.internalToPointer());
+  }
+  // Module::to would cast integer buffers too, and miss tensors that are neither parameters nor buffers.
+  const auto cast_all = [&](const IValue& whole) {
+    whole.visit([&](const IValue& part) {
+      if (!part.isTensor() || !part.toTensor().defined()) return part.isCustomClass();
+      const at::Tensor& tensor = part.toTensor();
+      if (!tensor.is_floating_point() || tensor.scalar_type() == dtype || done.contains(part.internalToPointer()))
+        return true;
+      const at::Tensor cast = tensor.to(dtype);
+      // In place, so that tied weights stay tied. Only a mask can overflow, and no parameter is one.
+      if (tensor.requires_grad() || !Overflows(tensor, cast)) tensor.set_data(cast);
+      return true;
+    });
+  };
+  cast_all(IValue(tree.root()));
+  for (const GraphPtr& graph : AllGraphs(module)) {
+    for (Node* node : AllNodes(*graph)) {
+      const auto constant = node->kind() == prim::Constant ? torch::jit::toIValue(node->output()) : std::nullopt;
+      // The tracer turns Python numbers into 0-d tensors, which take no part in choosing a result's dtype.
+      if (constant && !(constant->isTensor() && constant->toTensor().dim() == 0)) cast_all(*constant);
+    }
+  }
+}
+
+void ReconcileDtypes(const GraphPtr& graph, at::ScalarType dtype) {
+  ForEachGraph(graph, [&](const GraphPtr& each) {
+    if (dtype == at::kFloat && !AnyNode(*each, NamesOtherFloat)) return;
+    for (Node* node : AllNodes(*each)) Reconcile(node, dtype);
+  });
+}
+
+}  // namespace ltn

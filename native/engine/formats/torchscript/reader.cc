@@ -1,0 +1,40 @@
+#include "engine/formats/torchscript/reader.h"
+
+#include <torch/csrc/jit/serialization/import.h>
+#include <torch/csrc/jit/serialization/import_read.h>
+
+#include <string>
+#include <utility>
+
+#include "engine/formats/archive/checked_archive.h"
+
+namespace ltn {
+namespace {
+
+std::optional<c10::IValue> ReadExamples(caffe2::serialize::PyTorchStreamReader& archive) {
+  if (!archive.hasRecord("traced_inputs.pkl")) return std::nullopt;
+  try {
+    return torch::jit::readArchiveAndTensors("traced_inputs", "", "", std::nullopt, std::nullopt, c10::kCPU, archive);
+  } catch (const std::exception&) {
+    // The model runs without them, so an example of a kind that needs the file's classes is no reason to fail.
+    return c10::IValue();
+  }
+}
+
+}  // namespace
+
+ScriptFile ReadScriptFile(Source source, c10::Device device) {
+  CheckedArchive archive(std::move(source));
+  archive.CheckCompressedRecords();
+  torch::jit::ExtraFilesMap extra_files;
+  constexpr std::string_view kExtra = "extra/";
+  for (const std::string& record : archive.reader().getAllRecords()) {
+    if (record.starts_with(kExtra)) extra_files[record.substr(kExtra.size())];
+  }
+  return archive.Checking([&] {
+    torch::jit::Module module = torch::jit::load(archive.input(), device, extra_files);
+    return ScriptFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader())};
+  });
+}
+
+}  // namespace ltn

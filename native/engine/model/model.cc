@@ -1,0 +1,129 @@
+#include "engine/model/model.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/base/host_allocator.h"
+#include "engine/devices/devices.h"
+#include "engine/formats/aoti/package_program.h"
+#include "engine/formats/graph/graph_program.h"
+#include "engine/wire/describe.h"
+#include "engine/wire/unpack.h"
+
+namespace ltn {
+namespace {
+
+// The form of StateUses in lib/model/native-model.ts.
+c10::IValue DescribeStateUses(const Program& program) {
+  c10::impl::GenericList uses(c10::AnyType::get());
+  for (const auto& [method, use] : program.StateUses()) {
+    uses.push_back(Record(
+        {{"method", method}, {"writes", std::vector(use.writes.begin(), use.writes.end())}, {"reads", use.reads}}));
+  }
+  return uses;
+}
+
+}  // namespace
+
+Model::Model(const LoadOptions& options) : options_(options), strand_(std::make_shared<Strand>(options.concurrency)) {
+  AllowThreads(options.concurrency);
+}
+
+Model::~Model() {
+  if (program_) --live.models;
+}
+
+Program& Model::program() {
+  if (!program_) throw Failure(code::kDisposed, "This model was disposed.");
+  return *program_;
+}
+
+template <class Work>
+Packet Model::OnLane(const char* otherwise, bool casts, Work&& work) {
+  std::unique_lock streams(streams_mutex_);
+  if (free_streams_.empty()) free_streams_.push_back(NewStream(options_.device));
+  Lane lane(free_streams_.back(), casts ? options_.dtype : std::nullopt);
+  free_streams_.pop_back();
+  streams.unlock();
+  const auto give_back = c10::make_scope_exit([&] {
+    streams.lock();
+    free_streams_.push_back(lane.stream());
+  });
+  return lane.Run(otherwise, [&] { return work(lane); });
+}
+
+Packet Model::Load(Source source, const LoadOptions& options) {
+  auto model = std::make_shared<Model>(options);
+  return model->OnLane(code::kModelFile, false, [&](Lane& lane) {
+    const at::NoGradGuard no_grad;
+    const auto load = options.format == "aotinductor" ? LoadPackageProgram : LoadScriptProgram;
+    model->program_ = load(std::move(source), options);
+    ++live.models;
+    lane.Wait();
+    model->weight_bytes_ = model->program_->WeightBytes();
+    if (model->program_->WritesItself()) model->strand_->Serialize();
+    auto description = model->program_->Describe().toGenericDict();
+    description.insert("stateUses", DescribeStateUses(*model->program_));
+    return PackHandle(model, description);
+  });
+}
+
+Packet Model::Open(const std::string& path, bool widened) {
+  const at::NoGradGuard no_grad;
+  Callable& method = program().Open(path, widened);
+  // Even a cache is written without a lock.
+  if (program().WritesItself()) strand_->Serialize();
+  return PackHandle(std::make_shared<HeldMethod>(shared_from_this(), method),
+                    Record({{"signature", DescribeSignature(method.Schema())},
+                            {"widenable", method.Widenable()},
+                            {"outline", method.Outline()},
+                            {"stateUses", DescribeStateUses(program())}}));
+}
+
+Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions& options) {
+  // Leaving inference mode is what switches gradients on.
+  const c10::InferenceMode inference(!options_.grad);
+  return OnLane(code::kExecution, true, [&](Lane& lane) {
+    program();
+    auto values = UnpackArguments(arguments, method.Schema().arguments(), lane);
+    return Pack(method.Run(std::move(values), options.rehearsal), lane, options);
+  });
+}
+
+Packet Model::Attribute(const std::string& path) {
+  const at::NoGradGuard no_grad;
+  return OnLane(code::kArgument, false, [&](Lane& lane) { return Pack(program().Attribute(path), lane); });
+}
+
+Packet Model::Optimization(Callable& method) {
+  return OnLane(code::kExecution, false, [&](Lane& lane) {
+    program();
+    return Pack(method.Optimization(), lane);
+  });
+}
+
+Packet Model::Close() {
+  if (program_) --live.models;
+  program_.reset();
+  ReleaseHostCache();
+  Lane host(NewStream(c10::kCPU));
+  return Pack({}, host);
+}
+
+Packet ConvertTensor(const Packet& arguments, c10::Device device, at::ScalarType dtype) {
+  const auto* held =
+      arguments.attachments.empty() ? nullptr : dynamic_cast<HeldTensor*>(arguments.attachments[0].get());
+  const c10::InferenceMode inference;
+  // On the way to the host, the work belongs on a stream of the device that the tensor is on.
+  Lane lane(TransferStream(device.is_cpu() && held != nullptr ? held->tensor.device() : device));
+  return lane.Run(code::kArgument, [&] {
+    at::Tensor converted = UnpackArguments(arguments, {c10::Argument("tensor")}, lane)[0].toTensor().to(dtype);
+    return Pack(std::move(converted), lane, {.keep_on_device = !device.is_cpu(), .outputs = std::nullopt});
+  });
+}
+
+}  // namespace ltn

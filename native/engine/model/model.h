@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/program/program.h"
+#include "engine/threads/strand.h"
+#include "engine/wire/pack.h"
+
+namespace ltn {
+
+struct CallOptions : PackOptions {
+  bool rehearsal = false;
+};
+
+// A program on its device, with the queue and the streams of its calls. Methods return what JavaScript is to see.
+class Model : public Resource, public std::enable_shared_from_this<Model> {
+ public:
+  static Packet Load(Source source, const LoadOptions& options);
+
+  explicit Model(const LoadOptions& options);
+  ~Model() override;
+
+  int64_t Bytes() const override { return weight_bytes_; }
+  Strand& strand() { return *strand_; }
+
+  Packet Open(const std::string& path, bool widened);
+  // These need a turn of the strand.
+  Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
+  Packet Attribute(const std::string& path);
+  Packet Optimization(Callable& method);
+  // Frees the program. It needs the only turn.
+  Packet Close();
+
+ private:
+  template <class Work>
+  Packet OnLane(const char* otherwise, bool casts, Work&& work);
+  Program& program();
+
+  const LoadOptions options_;
+  const std::shared_ptr<Strand> strand_;
+  std::unique_ptr<Program> program_;
+  int64_t weight_bytes_ = 0;
+  std::mutex streams_mutex_;
+  // A stack, so that a serial model keeps to one stream: the allocator reuses its old state without waiting.
+  std::vector<c10::Stream> free_streams_;
+};
+
+struct HeldMethod : Resource {
+  HeldMethod(std::shared_ptr<Model> model, Callable& callable) : model(std::move(model)), callable(callable) {}
+
+  const std::shared_ptr<Model> model;
+  // Dangles once the model is closed, which Model checks before it uses it.
+  Callable& callable;
+};
+
+// Copies the one tensor in `arguments` to a device and dtype.
+Packet ConvertTensor(const Packet& arguments, c10::Device device, at::ScalarType dtype);
+
+}  // namespace ltn

@@ -1,0 +1,88 @@
+// What a model file becomes, whatever its format.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engine/base/torch.h"
+
+namespace ltn {
+
+// The form of PackagePlan in lib/bridge/addon.ts.
+struct PackagePlan {
+  struct Method {
+    std::string name;
+    std::string library;
+    std::string weights;
+    std::vector<std::string> state;
+  };
+  std::string folder;
+  std::vector<std::string> records;
+  std::vector<Method> methods;
+};
+
+struct LoadOptions {
+  std::string format;
+  c10::Device device = c10::kCPU;
+  std::optional<at::ScalarType> dtype;
+  bool optimize = true;
+  bool grad = false;
+  int concurrency = 1;
+  PackagePlan package;
+};
+
+// What a zip file's table of contents says of one record, which is named from below the top folder.
+struct Checksum {
+  std::string name;
+  uint32_t crc = 0;
+  bool compressed = false;
+};
+
+// A file's path, or else its contents.
+struct Source {
+  std::string path;
+  std::string bytes;
+  std::vector<Checksum> checksums;
+};
+
+// What one method has to do with the model's state. Caches do not count.
+struct StateUse {
+  // The names of the attributes.
+  std::set<std::string> writes;
+  bool reads = false;
+};
+
+class Callable {
+ public:
+  virtual ~Callable() = default;
+  virtual const c10::FunctionSchema& Schema() const = 0;
+  // May be called by several threads at once, unless the program writes to itself. A rehearsal leaves no trace.
+  virtual c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) = 0;
+  // The positions of the parameters that take a list in the widened form of this method.
+  virtual std::vector<int64_t> Widenable() { return {}; }
+  // The keys and lengths that the result is known to have, nested as the result is.
+  virtual c10::IValue Outline() { return {}; }
+  // The form of Optimization in lib/model/native-model.ts, or None where no graph runs.
+  virtual c10::IValue Optimization() { return {}; }
+};
+
+class Program {
+ public:
+  virtual ~Program() = default;
+  // The form of ModelDescription in lib/model/native-model.ts.
+  virtual c10::IValue Describe() = 0;
+  // Called by the JavaScript thread, while other methods may be running. The program owns what it returns.
+  virtual Callable& Open(const std::string& path, bool widened) = 0;
+  virtual c10::IValue Attribute(const std::string& path) = 0;
+  virtual int64_t WeightBytes() const = 0;
+  // Whether a call writes anything, be it only a cache. It can turn true when a method is opened.
+  virtual bool WritesItself() const = 0;
+  // By path, for the module's own methods and those that have been opened. Opening one can change the others.
+  virtual const std::map<std::string, StateUse>& StateUses() const = 0;
+};
+
+}  // namespace ltn

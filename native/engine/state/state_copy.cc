@@ -1,0 +1,117 @@
+#include "engine/state/state_copy.h"
+
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace ltn {
+namespace {
+
+using c10::IValue;
+
+// A tensor over the whole storage of another. `set_` would do, but not every device has it.
+at::Tensor Over(const at::Tensor& other, at::ScalarType dtype, at::IntArrayRef sizes, at::IntArrayRef strides,
+                int64_t offset) {
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(other.storage()), other.key_set(),
+                                                         c10::scalarTypeToTypeMeta(dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
+  return tensor;
+}
+
+// IValue::deepcopy would part views from their bases, and tie the copy of a parameter to the original's gradient.
+class StateCopier {
+ public:
+  explicit StateCopier(const Writes& writes) : writes_(writes) {}
+
+  IValue Copy(const IValue& value) {
+    if (!value.isPtrType()) return value;
+    if (const auto known = copies_.find(value.internalToPointer()); known != copies_.end()) return known->second;
+    IValue& copy = copies_[value.internalToPointer()];
+    if (value.isTensor()) return copy = CopyTensor(value.toTensor());
+    if (value.isCustomClass()) return copy = value.deepcopy();
+    if (value.isObject()) {
+      const ObjectPtr object = value.toObjectRef().copy();
+      copy = object;
+      for (size_t slot = 0; slot < object->slots().size(); ++slot) {
+        const Location location = AttributeOf(&value.toObjectRef(), object->type()->getAttributeName(slot));
+        if (!value.isModule() || object->getSlot(slot).isModule() || writes_.changed_in_place.contains(location)) {
+          object->setSlot(slot, Copy(object->getSlot(slot)));
+        }
+      }
+    } else if (value.isList()) {
+      auto list = value.toList().copy();
+      copy = list;
+      for (size_t index = 0; index < list.size(); ++index) list.set(index, Copy(list.get(index)));
+    } else if (value.isGenericDict()) {
+      auto dict = value.toGenericDict().copy();
+      copy = dict;
+      for (const auto& entry : dict) entry.setValue(Copy(entry.value()));
+    } else if (value.isTuple()) {
+      std::vector<IValue> items;
+      for (const IValue& item : value.toTupleRef().elements()) items.push_back(Copy(item));
+      copy = c10::ivalue::Tuple::createNamed(std::move(items), value.toTupleRef().type());
+    } else {
+      copy = value;
+    }
+    return copy;
+  }
+
+ private:
+  at::Tensor CopyTensor(const at::Tensor& tensor) {
+    if (tensor.layout() != at::kStrided || tensor.is_quantized() || tensor.is_nested()) return tensor.detach().clone();
+    at::Tensor& bytes = storages_[tensor.storage().unsafeGetStorageImpl()];
+    if (!bytes.defined()) {
+      const auto length = static_cast<int64_t>(tensor.storage().nbytes());
+      bytes = Over(tensor, at::kByte, {length}, {1}, 0).clone();
+    }
+    at::Tensor copy = Over(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
+    if (!tensor.requires_grad() || !tensor.is_leaf()) return copy;
+    copy.set_requires_grad(true);
+    if (tensor.grad().defined()) copy.mutable_grad() = tensor.grad().clone();
+    return copy;
+  }
+
+  const Writes& writes_;
+  std::unordered_map<const void*, IValue> copies_;
+  std::unordered_map<const void*, at::Tensor> storages_;
+};
+
+}  // namespace
+
+StateCopy CopyState(const ObjectPtr& root, const Writes& writes) {
+  const c10::InferenceMode outside(false);
+  const at::NoGradGuard no_grad;
+  StateCopier copier(writes);
+  StateCopy copy{copier.Copy(IValue(root)).toObject(), {}};
+  for (const Location& location : writes.changed_in_place) {
+    if (location.module == nullptr) copy.constants[location] = copier.Copy(location.constant);
+  }
+  return copy;
+}
+
+std::vector<Location> LiftWrittenConstants(Graph& graph, const Writes& writes) {
+  std::vector<Location> lifted;
+  std::map<Location, Value*> inputs;
+  const auto input_for = [&](const Location& location) {
+    Value*& input = inputs[location];
+    if (input == nullptr) {
+      input = graph.addInput()->setType(c10::unshapedType(location.constant.type()));
+      lifted.push_back(location);
+    }
+    return input;
+  };
+  for (Node* node : AllNodes(graph)) {
+    if (node->hasAttribute(attr::Subgraph)) {
+      for (const Location& location : LiftWrittenConstants(*node->g(attr::Subgraph), writes)) {
+        node->addInput(input_for(location));
+      }
+    }
+    const auto constant = node->kind() == prim::Constant ? torch::jit::toIValue(node->output()) : std::nullopt;
+    if (!constant || !constant->isPtrType() || !writes.changed_in_place.contains(ConstantAt(*constant))) continue;
+    node->output()->replaceAllUsesWith(input_for(ConstantAt(*constant)));
+    node->destroy();
+  }
+  return lifted;
+}
+
+}  // namespace ltn

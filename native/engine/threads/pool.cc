@@ -1,0 +1,180 @@
+#include "engine/threads/pool.h"
+
+#include <c10/util/thread_name.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "engine/base/host_allocator.h"
+#include "engine/threads/thread_count.h"
+
+namespace ltn {
+namespace {
+
+constexpr int kUsualMostThreads = 8;
+// A caller that awaits one call after another is back within this time, and then finds the thread awake.
+constexpr std::chrono::microseconds kStayAwake{100};
+constexpr std::chrono::milliseconds kKeepTeam{500};
+constexpr std::chrono::milliseconds kKeepCache{5000};
+constexpr std::chrono::milliseconds kExitGrace{250};
+
+struct Worker {
+  std::unique_ptr<Task> task;
+  std::atomic<bool> has_task{false};
+  std::condition_variable wake;
+};
+
+class Pool {
+ public:
+  // Never destroyed: its threads outlive static destructors.
+  static Pool& Get() {
+    static auto* pool = new Pool;
+    return *pool;
+  }
+
+  void Submit(std::unique_ptr<Task> task) {
+    std::unique_lock lock(mutex_);
+    if (exiting_ || (idle_.empty() && !StartWorker())) {
+      waiting_.push_back(std::move(task));
+      return;
+    }
+    Worker* worker = idle_.back();
+    idle_.pop_back();
+    Assign(*worker, std::move(task));
+    lock.unlock();
+    worker->wake.notify_one();
+  }
+
+  void Allow(int count) {
+    const std::lock_guard lock(mutex_);
+    most_threads_ = std::max(most_threads_, count + 1);
+  }
+
+  bool Busy() const { return unfinished_ > 0; }
+
+  // Starts no more tasks, and says whether those running have finished in time.
+  bool Drain(std::chrono::milliseconds patience) {
+    {
+      const std::lock_guard lock(mutex_);
+      exiting_ = true;
+    }
+    const auto deadline = std::chrono::steady_clock::now() + patience;
+    while (Busy() && std::chrono::steady_clock::now() < deadline) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return !Busy();
+  }
+
+ private:
+  bool StartWorker() {
+    if (static_cast<int>(workers_.size()) >= most_threads_) return false;
+    Worker& worker = workers_.emplace_back();
+    try {
+      std::thread([this, &worker] { Work(worker); }).detach();
+    } catch (const std::system_error&) {
+      workers_.pop_back();
+      if (workers_.empty()) throw;
+      return false;
+    }
+    idle_.push_back(&worker);
+    return true;
+  }
+
+  void Assign(Worker& worker, std::unique_ptr<Task> task) {
+    ++unfinished_;
+    worker.task = std::move(task);
+    worker.has_task.store(true, std::memory_order_release);
+  }
+
+  std::unique_ptr<Task> AwaitTask(Worker& worker) {
+    const auto bedtime = std::chrono::steady_clock::now() + kStayAwake;
+    const auto ready = [&] { return worker.has_task.load(std::memory_order_acquire); };
+    while (!ready() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    const auto sleeps_through = [&](std::chrono::milliseconds time) {
+      std::unique_lock lock(mutex_);
+      return !worker.wake.wait_for(lock, time, ready);
+    };
+    if (!ready() && sleeps_through(kKeepTeam)) {
+      DismissTeam();
+      if (sleeps_through(kKeepCache - kKeepTeam) && !Busy()) ReleaseHostCache();
+      std::unique_lock lock(mutex_);
+      worker.wake.wait(lock, ready);
+    }
+    worker.has_task = false;
+    return std::move(worker.task);
+  }
+
+  void BecomeFree(Worker& worker) {
+    const std::lock_guard lock(mutex_);
+    if (waiting_.empty() || exiting_) {
+      idle_.push_back(&worker);
+      return;
+    }
+    Assign(worker, std::move(waiting_.front()));
+    waiting_.pop_front();
+  }
+
+  void Work(Worker& worker) {
+    c10::setThreadName("torch-inference");
+    for (;;) {
+      std::unique_ptr<Task> task = AwaitTask(worker);
+      task->Run();
+      BecomeFree(worker);
+      task->Finish();
+      task.reset();
+      --unfinished_;
+    }
+  }
+
+  std::mutex mutex_;
+  std::deque<Worker> workers_;
+  // A stack: the thread that ran last has the warm caches and the OpenMP team.
+  std::vector<Worker*> idle_;
+  std::deque<std::unique_ptr<Task>> waiting_;
+  std::atomic<int> unfinished_{0};
+  int most_threads_ = kUsualMostThreads;
+  bool exiting_ = false;
+};
+
+// exit() runs thread-local destructors first, then handlers and static destructors in reverse order of registration.
+// A handler registered from here therefore runs before anything of LibTorch's is destroyed.
+struct ExitGuard {
+  ~ExitGuard() {
+    if (!Pool::Get().Busy()) return;
+#ifdef __GLIBC__
+    on_exit(
+        [](int status, void*) {
+          if (Pool::Get().Drain(kExitGrace)) return;
+          std::fflush(nullptr);
+          std::_Exit(status);
+        },
+        nullptr);
+#else
+    // Without on_exit the status is unknown, so the process can only wait.
+    std::atexit([] {
+      while (!Pool::Get().Drain(kExitGrace)) continue;
+    });
+#endif
+  }
+};
+
+}  // namespace
+
+void Submit(std::unique_ptr<Task> task) { Pool::Get().Submit(std::move(task)); }
+
+void AllowThreads(int count) { Pool::Get().Allow(count); }
+
+void GuardExit() { thread_local ExitGuard guard; }
+
+}  // namespace ltn

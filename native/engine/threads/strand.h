@@ -1,0 +1,49 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "engine/threads/pool.h"
+
+namespace ltn {
+
+// Starts one model's calls in the order they were made, a limited number at a time.
+class Strand : public std::enable_shared_from_this<Strand> {
+ public:
+  explicit Strand(int limit) : limit_(limit) {}
+
+  void Post(std::unique_ptr<Task> task);
+
+  // From now on, calls run one at a time and synchronous ones wait for all that were made before them.
+  void Serialize();
+
+  // A turn for the calling thread itself.
+  class Turn {
+   public:
+    explicit Turn(Strand& strand) : strand_(strand) { strand_.Acquire(); }
+    Turn(const Turn&) = delete;
+    ~Turn() { strand_.Release(); }
+
+   private:
+    Strand& strand_;
+  };
+
+ private:
+  class PostedTask;
+
+  void Acquire();
+  void Release();
+
+  std::mutex mutex_;
+  std::condition_variable granted_;
+  // Null stands for a thread that waits in Acquire. Only the model's JavaScript thread does, so there is at most one.
+  std::deque<std::unique_ptr<Task>> waiting_;
+  bool turn_granted_ = false;
+  bool serial_ = false;
+  int limit_;
+  int running_ = 0;
+};
+
+}  // namespace ltn

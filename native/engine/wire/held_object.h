@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+
+#include "engine/wire/tape.h"
+
+namespace ltn {
+
+// A class instance that a model returned. It is a private copy, so its methods need no turn of the model's.
+class HeldObject : public Resource {
+ public:
+  HeldObject(const c10::IValue& original, c10::Stream stream);
+
+  int64_t Bytes() const override { return bytes_; }
+  std::string ClassName() const;
+  c10::IValue MethodNames() const;
+  c10::IValue Fields() const;
+
+  Packet DescribeMethod(const std::string& name) const;
+  // The pair [result, fields], since the method may have changed them.
+  Packet Call(const std::string& name, const Packet& arguments) const;
+
+  // Keeps the class's code alive after its model is disposed.
+  const std::shared_ptr<torch::jit::CompilationUnit> unit;
+  const c10::IValue object;
+
+ private:
+  const c10::Stream stream_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace ltn

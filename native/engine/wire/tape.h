@@ -1,0 +1,142 @@
+// The format in which values cross between JavaScript and the engine; lib/values/wire is the other side.
+// A tape is float64 words. Bytes are padded to whole words, and text is its length in bytes, then UTF-8.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "engine/base/failure.h"
+#include "engine/base/resource.h"
+
+namespace ltn {
+
+// After each tag, what follows it. A layout is a dtype, a rank and the sizes. In arguments only, the tags marked *
+// are first followed by the index of the Union member that is meant.
+enum class Tag {
+  kNone,
+  kBool,          // 0 or 1
+  kNumber,        // the number
+  kInt,           // an int64 in place of the word
+  kString,        // text
+  kBytes,         // text that is not UTF-8
+  kInlineTensor,  // layout, bytes
+  kBufferTensor,  // layout, attachment
+  kDeviceTensor,  // in arguments: attachment; in results: layout, the device as text, attachment
+  kAssembly,      // layout, fill, count, then for each part its offsets and a tensor
+  kList,          // * count, values
+  kTuple,         // * count, values
+  kRecord,        // count, then text and value in turn
+  kDict,          // * count, then key and value in turn
+  kEnum,          // * text
+  kDevice,        // * text
+  kComplex,       // real and imaginary part
+  kObject,        // attachment; in results also the class as text, a list of methods and a record of fields
+  kDefault,
+  kHandle,  // attachment
+};
+
+struct DType {
+  std::string_view name;
+  at::ScalarType type;
+};
+
+inline constexpr std::array<DType, 15> kDTypes{{
+    {"float32", at::kFloat},
+    {"float64", at::kDouble},
+    {"float16", at::kHalf},
+    {"bfloat16", at::kBFloat16},
+    {"int8", at::kChar},
+    {"int16", at::kShort},
+    {"int32", at::kInt},
+    {"int64", at::kLong},
+    {"uint8", at::kByte},
+    {"uint16", at::kUInt16},
+    {"uint32", at::kUInt32},
+    {"uint64", at::kUInt64},
+    {"bool", at::kBool},
+    {"complex64", at::kComplexFloat},
+    {"complex128", at::kComplexDouble},
+}};
+
+// The size of the table for a dtype that JavaScript does not have.
+inline size_t DTypeCode(at::ScalarType type) {
+  return std::find_if(kDTypes.begin(), kDTypes.end(), [&](auto& each) { return each.type == type; }) - kDTypes.begin();
+}
+
+inline at::ScalarType DTypeNamed(std::string_view name) {
+  for (const DType& dtype : kDTypes) {
+    if (dtype.name == name) return dtype.type;
+  }
+  throw Failure(code::kArgument, "There is no such dtype.");
+}
+
+inline constexpr size_t kMaxInlineBytes = 4096;
+inline constexpr double kMaxSafeInteger = 9007199254740991.0;
+
+inline constexpr size_t WordsFor(size_t bytes) { return (bytes + sizeof(double) - 1) / sizeof(double); }
+
+// A tape with its attachments. The first word belongs to the bridge.
+struct Packet {
+  std::vector<double> words;
+  std::vector<std::shared_ptr<Resource>> attachments;
+};
+
+// Reads a packet, and checks all that could make it read out of bounds.
+class TapeReader {
+ public:
+  explicit TapeReader(const Packet& packet) : packet_(packet) {}
+
+  static void Require(bool holds) {
+    if (!holds) throw Failure(code::kArgument, "A value changed while the call was being made.");
+  }
+
+  double Number() { return *static_cast<const double*>(Bytes(sizeof(double))); }
+
+  int64_t Size(double most = kMaxSafeInteger) {
+    const double word = Number();
+    Require(word >= 0 && word <= most && word == static_cast<double>(static_cast<int64_t>(word)));
+    return static_cast<int64_t>(word);
+  }
+
+  // Each of the things counted takes at least a word.
+  int64_t Count() { return Size(static_cast<double>(packet_.words.size() - position_)); }
+
+  Tag NextTag() { return static_cast<Tag>(Size(static_cast<double>(Tag::kHandle))); }
+
+  int64_t Int() {
+    int64_t value = 0;
+    std::memcpy(&value, Bytes(sizeof value), sizeof value);
+    return value;
+  }
+
+  const void* Bytes(size_t length) {
+    Require(position_ <= packet_.words.size() && length <= (packet_.words.size() - position_) * sizeof(double));
+    const double* start = packet_.words.data() + position_;
+    position_ += WordsFor(length);
+    return start;
+  }
+
+  std::string_view Text() {
+    const size_t length = Size();
+    return {static_cast<const char*>(Bytes(length)), length};
+  }
+
+  template <class Kind>
+  const Kind& Attachment() {
+    const int64_t index = Size(static_cast<double>(packet_.attachments.size()) - 1);
+    const auto* resource = dynamic_cast<const Kind*>(packet_.attachments[index].get());
+    Require(resource != nullptr);
+    return *resource;
+  }
+
+ private:
+  const Packet& packet_;
+  size_t position_ = 1;
+};
+
+}  // namespace ltn
