@@ -1,15 +1,7 @@
 import { loadAddon } from '../runtime/load-addon.js';
-import type { TorchErrorCode } from '../support/errors.js';
-
-declare const brand: unique symbol;
-/** An opaque, tagged reference to a native object. */
-export type Handle<Kind extends string = string> = { readonly [brand]: Kind };
-
-export interface Failure {
-  code: TorchErrorCode;
-  message: string;
-  scriptTrace?: string;
-}
+import type { Handle } from '../support/handles.js';
+import type { Failure } from './failures.js';
+import { toError } from './failures.js';
 
 /** What does not fit on the tape: large buffers and handles. */
 export type Attachments = (ArrayBuffer | ArrayBufferView | Handle)[];
@@ -36,15 +28,17 @@ export interface Checksum {
   compressed: boolean;
 }
 
+/** What the addon must be told of a file, beside its bytes. */
+export type NativeFormat = { format: 'torchscript' } | ({ format: 'aotinductor' } & PackagePlan);
+
 export interface NativeLoadOptions {
   checksums: readonly Checksum[];
-  format: 'torchscript' | 'aotinductor';
+  file: NativeFormat;
   device: string;
   dtype: string | undefined;
   optimize: boolean;
   grad: boolean;
   concurrency: number;
-  plan?: PackagePlan | undefined;
 }
 
 export interface NativeCallOptions {
@@ -73,7 +67,7 @@ export interface NativeMemory {
   devices?: { device: string; allocated: number; reserved: number }[];
 }
 
-/** Values travel on a tape (see values/wire); `tape` is given only when they outgrew the shared one. */
+/** Values travel on a tape (see tags.ts); `tape` is given only when they outgrew the shared one. */
 export interface Addon {
   attach(
     tape: ArrayBuffer,
@@ -119,14 +113,63 @@ export interface Addon {
   releaseCachedMemory(): void;
   memory(): NativeMemory;
   /** 0 leaves a count as it is. */
-  setThreads(threads: number, interopThreads: number): Failure | undefined;
-  setQuantizedEngine(name: string): Failure | undefined;
+  setThreads(threads: number, interopThreads: number): void;
+  setQuantizedEngine(name: string): void;
   threads(): { count: number; chosen: boolean };
+  /** The names that both sides must agree on: tags and dtypes in the order of their numbers, and error codes. */
+  vocabulary(): Record<'tags' | 'dtypes' | 'codes', string[]> & { maxInlineBytes: number };
+}
+
+type Operations = { [Name in keyof Addon]: Outcome extends ReturnType<Addon[Name]> ? Name : never }[keyof Addon];
+
+/**
+ * Every function of the addon, and whether it is an operation. The failure of an operation is part of its outcome,
+ * which `perform` words with what the caller knows. That of any other function is thrown here.
+ */
+export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operations ? true : false } = {
+  load: true,
+  openMethod: true,
+  attribute: true,
+  optimization: true,
+  call: true,
+  describeObjectMethod: true,
+  callObjectMethod: true,
+  convert: true,
+  close: true,
+  attach: false,
+  cancel: false,
+  share: false,
+  release: false,
+  librariesUsingTorch: false,
+  openIfUnchanged: false,
+  devices: false,
+  cudaCapability: false,
+  lostDevices: false,
+  releaseCachedMemory: false,
+  memory: false,
+  setThreads: false,
+  setQuantizedEngine: false,
+  threads: false,
+  vocabulary: false,
+};
+
+type NativeFunction = (...args: unknown[]) => unknown;
+
+function throwingFailures(native: NativeFunction): NativeFunction {
+  return (...args) => {
+    const result = native(...args);
+    if (typeof result === 'object' && result !== null && 'code' in result) throw toError(result as Failure);
+    return result;
+  };
 }
 
 let loaded: Addon | undefined;
 
 export function addon(): Addon {
-  loaded ??= loadAddon().exports as Addon;
+  if (loaded) return loaded;
+  const natives = loadAddon().exports as Record<keyof Addon, NativeFunction>;
+  const wrap = (name: keyof Addon) => (IS_OPERATION[name] ? natives[name] : throwingFailures(natives[name]));
+  const names = Object.keys(IS_OPERATION) as (keyof Addon)[];
+  loaded = Object.fromEntries(names.map((name) => [name, wrap(name)])) as unknown as Addon;
   return loaded;
 }

@@ -1,7 +1,6 @@
 import { usableCpus } from '../runtime/cpus.js';
 import { oneOf, readOptions, wholeNumber } from '../values/input/options.js';
 import { addon } from './addon.js';
-import { toError } from './failures.js';
 
 export interface Configuration {
   /** Threads that one operator may use. By default, the cores that this process may use. */
@@ -15,11 +14,6 @@ export interface Configuration {
 // OpenMP ends the process when it cannot start a thread.
 const threadCount = wholeNumber(1, 1024);
 
-function setThreads(threads: number, interopThreads: number): void {
-  const failure = addon().setThreads(threads, interopThreads);
-  if (failure) throw toError(failure);
-}
-
 /** Changes settings of the whole process. */
 export function configure(options: Configuration): void {
   const {
@@ -31,9 +25,8 @@ export function configure(options: Configuration): void {
     interopThreads: threadCount,
     quantizedEngine: oneOf(['x86', 'fbgemm', 'onednn', 'qnnpack']),
   });
-  const refusal = quantizedEngine && addon().setQuantizedEngine(quantizedEngine);
-  if (refusal) throw toError(refusal);
-  setThreads(threads, interopThreads);
+  if (quantizedEngine) addon().setQuantizedEngine(quantizedEngine);
+  addon().setThreads(threads, interopThreads);
 }
 
 /** Chooses the default thread count, unless some thread of the process already has chosen one. */
@@ -41,5 +34,5 @@ export function settleThreads(): void {
   const { count, chosen } = addon().threads();
   if (chosen) return;
   const stated = process.env.OMP_NUM_THREADS || process.env.MKL_NUM_THREADS;
-  setThreads(stated ? count : Math.min(count, usableCpus()), 0);
+  addon().setThreads(stated ? count : Math.min(count, usableCpus()), 0);
 }

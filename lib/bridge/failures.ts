@@ -1,5 +1,4 @@
 import { TorchError, type TorchErrorCode } from '../support/errors.js';
-import type { Failure } from './addon.js';
 
 /** What to do about a failure that LibTorch words for Python's users. */
 const REMEDIES: readonly (readonly [TorchErrorCode, RegExp, string])[] = [
@@ -25,4 +24,11 @@ const REMEDIES: readonly (readonly [TorchErrorCode, RegExp, string])[] = [
 export function toError({ code, message, scriptTrace }: Failure): TorchError {
   const remedy = REMEDIES.find(([kind, pattern]) => kind === code && pattern.test(message))?.[2];
   return new TorchError(code, remedy ? `${message.replace(/\.?$/, '.')} ${remedy}` : message, { scriptTrace });
+}
+
+/** What a native function returns in place of its value, since no C++ exception may reach Node. */
+export interface Failure {
+  code: TorchErrorCode;
+  message: string;
+  scriptTrace?: string;
 }

@@ -1,7 +1,7 @@
 import { onAbort } from '../support/abort.js';
 import { CallSite } from '../support/call-site.js';
-import { addon, type Failure, type Outcome, type Ticket } from './addon.js';
-import { toError } from './failures.js';
+import { addon, type Outcome, type Ticket } from './addon.js';
+import { type Failure, toError } from './failures.js';
 import { readValue } from './reader.js';
 import { sharedTape } from './tape.js';
 

@@ -1,9 +1,10 @@
 import { TorchError } from '../support/errors.js';
+import type { Handle } from '../support/handles.js';
 import { setOwn } from '../support/objects.js';
 import { DTYPE_INFO, DTYPES, type DType, elementCount, type TensorData } from '../values/tensor/dtypes.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { ScriptObject } from '../values/tree/script-object.js';
-import type { Attachments, Handle } from './addon.js';
+import type { Attachments } from './addon.js';
 import { Tag } from './tags.js';
 import { sharedTape, Tape } from './tape.js';
 

@@ -5,7 +5,8 @@ import { runChild } from '../install/child.js';
 import { cachedLibTorches } from '../runtime/cache.js';
 import { describeLibTorch, INSTALL_COMMAND, type LibTorch, libTorchFromEnvironment } from '../runtime/libtorch.js';
 import { loadAddon } from '../runtime/load-addon.js';
-import { lacksGlibc, messageOf, NEEDS_GLIBC, PLATFORM } from '../runtime/platform.js';
+import { lacksGlibc, NEEDS_GLIBC, PLATFORM } from '../runtime/platform.js';
+import { messageOf } from '../support/text.js';
 import { print, printJson, table } from './output.js';
 
 interface Finding {

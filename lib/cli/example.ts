@@ -1,5 +1,7 @@
 import type { Method } from '../index.js';
-import { fieldAt, itemsAt, type Known, keysAt, knownOf, tensorAt } from '../model/method-facts.js';
+import { fieldAt, itemsAt, keysAt, knownOf } from '../model/method-facts.js';
+import { spellShape } from '../support/text.js';
+import { type Known, tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Step } from '../values/schema/paths.js';
 import type { Type } from '../values/schema/types.js';
 import { DTYPE_INFO, type DType, elementCount } from '../values/tensor/dtypes.js';
@@ -13,7 +15,7 @@ export class TensorSketch {
   ) {}
 }
 
-export interface Example {
+export interface PastedCall {
   /** The arguments that have no default. */
   args: unknown[];
   /** The places about which the file says too little, so that the example only guesses. */
@@ -23,14 +25,14 @@ export interface Example {
 const PLAIN = { int: 1, float: 1, scalar: 1, bool: false, str: 'text', device: 'cpu', complex: { re: 1, im: 0 } };
 
 /** Arguments of the right types and, as far as the file tells, of the right keys, dtypes and shapes. */
-export function exampleOf(method: Method): Example {
+export function exampleOf(method: Method): PastedCall {
   const guesses: string[] = [];
 
   function sketch(type: Type, known: Known, steps: Step[]): unknown {
     const inner = (innerType: Type, step: Step) => sketch(innerType, known?.step(step), [...steps, step]);
     switch (type.kind) {
       case 'tensor': {
-        const { dtype = 'float32', shape } = tensorAt(known);
+        const { dtype = 'float32', shape } = tensorFrom(known?.values);
         if (!shape) guesses.push(formatPath(steps));
         return new TensorSketch(dtype, shape?.map((size) => (size < 0 ? 1 : size)) ?? [1]);
       }
@@ -80,7 +82,7 @@ export function sourceOf(value: unknown): string {
   if (value instanceof TensorSketch) {
     const { Data, width } = DTYPE_INFO[value.dtype];
     const data = `new ${(Data as unknown as { name: string }).name}(${elementCount(value.shape) * width})`;
-    return `tensor(${data}, [${value.shape.join(', ')}], "${value.dtype}")`;
+    return `tensor(${data}, ${spellShape(value.shape)}, "${value.dtype}")`;
   }
   if (Array.isArray(value)) return `[${value.map(sourceOf).join(', ')}]`;
   if (typeof value !== 'object' || value === null) return typeof value === 'string' ? literal(value) : String(value);

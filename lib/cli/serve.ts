@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { configure } from '../bridge/configure.js';
-import { messageOf } from '../runtime/platform.js';
 import type { ServeOptions } from '../serve/index.js';
 import { DEFAULT_LIMITS } from '../serve/protocol/limits.js';
+import { messageOf } from '../support/text.js';
 import { addModelOptions, type ModelFlags, parseCount } from './model-options.js';
 
 interface Flags

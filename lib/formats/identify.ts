@@ -1,13 +1,16 @@
 import type { Checksum } from '../bridge/addon.js';
+import { aotInductor } from './aoti/format.js';
 import { type Bytes, fileError, type ModelSource, withBytes } from './archive/bytes.js';
 import { ZipArchive } from './archive/zip.js';
-
-export type ModelFormat = 'torchscript' | 'aotinductor';
+import type { Format } from './contract.js';
+import { torchScript } from './torchscript/format.js';
 
 export interface Identified {
-  format: ModelFormat;
+  format: Format;
   checksums: Checksum[];
 }
+
+const FORMATS = [torchScript, aotInductor];
 
 const EXPORT = "In Python, build the model, load its weights, and run torch.jit.script(model.eval()).save('model.pt').";
 const CHECKPOINT = `is a torch.save checkpoint, which holds weights (a state_dict or a pickle) but no code to run. ${EXPORT}`;
@@ -63,9 +66,9 @@ function identifyArchive(source: ModelSource, bytes: Bytes): Identified {
       cause,
     );
   }
+  const format = FORMATS.find((each) => each.matches(names));
+  if (format) return { format, checksums };
   const has = (pattern: RegExp) => names.some((name) => pattern.test(name));
-  if (has(/^[^/]*\/constants\.pkl$/) && has(/^[^/]*\/data\.pkl$/)) return { format: 'torchscript', checksums };
-  if (has(/(^|\/)data\/aotinductor\/./)) return { format: 'aotinductor', checksums };
   if (has(/(^|\/)(models\/[^/]+|serialized_exported_program)\.json$/)) throw fileError(source, COMPILE);
   if (has(/^[^/]*\/model\.json$/) && has(/^[^/]*\/(code\/|version$)/)) throw fileError(source, FIRST_FORMAT);
   if (has(/\/\.data\/extern_modules$/))

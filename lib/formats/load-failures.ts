@@ -1,4 +1,4 @@
-import type { Failure } from '../bridge/addon.js';
+import type { Failure } from '../bridge/failures.js';
 import { type ModelSource, nameOf, withBytes } from './archive/bytes.js';
 import { ZipArchive } from './archive/zip.js';
 import { missingOperator } from './operators/operators.js';

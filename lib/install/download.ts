@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { EnvHttpProxyAgent, fetch, type Response } from 'undici';
-import { messageOf } from '../runtime/platform.js';
+import { messageOf } from '../support/text.js';
 import { megabytes, progress, say } from './progress.js';
 
 const ATTEMPTS = 4;

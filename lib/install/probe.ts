@@ -1,6 +1,6 @@
 // Run as a process of its own by `install`: a process can open only one LibTorch, and a bad one may crash it.
 import { loadAddon } from '../runtime/load-addon.js';
-import { messageOf } from '../runtime/platform.js';
+import { messageOf } from '../support/text.js';
 
 try {
   const { libtorch, path } = loadAddon();

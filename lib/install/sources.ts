@@ -1,8 +1,9 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
 import { INSTALL_COMMAND } from '../runtime/libtorch.js';
-import { messageOf, namesIn, PLATFORM } from '../runtime/platform.js';
+import { namesIn, PLATFORM } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
+import { messageOf } from '../support/text.js';
 import { lastLine, runChild } from './child.js';
 import { download, fetchPage, fileNameOf, shownUrl } from './download.js';
 import { progress, say } from './progress.js';

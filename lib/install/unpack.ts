@@ -7,8 +7,8 @@ import { pipeline } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { type Entry, type Options, open, type ZipFile } from 'yauzl';
-import { messageOf } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
+import { messageOf } from '../support/text.js';
 import { megabytes, progress } from './progress.js';
 
 const WANTED = [

@@ -1,20 +1,20 @@
 import type { Backlog, BatchTarget, Run } from '../batching/settings/target.js';
-import { addon, type Failure, type Handle, type NativeCallOptions, type Ticket } from '../bridge/addon.js';
+import { addon, type NativeCallOptions, type Ticket } from '../bridge/addon.js';
+import type { Example, NativeMethod, Optimization } from '../bridge/descriptions.js';
 import { type OperationOptions, perform, performSync } from '../bridge/operations.js';
 import { writeValues } from '../bridge/writer.js';
-import { type CompiledMethod, withoutNativeStack } from '../formats/aoti/convention.js';
-import { missingOperator } from '../formats/operators/operators.js';
-import { contrastWithExample, type Example, learnFromExample } from '../formats/torchscript/examples.js';
+import type { Convention, LoweredCall } from '../formats/contract.js';
+import type { Handle } from '../support/handles.js';
 import { ArgumentChecker } from '../values/check/arguments.js';
 import type { CallStyle } from '../values/check/suggestions.js';
 import { type Knowledge, readDeclarations } from '../values/input/tensor-facts.js';
-import { type Path, PathMatcher, type Pattern } from '../values/schema/paths.js';
+import type { Path, Pattern } from '../values/schema/paths.js';
 import { Signature } from '../values/schema/signature.js';
 import type { Value } from '../values/tree/value.js';
-import type { NativeMethod, NativeModel, Optimization } from './native-model.js';
+import type { NativeModel } from './native-model.js';
 import { describeWrites } from './state.js';
 
-function send(ticket: Ticket, method: Handle<'method'>, args: readonly Value[], options?: NativeCallOptions) {
+function send(ticket: Ticket, method: Handle<'method'>, { args, options }: LoweredCall) {
   const { tape, attachments } = writeValues(args);
   return addon().call(ticket, method, tape, attachments, options);
 }
@@ -25,7 +25,9 @@ export class Invoker implements BatchTarget {
   readonly example: Example | undefined;
   /** The example's first, so that declarations override it. */
   readonly knowledge: readonly Pattern<Knowledge>[];
-  readonly native: NativeMethod;
+  readonly outline: unknown;
+  readonly #native: NativeMethod;
+  readonly #convention: Convention;
   readonly #model: NativeModel;
   readonly #path: string;
   readonly #checker: ArgumentChecker;
@@ -34,15 +36,13 @@ export class Invoker implements BatchTarget {
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>) {
     this.#model = model;
     this.#path = path;
-    this.native = model.open(path, false);
-    this.signature = new Signature(this.native.signature);
-    const { examples } = model.description;
-    const { compiled } = this.native;
-    const example = Object.hasOwn(examples, path) ? examples[path] : compiled?.example;
-    // An example that was given by keyword is stored without its names.
-    this.example = example?.args.length === this.signature.parameters.length ? example : undefined;
-    const learned = compiled?.knowledge ?? (this.example ? learnFromExample(this.signature, this.example) : []);
-    this.knowledge = [...learned, ...readDeclarations(this.signature, tensors)];
+    this.#native = model.open(path, false);
+    const convention = model.file.convention(path, this.#native, model.description);
+    this.#convention = convention;
+    this.signature = new Signature(convention.signature);
+    this.example = convention.example;
+    this.outline = convention.outline;
+    this.knowledge = [...convention.knowledge, ...readDeclarations(this.signature, tensors)];
     this.#checker = new ArgumentChecker(this.signature, this.knowledge, model);
   }
 
@@ -58,8 +58,8 @@ export class Invoker implements BatchTarget {
     return this.#model.settings.dtype;
   }
 
-  get mostRows(): number | undefined {
-    return this.native.compiled?.mostRows;
+  get mostRows(): number {
+    return this.#convention.mostRows;
   }
 
   get stateful(): boolean {
@@ -79,7 +79,7 @@ export class Invoker implements BatchTarget {
   /** Null for a format that runs no graph. */
   optimization(): Optimization | null {
     this.assertOpen();
-    return performSync(() => addon().optimization(this.native.handle)) as Optimization | null;
+    return performSync(() => addon().optimization(this.#native.handle)) as Optimization | null;
   }
 
   assertOpen(): void {
@@ -89,35 +89,31 @@ export class Invoker implements BatchTarget {
   check(request: unknown, style: CallStyle, sample = false): Value[] {
     this.assertOpen();
     const args = this.#checker.check(request, style, sample);
-    if (!sample) this.native.compiled?.check(args);
+    if (!sample) this.#convention.check?.(args);
     // A getter in the request may have disposed of the model.
     this.assertOpen();
     return args;
   }
 
+  /** It may throw, where batching has made arguments that the method cannot take. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
-    if (this.stateful) this.#model.state.beforeWrite();
-    if (this.native.compiled) return this.#runCompiled(this.native.compiled, args, signal, options);
-    return perform((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, signal));
+    const call = this.#lower(args, options);
+    const result = perform((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, signal));
+    return call.lift ? result.then(call.lift) : result;
   }
 
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
-    if (this.stateful) this.#model.state.beforeWrite();
-    const flat = this.native.compiled?.flatten(args, options);
-    if (flat)
-      return flat.nest(
-        performSync((ticket) => send(ticket, this.native.handle, flat.args, flat.options), {
-          explain: withoutNativeStack,
-        }),
-      );
-    return performSync((ticket) => send(ticket, this.native.handle, args, options), this.#operation(args, undefined));
+    const call = this.#lower(args, options);
+    const result = performSync((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, undefined));
+    return call.lift ? call.lift(result) : result;
   }
 
   widen(): { positions: number[]; run: Run } | undefined {
-    if (this.#widened || this.native.widenable.length === 0) return this.#widened;
+    if (this.#widened || this.#native.widenable.length === 0) return this.#widened;
     const { handle } = this.#model.open(this.#path, true);
-    const run: Run = (args) => perform((ticket) => send(ticket, handle, args), { owner: this.#model });
-    this.#widened = { positions: this.native.widenable, run };
+    const run: Run = (args) =>
+      perform((ticket) => send(ticket, handle, { args, options: undefined }), { owner: this.#model });
+    this.#widened = { positions: this.#native.widenable, run };
     return this.#widened;
   }
 
@@ -129,33 +125,16 @@ export class Invoker implements BatchTarget {
     this.#model.release(backlog);
   }
 
-  async #runCompiled(
-    method: CompiledMethod,
-    args: readonly Value[],
-    signal?: AbortSignal,
-    options?: NativeCallOptions,
-  ) {
-    const flat = method.flatten(args, options);
-    return flat.nest(
-      await perform((ticket) => send(ticket, this.native.handle, flat.args, flat.options), {
-        signal,
-        explain: withoutNativeStack,
-      }),
-    );
+  #lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
+    if (this.stateful) this.#model.state.beforeWrite();
+    return this.#convention.lower(args, options);
   }
 
   #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {
-    return { owner: this.#model, signal, explain: (failure) => this.#explain(failure, args) };
-  }
-
-  #explain(failure: Failure, args: readonly Value[]): Failure {
-    if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;
-    const missing = missingOperator(failure);
-    if (missing || !this.example) return missing ?? failure;
-    const known = new PathMatcher(this.knowledge);
-    const contrast = this.signature.parameters
-      .map(({ name }, index) => contrastWithExample(args[index] ?? null, known.step(name), [name]))
-      .find(Boolean);
-    return contrast ? { ...failure, message: `${failure.message.replace(/\.?$/, '.')} ${contrast}` } : failure;
+    return {
+      owner: this.#model,
+      signal,
+      explain: (failure) => this.#convention.explain(failure, args, this.knowledge),
+    };
   }
 }

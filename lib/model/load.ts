@@ -1,17 +1,20 @@
+import type { NativeLoadOptions } from '../bridge/addon.js';
+import type { OpenedFile } from '../formats/contract.js';
+import '../bridge/backend.js';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { addon, type Checksum, type Failure, type Handle, type Outcome, type Ticket } from '../bridge/addon.js';
+import { addon, type Outcome, type Ticket } from '../bridge/addon.js';
 import { settleThreads } from '../bridge/configure.js';
-import { resolveDevice } from '../bridge/devices.js';
+import type { ModelDescription } from '../bridge/descriptions.js';
+import type { Failure } from '../bridge/failures.js';
 import { perform, performSync } from '../bridge/operations.js';
-import { forgetIfRemoved, removeAtExit } from '../formats/aoti/folders.js';
-import { CompiledPackage } from '../formats/aoti/format.js';
 import { type ModelSource, nameOf } from '../formats/archive/bytes.js';
+import { exampleRequest } from '../formats/example-request.js';
 import { identify } from '../formats/identify.js';
 import { explainLoadFailure } from '../formats/load-failures.js';
 import { provideOperators } from '../formats/operators/operators.js';
-import { exampleRequest } from '../formats/torchscript/examples.js';
 import { TorchError } from '../support/errors.js';
+import type { Handle } from '../support/handles.js';
 import type { Request } from '../values/check/arguments.js';
 import { argumentError, reading } from '../values/input/mismatch.js';
 import { flag, listOf, oneOf, readOptions, record, text, wholeNumber } from '../values/input/options.js';
@@ -22,7 +25,7 @@ import type { Value } from '../values/tree/value.js';
 import type { Invoker } from './invoker.js';
 import { Method } from './method.js';
 import { Model } from './model.js';
-import { type ModelDescription, NativeModel } from './native-model.js';
+import { NativeModel } from './native-model.js';
 
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
@@ -82,36 +85,35 @@ class Loading {
   readonly #source: ModelSource;
   readonly #options;
   readonly #settings;
-  readonly #checksums: readonly Checksum[];
-  readonly #package: CompiledPackage | undefined;
+  readonly #native: NativeLoadOptions;
+  readonly #file: OpenedFile;
 
   constructor(source: unknown, options: unknown) {
     this.#source = reading('source', () => readSource(source));
     this.#options = readOptions('options', options, LOAD_OPTIONS);
     const { device = 'auto', dtype, optimize = true, grad = false, concurrency = 1, opLibraries = [] } = this.#options;
     const { format, checksums } = identify(this.#source);
-    this.#package = format === 'aotinductor' ? new CompiledPackage(this.#source, { dtype, grad }) : undefined;
-    this.#checksums = checksums;
+    this.#file = format.open(this.#source, { dtype, grad });
     settleThreads();
     // First, since a library may bring the device's back end.
     provideOperators(this.#source, opLibraries);
-    const chosen = this.#package?.device(device) ?? resolveDevice(device);
-    this.#settings = { format, device: chosen, dtype, optimize, grad, concurrency, plan: this.#package?.plan };
+    this.#settings = { format, device: this.#file.device(device), dtype, concurrency };
+    this.#native = { ...this.#settings, file: this.#file.native, checksums, optimize, grad };
   }
 
   readonly start = (ticket: Ticket): Outcome => {
-    if (this.#package) removeAtExit(this.#package.plan.folder);
-    return addon().load(ticket, this.#source, { ...this.#settings, checksums: this.#checksums });
+    this.#file.starting?.();
+    return addon().load(ticket, this.#source, this.#native);
   };
 
   readonly explain = (failure: Failure): Failure => {
-    if (this.#package) forgetIfRemoved(this.#package.plan.folder);
+    this.#file.ended?.();
     return explainLoadFailure(this.#source, failure);
   };
 
   adopt(loaded: unknown): NativeModel {
     const [handle, description] = loaded as [Handle<'model'>, ModelDescription];
-    if (this.#package) forgetIfRemoved(this.#package.plan.folder);
+    this.#file.ended?.();
     if (description.bakedTraining) {
       process.emitWarning(
         `${nameOf(this.#source)} runs ${description.bakedTraining} in training mode, so its answers vary. ` +
@@ -119,7 +121,7 @@ class Loading {
         { code: 'TORCH_TRAINING_MODE' },
       );
     }
-    return new NativeModel(handle, description, this.#settings, this.#package?.methods);
+    return new NativeModel(handle, description, this.#settings, this.#file);
   }
 
   /** The model, with the calls that warm it up. */

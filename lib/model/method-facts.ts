@@ -1,36 +1,24 @@
-import { isPlainObject } from '../values/input/mismatch.js';
-import type { Knowledge, TensorDeclaration } from '../values/input/tensor-facts.js';
+import { isPlainObject } from '../support/objects.js';
+import type { Knowledge, Known } from '../values/input/tensor-facts.js';
 import { PathMatcher, type Pattern, type Step } from '../values/schema/paths.js';
 import { Method } from './method.js';
 
-interface Fact extends Knowledge {
-  /** Keys that a dict is seen to have, in an example or in the graph. `keys` are those that it must have. */
-  seenKeys?: readonly string[];
-}
-
-/** What is known at one place in the arguments or the result, and below it. */
-export type Known = PathMatcher<Fact> | undefined;
-
-function dictsIn(value: unknown, steps: Step[]): Pattern<Fact>[] {
+function dictsIn(value: unknown, steps: Step[]): Pattern<Knowledge>[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => dictsIn(item, [...steps, index]));
   if (!isPlainObject(value)) return [];
   const inner = Object.entries(value).flatMap(([key, item]) => dictsIn(item, [...steps, key]));
   return [{ steps, value: { seenKeys: Object.keys(value) } }, ...inner];
 }
 
-export function factsOf(method: Method): Pattern<Fact>[] {
-  const { knowledge, example, signature, native } = Method.invokerOf(method);
+/** All that is known of a method's arguments and result. */
+export function factsOf(method: Method): Pattern<Knowledge>[] {
+  const { knowledge, example, signature, outline } = Method.invokerOf(method);
   const examples = signature.parameters.flatMap(({ name }, index) => dictsIn(example?.args[index], [name]));
-  return [...examples, ...knowledge, ...dictsIn(native.outline, ['result'])];
+  return [...examples, ...knowledge, ...dictsIn(outline, ['result'])];
 }
 
-export function knownOf(method: Method): PathMatcher<Fact> {
+export function knownOf(method: Method): PathMatcher<Knowledge> {
   return new PathMatcher(factsOf(method));
-}
-
-export function tensorAt(known: Known): TensorDeclaration {
-  const last = <Key extends keyof TensorDeclaration>(key: Key) => known?.values.findLast((fact) => fact[key])?.[key];
-  return { dtype: last('dtype'), shape: last('shape') };
 }
 
 /** Every key of the dict at this place, where they are fixed. */
@@ -52,4 +40,12 @@ export function itemsAt(known: Known): Known[] {
 /** Declarations name a NamedTuple's field; the graph counts to it. */
 export function fieldAt(known: Known, name: string, index: number): Known {
   return known?.step(name) ?? known?.step(index);
+}
+
+/** The keys and items that a method's graph always puts in its result. */
+export function outlineKnowledge(outline: unknown, steps: readonly Step[] = ['result']): Pattern<Knowledge>[] {
+  if (!Array.isArray(outline) && !isPlainObject(outline)) return [{ steps, value: {} }];
+  const entries: [Step, unknown][] = Array.isArray(outline) ? [...outline.entries()] : Object.entries(outline);
+  const inner = entries.flatMap(([key, item]) => outlineKnowledge(item, [...steps, key]));
+  return [{ steps, value: { keys: Object.keys(outline) } }, ...inner];
 }

@@ -2,15 +2,16 @@ import { inspect } from 'node:util';
 import { explainBatching, runBatch } from '../batching/batch.js';
 import { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
-import { exampleRequest } from '../formats/torchscript/examples.js';
+import type { PassReport } from '../bridge/descriptions.js';
+import { exampleRequest } from '../formats/example-request.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
 import { abortSignal, flag, listOf, readOptions, text } from '../values/input/options.js';
-import type { TensorDeclaration } from '../values/input/tensor-facts.js';
+import type { Knowledge, TensorDeclaration } from '../values/input/tensor-facts.js';
+import { tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
 import { Invoker } from './invoker.js';
-import type { PassReport } from './native-model.js';
 import { assertOutputExists, readOutputs } from './outputs.js';
 
 export interface RunOptions {
@@ -94,14 +95,13 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
 
   /** What is known of the tensors, by path: what was declared, and what a traced file's example shows. */
   get tensors(): Record<Path, KnownTensor> {
-    const known: Record<Path, KnownTensor> = {};
+    const byPath = new Map<Path, Knowledge[]>();
     for (const { steps, value } of Method.invokerOf(this).knowledge) {
-      if (value.keys) continue;
-      const path = formatPath(steps);
-      const earlier = Object.hasOwn(known, path) ? known[path] : undefined;
-      const dtype = value.dtype ?? earlier?.dtype;
-      const shape = value.shape ?? earlier?.shape;
-      const example = value.example || (earlier?.example && !value.shape);
+      if (!value.keys) byPath.set(formatPath(steps), [...(byPath.get(formatPath(steps)) ?? []), value]);
+    }
+    const known: Record<Path, KnownTensor> = {};
+    for (const [path, facts] of byPath) {
+      const { dtype, shape, example } = tensorFrom(facts);
       setOwn(known, path, {
         ...(dtype && { dtype }),
         ...(shape && { shape: [...shape] }),

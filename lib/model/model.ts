@@ -1,7 +1,8 @@
 import { inspect } from 'node:util';
 import type { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
-import type { ModelFormat } from '../formats/identify.js';
+import type { StateUse } from '../bridge/descriptions.js';
+import type { Format } from '../formats/contract.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
 import { readOptions, record, text } from '../values/input/options.js';
@@ -11,7 +12,6 @@ import type { Signature } from '../values/schema/signature.js';
 import { Invoker } from './invoker.js';
 import { Method, type RunOptions } from './method.js';
 import { NativeModel } from './native-model.js';
-import type { StateUse } from './state.js';
 
 export interface MethodOptions {
   /** What the schema cannot say about this method's tensors. */
@@ -116,7 +116,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   }
 
   /** @internal */
-  describe(): { format: ModelFormat; parameters: number; operators: string[]; writers: StateUse[] } {
+  describe(): { format: Format; parameters: number; operators: string[]; writers: StateUse[] } {
     const { parameters, operators } = Model.#of(this).#native.description;
     return { format: this.#native.settings.format, parameters, operators, writers: this.#native.state.writers };
   }

@@ -1,53 +1,14 @@
 import type { Backlog } from '../batching/settings/target.js';
-import { addon, type Handle } from '../bridge/addon.js';
+import { addon } from '../bridge/addon.js';
+import type { ModelDescription, NativeMethod, StateUse } from '../bridge/descriptions.js';
 import { perform, performSync } from '../bridge/operations.js';
-import type { CompiledMethod } from '../formats/aoti/convention.js';
-import type { ModelFormat } from '../formats/identify.js';
-import type { Example } from '../formats/torchscript/examples.js';
+import type { Format, OpenedFile } from '../formats/contract.js';
 import { TorchError } from '../support/errors.js';
-import type { SignatureDescription } from '../values/schema/signature.js';
-import { ModelState, type StateUse } from './state.js';
-
-/** What the addon says of a model when it has loaded it. */
-export interface ModelDescription {
-  methods: string[];
-  /** A Map if a name is not UTF-8. */
-  extraFiles: Record<string, string | Buffer> | Map<string | Buffer, string | Buffer>;
-  /** By method. */
-  examples: Record<string, Example>;
-  /** An operator that runs in training mode whatever the module's mode is. */
-  bakedTraining: string | null;
-  stateUses: StateUse[];
-  parameters: number;
-  operators: string[];
-}
-
-export interface NativeMethod {
-  handle: Handle<'method'>;
-  signature: SignatureDescription;
-  /** Positions of the parameters that take a list in the widened method. */
-  widenable: number[];
-  /** The dict keys and list lengths that the result always has, nested as it is; null where they may vary. */
-  outline: unknown;
-  /** For a compiled package. */
-  compiled?: CompiledMethod;
-}
-
-/** What one pass of the optimiser did to a method. */
-export interface PassReport {
-  name: string;
-  changes: number;
-  failure: string | null;
-}
-
-export interface Optimization {
-  /** The graph that runs, as text. */
-  listing: string;
-  passes: PassReport[];
-}
+import type { Handle } from '../support/handles.js';
+import { ModelState } from './state.js';
 
 export interface ModelSettings {
-  readonly format: ModelFormat;
+  readonly format: Format;
   readonly device: string;
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
   readonly concurrency: number;
@@ -64,7 +25,7 @@ export class NativeModel {
     handle: Handle<'model'>,
     readonly description: ModelDescription,
     readonly settings: ModelSettings,
-    readonly compiledMethods?: ReadonlyMap<string, CompiledMethod>,
+    readonly file: OpenedFile,
   ) {
     this.#handle = handle;
     this.state = new ModelState(description.stateUses);
@@ -83,12 +44,7 @@ export class NativeModel {
       owner: this,
     }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & { stateUses: StateUse[] }];
     this.state.update(stateUses);
-    const compiled = this.compiledMethods?.get(path);
-    return {
-      handle,
-      ...method,
-      ...(compiled && { compiled, signature: compiled.signature, outline: compiled.outline }),
-    };
+    return { handle, ...method };
   }
 
   attribute(path: string): unknown {

@@ -1,8 +1,9 @@
 import { TorchError } from '../support/errors.js';
-import { isPlainObject, listNames } from '../values/input/mismatch.js';
+import { listNames } from '../support/text.js';
 import { formatPath, type Path, type PatternStep } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
 import { resolvePath } from '../values/schema/type-paths.js';
+import { openResult, stepOfKey } from '../values/tree/walk.js';
 
 /** The steps below `result` of each path in an `outputs` option. */
 export function readOutputs(signature: Signature, paths: readonly Path[]): (string | null)[][] {
@@ -17,14 +18,10 @@ export function readOutputs(signature: Signature, paths: readonly Path[]): (stri
 /** A signature does not name a dict's keys or a list's length, so a wrong one shows only in the result. */
 export function assertOutputExists(value: unknown, path: readonly (string | null)[], walked: PatternStep[]): void {
   const [step, ...rest] = path;
-  let entries: [unknown, unknown][];
-  if (Array.isArray(value) || value instanceof Map) entries = [...value.entries()];
-  else if (isPlainObject(value)) entries = Object.entries(value);
-  else return;
-  if (step === undefined) return;
+  const entries = openResult(value)?.entries;
+  if (!entries || step === undefined) return;
   const matches = entries.filter(([key]) => step === null || String(key) === step);
-  for (const [key, item] of matches)
-    assertOutputExists(item, rest, [...walked, typeof key === 'number' ? key : String(key)]);
+  for (const [key, item] of matches) assertOutputExists(item, rest, [...walked, stepOfKey(key)]);
   if (step === null || matches.length > 0) return;
   const missing = formatPath([...walked, Array.isArray(value) ? Number(step) : step]);
   const present = listNames(entries.map(([key]) => key)) || 'nothing';

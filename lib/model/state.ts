@@ -1,13 +1,6 @@
 import type { Backlog } from '../batching/settings/target.js';
-import { listNames } from '../values/input/mismatch.js';
-
-/** What one method has to do with its model's state. Caches do not count. */
-export interface StateUse {
-  method: string;
-  /** The attributes, by path. */
-  writes: string[];
-  reads: boolean;
-}
+import type { StateUse } from '../bridge/descriptions.js';
+import { listNames } from '../support/text.js';
 
 /** Which methods of a model write state, and the order between their calls and those that wait in batchers. */
 export class ModelState {

@@ -1,7 +1,8 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
+import { messageOf } from '../support/text.js';
 import { cacheFolder } from './cache.js';
-import { LIBRARY_SUFFIX, messageOf, namesIn, PACKAGE_ROOT } from './platform.js';
+import { LIBRARY_SUFFIX, namesIn, PACKAGE_ROOT } from './platform.js';
 
 export const ADDON_FILE = 'libtorch_node.node';
 export const PRELOAD_FILE = `preload${LIBRARY_SUFFIX}`;

@@ -1,10 +1,11 @@
 import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TorchError } from '../support/errors.js';
+import { messageOf } from '../support/text.js';
 import { type Build, findBuild, namedBuildFolder, openAddon, type Preload } from './builds.js';
 import { cachedLibTorches, cacheFolder } from './cache.js';
 import { INSTALL_COMMAND, type LibTorch, libraryPath, libTorchFromEnvironment } from './libtorch.js';
-import { libraryFile, messageOf, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
+import { libraryFile, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
 
 export interface LoadedAddon {
   exports: unknown;

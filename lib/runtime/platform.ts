@@ -25,10 +25,6 @@ export function shellWord(text: string): string {
   return process.platform === 'win32' ? `"${text}"` : `'${text.replaceAll("'", `'\\''`)}'`;
 }
 
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
 /** True on Alpine and other Linux systems built on musl. */
 export function lacksGlibc(): boolean {
   if (process.platform !== 'linux') return false;

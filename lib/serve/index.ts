@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { messageOf } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
+import { messageOf } from '../support/text.js';
 import { readOptions } from '../values/input/options.js';
 import { InferenceService } from './core/service.js';
 import { HttpTransport } from './http/transport.js';

@@ -1,6 +1,7 @@
 import type { BatcherOptions } from '../batching/settings/options.js';
 import type { LoadOptions } from '../model/load.js';
-import { isPlainObject } from '../values/input/mismatch.js';
+import { MAX_TIMER_MS } from '../support/limits.js';
+import { isPlainObject } from '../support/objects.js';
 import {
   flag,
   listOf,
@@ -58,8 +59,6 @@ export interface ServeOptions extends HandlerOptions {
   /** How long `close` waits for requests before it cuts their connections. */
   drainMs?: number;
 }
-
-export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const MODEL_CHECKS = {
   load: record as OptionCheck<LoadOptions>,

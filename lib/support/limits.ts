@@ -12,3 +12,6 @@ export const MAX_PLAIN_ELEMENTS = 2 ** 27;
 
 /** Characters in a path. */
 export const MAX_PATH_LENGTH = 2 ** 14;
+
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;

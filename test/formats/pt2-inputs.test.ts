@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { CompiledMethod, withoutNativeStack } from '../../dist/formats/aoti/convention.js';
+import { CompiledMethod } from '../../dist/formats/aoti/convention.js';
 import { parseExpression } from '../../dist/formats/aoti/source/expression.js';
 import { readWrapper } from '../../dist/formats/aoti/source/wrapper.js';
 import { tensor } from '../../dist/index.js';
@@ -91,8 +91,8 @@ describe('the call spec', () => {
 
   test('nests results, with keys kept as text', () => {
     const returns = node('transformers.Output', [leaf, node('builtins.tuple', [leaf])], ['__proto__', 'rest']);
-    const { nest } = method({ inputs: named(0), returns }).flatten([zeros(1)], undefined);
-    expect(Object.entries(nest(['a', 'b']))).toEqual([
+    const { lift } = method({ inputs: named(0), returns }).lower([zeros(1)], undefined);
+    expect(Object.entries(lift(['a', 'b']))).toEqual([
       ['__proto__', 'a'],
       ['rest', ['b']],
     ]);
@@ -131,5 +131,7 @@ test('an index is checked only where a kernel reads it', async () => {
 
 test("a kernel's error loses its C++ stack", () => {
   const message = 'index out of bounds\nException raised from kernel at a.cpp:1 (most recent call first):\nframe #0: f';
-  expect(withoutNativeStack({ code: 'ERR_TORCH_EXECUTION', message }).message).toBe('index out of bounds');
+  expect(
+    method({ inputs: [{ name: 'arg0_1', axes: [1] }] }).explain({ code: 'ERR_TORCH_EXECUTION', message }).message,
+  ).toBe('index out of bounds');
 });

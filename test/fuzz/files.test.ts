@@ -34,7 +34,7 @@ test('a damaged file is refused, and only a TorchScript file passes for one', ()
   check(
     fc.property(fc.nat(files.length - 1), damage, (index, harm) => {
       const file = damaged(files[index], harm);
-      const { value, error } = attempt(() => identify(file).format);
+      const { value, error } = attempt(() => identify(file).format.name);
       if (error) assert.equal(error.code, 'ERR_TORCH_MODEL_FILE');
       else assert.deepEqual([value, index], ['torchscript', 0]);
       if (index === 0 && file.equals(files[0])) assert.equal(value, 'torchscript');

@@ -1,12 +1,13 @@
+import { sameItems } from '../../support/objects.js';
+import { spellShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import type { Step } from '../../values/schema/paths.js';
-import { DTYPE_INFO, type DType, spellShape } from '../../values/tensor/dtypes.js';
+import { DTYPE_INFO, type DType } from '../../values/tensor/dtypes.js';
+import { sameTensor } from '../../values/tensor/equal.js';
 import { HALF } from '../../values/tensor/half.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { ScriptObject } from '../../values/tree/script-object.js';
 import { openResult, stepOfKey } from '../../values/tree/walk.js';
-import { sameTensor } from './intake.js';
-import { sameItems } from './key-sets.js';
 import { Difference } from './plan-fault.js';
 
 /** The share of a float's size, plus its tensor's typical size, by which rounding may move it. */

@@ -1,3 +1,5 @@
+import { sameItems } from '../../support/objects.js';
+import { bytesOf } from '../../values/tensor/equal.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import {
   type Container,
@@ -9,9 +11,9 @@ import {
   stepAt,
 } from '../../values/tree/walk.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
-import { bytesOf, identityOf } from './intake.js';
+import { identityOf } from './intake.js';
 import type { Candidate } from './interpretations.js';
-import { keySetOf, sameItems, spellScalar } from './key-sets.js';
+import { keySetOf, spellScalar } from './key-sets.js';
 import type { Layout, Member, Part, Slot } from './layout.js';
 import { areSoundOffsets, type Ragged } from './ragged.js';
 

@@ -1,13 +1,13 @@
+import { sameItems } from '../../support/objects.js';
+import { spellShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
-import { formatPath, type Step } from '../../values/schema/paths.js';
+import { covers, formatPath, type Step } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { typesAt } from '../../values/schema/type-paths.js';
-import { spellShape } from '../../values/tensor/dtypes.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { ScriptObject } from '../../values/tree/script-object.js';
 import { argumentChildren, openResult, places, stepOfKey } from '../../values/tree/walk.js';
-import { axisOf, covers, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
-import { sameItems } from './key-sets.js';
+import { axisOf, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
 import { lengthIn, type Member, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
 import { Difference } from './plan-fault.js';

@@ -1,9 +1,11 @@
+import { BoundedMap } from '../../support/bounded.js';
 import { TorchError } from '../../support/errors.js';
+import { spellShape } from '../../support/text.js';
+import { sameTensor } from '../../values/tensor/equal.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { type Sequence, snapshot, type Value } from '../../values/tree/value.js';
-import { closeResult, isContainer, openResult, stepAt, stepOfKey } from '../../values/tree/walk.js';
+import { isContainer, mapResult, stepAt, stepOfKey } from '../../values/tree/walk.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, type Rules, ruleAt } from '../settings/rules.js';
-import { sameItems } from './key-sets.js';
 import { findRagged, type Ragged } from './ragged.js';
 import { copyToSlab } from './slab.js';
 
@@ -18,20 +20,12 @@ export function identityOf(tensor: Tensor): number {
   return identities.get(tensor) as number;
 }
 
-export function bytesOf({ data }: Tensor): Buffer {
-  return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
-}
-
-export function sameTensor(a: Tensor, b: Tensor): boolean {
-  return a.dtype === b.dtype && sameItems(a.shape, b.shape) && bytesOf(a).equals(bytesOf(b));
-}
-
 /** Turns a caller's arguments into a request that can wait, and its result into what the caller expects. */
 export class Intake {
   readonly #rules: Rules;
   readonly #stack: boolean;
   /** One copy of a shared tensor serves all the requests that bring its elements. */
-  readonly #shared: Tensor[] = [];
+  readonly #shared = new BoundedMap<Tensor, Tensor>(SHARED_KEPT);
 
   constructor(rules: Rules, stack: boolean) {
     this.#rules = rules;
@@ -72,14 +66,14 @@ export class Intake {
     const known = this.#shared.find((each) => sameTensor(each, tensor));
     if (known) return known;
     const copy = snapshot(tensor, []) as Tensor;
-    if (this.#shared.unshift(copy) > SHARED_KEPT) this.#shared.pop();
+    this.#shared.set(copy, copy);
     return copy;
   }
 }
 
 function stack(sample: Tensor, wanted: number): Value {
   const refuse = (problem: string) =>
-    new TorchError('ERR_TORCH_ARGUMENT', `A sample of shape [${sample.shape.join(', ')}] ${problem}`);
+    new TorchError('ERR_TORCH_ARGUMENT', `A sample of shape ${spellShape(sample.shape)} ${problem}`);
   const axis = axisOf(wanted, sample.shape.length + 1);
   if (axis === undefined) throw refuse(`cannot be stacked on axis ${wanted}. Change the axis in options.rules.`);
   const { dtype } = sample;
@@ -97,9 +91,5 @@ function unstack(value: unknown, matcher: RuleMatcher, inherited: Rule): unknown
     if (axis === undefined || value.shape[axis] !== 1) return value;
     return new Tensor(value.dtype, value.shape.toSpliced(axis, 1), value.data);
   }
-  const opened = openResult(value);
-  if (!opened) return value;
-  const keys = opened.entries.map(([key]) => key);
-  const items = opened.entries.map(([key, item]) => unstack(item, matcher?.step(stepOfKey(key)), rule));
-  return closeResult(opened.holder, keys, items);
+  return mapResult(value, (item, key) => unstack(item, matcher?.step(stepOfKey(key)), rule)) ?? value;
 }

@@ -1,3 +1,5 @@
+import { BoundedMap } from '../../support/bounded.js';
+import { sameItems } from '../../support/objects.js';
 import type { Value } from '../../values/tree/value.js';
 
 /** What is worth knowing about the keys of a dict, or the fields of a tuple. */
@@ -17,13 +19,7 @@ const OFFSETS = '__offsets';
 const KEPT = 16;
 
 /** Callers send the same keys again and again, and comparing them costs far less than sorting them. */
-const recent: KeySet[] = [];
-
-export function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
-  if (a.length !== b.length) return false;
-  for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
-  return true;
-}
+const recent = new BoundedMap<KeySet, KeySet>(KEPT);
 
 /** Text that is equal only for equal scalars, and that shows where it ends. */
 export function spellScalar(value: null | boolean | number | bigint | string | Uint8Array): string {
@@ -35,7 +31,8 @@ export function spellScalar(value: null | boolean | number | bigint | string | U
 
 /** Undefined where a key is not a plain scalar. */
 export function keySetOf(keys: readonly Value[]): KeySet | undefined {
-  for (const known of recent) if (sameItems(known.keys, keys)) return known;
+  const known = recent.find((each) => sameItems(each.keys, keys));
+  if (known) return known;
   if (keys.some((key) => typeof key === 'object')) return undefined;
   const names = (keys as string[]).map(spellScalar);
   const sorted = [...keys.keys()].sort((a, b) => ((names[a] as string) < (names[b] as string) ? -1 : 1));
@@ -46,6 +43,6 @@ export function keySetOf(keys: readonly Value[]): KeySet | undefined {
     return values === undefined ? [] : [[index, values] as const];
   });
   const set = { keys, sorted, name: `{${sorted.map((index) => names[index])}}`, order: `${sorted};`, ragged };
-  if (recent.unshift(set) > KEPT) recent.pop();
+  recent.set(set, set);
   return set;
 }

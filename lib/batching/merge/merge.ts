@@ -1,5 +1,6 @@
+import { elementWriter } from '../../values/input/write-elements.js';
 import { DTYPE_INFO, elementCount } from '../../values/tensor/dtypes.js';
-import { allocate, elementWriter } from '../../values/tensor/elements.js';
+import { allocate } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { type Dense, isOnHost, rebuild, sourceOf } from '../../values/tree/walk.js';

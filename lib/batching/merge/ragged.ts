@@ -1,7 +1,7 @@
 import type { Pattern, PatternStep } from '../../values/schema/paths.js';
+import { covers } from '../../values/schema/paths.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { argumentChildren, type Dense, isContainer, isDense, isOnHost } from '../../values/tree/walk.js';
-import { covers } from '../settings/rules.js';
 import { keySetOf } from './key-sets.js';
 
 /** For a tensor of offsets, the tensor that it points into; for that one, null. */

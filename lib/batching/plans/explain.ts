@@ -1,11 +1,11 @@
 import { inspect } from 'node:util';
-import { listNames, plural } from '../../values/input/mismatch.js';
+import { listNames, plural } from '../../support/text.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
+import { sameTensor } from '../../values/tensor/equal.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
 import { argumentChildren, isContainer, isDense, isOnHost, places } from '../../values/tree/walk.js';
 import { slotPlaces } from '../merge/infer-split.js';
-import { sameTensor } from '../merge/intake.js';
 import type { Member, Part, Slot } from '../merge/layout.js';
 import type { Difference } from '../merge/plan-fault.js';
 import { areSoundOffsets } from '../merge/ragged.js';

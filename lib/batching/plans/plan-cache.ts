@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { BoundedMap } from '../../support/bounded.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { isDense, someValue } from '../../values/tree/walk.js';
 import { TOLERANCES, toleranceOf } from '../merge/compare.js';
@@ -13,7 +14,7 @@ import { canHold, Rules } from '../settings/rules.js';
 import type { BatchTarget } from '../settings/target.js';
 import { Budget } from './budget.js';
 import { describeArguments, describeFault, describePlans } from './explain.js';
-import { Plan, setBounded } from './plan.js';
+import { Plan } from './plan.js';
 
 const MOST_PLANS = 256;
 const MOST_PLANNERS = 32;
@@ -29,7 +30,7 @@ export class Planner {
   readonly budget = new Budget();
   readonly #names: readonly string[];
   readonly #takesObjects: boolean;
-  readonly #plans = new Map<string, Plan>();
+  readonly #plans = new BoundedMap<string, Plan>(MOST_PLANS);
   #dissectors: Dissector[] | undefined;
   /** The last to give a proven plan. */
   #favourite: Dissector | undefined;
@@ -49,12 +50,12 @@ export class Planner {
 
   /** Throws for rules that do not fit the method. */
   static for(target: BatchTarget, settings: Settings): Planner {
-    const known = planners.get(target) ?? new Map<string, Planner>();
+    const known = planners.get(target) ?? new BoundedMap<string, Planner>(MOST_PLANNERS);
     planners.set(target, known);
     const { rules, stack, verify } = settings;
     const spelt = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
     const key = `${stack} ${verify} ${spelt}`;
-    if (!known.has(key)) setBounded(known, key, new Planner(target, settings), MOST_PLANNERS);
+    if (!known.has(key)) known.set(key, new Planner(target, settings));
     return known.get(key) as Planner;
   }
 
@@ -98,9 +99,8 @@ export class Planner {
 
   planFor(member: Member): Plan {
     const plan = this.knownPlan(member) ?? new Plan(describeArguments(member), this.budget);
-    // Set anew, so that the plan that was used longest ago is the one to go.
-    if (this.#plans.size > MOST_PLANS / 2) this.#plans.delete(member.layout.family);
-    setBounded(this.#plans, member.layout.family, plan, MOST_PLANS);
+    // Once the limit is near, setting it again makes the plan that was used longest ago the one to go.
+    if (this.#plans.size > MOST_PLANS / 2 || !this.knownPlan(member)) this.#plans.set(member.layout.family, plan);
     return plan;
   }
 

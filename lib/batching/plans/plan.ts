@@ -1,3 +1,4 @@
+import { BoundedMap } from '../../support/bounded.js';
 import type { Member } from '../merge/layout.js';
 import type { Difference } from '../merge/plan-fault.js';
 import type { Budget } from './budget.js';
@@ -10,11 +11,6 @@ const LONGEST_GAP = 1024;
 const REST = 256;
 const MOST_STRIKES = 4;
 const MOST_SIZES = 256;
-
-export function setBounded<Key, Item>(map: Map<Key, Item>, key: Key, item: Item, most: number): void {
-  map.set(key, item);
-  if (map.size > most) map.delete(map.keys().next().value as Key);
-}
 
 /** What is known about merging one family of requests in one way. */
 export class Plan {
@@ -30,7 +26,7 @@ export class Plan {
   /** Settles when the check in progress is over. */
   checking: Promise<unknown> | undefined;
   readonly #budget: Budget;
-  readonly #proofsBySize = new Map<string, Proof | undefined>();
+  readonly #proofsBySize = new BoundedMap<string, Proof | undefined>(MOST_SIZES);
   #restsUntil = 0;
   #strikes = 0;
   #batches = 0;
@@ -70,7 +66,7 @@ export class Plan {
     const sizes = sizesOf(member);
     const isGeneral = !this.proof || this.proof === proof || this.proof.sizes === sizes;
     if (isGeneral) this.proof = proof;
-    else setBounded(this.#proofsBySize, sizes, proof, MOST_SIZES);
+    else this.#proofsBySize.set(sizes, proof);
     this.fault = undefined;
     this.#strikes = Math.max(this.#strikes - 0.25, 0);
     this.#nextCheck = this.#batches + Math.min(FIRST_GAP * 2 ** this.checksPassed++, LONGEST_GAP);
@@ -100,7 +96,7 @@ export class Plan {
   /** A batch's result did not have the verified sizes or constants. */
   surprise(difference: Difference, proof: Proof, member: Member): void {
     const sizes = sizesOf(member);
-    if (sizes !== proof.sizes) setBounded(this.#proofsBySize, sizes, undefined, MOST_SIZES);
+    if (sizes !== proof.sizes) this.#proofsBySize.set(sizes, undefined);
     // Sizes that depend on values could one day add up to the expected total and go unnoticed.
     else if (difference.kind === 'size' || ++this.#surprises > 2 + this.#batches / 4) this.drop(difference, false);
   }

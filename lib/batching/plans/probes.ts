@@ -1,10 +1,10 @@
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
+import { sameTensor } from '../../values/tensor/equal.js';
 import { HALF } from '../../values/tensor/half.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { argumentChildren, isContainer, isDense, places, rebuild, sourceOf } from '../../values/tree/walk.js';
 import { floatsOf } from '../merge/compare.js';
-import { sameTensor } from '../merge/intake.js';
 import type { Member, Part } from '../merge/layout.js';
 import { withParts } from '../merge/merge.js';
 

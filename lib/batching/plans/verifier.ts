@@ -1,3 +1,4 @@
+import { sameItems } from '../../support/objects.js';
 import { Mismatch } from '../../values/input/mismatch.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { Tensor } from '../../values/tensor/tensor.js';
@@ -5,7 +6,6 @@ import type { Value } from '../../values/tree/value.js';
 import { places, resultChildren } from '../../values/tree/walk.js';
 import { compare } from '../merge/compare.js';
 import { inferSplit } from '../merge/infer-split.js';
-import { sameItems } from '../merge/key-sets.js';
 import { lengthIn, type Member, sumOf } from '../merge/layout.js';
 import { type Merged, merge } from '../merge/merge.js';
 import { Difference } from '../merge/plan-fault.js';

@@ -1,10 +1,11 @@
 import { onAbort } from '../../support/abort.js';
 import { TorchError } from '../../support/errors.js';
+import { MAX_TIMER_MS } from '../../support/limits.js';
 import { Chain } from '../../support/linked-list.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence } from '../../values/tree/value.js';
 import type { Planner } from '../plans/plan-cache.js';
-import { LONGEST_TIMER, type Settings } from '../settings/options.js';
+import type { Settings } from '../settings/options.js';
 import { type BatcherStats, Counters } from '../settings/stats.js';
 import type { Backlog } from '../settings/target.js';
 import { Execution, hasCode } from './batch-run.js';
@@ -153,7 +154,7 @@ export class Scheduler implements Backlog {
     const job = this.enqueue(root, andStop(resolve), andStop(reject));
     const stopListening = signal && onAbort(signal, () => giveUp(signal.reason));
     const timer =
-      queueTimeoutMs === undefined ? undefined : setTimeout(timeOut, Math.min(queueTimeoutMs, LONGEST_TIMER));
+      queueTimeoutMs === undefined ? undefined : setTimeout(timeOut, Math.min(queueTimeoutMs, MAX_TIMER_MS));
   }
 
   /** Rejects a job. One that is already in a running batch only has its answer thrown away. */

@@ -1,5 +1,6 @@
-import { MAX_DEPTH } from '../../support/limits.js';
-import { argumentError, isPlainObject } from '../../values/input/mismatch.js';
+import { MAX_DEPTH, MAX_TIMER_MS } from '../../support/limits.js';
+import { isPlainObject } from '../../support/objects.js';
+import { argumentError } from '../../values/input/mismatch.js';
 import { flag, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../../values/input/options.js';
 import type { Path } from '../../values/schema/paths.js';
 
@@ -59,8 +60,6 @@ const DEFAULTS: Settings = {
   maxQueueSize: 100_000,
 };
 
-/** @internal */
-export const LONGEST_TIMER = 2 ** 31 - 1;
 const axis = wholeNumber(-MAX_DEPTH, MAX_DEPTH);
 
 const RULE_CHECKS = {
@@ -88,8 +87,8 @@ const BATCH_CHECKS = { maxBatchSize: wholeNumber(1), rules: readRules, stack: fl
 const BATCHER_CHECKS = {
   ...BATCH_CHECKS,
   maxDelayMs: satisfying<number>(
-    `a number from 0 to ${LONGEST_TIMER}`,
-    (value) => typeof value === 'number' && value >= 0 && value <= LONGEST_TIMER,
+    `a number from 0 to ${MAX_TIMER_MS}`,
+    (value) => typeof value === 'number' && value >= 0 && value <= MAX_TIMER_MS,
   ),
   maxQueueSize: (value: unknown, where: string) => (value === Infinity ? value : wholeNumber(1)(value, where)),
 };

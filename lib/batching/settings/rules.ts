@@ -1,6 +1,13 @@
 import { TorchError } from '../../support/errors.js';
-import { listNames } from '../../values/input/mismatch.js';
-import { formatPath, type Path, PathMatcher, type Pattern, type PatternStep } from '../../values/schema/paths.js';
+import { listNames } from '../../support/text.js';
+import {
+  covers,
+  formatPath,
+  type Path,
+  PathMatcher,
+  type Pattern,
+  type PatternStep,
+} from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { resolvePath } from '../../values/schema/type-paths.js';
 import { innerTypes, type Type } from '../../values/schema/types.js';
@@ -33,13 +40,6 @@ export function ruleAt(matcher: RuleMatcher, inherited: Rule): Rule {
 export function axisOf(axis: number, rank: number): number | undefined {
   if (axis >= rank || axis < -rank) return undefined;
   return axis < 0 ? axis + rank : axis;
-}
-
-/** Whether a pattern names a place or something that holds it. */
-export function covers(pattern: Steps, place: Steps): boolean {
-  const agrees = (step: PatternStep, other: PatternStep | undefined) =>
-    step === null || other === null || String(step) === String(other);
-  return pattern.length <= place.length && pattern.every((step, index) => agrees(step, place[index]));
 }
 
 export function isSingleton(type: Type): boolean {

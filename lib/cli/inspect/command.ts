@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
-import { identify, type ModelFormat } from '../../formats/identify.js';
-import { summariseArchive } from '../../formats/torchscript/summary.js';
+import type { PassReport, StateUse } from '../../bridge/descriptions.js';
+import type { Format, ModelFormat } from '../../formats/contract.js';
+import { identify } from '../../formats/identify.js';
 import type { KnownTensor, Model, Type } from '../../index.js';
-import type { PassReport } from '../../model/native-model.js';
-import { describeWrites, type StateUse } from '../../model/state.js';
+import { describeWrites } from '../../model/state.js';
 import { TorchError } from '../../support/errors.js';
+import { spellShape } from '../../support/text.js';
 import { exampleOf, sourceOf } from '../example.js';
 import { addOpLibraryOption, type ModelFlags, readingOptions, withModel } from '../model-options.js';
 import { print, printable, printJson, table } from '../output.js';
@@ -39,7 +40,6 @@ interface Report {
   problem?: string;
 }
 
-const FORMAT_NAMES = { torchscript: 'TorchScript', aotinductor: 'AOTInductor package' };
 const LINE_WIDTH = 100;
 
 function reportMethod(model: Model, name: string): MethodReport {
@@ -65,22 +65,30 @@ function reportModel(file: string, model: Model): Report {
   const state = writers.map(({ method, writes }) => ({ method, writes }));
   const methods = model.methods.map((name) => reportMethod(model, name));
   const extraFiles = Object.fromEntries(Object.entries(model.extraFiles).map(([name, data]) => [name, data.length]));
-  return { file, format, parameterCount: parameters, stateful: model.stateful, state, methods, extraFiles, operators };
+  return {
+    file,
+    format: format.name,
+    parameterCount: parameters,
+    stateful: model.stateful,
+    state,
+    methods,
+    extraFiles,
+    operators,
+  };
 }
 
-async function inspect(file: string, flags: ModelFlags): Promise<Report> {
-  const { format } = identify(file);
+async function inspect(file: string, format: Format, flags: ModelFlags): Promise<Report> {
   try {
     return await withModel(file, { ...readingOptions(flags), optimize: true }, async (model) =>
       reportModel(file, model),
     );
   } catch (error) {
     const fileIsSound = error instanceof TorchError && /OPERATOR|RUNTIME/.test(error.code);
-    if (!fileIsSound || format !== 'torchscript') throw error;
+    if (!fileIsSound || !format.summarise) throw error;
     return {
       file,
-      format,
-      ...summariseArchive(file),
+      format: format.name,
+      ...format.summarise(file),
       problem: error.message.replace('in opLibraries', 'in --op-library'),
     };
   }
@@ -103,7 +111,7 @@ function methodLines({ signature, tensors = {}, guesses = [], example, passes = 
   const known = Object.entries(tensors).map(([path, { dtype = '', shape, example }]) => [
     path,
     dtype,
-    shape ? `[${shape.join(', ')}]` : '',
+    shape ? spellShape(shape) : '',
     example ? 'as traced' : '',
   ]);
   const warning = guesses.length > 0 ? [`// Not stored in the file, so guessed: ${guesses.join(', ')}`] : [];
@@ -116,11 +124,14 @@ function methodLines({ signature, tensors = {}, guesses = [], example, passes = 
   return ['', signature, ...details.map((line) => `  ${line}`)];
 }
 
-function textOf({ file, format, parameterCount, state = [], methods, extraFiles, operators, problem }: Report): string {
+function textOf(
+  format: Format,
+  { file, parameterCount, state = [], methods, extraFiles, operators, problem }: Report,
+): string {
   const extras = Object.entries(extraFiles).map(([name, bytes]) => `${name} (${bytes} bytes)`);
   const facts = [
     ['File', file],
-    ['Format', FORMAT_NAMES[format]],
+    ['Format', format.title],
     ...(parameterCount === undefined ? [] : [['Parameters', parameterCount.toLocaleString('en-US')]]),
     ...(state.length > 0
       ? [['State', 'calls change the model, so those below run in order and are never batched']]
@@ -142,8 +153,9 @@ export function addInspectCommand(program: Command): void {
     .argument('<model>', 'the model file')
     .option('--json', 'print the report as JSON');
   addOpLibraryOption(command).action(async (file: string, flags: ModelFlags & { json?: boolean }) => {
-    const report = await inspect(file, flags);
+    const { format } = identify(file);
+    const report = await inspect(file, format, flags);
     if (report.problem !== undefined) process.exitCode = 1;
-    await (flags.json ? printJson(report) : print(textOf(report)));
+    await (flags.json ? printJson(report) : print(textOf(format, report)));
   });
 }

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import type { Method } from '../../index.js';
 import { progress, say } from '../../install/progress.js';
-import { messageOf } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
-import { plural } from '../../values/input/mismatch.js';
+import { messageOf, plural } from '../../support/text.js';
 import { addModelOptions, type ModelFlags, parseCount, withMethod } from '../model-options.js';
 import { print, printable } from '../output.js';
 import { toJson } from './json-values.js';

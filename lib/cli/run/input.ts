@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import { messageOf } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
 import { JsonError, parseJson } from '../../support/json.js';
+import { messageOf } from '../../support/text.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import { NPY_MAGIC, parseNpy } from './npy.js';
 

@@ -1,5 +1,5 @@
+import { isPlainObject } from '../../support/objects.js';
 import type { Request } from '../../values/check/arguments.js';
-import { isPlainObject } from '../../values/input/mismatch.js';
 import type { Signature } from '../../values/schema/signature.js';
 import type { Type } from '../../values/schema/types.js';
 import { type Element, elementFromJson, elementToJson } from '../../values/tensor/elements.js';

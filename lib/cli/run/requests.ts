@@ -1,9 +1,10 @@
 import type { Method, Signature } from '../../index.js';
 import { say } from '../../install/progress.js';
-import { knownOf, tensorAt } from '../../model/method-facts.js';
+import { knownOf } from '../../model/method-facts.js';
 import { TorchError } from '../../support/errors.js';
 import type { Request } from '../../values/check/arguments.js';
 import { tensor } from '../../values/input/create-tensor.js';
+import { tensorFrom } from '../../values/input/tensor-facts.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import { type Entry, openInput } from './input.js';
@@ -21,7 +22,7 @@ export type Call = Place & ({ request: Request } | { error: TorchError });
 /** NumPy's default is float64, which few models take: floats become the floats that the model is known to take. */
 function asArgument(array: Tensor, index: number, method: Method): Tensor {
   const name = method.signature.parameters[index]?.name ?? '';
-  const { dtype = array.dtype } = tensorAt(knownOf(method).step(name));
+  const { dtype = array.dtype } = tensorFrom(knownOf(method).step(name)?.values);
   const areFloats = [dtype, array.dtype].every((each) => DTYPE_INFO[each].category === 'float');
   if (dtype === array.dtype || !areFloats || array.dtype === 'float16') return array;
   return tensor(array.data, array.shape, dtype);

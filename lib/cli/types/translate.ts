@@ -1,4 +1,5 @@
-import { fieldAt, itemsAt, type Known, keysAt } from '../../model/method-facts.js';
+import { fieldAt, itemsAt, keysAt } from '../../model/method-facts.js';
+import type { Known } from '../../values/input/tensor-facts.js';
 import type { Field, Type } from '../../values/schema/types.js';
 import { label, literal, propertyKey, typeName } from './names.js';
 

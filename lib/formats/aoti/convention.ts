@@ -1,11 +1,14 @@
-import type { Failure, NativeCallOptions } from '../../bridge/addon.js';
-import { listNames, plural } from '../../values/input/mismatch.js';
+import type { NativeCallOptions } from '../../bridge/addon.js';
+import type { Example } from '../../bridge/descriptions.js';
+import type { Failure } from '../../bridge/failures.js';
+import { listNames, plural } from '../../support/text.js';
 import type { Knowledge } from '../../values/input/tensor-facts.js';
 import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
 import type { Type } from '../../values/schema/types.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Dictionary, Sequence, Value } from '../../values/tree/value.js';
+import type { Convention, LoweredCall } from '../contract.js';
 import {
   type Branch,
   buildTree,
@@ -15,19 +18,11 @@ import {
   type Tree,
   typeOfTree,
 } from '../pytree/tree-spec.js';
-import type { Example } from '../torchscript/examples.js';
 import { checkIndices } from './indices.js';
 import { bindSizes, checkShapes, type Given, layoutOf, refuse } from './shapes.js';
 import type { Sizes } from './source/expression.js';
 import { findLookups, type Lookup } from './source/lookups.js';
 import type { CompiledInput, Wrapper } from './source/wrapper.js';
-
-/** A call as the addon takes it, and the way back from its flat results. */
-export interface FlatCall {
-  readonly args: Value[];
-  readonly options: NativeCallOptions | undefined;
-  readonly nest: (results: unknown) => unknown;
-}
 
 function union(...kinds: ('tensor' | 'int' | 'float' | 'bool' | 'str' | 'none')[]): Type {
   return { kind: 'union', members: kinds.map((kind) => ({ kind })) };
@@ -35,11 +30,6 @@ function union(...kinds: ('tensor' | 'int' | 'float' | 'bool' | 'str' | 'none')[
 
 function list(items: Value[]): Value {
   return { kind: 'list', items };
-}
-
-/** Compiled code reports an error as text that ends in its C++ stack. */
-export function withoutNativeStack(failure: Failure): Failure {
-  return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
 }
 
 /** Positional parameters have no names in a package. */
@@ -74,7 +64,7 @@ function* requiredKeys(tree: Tree, steps: readonly Step[]): Generator<Pattern<Kn
 }
 
 /** One model of a package, which the addon knows only as a function from tensors to tensors. */
-export class CompiledMethod {
+export class CompiledMethod implements Convention {
   readonly signature: SignatureDescription;
   readonly knowledge: Pattern<Knowledge>[];
   /** The smallest call, where it is known which arguments are tensors. */
@@ -140,7 +130,7 @@ export class CompiledMethod {
   }
 
   /** Checks again, since batching makes arguments of its own. */
-  flatten(args: readonly Value[], options: NativeCallOptions | undefined): FlatCall {
+  lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
     const { given, layouts } = this.check(args);
     const wanted = options?.outputs && new Set([this.#result]);
     if (wanted) for (const path of options.outputs ?? []) selectNodes(this.#result, path, wanted);
@@ -148,8 +138,13 @@ export class CompiledMethod {
     return {
       args: [list(given.map(({ tensor }) => tensor)), list(layouts.map((layout) => list(layout.map(BigInt))))],
       options: options && { ...options, outputs },
-      nest: (results) => buildTree(this.#result, (leaf) => (results as unknown[] | null)?.[leaf] ?? null, wanted),
+      lift: (results) => buildTree(this.#result, (leaf) => (results as unknown[] | null)?.[leaf] ?? null, wanted),
     };
+  }
+
+  /** Compiled code reports an error as text that ends in its C++ stack. */
+  explain(failure: Failure): Failure {
+    return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
   }
 
   #smallestCall(leaves: (CompiledInput | undefined)[]): Example {

@@ -1,24 +1,30 @@
-import type { PackagePlan } from '../../bridge/addon.js';
-import { messageOf } from '../../runtime/platform.js';
+import type { NativeFormat, PackagePlan } from '../../bridge/addon.js';
 import { TorchError } from '../../support/errors.js';
+import { messageOf } from '../../support/text.js';
 import { fileError, type ModelSource, nameOf, withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
+import type { Convention, Format, FormatOptions, OpenedFile } from '../contract.js';
 import { CompiledMethod } from './convention.js';
-import { newFolderName } from './folders.js';
+import { forgetIfRemoved, newFolderName, removeAtExit } from './folders.js';
 import { cpuFlags, deviceFor, hostProblem, type Metadata, RECOMPILE } from './machine.js';
 import { readWrapper } from './source/wrapper.js';
 
 const MODEL_RECORD = /^data\/aotinductor\/([^/]+)\/[^/]+$/;
 
 /** All that can be known of a compiled package without loading its code. */
-export class CompiledPackage {
-  readonly methods = new Map<string, CompiledMethod>();
-  readonly plan: PackagePlan = { folder: newFolderName(), records: [], methods: [] };
+class CompiledPackage implements OpenedFile {
+  readonly #methods = new Map<string, CompiledMethod>();
+  readonly native: NativeFormat & PackagePlan = {
+    format: 'aotinductor',
+    folder: newFolderName(),
+    records: [],
+    methods: [],
+  };
   readonly #source: ModelSource;
   readonly #metadata: Metadata[] = [];
 
   /** Refuses a package that cannot run on this processor, or whose inputs could not be checked. */
-  constructor(source: ModelSource, options: { dtype: string | undefined; grad: boolean }) {
+  constructor(source: ModelSource, options: FormatOptions) {
     if (options.dtype || options.grad) {
       const problem = options.dtype
         ? 'dtype: the dtypes of a compiled package are fixed. Cast the model before you export it.'
@@ -37,8 +43,20 @@ export class CompiledPackage {
 
   /** Refuses a device that the package has no code for. */
   device(wish: string): string {
-    const portable = this.plan.records.some((record) => record.endsWith('.fatbin'));
+    const portable = this.native.records.some((record) => record.endsWith('.fatbin'));
     return this.#metadata.reduce((chosen, each) => deviceFor(nameOf(this.#source), each, chosen, portable), wish);
+  }
+
+  starting(): void {
+    removeAtExit(this.native.folder);
+  }
+
+  ended(): void {
+    forgetIfRemoved(this.native.folder);
+  }
+
+  convention(path: string): Convention {
+    return this.#methods.get(path) as CompiledMethod;
   }
 
   #read(archive: ZipArchive): void {
@@ -54,7 +72,7 @@ export class CompiledPackage {
       const name = models.size === 1 || (model === 'model' && !models.has('forward')) ? 'forward' : model;
       this.#readModel(name, own, (record) => archive.read(prefix + record).toString());
     }
-    this.plan.records.push(...records.filter((record) => /^data\/constants\/[^/]+$/.test(record)));
+    this.native.records.push(...records.filter((record) => /^data\/constants\/[^/]+$/.test(record)));
   }
 
   #readModel(name: string, records: string[], read: (record: string) => string): void {
@@ -74,8 +92,16 @@ export class CompiledPackage {
     const weights = find(/\.blob$/) ?? '';
     if (!wrapper.holdsWeights && !weights) throw new Error('it has no weights (as without package_constants_in_so)');
     const kernels = find(/\.kernel\.cpp$/);
-    this.methods.set(name, new CompiledMethod(name, wrapper, kernels ? read(kernels) : ''));
-    this.plan.methods.push({ name, library, weights, state: wrapper.state });
-    this.plan.records.push(...records.filter((record) => !/\.cpp$|_metadata\.json$/.test(record)));
+    this.#methods.set(name, new CompiledMethod(name, wrapper, kernels ? read(kernels) : ''));
+    this.native.methods.push({ name, library, weights, state: wrapper.state });
+    this.native.records.push(...records.filter((record) => !/\.cpp$|_metadata\.json$/.test(record)));
   }
 }
+
+export const aotInductor: Format = {
+  name: 'aotinductor',
+  title: 'AOTInductor package',
+  platform: 'torch_aoti',
+  matches: (names) => names.some((name) => /(^|\/)data\/aotinductor\/./.test(name)),
+  open: (source, options) => new CompiledPackage(source, options),
+};

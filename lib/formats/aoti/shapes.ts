@@ -1,3 +1,4 @@
+import { spellShape } from '../../support/text.js';
 import { Mismatch } from '../../values/input/mismatch.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
@@ -37,7 +38,7 @@ function checkAlone({ dtype, axes }: CompiledInput, given: Given): void {
   const fits = (axis: Axis, size = 0) => size >= leastOf(axis) && size <= axis.most;
   if (shape.length === axes.length && axes.every((axis, index) => fits(axis, shape[index]))) return;
   const expected = `[${axes.map(spellRange).join(', ')}]`;
-  throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got [${shape.join(', ')}].`);
+  throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got ${spellShape(shape)}.`);
 }
 
 /** The values that the compiled code would give its symbols. */

@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
-import type { Failure } from '../../bridge/addon.js';
+import type { Failure } from '../../bridge/failures.js';
 import { loadAddon } from '../../runtime/load-addon.js';
-import { messageOf } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
+import { messageOf } from '../../support/text.js';
 import type { ModelSource } from '../archive/bytes.js';
 import { openOperatorLibrary } from './libraries.js';
 import { preferRealTorchvision, torchvisionRemedy } from './torchvision.js';

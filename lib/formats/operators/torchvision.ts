@@ -1,6 +1,7 @@
 import { dirname, join } from 'node:path';
 import { loadAddon } from '../../runtime/load-addon.js';
-import { messageOf, namesIn } from '../../runtime/platform.js';
+import { namesIn } from '../../runtime/platform.js';
+import { messageOf } from '../../support/text.js';
 import { type ModelSource, withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
 import { openOperatorLibrary } from './libraries.js';

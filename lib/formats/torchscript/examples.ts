@@ -1,40 +1,12 @@
-import { isPlainObject, shorten } from '../../values/input/mismatch.js';
+import type { Example } from '../../bridge/descriptions.js';
+import { isPlainObject } from '../../support/objects.js';
+import { shorten, spellShape } from '../../support/text.js';
 import type { Knowledge } from '../../values/input/tensor-facts.js';
 import { formatPath, type PathMatcher, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
-import { type DType, elementCount } from '../../values/tensor/dtypes.js';
-import { allocate } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
-
-/** What a traced file stores about one method. */
-export interface Example {
-  /** With each tensor spelled as its dtype and sizes, as in `float32 2 3`. */
-  args: unknown[];
-  /** The string constants of its graph. */
-  strings: string[];
-}
-
-function readLayout(spelled: string): { dtype: DType; shape: number[] } {
-  const [dtype, ...sizes] = spelled.split(' ');
-  return { dtype: dtype as DType, shape: sizes.map(Number) };
-}
-
-/** Arguments like the example's, filled with zeros. */
-export function exampleRequest({ args }: Example): unknown[] {
-  const build = (value: unknown): unknown => {
-    if (typeof value === 'string') {
-      const { dtype, shape } = readLayout(value);
-      return new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));
-    }
-    if (Array.isArray(value)) return value.map(build);
-    if (value instanceof Map) return new Map([...value].map(([key, item]) => [key, build(item)]));
-    return isPlainObject(value)
-      ? Object.fromEntries(Object.entries(value).map(([key, item]) => [key, build(item)]))
-      : value;
-  };
-  return args.map(build);
-}
+import { readLayout } from '../example-request.js';
 
 /** Callers choose the keys, so the warnings about them need a limit. */
 const MAX_IGNORED_KEYS = 32;
@@ -80,8 +52,8 @@ export function contrastWithExample(value: Value, known: PathMatcher<Knowledge> 
   if (Tensor.isTensor(value)) {
     const example = known.values.find((each) => each.example);
     if (!example?.shape || (example.dtype === value.dtype && example.shape.length === value.shape.length)) return '';
-    const traced = `${example.dtype} [${example.shape.join(', ')}]`;
-    return `${formatPath(steps)} is ${value.dtype} [${value.shape.join(', ')}], and the model was traced with ${traced}.`;
+    const traced = `${example.dtype} ${spellShape(example.shape)}`;
+    return `${formatPath(steps)} is ${value.dtype} ${spellShape(value.shape)}, and the model was traced with ${traced}.`;
   }
   if (!('items' in value)) return '';
   for (const [index, item] of value.items.entries()) {

@@ -1,12 +1,6 @@
 import { withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
-
-export interface ArchiveSummary {
-  /** The top module's methods, as its stored source spells them. */
-  methods: { name: string; signature: string }[];
-  operators: string[];
-  extraFiles: Record<string, number>;
-}
+import type { ArchiveSummary } from '../contract.js';
 
 const QUALIFIER = /__torch__\.(\w+\.)*/g;
 

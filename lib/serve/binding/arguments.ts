@@ -1,10 +1,11 @@
 import { MAX_VALUES } from '../../support/limits.js';
 import { setOwn } from '../../support/objects.js';
+import { spellShape } from '../../support/text.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { spellType, type Type } from '../../values/schema/types.js';
-import { elementCount, spellShape } from '../../values/tensor/dtypes.js';
+import { elementCount } from '../../values/tensor/dtypes.js';
 import { elementReader } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { badInput } from '../protocol/errors.js';

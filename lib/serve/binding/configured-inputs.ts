@@ -1,4 +1,4 @@
-import { listNames } from '../../values/input/mismatch.js';
+import { listNames } from '../../support/text.js';
 import { badInput, invalid, quote } from '../protocol/errors.js';
 import { type Datatype, describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import { ArgumentBuilder, type Form, formOf, type Place } from './arguments.js';

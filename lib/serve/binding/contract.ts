@@ -1,5 +1,5 @@
-import { listNames } from '../../values/input/mismatch.js';
-import { elementCount, spellShape } from '../../values/tensor/dtypes.js';
+import { listNames, spellShape } from '../../support/text.js';
+import { elementCount } from '../../values/tensor/dtypes.js';
 import { badInput, invalid, type ProtocolError, quote } from '../protocol/errors.js';
 import type { Datatype, NamedTensor, TensorMetadata } from '../protocol/messages.js';
 import type { Place } from './arguments.js';

@@ -1,9 +1,11 @@
+import { elementWriter } from '../../values/input/write-elements.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Type } from '../../values/schema/types.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
-import { allocate, elementWriter } from '../../values/tensor/elements.js';
+import { allocate } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
+import { openResult, stepOfKey } from '../../values/tree/walk.js';
 import { DATATYPE_OF, type Datatype, DTYPE_OF, type NamedTensor, type Text } from '../protocol/messages.js';
 import { plainType } from './leaves.js';
 import { pathSteps, placeKey, shortName, tritonSteps } from './names.js';
@@ -51,12 +53,9 @@ export function leafNamed(leaves: readonly ResultLeaf[], name: string): ResultLe
 }
 
 function entriesOf(container: object): Iterable<[Step, unknown]> {
-  if (Array.isArray(container)) return container.entries();
-  if (!(container instanceof Map)) return Object.entries(container);
-  return Array.from(container, ([key, item], index): [Step, unknown] => {
-    if (Tensor.isTensor(key)) return [index, item];
-    return [typeof key === 'number' ? key : String(key), item];
-  });
+  // A class instance is no container elsewhere, but here its fields are outputs.
+  const entries = openResult(container)?.entries ?? Object.entries(container);
+  return entries.map(([key, item], index) => [Tensor.isTensor(key) ? index : stepOfKey(key), item]);
 }
 
 /** The declared type, where it leaves no doubt about this value. */

@@ -1,10 +1,10 @@
 import type { Knowledge } from '../../values/input/tensor-facts.js';
-import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
+import { formatPath, type Pattern, type Step, startsWith } from '../../values/schema/paths.js';
 import type { Parameter, SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { findPlace, type Place } from './arguments.js';
 import { type Leaf, leavesOf, listedLeaves } from './leaves.js';
-import { pathSteps, placeKey, shortName, startsWith, tritonSteps } from './names.js';
+import { pathSteps, placeKey, shortName, tritonSteps } from './names.js';
 
 const isKeyed = ({ type }: Parameter) =>
   alternatives(type).some(({ kind }) => kind === 'dict' || kind === 'namedtuple');

@@ -1,11 +1,11 @@
-import { isPlainObject } from '../../values/input/mismatch.js';
 import type { Knowledge } from '../../values/input/tensor-facts.js';
+import { tensorFrom } from '../../values/input/tensor-facts.js';
 import type { Pattern, PatternStep, Step } from '../../values/schema/paths.js';
+import { startsWith } from '../../values/schema/paths.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Type } from '../../values/schema/types.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import { DATATYPE_OF, type Datatype } from '../protocol/messages.js';
-import { startsWith } from './names.js';
 
 /** A place in a signature that travels as one tensor. */
 export interface Leaf {
@@ -44,14 +44,6 @@ export function plainType(type: Type): PlainType | undefined {
   return inner && { ...inner, depth: inner.depth + 1 };
 }
 
-/** The keys and items that a method's graph always puts in its result. */
-export function outlineKnowledge(outline: unknown, steps: readonly Step[] = ['result']): Pattern<Knowledge>[] {
-  if (!Array.isArray(outline) && !isPlainObject(outline)) return [{ steps, value: {} }];
-  const entries: [Step, unknown][] = Array.isArray(outline) ? [...outline.entries()] : Object.entries(outline);
-  const inner = entries.flatMap(([key, item]) => outlineKnowledge(item, [...steps, key]));
-  return [{ steps, value: { keys: Object.keys(outline) } }, ...inner];
-}
-
 /** The leaves at and below `steps`, in order. */
 export function leavesOf(
   steps: readonly PatternStep[],
@@ -71,13 +63,13 @@ export function leavesOf(
   if (plain) return [{ ...leaf, datatype: plain.datatype, shape: plain.depth ? Array(plain.depth).fill(-1) : [1] }];
   if (type.kind === 'tuple') return type.elements.flatMap((element, index) => below(index, element));
   if ('fields' in type) return type.fields.flatMap((field) => below(field.name, field.type));
-  if (type.kind !== 'list' && type.kind !== 'dict') return [{ ...leaf, ...tensorAt(factsAt(steps, known)) }];
+  if (type.kind !== 'list' && type.kind !== 'dict') return [{ ...leaf, ...tensorLeaf(factsAt(steps, known)) }];
 
   const child = type.kind === 'dict' ? type.value : type.element;
   const inside = known.filter((each) => startsWith(each.steps, steps) && each.steps.length > steps.length);
   const keys = new Set(inside.map((each) => each.steps[steps.length]).filter((key): key is Step => key !== null));
   // A trace or a package reads the same keys on every call, though maybe not all that its example has.
-  const read = factsAt(steps, known).find((fact) => fact.keys)?.keys;
+  const read = factsAt(steps, known).findLast((fact) => fact.keys)?.keys;
   const isFixed = keys.size > 0 && (read !== undefined || inside.some(({ value }) => value.example));
   const named = [...keys].flatMap((key) =>
     below(key, child, optional || !isFixed || read?.includes(`${key}`) === false),
@@ -85,15 +77,13 @@ export function leavesOf(
   return isFixed ? named : [...named, ...below(null, child)];
 }
 
-/** Those that override others come first. */
 function factsAt(steps: readonly PatternStep[], known: readonly Pattern<Knowledge>[]): Knowledge[] {
   const here = known.filter((each) => each.steps.length === steps.length && startsWith(steps, each.steps));
-  return here.map(({ value }) => value).reverse();
+  return here.map(({ value }) => value);
 }
 
-function tensorAt(facts: readonly Knowledge[]): Partial<Leaf> {
-  const dtype = facts.find((each) => each.dtype)?.dtype;
-  const { shape, example = false } = facts.find((each) => each.shape) ?? {};
+function tensorLeaf(facts: readonly Knowledge[]): Partial<Leaf> {
+  const { dtype, shape, example } = tensorFrom(facts);
   if (dtype && DTYPE_INFO[dtype].category === 'complex') return {};
   return {
     datatype: dtype && DATATYPE_OF[dtype],

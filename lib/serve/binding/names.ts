@@ -31,10 +31,6 @@ export function placeKey(steps: readonly PatternStep[]): string {
   return JSON.stringify(steps.map((step) => (step === null ? null : String(step))));
 }
 
-export function startsWith(steps: readonly PatternStep[], pattern: readonly PatternStep[]): boolean {
-  return pattern.length <= steps.length && pattern.every((step, at) => step === null || `${step}` === `${steps[at]}`);
-}
-
 /** A path without its first step where a key follows that: `logits` for `result.logits`. */
 export function shortName(steps: readonly PatternStep[]): string {
   const [, key] = steps;

@@ -1,8 +1,7 @@
-import { listNames } from '../../values/input/mismatch.js';
+import { listNames, spellShape } from '../../support/text.js';
 import type { Knowledge } from '../../values/input/tensor-facts.js';
 import type { Pattern } from '../../values/schema/paths.js';
 import type { Type } from '../../values/schema/types.js';
-import { spellShape } from '../../values/tensor/dtypes.js';
 import { invalid, ProtocolError, quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import type { ConfiguredTensor } from './configured-inputs.js';

@@ -1,5 +1,5 @@
+import { spellShape } from '../../support/text.js';
 import { alternatives } from '../../values/schema/type-paths.js';
-import { spellShape } from '../../values/tensor/dtypes.js';
 import { quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import { ArgumentBuilder, formOf, type Place } from './arguments.js';

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry as MetricRegistry } from 'prom-client';
 import type { Registry } from '../repository/registry.js';
-import type { ServedVersion } from '../repository/served-version.js';
+import type { Servable } from '../repository/servable.js';
 import type { Total } from '../repository/statistics.js';
 
 const PREFIX = 'libtorch_node_';
@@ -22,7 +22,7 @@ export class Metrics {
 
   constructor(models: Registry) {
     const named = (name: string, help: string) => ({ name: PREFIX + name, help, registers: [this.#metrics] });
-    const labelsOf = ({ name, version }: ServedVersion) => ({ model: name, version });
+    const labelsOf = ({ name, version }: Servable) => ({ model: name, version });
     this.#requests = new Counter({
       ...named('requests_total', 'Inference requests, by status. 499 is a client that left.'),
       labelNames: [...LABELS, 'code'],
@@ -70,7 +70,7 @@ export class Metrics {
     });
   }
 
-  record({ name: model, version }: ServedVersion, code: number, milliseconds: number): void {
+  record({ name: model, version }: Servable, code: number, milliseconds: number): void {
     this.#requests.inc({ model, version, code });
     if (code === 200) this.#duration.observe({ model, version }, milliseconds / 1000);
   }

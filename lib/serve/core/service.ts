@@ -1,13 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf, PACKAGE_ROOT } from '../../runtime/platform.js';
+import { PACKAGE_ROOT } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
+import { messageOf } from '../../support/text.js';
 import type { ModelPath, Settings } from '../options.js';
 import { ProtocolError, quote } from '../protocol/errors.js';
 import { tensorConfig } from '../repository/config.js';
 import type { ModelConfig } from '../repository/config-schema.js';
 import { publicReason, Registry } from '../repository/registry.js';
-import type { ServedVersion } from '../repository/served-version.js';
+import type { Servable } from '../repository/servable.js';
+import { Metrics } from './metrics.js';
+import { TokenCheck } from './token.js';
 
 export interface IndexEntry {
   name: string;
@@ -21,6 +24,8 @@ const EXTENSIONS = ['binary_tensor_data', 'classification', 'model_configuration
 /** The protocol's operations, which know nothing of the transport that carries them. */
 export class InferenceService {
   readonly registry: Registry;
+  readonly metrics: Metrics;
+  readonly token: TokenCheck;
   #phase: 'starting' | 'serving' | 'draining' | 'closed' = 'starting';
   #poll: NodeJS.Timeout | undefined;
   #closing: Promise<void> | undefined;
@@ -30,6 +35,8 @@ export class InferenceService {
     readonly settings: Settings,
   ) {
     this.registry = new Registry(paths, settings.log);
+    this.metrics = new Metrics(this.registry);
+    this.token = new TokenCheck(settings.token);
   }
 
   /** Fails where a file that was asked for does not load, or where nothing can be served, now or later. */
@@ -79,7 +86,7 @@ export class InferenceService {
     if (lostDevice) throw deviceLost(lostDevice);
   }
 
-  find(name: string, version: string | undefined): ServedVersion {
+  find(name: string, version: string | undefined): Servable {
     const isEarly = this.#phase === 'starting' && this.registry.entries.size === 0;
     if (isEarly || this.#phase === 'closed') this.assertReady();
     return this.registry.find(name, version);
@@ -93,7 +100,7 @@ export class InferenceService {
   modelMetadata(name: string, version: string | undefined) {
     const served = this.find(name, version);
     const versions = this.#versionsOf(name, version).map((each) => each.version);
-    return { name, versions, platform: platformOf(served), inputs: served.inputs, outputs: served.outputs };
+    return { name, versions, platform: served.platform, inputs: served.inputs, outputs: served.outputs };
   }
 
   modelConfig(name: string, version: string | undefined): ModelConfig {
@@ -103,7 +110,7 @@ export class InferenceService {
     return {
       ...config,
       name,
-      platform: platformOf(served),
+      platform: served.platform,
       backend: 'pytorch',
       version_policy: config.version_policy ?? { latest: { num_versions: 1 } },
       input: config.input.length > 0 ? config.input : served.inputs.map((each) => tensorConfig(each, batched)),
@@ -148,7 +155,7 @@ export class InferenceService {
     return this.registry[action](name);
   }
 
-  #versionsOf(name: string, version: string | undefined): readonly ServedVersion[] {
+  #versionsOf(name: string, version: string | undefined): readonly Servable[] {
     const served = this.find(name, version);
     return version === undefined ? (this.registry.entries.get(name)?.versions ?? []) : [served];
   }
@@ -183,11 +190,4 @@ export class InferenceService {
 
 function deviceLost(device: string): ProtocolError {
   return new ProtocolError('unavailable', `The device ${device} has failed for good. Restart the server.`);
-}
-
-function platformOf({ source, instances }: ServedVersion): string {
-  return (
-    source.config.platform ||
-    (instances[0]?.model.describe().format === 'aotinductor' ? 'torch_aoti' : 'pytorch_libtorch')
-  );
 }

@@ -1,5 +1,6 @@
-import { describeValue, isPlainObject, plural } from '../../values/input/mismatch.js';
-import { spellShape } from '../../values/tensor/dtypes.js';
+import { isPlainObject } from '../../support/objects.js';
+import { plural, spellShape } from '../../support/text.js';
+import { describeValue } from '../../values/input/mismatch.js';
 import { contentsFromBlock, contentsFromJson, type TensorHeader } from '../protocol/decode-contents.js';
 import { badInput, invalid, ProtocolError, quote } from '../protocol/errors.js';
 import { extentOf, MAX_NAME_LENGTH, MAX_RANK, MAX_TENSORS, type RequestLimits } from '../protocol/limits.js';
@@ -43,6 +44,7 @@ export function requestFromDocument(
     outputs: entriesOf('outputs', document.outputs ?? []).map(decodeOutput),
     binaryOutput: flagOf(parameters, 'binary_data_output') ?? false,
     timeoutMicroseconds: isCount(parameters.timeout) ? parameters.timeout : undefined,
+    parameters,
   };
 }
 

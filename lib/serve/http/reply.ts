@@ -1,7 +1,8 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { promisify } from 'node:util';
 import { deflate, gzip } from 'node:zlib';
-import type { FailureKind, ProtocolError } from '../protocol/errors.js';
+import type { ProtocolError } from '../protocol/errors.js';
+import { STATUS } from '../protocol/errors.js';
 import type { EncodedResponse } from './encode-response.js';
 
 export interface Reply {
@@ -9,19 +10,6 @@ export interface Reply {
   readonly headers: OutgoingHttpHeaders;
   readonly body: string | Buffer;
 }
-
-const STATUS: Record<FailureKind, number> = {
-  invalid: 400,
-  unauthenticated: 401,
-  'not-found': 404,
-  'wrong-method': 405,
-  'too-large': 413,
-  'unknown-encoding': 415,
-  cancelled: 499,
-  internal: 500,
-  unsupported: 501,
-  unavailable: 503,
-};
 
 const COMPRESSORS = { gzip: promisify(gzip), deflate: promisify(deflate) };
 

@@ -1,13 +1,11 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { inspect } from 'node:util';
 import { TorchError } from '../../support/errors.js';
-import { isPlainObject } from '../../values/input/mismatch.js';
-import { Metrics } from '../core/metrics.js';
+import { isPlainObject } from '../../support/objects.js';
+import { infer } from '../core/infer.js';
 import type { InferenceService } from '../core/service.js';
 import { invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
-import type { ServedVersion } from '../repository/served-version.js';
 import { BodyReader, type Claim, clientLeft } from './body.js';
 import { decodeRequest, requestFromDocument } from './decode-request.js';
 import { encodeResponse } from './encode-response.js';
@@ -21,38 +19,29 @@ const OPEN_TO_ALL: readonly Operation[] = ['live', 'ready', 'modelReady'];
 interface Exchange extends Claim {
   readonly request: IncomingMessage & { body?: unknown };
   readonly route: Route;
-  /** The version that an inference request counts towards. */
-  served: ServedVersion | undefined;
 }
-
-const digestOf = (text: string) => createHash('sha256').update(text).digest();
 
 /** Carries the service's operations over HTTP. */
 export class HttpTransport {
   readonly #service: InferenceService;
   readonly #bodies: BodyReader;
-  readonly #metrics: Metrics;
-  readonly #token: Buffer | undefined;
   /** One signal for each connection: making one for each request would take a tenth of its time. */
   readonly #signals = new WeakMap<Socket, AbortSignal>();
 
   constructor(service: InferenceService) {
-    const { maxBodyBytes, maxPendingBytes, token } = service.settings;
+    const { maxBodyBytes, maxPendingBytes } = service.settings;
     this.#service = service;
     this.#bodies = new BodyReader(maxBodyBytes, maxPendingBytes);
-    this.#metrics = new Metrics(service.registry);
-    this.#token = token === undefined ? undefined : digestOf(token);
   }
 
   /** With `next`, URLs that are not the protocol's go on to it. */
   readonly handle = (request: IncomingMessage, response: ServerResponse, next?: () => void): void => {
     const route = matchRoute(request.url ?? '');
     if (!route && next) next();
-    else void this.#respond({ request, route: route ?? UNKNOWN_ROUTE, served: undefined, bytes: 0 }, response);
+    else void this.#respond({ request, route: route ?? UNKNOWN_ROUTE, bytes: 0 }, response);
   };
 
   async #respond(exchange: Exchange, response: ServerResponse): Promise<void> {
-    const start = performance.now();
     let reply: Reply;
     try {
       this.#admit(exchange);
@@ -65,11 +54,6 @@ export class HttpTransport {
     }
     this.#bodies.release(exchange);
     const { status, headers, body } = reply;
-    if (exchange.served) {
-      const milliseconds = performance.now() - start;
-      exchange.served.statistics.record(status === 200, milliseconds);
-      this.#metrics.record(exchange.served, status, milliseconds);
-    }
     // The application's own middleware, such as a timeout, may have answered meanwhile.
     if (response.headersSent) return;
     headers['Content-Length'] = Buffer.byteLength(body);
@@ -78,35 +62,30 @@ export class HttpTransport {
   }
 
   #admit({ request, route }: Exchange): void {
-    if (!OPEN_TO_ALL.includes(route.operation) && !this.#isTrusted(request)) {
-      throw new ProtocolError('unauthenticated', "Send the server's token as Authorization: Bearer TOKEN.");
-    }
-    if (route.method && route.method !== (request.method === 'HEAD' ? 'GET' : request.method)) {
-      throw new ProtocolError('wrong-method', `This route takes ${route.method}.`);
-    }
+    const fits = !route.method || route.method === (request.method === 'HEAD' ? 'GET' : request.method);
+    // The infer path checks the token itself.
+    const isChecked = OPEN_TO_ALL.includes(route.operation) || (fits && route.operation === 'infer');
+    if (!isChecked) this.#service.token.assert(request.headers.authorization);
+    if (!fits) throw new ProtocolError('wrong-method', `This route takes ${route.method}.`);
   }
 
-  #isTrusted({ headers }: IncomingMessage): boolean {
-    if (!this.#token) return true;
-    const given = /^Bearer +(.*)$/i.exec(headers.authorization ?? '')?.[1];
-    return given !== undefined && timingSafeEqual(digestOf(given), this.#token);
-  }
-
-  async #infer(exchange: Exchange): Promise<Reply> {
+  #infer(exchange: Exchange): Promise<Reply> {
     const { request, route } = exchange;
     const { settings } = this.#service;
-    const name = decodeName(route.model);
-    exchange.served = this.#service.find(name, route.version);
-    if (exchange.served.isFull) throw new ProtocolError('unavailable', "The model's queue is full. Try again shortly.");
-    const jsonLength = jsonLengthOf(request);
-    const body = await this.#body(exchange);
-    const decoded = Buffer.isBuffer(body)
-      ? decodeRequest(body, jsonLength, settings)
-      : requestFromDocument(body, settings);
-    // Another version may have taken over while the body arrived.
-    exchange.served = this.#service.find(name, route.version);
-    const answer = await exchange.served.infer(decoded, this.#signalOf(request.socket));
-    return inferReply(encodeResponse(decoded, answer), request.headers['accept-encoding']);
+    return infer(this.#service, {
+      get model() {
+        return decodeName(route.model);
+      },
+      version: route.version,
+      authorization: request.headers.authorization,
+      read: async () => {
+        const jsonLength = jsonLengthOf(request);
+        const body = await this.#body(exchange);
+        return Buffer.isBuffer(body) ? decodeRequest(body, jsonLength, settings) : requestFromDocument(body, settings);
+      },
+      signal: () => this.#signalOf(request.socket),
+      reply: (decoded, answer) => inferReply(encodeResponse(decoded, answer), request.headers['accept-encoding']),
+    });
   }
 
   async #answer(exchange: Exchange): Promise<Reply> {
@@ -143,8 +122,8 @@ export class HttpTransport {
       case 'metrics':
         return {
           status: 200,
-          headers: { 'Content-Type': this.#metrics.contentType },
-          body: await this.#metrics.text(),
+          headers: { 'Content-Type': service.metrics.contentType },
+          body: await service.metrics.text(),
         };
       case 'unsupported':
         throw new ProtocolError('unsupported', 'Shared memory, tracing, logging and generation are not supported.');
@@ -158,7 +137,9 @@ export class HttpTransport {
     try {
       this.#service.assertModelReady(name, route.version);
     } catch (thrown) {
-      throw this.#isTrusted(request) ? thrown : new ProtocolError(toProtocolError(thrown).kind, 'Not ready.');
+      throw this.#service.token.trusts(request.headers.authorization)
+        ? thrown
+        : new ProtocolError(toProtocolError(thrown).kind, 'Not ready.');
     }
     return jsonReply({ name, ready: true });
   }

@@ -1,7 +1,9 @@
 import { isUtf8 } from 'node:buffer';
-import { describeValue, Mismatch, plural } from '../../values/input/mismatch.js';
-import { DTYPE_INFO, elementCount, spellShape } from '../../values/tensor/dtypes.js';
-import { allocate, elementWriter } from '../../values/tensor/elements.js';
+import { plural, spellShape } from '../../support/text.js';
+import { describeValue, Mismatch } from '../../values/input/mismatch.js';
+import { elementWriter } from '../../values/input/write-elements.js';
+import { DTYPE_INFO, elementCount } from '../../values/tensor/dtypes.js';
+import { allocate } from '../../values/tensor/elements.js';
 import { badInput } from './errors.js';
 import { type Contents, type Datatype, DTYPE_OF, type NumericDatatype, type Text } from './messages.js';
 

@@ -62,3 +62,17 @@ export function withoutPaths(message: string, known: readonly string[] = []): st
     .replace(ROOTED_PATH, '<path>')
     .replace(RELATIVE_FILE, '<path>');
 }
+
+/** The protocol's HTTP statuses. The metrics count by them too, whatever carried the request. */
+export const STATUS: Record<FailureKind, number> = {
+  invalid: 400,
+  unauthenticated: 401,
+  'not-found': 404,
+  'wrong-method': 405,
+  'too-large': 413,
+  'unknown-encoding': 415,
+  cancelled: 499,
+  internal: 500,
+  unsupported: 501,
+  unavailable: 503,
+};

@@ -51,6 +51,8 @@ export interface InferRequest {
   readonly outputs: readonly RequestedOutput[];
   readonly binaryOutput: boolean;
   readonly timeoutMicroseconds: number | undefined;
+  /** As the client sent them, those above included. */
+  readonly parameters: Readonly<Record<string, unknown>>;
 }
 
 export interface InferResponse {

@@ -1,8 +1,7 @@
 import { isAbsolute, join, relative, sep } from 'node:path';
 import { fromText } from 'protobufjs/ext/textformat.js';
-import { messageOf } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
-import { spellShape } from '../../values/tensor/dtypes.js';
+import { messageOf, spellShape } from '../../support/text.js';
 import type { ConfiguredTensor } from '../binding/configured-inputs.js';
 import { canReshape } from '../binding/contract.js';
 import { quote } from '../protocol/errors.js';

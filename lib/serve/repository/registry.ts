@@ -1,15 +1,16 @@
 import { dirname } from 'node:path';
-import { messageOf } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
+import { messageOf } from '../../support/text.js';
 import type { ModelPath } from '../options.js';
 import { invalid, ProtocolError, quote, withoutPaths } from '../protocol/errors.js';
+import type { Servable } from './servable.js';
 import { ServedVersion } from './served-version.js';
 import { findSources, type Source, versionsOf } from './sources.js';
 
 export interface Entry {
   source: Source;
   /** In ascending order. They stay while others load, and if those fail to. */
-  versions: readonly ServedVersion[];
+  versions: readonly Servable[];
   state: 'LOADING' | 'READY' | 'REFUSED' | 'UNLOADED';
   /** Why the last load failed, and what was on disk then. */
   refusal?: { readonly error: TorchError; readonly fingerprint: string | undefined } | undefined;
@@ -35,7 +36,7 @@ export class Registry {
   ) {}
 
   /** The highest version, unless one is named. */
-  find(name: string, version?: string): ServedVersion {
+  find(name: string, version?: string): Servable {
     const entry = this.entries.get(name);
     if (!entry) throw unknownModel(name);
     const { versions, state } = entry;
@@ -52,7 +53,7 @@ export class Registry {
     );
   }
 
-  get versions(): ServedVersion[] {
+  get versions(): Servable[] {
     return [...this.entries.values()].flatMap(({ versions }) => versions);
   }
 
@@ -132,7 +133,7 @@ export class Registry {
 
   /** Unless `insist`, what was refused is tried again only once it has changed. */
   async #load(entry: Entry, insist: boolean): Promise<void> {
-    const next: ServedVersion[] = [];
+    const next: Servable[] = [];
     let fingerprint: string | undefined;
     try {
       const wanted = await versionsOf(entry.source);
@@ -163,13 +164,12 @@ export class Registry {
     entry.state = isServing ? 'READY' : 'REFUSED';
   }
 
-  async #replace(entry: Entry, next: readonly ServedVersion[]): Promise<void> {
+  async #replace(entry: Entry, next: readonly Servable[]): Promise<void> {
     const previous = entry.versions;
     entry.versions = next;
-    for (const { name, version, instances } of next.filter((each) => !previous.includes(each))) {
-      const devices = instances.map(({ model }) => model.device).join(', ');
-      const caution = instances[0]?.model.stateful ? ' It keeps state, which all clients share.' : '';
-      this.log(`Loaded ${quote(name)} version ${version} on ${devices}.${caution}`);
+    for (const { name, version, devices, stateful } of next.filter((each) => !previous.includes(each))) {
+      const caution = stateful ? ' It keeps state, which all clients share.' : '';
+      this.log(`Loaded ${quote(name)} version ${version} on ${devices.join(', ')}.${caution}`);
     }
     for (const retired of previous.filter((each) => !next.includes(each))) {
       await retired.close();

@@ -1,28 +1,28 @@
 import { readFile } from 'node:fs/promises';
 import { addon } from '../../bridge/addon.js';
 import { Method } from '../../model/method.js';
-import { messageOf } from '../../runtime/platform.js';
+import { outlineKnowledge } from '../../model/method-facts.js';
 import { TorchError } from '../../support/errors.js';
-import { parsePath } from '../../values/schema/paths.js';
+import { MAX_TIMER_MS } from '../../support/limits.js';
+import { messageOf } from '../../support/text.js';
+import { parsePath, startsWith } from '../../values/schema/paths.js';
 import { ConfiguredInputs } from '../binding/configured-inputs.js';
 import type { Call, Inputs, Outputs } from '../binding/contract.js';
 import { InputNames } from '../binding/input-names.js';
-import { outlineKnowledge } from '../binding/leaves.js';
-import { startsWith } from '../binding/names.js';
 import { ConfiguredOutputs, SignatureOutputs } from '../binding/outputs.js';
 import { SignatureInputs } from '../binding/signature-inputs.js';
-import { MAX_TIMER_MS } from '../options.js';
 import { classify } from '../protocol/classify.js';
 import { badInput, invalid, ProtocolError, quote, withoutPaths } from '../protocol/errors.js';
 import type { InferRequest, InferResponse, NamedTensor, TensorMetadata } from '../protocol/messages.js';
 import { configError, configuredTensors, fileIn } from './config.js';
 import { batcherOptions, closeInstances, type Instance, openInstances } from './instances.js';
+import type { Servable } from './servable.js';
 import type { VersionSource } from './sources.js';
 import { Statistics } from './statistics.js';
 import { warmupInputs } from './warmup.js';
 
 /** One version of a model, loaded and warm. */
-export class ServedVersion {
+export class ServedVersion implements Servable {
   readonly name: string;
   readonly version: string;
   readonly statistics: Statistics;
@@ -47,7 +47,7 @@ export class ServedVersion {
 
   private constructor(
     readonly source: VersionSource,
-    readonly instances: readonly Instance[],
+    private readonly instances: readonly Instance[],
   ) {
     const { config } = source;
     this.name = source.source.name;
@@ -55,8 +55,8 @@ export class ServedVersion {
     this.statistics = new Statistics(instances);
     this.#maxQueueSize = batcherOptions(source).maxQueueSize;
 
-    const { signature, knowledge, native } = Method.invokerOf(instances[0]?.method);
-    const known = [...outlineKnowledge(native.outline), ...knowledge];
+    const { signature, knowledge, outline } = Method.invokerOf(instances[0]?.method);
+    const known = [...outlineKnowledge(outline), ...knowledge];
     const names = new InputNames(signature, known);
     const [inputs, outputs] = [configuredTensors(config, 'input'), configuredTensors(config, 'output')];
     this.#inputs =
@@ -75,19 +75,29 @@ export class ServedVersion {
     return this.#outputMetadata;
   }
 
+  get platform(): string {
+    return this.source.config.platform || (this.instances[0] as Instance).model.describe().format.platform;
+  }
+
+  get devices(): string[] {
+    return this.instances.map(({ model }) => model.device);
+  }
+
+  get stateful(): boolean {
+    return this.instances.some(({ model }) => model.stateful);
+  }
+
   get lostDevice(): string | undefined {
     return addon()
       .lostDevices()
-      .find((device) => this.instances.some(({ model }) => model.device === device));
+      .find((device) => this.devices.includes(device));
   }
 
-  /** Lets a transport refuse a request before it has read or decoded it. */
   get isFull(): boolean {
     const limit = this.#maxQueueSize;
     return this.instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
   }
 
-  /** The request is in the queue when this returns, so a version that is then retired still answers it. */
   async infer(request: InferRequest, signal: AbortSignal): Promise<InferResponse> {
     const names = request.outputs.map(({ name }) => name);
     this.#outputs.check?.(names);

@@ -1,7 +1,8 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { elementWriter } from '../../values/input/write-elements.js';
 import { DTYPE_INFO, elementCount } from '../../values/tensor/dtypes.js';
-import { allocate, elementWriter } from '../../values/tensor/elements.js';
+import { allocate } from '../../values/tensor/elements.js';
 import { contentsFromBlock } from '../protocol/decode-contents.js';
 import { quote } from '../protocol/errors.js';
 import { type Contents, type Datatype, DTYPE_OF, type NamedTensor } from '../protocol/messages.js';

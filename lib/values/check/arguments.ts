@@ -1,6 +1,8 @@
-import { CheckContext, type Checker, type Known } from '../input/check-context.js';
-import { describeValue, isPlainObject, listNames, Mismatch, plural } from '../input/mismatch.js';
-import type { Knowledge } from '../input/tensor-facts.js';
+import { isPlainObject } from '../../support/objects.js';
+import { listNames, plural } from '../../support/text.js';
+import { CheckContext, type Checker } from '../input/check-context.js';
+import { describeValue, Mismatch } from '../input/mismatch.js';
+import type { Knowledge, Known } from '../input/tensor-facts.js';
 import { PathMatcher, type Pattern } from '../schema/paths.js';
 import type { Parameter, Signature } from '../schema/signature.js';
 import { alternatives } from '../schema/type-paths.js';

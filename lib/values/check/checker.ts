@@ -1,7 +1,9 @@
 import { types } from 'node:util';
 import { MAX_DEPTH } from '../../support/limits.js';
-import type { CheckContext, Checker, Known } from '../input/check-context.js';
-import { isPlainObject, Mismatch } from '../input/mismatch.js';
+import { isPlainObject } from '../../support/objects.js';
+import type { CheckContext, Checker } from '../input/check-context.js';
+import { Mismatch } from '../input/mismatch.js';
+import type { Known } from '../input/tensor-facts.js';
 import { innerTypes, spellType, type Type } from '../schema/types.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';

@@ -1,7 +1,10 @@
 import { types } from 'node:util';
-import type { CheckContext, Checker, Known } from '../input/check-context.js';
+import { isPlainObject } from '../../support/objects.js';
+import { listNames, plural } from '../../support/text.js';
+import type { CheckContext, Checker } from '../input/check-context.js';
 import { assertAttached } from '../input/create-tensor.js';
-import { describeValue, isPlainObject, listNames, Mismatch, plural } from '../input/mismatch.js';
+import { describeValue, Mismatch } from '../input/mismatch.js';
+import type { Known } from '../input/tensor-facts.js';
 import type { Step } from '../schema/paths.js';
 import { type Field, spellType, type Type } from '../schema/types.js';
 import { isTypedArray } from '../tensor/dtypes.js';

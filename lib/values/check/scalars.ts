@@ -1,8 +1,9 @@
-import { addon } from '../../bridge/addon.js';
+import { listNames } from '../../support/text.js';
 import { assertAttached } from '../input/create-tensor.js';
-import { listNames, Mismatch } from '../input/mismatch.js';
+import { Mismatch } from '../input/mismatch.js';
+import { asComplex } from '../input/write-elements.js';
+import { backend } from '../tensor/backend.js';
 import { dtypeOfArray } from '../tensor/dtypes.js';
-import { asComplex } from '../tensor/elements.js';
 import type { Value } from '../tree/value.js';
 
 export function checkInt(value: unknown): Value {
@@ -57,7 +58,7 @@ const DEVICE_TYPES = ['cpu', 'cuda', 'meta', 'mps', 'xpu'];
 
 export function checkDevice(value: unknown): Value {
   const type = typeof value === 'string' ? /^([a-z_]+)(:(0|[1-9]\d?))?$/.exec(value)?.[1] : undefined;
-  if (type && (DEVICE_TYPES.includes(type) || addon().devices(type).count > 0))
+  if (type && (DEVICE_TYPES.includes(type) || backend.hasDevice(type)))
     return { kind: 'device', name: value as string };
   throw Mismatch.expected("Device, as in 'cpu' or 'cuda:0'", value);
 }

@@ -1,4 +1,4 @@
-import { isPlainObject } from '../input/mismatch.js';
+import { isPlainObject } from '../../support/objects.js';
 import type { Signature } from '../schema/signature.js';
 
 /** How the arguments were passed: spread, as one request, or as an item of a batch. */

@@ -1,8 +1,9 @@
-import type { CheckContext, Known } from '../input/check-context.js';
+import { spellShape } from '../../support/text.js';
+import type { CheckContext } from '../input/check-context.js';
 import { buildTensor, fromTensorLike, holdsRaw } from '../input/create-tensor.js';
 import { Mismatch } from '../input/mismatch.js';
 import { fromNested } from '../input/nested-arrays.js';
-import type { Knowledge } from '../input/tensor-facts.js';
+import type { Knowledge, Known } from '../input/tensor-facts.js';
 import { type DType, dtypeOfArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
 
@@ -31,7 +32,7 @@ export function checkTensor(value: unknown, known: Known, context: CheckContext)
   const fits =
     hasShape(tensor, shape) || (sample && shape.some((_, axis) => hasShape(tensor, shape.toSpliced(axis, 1))));
   if (fits) return tensor;
-  const expected = `a Tensor of shape [${(sample ? shape.slice(1) : shape).join(', ')}]`;
+  const expected = `a Tensor of shape ${spellShape(sample ? shape.slice(1) : shape)}`;
   throw Mismatch.expected(shape.includes(-1) ? `${expected} (-1 is any size)` : expected, tensor);
 }
 

@@ -1,11 +1,7 @@
 import { MAX_CONTAINERS, MAX_PLAIN_ELEMENTS, MAX_VALUES } from '../../support/limits.js';
-import type { PathMatcher } from '../schema/paths.js';
 import type { Value } from '../tree/value.js';
 import { Mismatch } from './mismatch.js';
-import type { Knowledge } from './tensor-facts.js';
-
-/** What is known at and below the place being checked. */
-export type Known = PathMatcher<Knowledge> | undefined;
+import type { Known } from './tensor-facts.js';
 
 /** Turns a JS value into the Value of one declared type, or throws a Mismatch. */
 export type Checker = (value: unknown, known: Known, context: CheckContext) => Value;

@@ -1,4 +1,5 @@
 import { MAX_DEPTH } from '../../support/limits.js';
+import { plural, spellShape } from '../../support/text.js';
 import {
   type Complex,
   DTYPE_INFO,
@@ -10,10 +11,11 @@ import {
   isTypedArray,
   type TensorData,
 } from '../tensor/dtypes.js';
-import { allocate, elementReader, elementWriter } from '../tensor/elements.js';
+import { allocate, elementReader } from '../tensor/elements.js';
 import { Tensor } from '../tensor/tensor.js';
-import { argumentError, describeValue, Mismatch, plural } from './mismatch.js';
+import { argumentError, describeValue, Mismatch } from './mismatch.js';
 import { fromNested } from './nested-arrays.js';
+import { elementWriter } from './write-elements.js';
 
 /** Numbers in any nesting. Strings are the spellings that `toJSON()` uses, and need a dtype. */
 export type TensorSource =
@@ -53,7 +55,7 @@ function readShape(shape: unknown): number[] {
     sizes.push(size + 0);
     extent *= size || 1;
   }
-  if (extent > Number.MAX_SAFE_INTEGER) throw new Mismatch(`[${sizes.join(', ')}] is too large for a tensor.`);
+  if (extent > Number.MAX_SAFE_INTEGER) throw new Mismatch(`${spellShape(sizes)} is too large for a tensor.`);
   return sizes;
 }
 
@@ -70,7 +72,7 @@ export function buildTensor(
     if (shape === undefined) return nested;
     const nestingAgrees = nested.shape.length < 2 || String(nested.shape) === String(shape);
     if (!nestingAgrees) {
-      throw new Mismatch(`its nesting is [${nested.shape.join(', ')}], and the shape is [${shape.join(', ')}].`);
+      throw new Mismatch(`its nesting is ${spellShape(nested.shape)}, and the shape is ${spellShape(shape)}.`);
     }
     return shaped(nested.dtype, shape, nested.data);
   }
@@ -121,7 +123,7 @@ function shaped(dtype: DType, shape: number[] | undefined, data: TensorData): Te
   const count = data.length / DTYPE_INFO[dtype].width;
   const sizes = shape ?? [Math.ceil(count)];
   if (elementCount(sizes) === count) return new Tensor(dtype, sizes, data);
-  throw new Mismatch(`the shape [${sizes.join(', ')}] takes ${plural(elementCount(sizes), 'element')}, got ${count}.`);
+  throw new Mismatch(`the shape ${spellShape(sizes)} takes ${plural(elementCount(sizes), 'element')}, got ${count}.`);
 }
 
 /** Reads the tensors of onnxruntime and transformers.js, and ours after `toJSON()` or `structuredClone`. */

@@ -1,13 +1,14 @@
 import { types } from 'node:util';
 import { TorchError } from '../../support/errors.js';
 import { MAX_DEPTH } from '../../support/limits.js';
-import { setOwn } from '../../support/objects.js';
+import { isPlainObject, setOwn } from '../../support/objects.js';
+import { plural } from '../../support/text.js';
 import type { Step } from '../schema/paths.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
 import { CheckContext } from './check-context.js';
 import { buildTensor } from './create-tensor.js';
-import { isPlainObject, Mismatch, plural, reading } from './mismatch.js';
+import { Mismatch, reading } from './mismatch.js';
 import { listOf } from './options.js';
 
 /** A tree without its tensors. Values that JSON would change are spelled as text. */

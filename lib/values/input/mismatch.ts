@@ -1,6 +1,8 @@
 import { types } from 'node:util';
 import { TorchError } from '../../support/errors.js';
 import { MAX_DEPTH } from '../../support/limits.js';
+import { isPlainObject } from '../../support/objects.js';
+import { listNames, plural, shorten, spellShape } from '../../support/text.js';
 import { formatPath, type Step } from '../schema/paths.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
@@ -66,19 +68,6 @@ export function argumentError(where: string, expected: string, received: unknown
   return new TorchError('ERR_TORCH_ARGUMENT', `${where}: ${Mismatch.expected(expected, received, fix).problem}`);
 }
 
-export function shorten(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length)}…` : text;
-}
-
-export function listNames(names: readonly unknown[]): string {
-  const shown = names.slice(0, 12).map((name) => shorten(String(name), 60));
-  return names.length > shown.length ? `${shown.join(', ')} and ${names.length - shown.length} more` : shown.join(', ');
-}
-
-export function plural(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 export function describeValue(value: unknown): string {
   try {
     return describeUntrusted(value);
@@ -93,7 +82,7 @@ function describeUntrusted(value: unknown): string {
   if (typeof value === 'bigint') return `the bigint ${shorten(String(value), 40)}n`;
   if (typeof value === 'number' || typeof value === 'boolean') return `the ${typeof value} ${value}`;
   if (typeof value !== 'object') return `a ${typeof value}`;
-  if (Tensor.isTensor(value)) return `a Tensor of ${value.dtype} [${value.shape.join(', ')}]`;
+  if (Tensor.isTensor(value)) return `a Tensor of ${value.dtype} ${spellShape(value.shape)}`;
   if (Array.isArray(value)) return `an array of ${plural(value.length, 'item')}`;
   if (types.isPromise(value)) return 'a Promise (await it)';
   if (isPlainObject(value)) {
@@ -102,11 +91,4 @@ function describeUntrusted(value: unknown): string {
   }
   const name = String(value.constructor?.name ?? 'Object');
   return `${/^[AEIO]/.test(name) ? 'an' : 'a'} ${name}${isTypedArray(value) ? ` of length ${value.length}` : ''}`;
-}
-
-/** True for object literals of any realm, and for objects with no prototype. */
-export function isPlainObject(value: unknown): value is Record<string, unknown> {
-  if (typeof value !== 'object' || value === null) return false;
-  const prototype = Object.getPrototypeOf(value);
-  return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
 }

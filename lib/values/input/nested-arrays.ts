@@ -1,9 +1,11 @@
 import { MAX_DEPTH } from '../../support/limits.js';
+import { plural } from '../../support/text.js';
 import { type DType, dtypeOfArray, elementCount, isTypedArray } from '../tensor/dtypes.js';
-import { allocate, asComplex, type ElementWriter, elementFromJson, elementWriter } from '../tensor/elements.js';
+import { allocate, elementFromJson } from '../tensor/elements.js';
 import { Tensor } from '../tensor/tensor.js';
 import { CheckContext } from './check-context.js';
-import { Mismatch, plural } from './mismatch.js';
+import { Mismatch } from './mismatch.js';
+import { asComplex, type ElementWriter, elementWriter } from './write-elements.js';
 
 /** Thrown to start again as int64, when a bigint follows numbers. */
 class HasBigInt extends Mismatch {}

@@ -1,6 +1,7 @@
 import { TorchError } from '../../support/errors.js';
 import { MAX_VALUES } from '../../support/limits.js';
-import { argumentError, isPlainObject, reading } from './mismatch.js';
+import { isPlainObject } from '../../support/objects.js';
+import { argumentError, reading } from './mismatch.js';
 
 /** Checks one option's value and returns it; `where` names the option in the error. */
 export type OptionCheck<T> = (value: unknown, where: string) => T;

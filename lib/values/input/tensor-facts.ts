@@ -1,4 +1,4 @@
-import type { Path, Pattern } from '../schema/paths.js';
+import type { Path, PathMatcher, Pattern } from '../schema/paths.js';
 import type { SignatureDescription } from '../schema/signature.js';
 import { resolvePath } from '../schema/type-paths.js';
 import { DTYPES, type DType } from '../tensor/dtypes.js';
@@ -15,6 +15,8 @@ export interface TensorDeclaration {
 export interface Knowledge extends TensorDeclaration {
   /** The keys that a dict must have. */
   keys?: readonly string[];
+  /** The keys that a dict is seen to have, in an example or in the graph. */
+  seenKeys?: readonly string[];
   /** Is told every key of a dict that has more than those. */
   onOtherKey?: (key: string) => void;
   /** From a traced file's example: it guides plain arrays, but other dtypes and shapes may work too. */
@@ -36,4 +38,14 @@ export function readDeclarations(
       }),
     }))
     .sort((a, b) => wildcards(b) - wildcards(a));
+}
+
+/** What is known at one place, and below it. */
+export type Known = PathMatcher<Knowledge> | undefined;
+
+/** What the facts about one tensor come to. Later ones override earlier ones. */
+export function tensorFrom(facts: readonly Knowledge[] = []): TensorDeclaration & { example: boolean } {
+  const shaped = facts.findLast(({ shape }) => shape);
+  const example = (shaped ?? facts.findLast(({ dtype }) => dtype))?.example ?? false;
+  return { dtype: facts.findLast(({ dtype }) => dtype)?.dtype, shape: shaped?.shape, example };
 }

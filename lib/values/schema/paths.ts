@@ -100,3 +100,15 @@ export class PathMatcher<T> {
     return rest.length > 0 ? new PathMatcher(rest) : undefined;
   }
 }
+
+/** Whether a pattern names a place or something that holds it. */
+export function covers(pattern: readonly PatternStep[], place: readonly PatternStep[]): boolean {
+  const agrees = (step: PatternStep, other: PatternStep | undefined) =>
+    step === null || other === null || String(step) === String(other);
+  return pattern.length <= place.length && pattern.every((step, index) => agrees(step, place[index]));
+}
+
+/** Like `covers`, but a wildcard among the steps matches only a wildcard. */
+export function startsWith(steps: readonly PatternStep[], pattern: readonly PatternStep[]): boolean {
+  return pattern.length <= steps.length && pattern.every((step, at) => step === null || `${step}` === `${steps[at]}`);
+}

@@ -114,7 +114,3 @@ export function elementCount(shape: readonly number[]): number {
   }
   return count;
 }
-
-export function spellShape(shape: readonly number[]): string {
-  return `[${shape.join(', ')}]`;
-}

@@ -1,7 +1,9 @@
 import { type InspectOptions, inspect } from 'node:util';
-import { addon, type Handle } from '../../bridge/addon.js';
 import { TorchError } from '../../support/errors.js';
+import type { Handle } from '../../support/handles.js';
 import { MAX_PLAIN_ELEMENTS } from '../../support/limits.js';
+import { spellShape } from '../../support/text.js';
+import { backend } from './backend.js';
 import { DTYPE_INFO, type DType, type DTypeInfo, elementCount, type TensorData } from './dtypes.js';
 import { type Element, elementReader, elementToJson, type JsonElement } from './elements.js';
 
@@ -63,7 +65,7 @@ export class Tensor {
     if (tensor.data.length !== elementCount(tensor.shape) * info.width) {
       throw new TorchError(
         'ERR_TORCH_ARGUMENT',
-        `This Tensor of shape [${tensor.shape.join(', ')}] holds ${tensor.data.length} values: ` +
+        `This Tensor of shape ${spellShape(tensor.shape)} holds ${tensor.data.length} values: ` +
           'its buffer was transferred or resized. Make a new tensor.',
       );
     }
@@ -90,7 +92,7 @@ export class Tensor {
     if (elementCount(this.shape) === 1) return read(0) as T;
     throw new TorchError(
       'ERR_TORCH_ARGUMENT',
-      `item() needs one element, and the shape is [${this.shape.join(', ')}]. Use toArray() or data.`,
+      `item() needs one element, and the shape is ${spellShape(this.shape)}. Use toArray() or data.`,
     );
   }
 
@@ -102,10 +104,7 @@ export class Tensor {
 
   /** A copy on another device or of another dtype, converted as PyTorch's `to` does. */
   to(options: { device?: string; dtype?: DType }): Promise<Tensor> {
-    // Loaded here, because everything that carries values to the addon is built on this class.
-    const { convertTensor } =
-      require('../../bridge/tensor-backend.js') as typeof import('../../bridge/tensor-backend.js');
-    return convertTensor(this, options);
+    return backend.convert(this, options) as Promise<Tensor>;
   }
 
   /** Frees the memory now. Without it, the garbage collector does. */
@@ -114,7 +113,7 @@ export class Tensor {
     if (this.#disposed) return;
     this.#disposed = true;
     withholdData(this, disposedError);
-    if (this.#native) addon().release(this.#native);
+    if (this.#native) backend.release(this.#native);
     this.#native = undefined;
   }
 
@@ -124,7 +123,7 @@ export class Tensor {
 
   [inspect.custom](_depth: number, options: InspectOptions): string {
     if (!Tensor.isTensor(this)) return 'Tensor';
-    const head = `Tensor(${this.dtype} [${this.shape.join(', ')}]`;
+    const head = `Tensor(${this.dtype} ${spellShape(this.shape)}`;
     if (this.#disposed) return `${head}, disposed)`;
     if (this.device !== 'cpu') return `${head} on ${this.device})`;
     const count = this.data.length / DTYPE_INFO[this.dtype].width;

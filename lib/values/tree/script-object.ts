@@ -1,11 +1,8 @@
 import { type InspectOptions, inspect } from 'node:util';
-import { addon, type Handle } from '../../bridge/addon.js';
-import { performSync } from '../../bridge/operations.js';
-import { writeValues } from '../../bridge/writer.js';
 import { TorchError } from '../../support/errors.js';
+import type { Handle } from '../../support/handles.js';
 import { setOwn } from '../../support/objects.js';
-import { ArgumentChecker } from '../check/arguments.js';
-import { Signature, type SignatureDescription } from '../schema/signature.js';
+import { backend } from '../tensor/backend.js';
 
 interface Origin {
   /** Identifies the model that returned it. */
@@ -52,17 +49,9 @@ export class ScriptObject {
   }
 
   #method(name: string): (...args: unknown[]) => unknown {
-    let checker: ArgumentChecker | undefined;
+    const call = backend.bindMethod(this.#handle, name, this.#origin.owner);
     return (...args) => {
-      const { owner } = this.#origin;
-      if (!checker) {
-        const description = performSync(() => addon().describeObjectMethod(this.#handle, name), { owner });
-        checker = new ArgumentChecker(new Signature(description as SignatureDescription), [], owner);
-      }
-      const { tape, attachments } = writeValues(checker.check(args, 'call'));
-      const [result, fields] = performSync(() => addon().callObjectMethod(this.#handle, name, tape, attachments), {
-        owner,
-      }) as [unknown, Record<string, unknown>];
+      const [result, fields] = call(args);
       this.#show(fields);
       return result;
     };

@@ -1,4 +1,4 @@
-import { addon } from '../../bridge/addon.js';
+import { backend } from '../tensor/backend.js';
 import type { DType } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
 import type { ScriptObject } from './script-object.js';
@@ -62,7 +62,7 @@ export function snapshot(value: Value, held: Tensor[]): Value {
   if (Tensor.isTensor(value)) {
     const handle = Tensor.handleOf(value);
     if (!handle) return new Tensor(value.dtype, value.shape.slice(), value.data.slice());
-    const shared = new Tensor(value.dtype, value.shape.slice(), undefined, value.device, addon().share(handle));
+    const shared = new Tensor(value.dtype, value.shape.slice(), undefined, value.device, backend.share(handle));
     held.push(shared);
     return shared;
   }

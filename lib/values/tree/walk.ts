@@ -1,10 +1,9 @@
-import { setOwn } from '../../support/objects.js';
-import { isPlainObject } from '../input/mismatch.js';
+import { isPlainObject, setOwn } from '../../support/objects.js';
 import type { Step } from '../schema/paths.js';
 import { Tensor } from '../tensor/tensor.js';
 import type { Assembly, Dictionary, Sequence, Value } from './value.js';
 
-// Batching walks two kinds of tree: arguments, which are checked Values, and results, which are plain JS values.
+// There are two kinds of tree: arguments, which are checked Values, and results, which are plain JS values.
 // The arguments of a request are one tuple whose fields are the parameters.
 
 export type Container = Sequence | Dictionary;
@@ -78,4 +77,16 @@ export function closeResult(holder: Holder, keys: readonly unknown[], items: unk
   const record: Record<string, unknown> = {};
   for (let index = 0; index < keys.length; index++) setOwn(record, keys[index] as string, items[index]);
   return record;
+}
+
+/** A copy of a result's container in which each item has been replaced. Undefined for a leaf. */
+export function mapResult(value: unknown, replace: (item: unknown, key: unknown) => unknown): unknown {
+  const opened = openResult(value);
+  if (!opened) return undefined;
+  const keys = opened.entries.map(([key]) => key);
+  return closeResult(
+    opened.holder,
+    keys,
+    opened.entries.map(([key, item]) => replace(item, key)),
+  );
 }

@@ -1,0 +1,46 @@
+// Gives lib/values its way to the addon. Importing this file is what does that.
+
+import type { Handle } from '../support/handles.js';
+import { ArgumentChecker } from '../values/check/arguments.js';
+import { oneOf, readOptions, text } from '../values/input/options.js';
+import type { SignatureDescription } from '../values/schema/signature.js';
+import { Signature } from '../values/schema/signature.js';
+import type { Backend, ObjectMethod } from '../values/tensor/backend.js';
+import { backend } from '../values/tensor/backend.js';
+import { DTYPES } from '../values/tensor/dtypes.js';
+import { Tensor } from '../values/tensor/tensor.js';
+import { addon } from './addon.js';
+import { resolveDevice } from './devices.js';
+import { perform, performSync } from './operations.js';
+import { writeValues } from './writer.js';
+
+async function convert(source: Tensor, options: unknown): Promise<Tensor> {
+  Tensor.handleOf(source);
+  const { device, dtype = source.dtype } = readOptions('options', options, { device: text, dtype: oneOf(DTYPES) });
+  const target = device === undefined ? source.device : resolveDevice(device);
+  return perform((ticket) => {
+    const { tape, attachments } = writeValues([source]);
+    return addon().convert(ticket, target, dtype, tape, attachments);
+  }) as Promise<Tensor>;
+}
+
+function bindMethod(object: Handle<'object'>, name: string, owner: object | undefined): ObjectMethod {
+  let checker: ArgumentChecker | undefined;
+  return (args) => {
+    if (!checker) {
+      const description = performSync(() => addon().describeObjectMethod(object, name), { owner });
+      checker = new ArgumentChecker(new Signature(description as SignatureDescription), [], owner);
+    }
+    const { tape, attachments } = writeValues(checker.check(args, 'call'));
+    const call = () => addon().callObjectMethod(object, name, tape, attachments);
+    return performSync(call, { owner }) as ReturnType<ObjectMethod>;
+  };
+}
+
+Object.assign(backend, {
+  share: (tensor) => addon().share(tensor),
+  release: (owner) => addon().release(owner),
+  convert,
+  hasDevice: (type) => addon().devices(type).count > 0,
+  bindMethod,
+} satisfies Backend);

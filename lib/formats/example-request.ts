@@ -1,0 +1,23 @@
+import type { Example } from '../bridge/descriptions.js';
+import type { DType } from '../values/tensor/dtypes.js';
+import { elementCount } from '../values/tensor/dtypes.js';
+import { allocate } from '../values/tensor/elements.js';
+import { Tensor } from '../values/tensor/tensor.js';
+import { mapResult } from '../values/tree/walk.js';
+
+export function readLayout(spelled: string): { dtype: DType; shape: number[] } {
+  const [dtype, ...sizes] = spelled.split(' ');
+  return { dtype: dtype as DType, shape: sizes.map(Number) };
+}
+
+/** Arguments like the example's, filled with zeros. */
+export function exampleRequest({ args }: Example): unknown[] {
+  const build = (value: unknown): unknown => {
+    if (typeof value === 'string') {
+      const { dtype, shape } = readLayout(value);
+      return new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));
+    }
+    return mapResult(value, build) ?? value;
+  };
+  return args.map(build);
+}

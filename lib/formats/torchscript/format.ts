@@ -1,0 +1,42 @@
+import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
+import { resolveDevice } from '../../bridge/devices.js';
+import { PathMatcher } from '../../values/schema/paths.js';
+import type { Convention, Format } from '../contract.js';
+import { missingOperator } from '../operators/operators.js';
+import { contrastWithExample, learnFromExample } from './examples.js';
+import { summariseArchive } from './summary.js';
+
+/** The addon takes a TorchScript method's arguments as they are. */
+function conventionOf(path: string, { signature, outline }: NativeMethod, { examples }: ModelDescription): Convention {
+  const stored = Object.hasOwn(examples, path) ? examples[path] : undefined;
+  // An example that was given by keyword is stored without its names.
+  const example = stored?.args.length === signature.parameters.length ? stored : undefined;
+  return {
+    signature,
+    outline,
+    example,
+    knowledge: example ? learnFromExample(signature, example) : [],
+    mostRows: Number.POSITIVE_INFINITY,
+    lower: (args, options) => ({ args, options }),
+    explain(failure, args, knowledge) {
+      if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;
+      const missing = missingOperator(failure);
+      if (missing || !example) return missing ?? failure;
+      const known = new PathMatcher(knowledge);
+      const contrast = signature.parameters
+        .map(({ name }, index) => contrastWithExample(args[index] ?? null, known.step(name), [name]))
+        .find(Boolean);
+      return contrast ? { ...failure, message: `${failure.message.replace(/\.?$/, '.')} ${contrast}` } : failure;
+    },
+  };
+}
+
+export const torchScript: Format = {
+  name: 'torchscript',
+  title: 'TorchScript',
+  platform: 'pytorch_libtorch',
+  matches: (names) =>
+    [/^[^/]*\/constants\.pkl$/, /^[^/]*\/data\.pkl$/].every((each) => names.some((name) => each.test(name))),
+  open: () => ({ device: resolveDevice, native: { format: 'torchscript' }, convention: conventionOf }),
+  summarise: summariseArchive,
+};
