@@ -12,7 +12,9 @@ Napi::Object Initialize(Napi::Env, Napi::Object exports) {
   ltn::InstallHostAllocator();
   exports["libtorchVersion"] = TORCH_VERSION;
   ltn::ExportModelFunctions(exports);
+  ltn::ExportTensorFunctions(exports);
   ltn::ExportProcessFunctions(exports);
+  ltn::ExportVocabulary(exports);
   return exports;
 }
 

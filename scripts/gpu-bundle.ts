@@ -5,7 +5,7 @@ import { dirname, join, resolve } from 'node:path';
 
 const root = resolve(__dirname, '..');
 const NAME = 'gpu-bundle';
-const MOST_MIB = 50;
+const MAX_MIB = 50;
 
 const SOURCES = [
   ...['CMakeLists.txt', 'LICENSE', 'package.json', 'tsconfig.json', 'vitest.config.mts'],
@@ -67,4 +67,4 @@ rmSync(stage, { recursive: true });
 
 const mebibytes = statSync(archive).size / 2 ** 20;
 console.log(`${archive} (${mebibytes.toFixed(1)} MiB)\nOn the GPU machine: tar xf ${NAME}.tar.xz && ${NAME}/run`);
-if (mebibytes >= MOST_MIB) throw new Error(`The bundle must stay under ${MOST_MIB} MiB.`);
+if (mebibytes >= MAX_MIB) throw new Error(`The bundle must stay under ${MAX_MIB} MiB.`);

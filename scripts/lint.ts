@@ -2,6 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
+import { findLayerProblems } from './layers.js';
 import { python } from './python.js';
 
 const root = resolve(__dirname, '..');
@@ -33,10 +34,7 @@ for (const [name, command, ...args] of checks) {
   if (status !== 0) process.exitCode = 1;
 }
 
-const knowsNode = (file: string) =>
-  /#include ["<](bridge\/|napi\.h|node_api\.h)/.test(readFileSync(join(root, file), 'utf8'));
-const crossing = sources('native/engine', 'native/ops').filter(knowsNode);
-console.log(
-  `C++ layers: ${crossing.length === 0 ? 'ok' : `these must not include Node-API or the bridge: ${crossing.join(', ')}`}`,
-);
-if (crossing.length > 0) process.exitCode = 1;
+const layered = sources('lib/*.ts', 'lib/*.mts', 'native/*.cc', 'native/*.h');
+const problems = findLayerProblems(new Map(layered.map((file) => [file, readFileSync(join(root, file), 'utf8')])));
+console.log(`layers: ${problems.length === 0 ? 'ok' : `FAILED\n${problems.join('\n')}`}`);
+if (problems.length > 0) process.exitCode = 1;

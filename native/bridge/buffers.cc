@@ -14,7 +14,7 @@ namespace ltn {
 namespace {
 
 // Below this size, copying costs the event loop less than a finalizer does.
-constexpr size_t kLeastLentBytes = 1 << 20;
+constexpr size_t kMinLentBytes = 1 << 20;
 
 using Loan = std::shared_ptr<HeldTensor>;
 
@@ -48,7 +48,7 @@ Napi::Value CopyToJs(Napi::Env env, const void* data, size_t length) {
   // Node-API's own allocation ends the process when it fails; the constructor throws.
   Napi::Value buffer;
   try {
-    buffer = length < kLeastLentBytes
+    buffer = length < kMinLentBytes
                  ? Napi::ArrayBuffer::New(env, length)
                  : env.Global().Get("ArrayBuffer").As<Napi::Function>().New({Napi::Number::New(env, length)});
   } catch (const Napi::Error&) {
@@ -64,8 +64,8 @@ Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> held, bool e
   void* data = held->tensor.mutable_data_ptr();
   const size_t length = held->tensor.nbytes();
   // Node 20 makes an external buffer by way of a Buffer, which cannot be longer than this.
-  constexpr size_t kMostLentBytes = 0xffff'ffff;
-  if (event_loop_runs && length >= kLeastLentBytes && length <= kMostLentBytes) {
+  constexpr size_t kMaxLentBytes = 0xffff'ffff;
+  if (event_loop_runs && length >= kMinLentBytes && length <= kMaxLentBytes) {
     auto* loan = new Loan(held);
     napi_value buffer = nullptr;
     const napi_status status = napi_create_external_arraybuffer(env, data, length, EndLoan, loan, &buffer);

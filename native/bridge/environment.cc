@@ -105,7 +105,7 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
     if (const auto* failure = std::get_if<Failure>(&outcome)) return ToJs(env, *failure);
     return WritePacket(env, std::get<Packet>(std::move(outcome)), /*event_loop_runs=*/false);
   }
-  DismissTeam();
+  ReleaseOpenMpThreads();
   auto operation = std::make_unique<Operation>(ticket, mailbox_, warnings_, std::move(work));
   if (strand != nullptr) {
     strand->Post(std::move(operation));

@@ -10,7 +10,9 @@
 namespace ltn {
 
 void ExportModelFunctions(Napi::Object exports);
+void ExportTensorFunctions(Napi::Object exports);
 void ExportProcessFunctions(Napi::Object exports);
+void ExportVocabulary(Napi::Object exports);
 
 using Arguments = const Napi::CallbackInfo&;
 

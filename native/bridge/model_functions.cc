@@ -5,10 +5,8 @@
 
 #include "bridge/exports.h"
 #include "bridge/handles.h"
-#include "engine/formats/aoti/package_program.h"
 #include "engine/model/model.h"
 #include "engine/wire/held_object.h"
-#include "ops/libraries.h"
 
 namespace ltn {
 namespace {
@@ -36,15 +34,17 @@ PackagePlan ReadPackagePlan(Napi::Object given) {
   return plan;
 }
 
+FormatPlan ReadFormatPlan(Napi::Object given) {
+  return Text(given["format"]) == "aotinductor" ? FormatPlan(ReadPackagePlan(given)) : TorchScriptPlan();
+}
+
 LoadOptions ReadLoadOptions(Napi::Object given) {
   LoadOptions options;
-  options.format = Text(given["format"]);
   options.device = c10::Device(Text(given["device"]));
   if (given.Get("dtype").IsString()) options.dtype = DTypeNamed(Text(given["dtype"]));
   options.optimize = given.Get("optimize").ToBoolean();
   options.grad = given.Get("grad").ToBoolean();
   options.concurrency = given.Get("concurrency").As<Napi::Number>();
-  if (given.Get("plan").IsObject()) options.package = ReadPackagePlan(given.Get("plan").As<Napi::Object>());
   return options;
 }
 
@@ -63,7 +63,7 @@ CallOptions ReadCallOptions(Napi::Value value) {
   if (value.IsUndefined()) return options;
   const auto given = value.As<Napi::Object>();
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
-  options.rehearsal = given.Get("rehearsal").ToBoolean();
+  options.warm_up = given.Get("warmUp").ToBoolean();
   if (!given.Get("outputs").IsArray()) return options;
   const auto paths = given.Get("outputs").As<Napi::Array>();
   options.outputs.emplace(paths.Length());
@@ -77,17 +77,17 @@ CallOptions ReadCallOptions(Napi::Value value) {
 }
 
 Napi::Value Load(Arguments arguments) {
+  const auto given = arguments[2].As<Napi::Object>();
   Source source;
-  source.checksums = ReadChecksums(arguments[2].As<Napi::Object>().Get("checksums").As<Napi::Array>());
+  source.checksums = ReadChecksums(given.Get("checksums").As<Napi::Array>());
   if (arguments[1].IsString()) {
     source.path = Text(arguments[1]);
   } else {
     const auto bytes = arguments[1].As<Napi::Uint8Array>();
     source.bytes.assign(reinterpret_cast<const char*>(bytes.Data()), bytes.ByteLength());
   }
-  auto work = [source = std::move(source), options = ReadLoadOptions(arguments[2].As<Napi::Object>())]() mutable {
-    return Model::Load(std::move(source), options);
-  };
+  auto work = [plan = ReadFormatPlan(given.Get("file").As<Napi::Object>()), source = std::move(source),
+               options = ReadLoadOptions(given)]() mutable { return Model::Load(plan, std::move(source), options); };
   return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, std::move(work));
 }
 
@@ -135,30 +135,6 @@ Napi::Value CallObjectMethod(Arguments arguments) {
   return Now(arguments.Env(), nullptr, [&] { return object->Call(Text(arguments[1]), packet); });
 }
 
-Napi::Value Convert(Arguments arguments) {
-  Environment& environment = Environment::Of(arguments.Env());
-  auto work = [device = c10::Device(Text(arguments[1])), dtype = DTypeNamed(Text(arguments[2])),
-               packet = environment.ReadPacket(arguments[3], arguments[4])] {
-    return ConvertTensor(packet, device, dtype);
-  };
-  return environment.Perform(arguments[0], nullptr, std::move(work));
-}
-
-Napi::Value Capability(Arguments arguments) {
-  return Napi::Number::New(arguments.Env(), CudaCapability(arguments[0].As<Napi::Number>()));
-}
-
-Napi::Value ListLibraries(Arguments arguments) {
-  auto paths = Napi::Array::New(arguments.Env());
-  for (const std::string& path : LibrariesUsingTorch()) paths[paths.Length()] = path;
-  return paths;
-}
-
-Napi::Value OpenLibraryAlone(Arguments arguments) {
-  const auto open = [&] { arguments[1].As<Napi::Function>().Call({}); };
-  return Napi::Boolean::New(arguments.Env(), OpenIfUnchanged(arguments[0].As<Napi::Number>().Uint32Value(), open));
-}
-
 }  // namespace
 
 void ExportModelFunctions(Napi::Object exports) {
@@ -170,10 +146,6 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<Close>(exports, "close");
   Export<DescribeObjectMethod>(exports, "describeObjectMethod");
   Export<CallObjectMethod>(exports, "callObjectMethod");
-  Export<Convert>(exports, "convert");
-  Export<Capability>(exports, "cudaCapability");
-  Export<ListLibraries>(exports, "librariesUsingTorch");
-  Export<OpenLibraryAlone>(exports, "openIfUnchanged");
 }
 
 }  // namespace ltn

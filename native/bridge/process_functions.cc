@@ -3,12 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "bridge/buffers.h"
 #include "bridge/exports.h"
-#include "bridge/handles.h"
 #include "engine/base/host_allocator.h"
+#include "engine/devices/cuda_driver.h"
 #include "engine/devices/devices.h"
 #include "engine/threads/thread_count.h"
+#include "ops/libraries.h"
 
 namespace ltn {
 namespace {
@@ -27,15 +27,19 @@ Napi::Value Cancel(Arguments arguments) {
   return arguments.Env().Undefined();
 }
 
-Napi::Value Share(Arguments arguments) { return Wrap(arguments.Env(), Unwrap<HeldTensor>(arguments[0])); }
+Napi::Value Capability(Arguments arguments) {
+  return Napi::Number::New(arguments.Env(), CudaCapability(arguments[0].As<Napi::Number>()));
+}
 
-Napi::Value Release(Arguments arguments) {
-  if (arguments[0].IsArrayBuffer()) {
-    ReleaseBuffer(arguments[0].As<Napi::ArrayBuffer>());
-  } else {
-    ReleaseHandle(arguments[0]);
-  }
-  return arguments.Env().Undefined();
+Napi::Value ListLibraries(Arguments arguments) {
+  auto paths = Napi::Array::New(arguments.Env());
+  for (const std::string& path : LibrariesUsingTorch()) paths[paths.Length()] = path;
+  return paths;
+}
+
+Napi::Value OpenLibraryAlone(Arguments arguments) {
+  const auto open = [&] { arguments[1].As<Napi::Function>().Call({}); };
+  return Napi::Boolean::New(arguments.Env(), OpenIfUnchanged(arguments[0].As<Napi::Number>().Uint32Value(), open));
 }
 
 Napi::Value Devices(Arguments arguments) {
@@ -110,8 +114,9 @@ Napi::Value Threads(Arguments arguments) {
 void ExportProcessFunctions(Napi::Object exports) {
   Export<Attach>(exports, "attach");
   Export<Cancel>(exports, "cancel");
-  Export<Share>(exports, "share");
-  Export<Release>(exports, "release");
+  Export<Capability>(exports, "cudaCapability");
+  Export<ListLibraries>(exports, "librariesUsingTorch");
+  Export<OpenLibraryAlone>(exports, "openIfUnchanged");
   Export<Devices>(exports, "devices");
   Export<Lost>(exports, "lostDevices");
   Export<Memory>(exports, "memory");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -15,6 +16,9 @@ inline constexpr const char* kDevice = "ERR_TORCH_DEVICE";
 inline constexpr const char* kDeviceLost = "ERR_TORCH_DEVICE_LOST";
 inline constexpr const char* kOutOfMemory = "ERR_TORCH_OUT_OF_MEMORY";
 inline constexpr const char* kDisposed = "ERR_TORCH_DISPOSED";
+inline constexpr const char* kRuntime = "ERR_TORCH_RUNTIME";
+inline constexpr std::array kAll{kArgument,   kModelFile,   kOperator, kExecution, kDevice,
+                                 kDeviceLost, kOutOfMemory, kDisposed, kRuntime};
 }  // namespace code
 
 // An error with the code that JavaScript will see.

@@ -21,11 +21,11 @@ namespace ltn {
 namespace {
 
 // posix_memalign bypasses malloc's fast path, so blocks of a few cache lines are kept as well.
-constexpr size_t kMostSmallLines = 16;
-constexpr size_t kMostSmallBlocks = 256;
-constexpr size_t kLeastCachedBytes = 128 << 10;
-constexpr size_t kMostCachedBytes = 512 << 20;
-constexpr size_t kMostCachedBlocks = 64;
+constexpr size_t kMaxSmallLines = 16;
+constexpr size_t kMaxSmallBlocks = 256;
+constexpr size_t kMinCachedBytes = 128 << 10;
+constexpr size_t kMaxCachedBytes = 512 << 20;
+constexpr size_t kMaxCachedBlocks = 64;
 constexpr uintptr_t kHugePage = 2 << 20;
 
 // Its blocks are plain malloc blocks, like those of LibTorch's own allocator, so either can free the other's.
@@ -39,7 +39,7 @@ class HostAllocator final : public c10::Allocator {
 
   c10::DataPtr allocate(size_t bytes) override {
     void* data = nullptr;
-    if (bytes > 0) data = bytes <= kMostSmallLines * c10::gAlignment ? Small(bytes) : Large(bytes);
+    if (bytes > 0) data = bytes <= kMaxSmallLines * c10::gAlignment ? Small(bytes) : Large(bytes);
     return {data, data, &Free, c10::Device(c10::kCPU)};
   }
 
@@ -61,15 +61,15 @@ class HostAllocator final : public c10::Allocator {
   static void Free(void* data) {
     const size_t bytes = malloc_usable_size(data);
     HostAllocator& self = Get();
-    if (const size_t lines = bytes / c10::gAlignment; lines > 0 && lines <= kMostSmallLines) {
+    if (const size_t lines = bytes / c10::gAlignment; lines > 0 && lines <= kMaxSmallLines) {
       const std::lock_guard lock(self.small_mutex_);
-      if (self.small_[lines].size() < kMostSmallBlocks) return self.small_[lines].push_back(data);
+      if (self.small_[lines].size() < kMaxSmallBlocks) return self.small_[lines].push_back(data);
     }
-    if (bytes < kLeastCachedBytes || bytes > kMostCachedBytes) return std::free(data);
+    if (bytes < kMinCachedBytes || bytes > kMaxCachedBytes) return std::free(data);
     const std::lock_guard lock(self.mutex_);
     self.blocks_.push_back({data, bytes});
     self.cached_bytes_ += bytes;
-    while (self.cached_bytes_ > kMostCachedBytes || self.blocks_.size() > kMostCachedBlocks) self.DropOldest();
+    while (self.cached_bytes_ > kMaxCachedBytes || self.blocks_.size() > kMaxCachedBlocks) self.DropOldest();
   }
 
   void* Small(size_t bytes) {
@@ -82,7 +82,7 @@ class HostAllocator final : public c10::Allocator {
   }
 
   void* Large(size_t bytes) {
-    void* data = bytes >= kLeastCachedBytes ? Take(bytes) : nullptr;
+    void* data = bytes >= kMinCachedBytes ? Take(bytes) : nullptr;
     return data != nullptr ? data : Fresh(bytes);
   }
 
@@ -122,7 +122,7 @@ class HostAllocator final : public c10::Allocator {
   }
 
   std::mutex small_mutex_;
-  std::array<std::vector<void*>, kMostSmallLines + 1> small_;
+  std::array<std::vector<void*>, kMaxSmallLines + 1> small_;
   std::mutex mutex_;
   std::deque<CachedBlock> blocks_;
   size_t cached_bytes_ = 0;

@@ -24,7 +24,7 @@ void WarningLog::Add(const char* code, const std::string& message) {
   has_new_ = true;
 }
 
-std::vector<WarningLog::Entry> WarningLog::TakeNew() {
+std::vector<WarningLog::Warning> WarningLog::TakeNew() {
   const std::lock_guard lock(mutex_);
   has_new_ = false;
   return std::exchange(new_, {});

@@ -19,7 +19,7 @@ inline constexpr const char* kPassFailed = "TORCH_PASS_FAILED";
 // Keeps each distinct warning once, until the JavaScript thread that started the work takes it.
 class WarningLog : public c10::WarningHandler, public std::enable_shared_from_this<WarningLog> {
  public:
-  struct Entry {
+  struct Warning {
     const char* code;
     std::string message;
   };
@@ -31,12 +31,12 @@ class WarningLog : public c10::WarningHandler, public std::enable_shared_from_th
   void Add(const char* code, const std::string& message);
 
   bool HasNew() const { return has_new_.load(std::memory_order_relaxed); }
-  std::vector<Entry> TakeNew();
+  std::vector<Warning> TakeNew();
 
  private:
   std::mutex mutex_;
   std::unordered_set<size_t> seen_;
-  std::vector<Entry> new_;
+  std::vector<Warning> new_;
   std::atomic<bool> has_new_{false};
 };
 

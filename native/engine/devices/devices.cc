@@ -16,7 +16,7 @@
 
 #include "engine/base/failure.h"
 #include "engine/base/warnings.h"
-#include "engine/formats/aoti/package_program.h"
+#include "engine/devices/cuda_driver.h"
 
 namespace ltn {
 namespace {

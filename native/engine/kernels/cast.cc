@@ -1,10 +1,8 @@
 #include "engine/kernels/cast.h"
 
 #include <ATen/Dispatch.h>
-#include <torch/csrc/jit/runtime/custom_operator.h>
 
 #include <limits>
-#include <mutex>
 #include <span>
 #include <utility>
 #include <vector>
@@ -51,6 +49,8 @@ at::Tensor CastTensor(const at::Tensor& tensor, CastRule rule, at::ScalarType dt
   return at::where(tensor.isinf(), tensor, tensor.clamp(-LargestOf(dtype), LargestOf(dtype))).to(dtype);
 }
 
+}  // namespace
+
 void RunCast(torch::jit::Stack& stack) {
   const int64_t count = torch::jit::pop(stack).toInt() - 2;
   const auto model_dtype = torch::jit::pop(stack).toScalarType();
@@ -65,20 +65,6 @@ void RunCast(torch::jit::Stack& stack) {
     for (const at::Tensor& item : operand.toTensorVector()) items.push_back(CastTensor(item, rule, *dtype));
     operand = std::move(items);
   }
-}
-
-}  // namespace
-
-Node* InsertCast(Graph& graph, CastRule rule, at::ScalarType model_dtype, const std::vector<Value*>& inputs) {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    torch::jit::registerOperator({"libtorch_node::cast(...) -> ...", RunCast, c10::AliasAnalysisKind::PURE_FUNCTION});
-  });
-  Node* cast = graph.create(c10::Symbol::fromQualString("libtorch_node::cast"), inputs, 0);
-  cast->addInput(graph.insertConstant(static_cast<int64_t>(rule)));
-  cast->addInput(graph.insertConstant(model_dtype));
-  for (Value* input : inputs) cast->addOutput()->setType(c10::unshapedType(input->type()));
-  return graph.insertNode(cast);
 }
 
 double LargestOf(at::ScalarType dtype) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/ir/graphs.h"
+#include "engine/base/torch.h"
 
 namespace ltn {
 
@@ -18,8 +18,9 @@ enum class CastRule : int64_t {
   kMaskToFirst,
 };
 
-// Inserts the operator. It takes tensors, optional ones and lists of them, and has an output for each.
-Node* InsertCast(Graph& graph, CastRule rule, at::ScalarType model_dtype, const std::vector<Value*>& inputs);
+// Its inputs are tensors, optional ones and lists of them, then the rule and the model's dtype. It has an output for
+// each of the former.
+void RunCast(torch::jit::Stack& stack);
 
 // The largest finite number of a floating-point dtype, and the smallest positive one at full precision.
 double LargestOf(at::ScalarType dtype);

@@ -1,5 +1,6 @@
 #include "engine/kernels/convolution.h"
 
+#include <ATen/Version.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/native/ConvUtils.h>
 
@@ -47,7 +48,8 @@ bool EveryWindowMeetsInput(int64_t size, int64_t kernel, int64_t stride, int64_t
 
 bool PackedConvolution::Available() {
   // The layout and the gain were measured with x86's vector kernels only.
-  return PanelWidth() > 0 && at::hasMKLDNN() && c10::Dispatcher::singleton().findSchema({kConvolve, "binary"});
+  const bool measured = at::get_cpu_capability() == "AVX2" || at::get_cpu_capability() == "AVX512";
+  return measured && at::hasMKLDNN() && c10::Dispatcher::singleton().findSchema({kConvolve, "binary"});
 }
 
 bool PackedConvolution::Takes(const Definition& d) { return !(d.keeps_strides && LooksChannelsLast(d.weight)); }

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "engine/base/torch.h"
-#include "engine/kernels/gemm/matrix_product.h"
+#include "engine/kernels/gemm/gemm.h"
 
 namespace ltn {
 

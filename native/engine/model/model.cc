@@ -9,15 +9,13 @@
 
 #include "engine/base/host_allocator.h"
 #include "engine/devices/devices.h"
-#include "engine/formats/aoti/package_program.h"
-#include "engine/formats/graph/graph_program.h"
 #include "engine/wire/describe.h"
 #include "engine/wire/unpack.h"
 
 namespace ltn {
 namespace {
 
-// The form of StateUses in lib/model/native-model.ts.
+// The form of StateUse in lib/bridge/descriptions.ts.
 c10::IValue DescribeStateUses(const Program& program) {
   c10::impl::GenericList uses(c10::AnyType::get());
   for (const auto& [method, use] : program.StateUses()) {
@@ -56,12 +54,11 @@ Packet Model::OnLane(const char* otherwise, bool casts, Work&& work) {
   return lane.Run(otherwise, [&] { return work(lane); });
 }
 
-Packet Model::Load(Source source, const LoadOptions& options) {
+Packet Model::Load(const FormatPlan& plan, Source source, const LoadOptions& options) {
   auto model = std::make_shared<Model>(options);
   return model->OnLane(code::kModelFile, false, [&](Lane& lane) {
     const at::NoGradGuard no_grad;
-    const auto load = options.format == "aotinductor" ? LoadPackageProgram : LoadScriptProgram;
-    model->program_ = load(std::move(source), options);
+    model->program_ = LoadAnyProgram(plan, std::move(source), options);
     ++live.models;
     lane.Wait();
     model->weight_bytes_ = model->program_->WeightBytes();
@@ -75,7 +72,7 @@ Packet Model::Load(Source source, const LoadOptions& options) {
 Packet Model::Open(const std::string& path, bool widened) {
   const at::NoGradGuard no_grad;
   Callable& method = program().Open(path, widened);
-  // Even a cache is written without a lock.
+  // Attributes are written without a lock, so even a model that writes only caches must run one call at a time.
   if (program().WritesItself()) strand_->Serialize();
   return PackHandle(std::make_shared<HeldMethod>(shared_from_this(), method),
                     Record({{"signature", DescribeSignature(method.Schema())},
@@ -88,9 +85,10 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
   // Leaving inference mode is what switches gradients on.
   const c10::InferenceMode inference(!options_.grad);
   return OnLane(code::kExecution, true, [&](Lane& lane) {
-    program();
+    const auto scratch = options.warm_up ? program().NewState() : nullptr;
+    State& state = scratch ? *scratch : program().OwnState();
     auto values = UnpackArguments(arguments, method.Schema().arguments(), lane);
-    return Pack(method.Run(std::move(values), options.rehearsal), lane, options);
+    return Pack(method.Run(state, std::move(values)), lane, options);
   });
 }
 
@@ -112,18 +110,6 @@ Packet Model::Close() {
   ReleaseHostCache();
   Lane host(NewStream(c10::kCPU));
   return Pack({}, host);
-}
-
-Packet ConvertTensor(const Packet& arguments, c10::Device device, at::ScalarType dtype) {
-  const auto* held =
-      arguments.attachments.empty() ? nullptr : dynamic_cast<HeldTensor*>(arguments.attachments[0].get());
-  const c10::InferenceMode inference;
-  // On the way to the host, the work belongs on a stream of the device that the tensor is on.
-  Lane lane(TransferStream(device.is_cpu() && held != nullptr ? held->tensor.device() : device));
-  return lane.Run(code::kArgument, [&] {
-    at::Tensor converted = UnpackArguments(arguments, {c10::Argument("tensor")}, lane)[0].toTensor().to(dtype);
-    return Pack(std::move(converted), lane, {.keep_on_device = !device.is_cpu(), .outputs = std::nullopt});
-  });
 }
 
 }  // namespace ltn

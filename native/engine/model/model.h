@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/formats/formats.h"
 #include "engine/program/program.h"
 #include "engine/threads/strand.h"
 #include "engine/wire/pack.h"
@@ -13,13 +14,14 @@
 namespace ltn {
 
 struct CallOptions : PackOptions {
-  bool rehearsal = false;
+  // Runs on a copy of the state.
+  bool warm_up = false;
 };
 
 // A program on its device, with the queue and the streams of its calls. Methods return what JavaScript is to see.
 class Model : public Resource, public std::enable_shared_from_this<Model> {
  public:
-  static Packet Load(Source source, const LoadOptions& options);
+  static Packet Load(const FormatPlan& plan, Source source, const LoadOptions& options);
 
   explicit Model(const LoadOptions& options);
   ~Model() override;
@@ -28,11 +30,11 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   Strand& strand() { return *strand_; }
 
   Packet Open(const std::string& path, bool widened);
-  // These need a turn of the strand.
+  // Call these only during a turn of the strand.
   Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
   Packet Attribute(const std::string& path);
   Packet Optimization(Callable& method);
-  // Frees the program. It needs the only turn.
+  // Frees the program. No other call may be running.
   Packet Close();
 
  private:
@@ -45,7 +47,8 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   std::unique_ptr<Program> program_;
   int64_t weight_bytes_ = 0;
   std::mutex streams_mutex_;
-  // A stack, so that a serial model keeps to one stream: the allocator reuses its old state without waiting.
+  // Used as a stack, so a model that runs one call at a time stays on one stream. The allocator caches memory by
+  // stream.
   std::vector<c10::Stream> free_streams_;
 };
 
@@ -56,8 +59,5 @@ struct HeldMethod : Resource {
   // Dangles once the model is closed, which Model checks before it uses it.
   Callable& callable;
 };
-
-// Copies the one tensor in `arguments` to a device and dtype.
-Packet ConvertTensor(const Packet& arguments, c10::Device device, at::ScalarType dtype);
 
 }  // namespace ltn

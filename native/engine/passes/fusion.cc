@@ -1,43 +1,14 @@
 #include "engine/passes/fusion.h"
 
-#include <torch/csrc/jit/runtime/custom_operator.h>
-
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 
 #include "engine/ir/effects.h"
+#include "engine/kernels/registry.h"
 
 namespace ltn {
 namespace {
-
-constexpr std::string_view kLayerNamespace = "libtorch_node::";
-
-// A graph's constants cannot be C++ objects, so an empty tensor owns the layer as its storage's context.
-at::Tensor OwnerOf(std::unique_ptr<Layer> layer) {
-  const auto destroy = [](void* owned) { delete static_cast<Layer*>(owned); };
-  return at::for_blob(nullptr, {0}).context(layer.release(), destroy).target_device(at::kCPU).make_tensor();
-}
-
-Layer* OwnedBy(const at::Tensor& owner) { return static_cast<Layer*>(owner.storage().data_ptr().get_context()); }
-
-void RunLayer(torch::jit::Stack& stack) {
-  const at::Tensor owner = torch::jit::pop(stack).toTensor();
-  const auto residual = torch::jit::pop(stack).toOptional<at::Tensor>();
-  stack.back() = OwnedBy(owner)->Run(stack.back().toTensor(), residual);
-}
-
-void RegisterLayers() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    for (const std::string name : {"linear", "conv2d", "arithmetic"}) {
-      const std::string schema =
-          std::string(kLayerNamespace) + name + "(Tensor input, Tensor? residual, Tensor layer) -> Tensor";
-      torch::jit::registerOperator({schema, RunLayer, c10::AliasAnalysisKind::FROM_SCHEMA});
-    }
-  });
-}
 
 bool MayChangeTensors(Node* node) {
   if (!MutatedInputs(node).empty() || Is(node, {"wait"})) return true;
@@ -89,19 +60,13 @@ void Chain::ReplaceBy(Node* fused) const {
 }
 
 void ReplaceByLayer(const Chain& chain, const char* name, Value* input, std::unique_ptr<Layer> layer) {
-  RegisterLayers();
   Graph& graph = *input->owningGraph();
   const torch::jit::WithInsertPoint here(chain.nodes.back());
   Value* residual = chain.residual != nullptr ? chain.residual : graph.insertConstant(c10::IValue());
-  const auto kind = c10::Symbol::fromQualString(std::string(kLayerNamespace) + name);
-  chain.ReplaceBy(graph.create(kind, {input, residual, graph.insertConstant(OwnerOf(std::move(layer)))}));
+  chain.ReplaceBy(graph.create(OwnOperator(name), {input, residual, graph.insertConstant(OwnerOf(std::move(layer)))}));
 }
 
-Layer* LayerOf(const Node* node) {
-  if (!std::string_view(node->kind().toQualString()).starts_with(kLayerNamespace) || Is(node, {"attention", "cast"}))
-    return nullptr;
-  return OwnedBy(*ConstantTensor(node->input(2)));
-}
+Layer* LayerOf(const Node* node) { return RunsLayer(node) ? OwnedBy(*ConstantTensor(node->input(2))) : nullptr; }
 
 bool ReadOptionalTensor(const Value* value, std::optional<at::Tensor>& tensor) {
   tensor = ConstantTensor(value);

@@ -12,27 +12,12 @@
 
 namespace ltn {
 
-// The form of PackagePlan in lib/bridge/addon.ts.
-struct PackagePlan {
-  struct Method {
-    std::string name;
-    std::string library;
-    std::string weights;
-    std::vector<std::string> state;
-  };
-  std::string folder;
-  std::vector<std::string> records;
-  std::vector<Method> methods;
-};
-
 struct LoadOptions {
-  std::string format;
   c10::Device device = c10::kCPU;
   std::optional<at::ScalarType> dtype;
   bool optimize = true;
   bool grad = false;
   int concurrency = 1;
-  PackagePlan package;
 };
 
 // What a zip file's table of contents says of one record, which is named from below the top folder.
@@ -56,28 +41,38 @@ struct StateUse {
   bool reads = false;
 };
 
+// All that a program's calls write, apart from the weights that they only read. Only its program can look inside.
+class State {
+ public:
+  virtual ~State() = default;
+};
+
 class Callable {
  public:
   virtual ~Callable() = default;
   virtual const c10::FunctionSchema& Schema() const = 0;
-  // May be called by several threads at once, unless the program writes to itself. A rehearsal leaves no trace.
-  virtual c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) = 0;
+  // May be called by several threads at once, unless the program writes to itself.
+  virtual c10::IValue Run(State& state, std::vector<c10::IValue> arguments) = 0;
   // The positions of the parameters that take a list in the widened form of this method.
   virtual std::vector<int64_t> Widenable() { return {}; }
   // The keys and lengths that the result is known to have, nested as the result is.
   virtual c10::IValue Outline() { return {}; }
-  // The form of Optimization in lib/model/native-model.ts, or None where no graph runs.
+  // The form of Optimization in lib/bridge/descriptions.ts, or None where no graph runs.
   virtual c10::IValue Optimization() { return {}; }
 };
 
 class Program {
  public:
   virtual ~Program() = default;
-  // The form of ModelDescription in lib/model/native-model.ts.
+  // The form of ModelDescription in lib/bridge/descriptions.ts.
   virtual c10::IValue Describe() = 0;
   // Called by the JavaScript thread, while other methods may be running. The program owns what it returns.
   virtual Callable& Open(const std::string& path, bool widened) = 0;
   virtual c10::IValue Attribute(const std::string& path) = 0;
+  // The state that the file was loaded into.
+  virtual State& OwnState() = 0;
+  // A copy of that as it is now, over the same weights. It covers what the methods that are open by now write.
+  virtual std::unique_ptr<State> NewState() = 0;
   virtual int64_t WeightBytes() const = 0;
   // Whether a call writes anything, be it only a cache. It can turn true when a method is opened.
   virtual bool WritesItself() const = 0;

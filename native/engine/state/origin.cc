@@ -39,7 +39,8 @@ bool SizesFromValues(const Node* node) {
          (Is(node, {"where"}) && node->inputs().size() == 1);
 }
 
-// Numbers and flags can become sizes; the elements of tensors cannot, but for the operators above.
+// Whether a value of this type can be used as a size. A tensor's elements decide a size only in SizesFromValues'
+// operators.
 bool IsNumeric(const c10::TypePtr& type) {
   const auto inner = type->containedTypes();
   const TypeKind kind = type->kind();

@@ -106,7 +106,7 @@ class Pool {
       return !worker.wake.wait_for(lock, time, ready);
     };
     if (!ready() && sleeps_through(kKeepTeam)) {
-      DismissTeam();
+      ReleaseOpenMpThreads();
       if (sleeps_through(kKeepCache - kKeepTeam) && !Busy()) ReleaseHostCache();
       std::unique_lock lock(mutex_);
       worker.wake.wait(lock, ready);

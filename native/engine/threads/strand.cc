@@ -47,7 +47,8 @@ void Strand::Acquire() {
     ++running_;
     return;
   }
-  // The event loop stands still meanwhile, so go first where order cannot matter.
+  // The event loop is blocked while this thread waits, so it goes to the front unless the model's calls must stay in
+  // order.
   waiting_.insert(serial_ ? waiting_.end() : waiting_.begin(), nullptr);
   granted_.wait(lock, [&] { return turn_granted_; });
   turn_granted_ = false;

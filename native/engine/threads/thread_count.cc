@@ -53,7 +53,7 @@ void ApplyThreadCount() {
   applied = wanted;
 }
 
-void DismissTeam() {
+void ReleaseOpenMpThreads() {
   if (std::exchange(applied, -1) == -1) return;
 #ifdef __linux__
   // Only GNU's runtime needs this, and only there does it leave the other threads' teams alone.

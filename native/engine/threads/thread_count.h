@@ -14,6 +14,6 @@ void ApplyThreadCount();
 
 // Ends the OpenMP threads of a thread that has stopped computing. While all teams together outnumber the cores, even
 // idle ones, every team sleeps between operators instead of spinning, which slows a small model by more than half.
-void DismissTeam();
+void ReleaseOpenMpThreads();
 
 }  // namespace ltn

@@ -1,4 +1,4 @@
-// The format in which values cross between JavaScript and the engine; lib/values/wire is the other side.
+// The format in which values cross between JavaScript and the engine; lib/bridge is the other side.
 // A tape is float64 words. Bytes are padded to whole words, and text is its length in bytes, then UTF-8.
 #pragma once
 
@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/dtypes.h"
 #include "engine/base/failure.h"
 #include "engine/base/resource.h"
 
@@ -39,41 +40,6 @@ enum class Tag {
   kDefault,
   kHandle,  // attachment
 };
-
-struct DType {
-  std::string_view name;
-  at::ScalarType type;
-};
-
-inline constexpr std::array<DType, 15> kDTypes{{
-    {"float32", at::kFloat},
-    {"float64", at::kDouble},
-    {"float16", at::kHalf},
-    {"bfloat16", at::kBFloat16},
-    {"int8", at::kChar},
-    {"int16", at::kShort},
-    {"int32", at::kInt},
-    {"int64", at::kLong},
-    {"uint8", at::kByte},
-    {"uint16", at::kUInt16},
-    {"uint32", at::kUInt32},
-    {"uint64", at::kUInt64},
-    {"bool", at::kBool},
-    {"complex64", at::kComplexFloat},
-    {"complex128", at::kComplexDouble},
-}};
-
-// The size of the table for a dtype that JavaScript does not have.
-inline size_t DTypeCode(at::ScalarType type) {
-  return std::find_if(kDTypes.begin(), kDTypes.end(), [&](auto& each) { return each.type == type; }) - kDTypes.begin();
-}
-
-inline at::ScalarType DTypeNamed(std::string_view name) {
-  for (const DType& dtype : kDTypes) {
-    if (dtype.name == name) return dtype.type;
-  }
-  throw Failure(code::kArgument, "There is no such dtype.");
-}
 
 inline constexpr size_t kMaxInlineBytes = 4096;
 inline constexpr double kMaxSafeInteger = 9007199254740991.0;

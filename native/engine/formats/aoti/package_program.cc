@@ -11,10 +11,6 @@
 #include <utility>
 #include <vector>
 
-#ifdef __linux__
-#include <dlfcn.h>
-#endif
-
 #include "engine/base/failure.h"
 #include "engine/formats/aoti/embedded_weights.h"
 #include "engine/formats/aoti/unpacked_folder.h"
@@ -31,6 +27,12 @@ at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>&
       .as_strided(input.sizes(), at::IntArrayRef(layout).slice(1))
       .copy_(input);
 }
+
+// Compiled code knows only its own buffers, so any other state is swapped into them for the length of a call.
+struct PackageState : State {
+  // By method. The model's own state has none.
+  std::map<const Callable*, std::vector<at::Tensor>> buffers;
+};
 
 class CompiledMethod : public Callable {
  public:
@@ -50,7 +52,7 @@ class CompiledMethod : public Callable {
 
   const c10::FunctionSchema& Schema() const override { return schema_; }
 
-  c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) override {
+  c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override {
     std::vector<at::Tensor> inputs = arguments[0].toTensorVector();
     const auto layouts = arguments[1].toListRef();
     for (size_t index = 0; index < inputs.size(); ++index) {
@@ -58,23 +60,33 @@ class CompiledMethod : public Callable {
     }
     arguments.clear();
 
-    std::vector<at::Tensor> saved;
-    for (size_t index = 0; rehearsal && index < state_.size(); ++index) saved.push_back(state_[index].clone());
-    const auto restore = c10::make_scope_exit([&] {
-      for (size_t index = 0; index < saved.size(); ++index) state_[index].copy_(saved[index]);
-    });
+    auto& copies = static_cast<PackageState&>(state).buffers;
+    std::vector<at::Tensor>* other = copies.empty() ? nullptr : &copies.at(this);
+    SwapState(other);
+    const auto swap_back = c10::make_scope_exit([&] { SwapState(other); });
 
     c10::impl::GenericList results(c10::AnyType::get());
     // With no stream given, it uses the current one, which is the lane's.
     for (at::Tensor& output : runner_->boxed_run(std::move(inputs))) {
-      results.push_back(output.defined() ? c10::IValue(std::move(output)) : c10::IValue());
+      // A result may be a buffer itself, which is about to be swapped out.
+      results.push_back(!output.defined() ? c10::IValue() : other != nullptr ? output.clone() : std::move(output));
     }
     return results;
   }
 
   const std::unordered_map<std::string, at::Tensor>& constants() const { return constants_; }
 
+  std::vector<at::Tensor> CopyBuffers() const {
+    return c10::fmap(state_, [](const at::Tensor& buffer) { return buffer.clone(); });
+  }
+
  private:
+  void SwapState(std::vector<at::Tensor>* other) const {
+    if (other == nullptr) return;
+    const std::vector<at::Tensor> incoming = std::exchange(*other, CopyBuffers());
+    for (size_t index = 0; index < state_.size(); ++index) state_[index].copy_(incoming[index]);
+  }
+
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
   // Outlives the runner.
   std::optional<EmbeddedWeights> embedded_weights_;
@@ -86,10 +98,11 @@ class CompiledMethod : public Callable {
 
 class PackageProgram : public Program {
  public:
-  PackageProgram(Source source, const LoadOptions& options) : folder_(std::in_place, options.package.folder) {
+  PackageProgram(const PackagePlan& package, Source source, const LoadOptions& options)
+      : folder_(std::in_place, package.folder) {
     OfferVisionToDispatcher();
-    folder_->Fill(std::move(source), options.package);
-    for (const PackagePlan::Method& plan : options.package.methods) {
+    folder_->Fill(std::move(source), package);
+    for (const PackagePlan::Method& plan : package.methods) {
       const CompiledMethod& method = methods_.try_emplace(plan.name, plan, *folder_, options).first->second;
       state_uses_[plan.name] = {{plan.state.begin(), plan.state.end()}, !plan.state.empty()};
       stateful_ |= !plan.state.empty();
@@ -126,6 +139,14 @@ class PackageProgram : public Program {
                   "There is no attribute \"" + path + "\". A compiled package keeps only the tensors that it reads.");
   }
 
+  State& OwnState() override { return own_state_; }
+
+  std::unique_ptr<State> NewState() override {
+    auto state = std::make_unique<PackageState>();
+    for (const auto& [name, method] : methods_) state->buffers[&method] = method.CopyBuffers();
+    return state;
+  }
+
   int64_t WeightBytes() const override { return weight_bytes_; }
   bool WritesItself() const override { return stateful_; }
   const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
@@ -139,6 +160,7 @@ class PackageProgram : public Program {
 
   std::optional<UnpackedFolder> folder_;
   std::map<std::string, CompiledMethod> methods_;
+  PackageState own_state_;
   int64_t parameters_ = 0;
   int64_t weight_bytes_ = 0;
   bool stateful_ = false;
@@ -147,28 +169,8 @@ class PackageProgram : public Program {
 
 }  // namespace
 
-std::unique_ptr<Program> LoadPackageProgram(Source source, const LoadOptions& options) {
-  return std::make_unique<PackageProgram>(std::move(source), options);
-}
-
-// c10 has no device-neutral way to ask, so this asks the driver, which LibTorch has opened and started by now.
-int CudaCapability([[maybe_unused]] int index) {
-#ifdef __linux__
-  constexpr int kMajorAttribute = 75;
-  constexpr int kMinorAttribute = 76;
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (driver == nullptr) return 0;
-  const auto find = reinterpret_cast<int (*)(int*, int)>(dlsym(driver, "cuDeviceGet"));
-  const auto read = reinterpret_cast<int (*)(int*, int, int)>(dlsym(driver, "cuDeviceGetAttribute"));
-  int device = 0;
-  int major = 0;
-  int minor = 0;
-  if (find != nullptr && read != nullptr && find(&device, index) == 0 && read(&major, kMajorAttribute, device) == 0 &&
-      read(&minor, kMinorAttribute, device) == 0) {
-    return major * 10 + minor;
-  }
-#endif
-  return 0;
+std::unique_ptr<Program> LoadProgram(const PackagePlan& plan, Source source, const LoadOptions& options) {
+  return std::make_unique<PackageProgram>(plan, std::move(source), options);
 }
 
 }  // namespace ltn

@@ -12,8 +12,8 @@ namespace ltn {
 namespace {
 
 [[noreturn]] void CannotUnpack(const std::string& path, const std::error_code& error) {
-  throw Failure("ERR_TORCH_RUNTIME", "A compiled package must be unpacked, but " + path + " cannot be written: " +
-                                         error.message() + ". Set TMPDIR to a folder with room for it.");
+  throw Failure(code::kRuntime, "A compiled package must be unpacked, but " + path + " cannot be written: " +
+                                    error.message() + ". Set TMPDIR to a folder with room for it.");
 }
 
 // This is the list of operators that the compiled code calls through the dispatcher.

@@ -3,6 +3,7 @@
 #include <filesystem>  // NOLINT(build/c++17)
 #include <string>
 
+#include "engine/formats/aoti/plan.h"
 #include "engine/program/program.h"
 
 namespace ltn {

@@ -13,22 +13,19 @@
 #include "engine/formats/graph/executor_steps.h"
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/precision.h"
-#include "engine/state/state_copy.h"
 #include "engine/wire/describe.h"
 
 namespace ltn {
 namespace {
 
 // Code behind an interface is not inlined, so a constant that it writes cannot be swapped for a copy.
-bool MayWriteHiddenConstant(Graph& graph, const Writes& writes) {
-  const auto is_constant = [](const Location& location) { return location.module == nullptr; };
-  return std::any_of(writes.changed_in_place.begin(), writes.changed_in_place.end(), is_constant) &&
-         AnyNode(graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); });
+bool CallsSubmodule(Graph& graph) {
+  return AnyNode(graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); });
 }
 
 }  // namespace
 
-Optimized ScriptMethod::Prepare(GraphPtr graph, const Writes& writes) const {
+Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   const LoadOptions& options = shared_.options;
   if (options.dtype) ReconcileDtypes(graph, *options.dtype);
   // Folded and packed weights have no gradients.
@@ -47,7 +44,7 @@ Optimized ScriptMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   return optimized;
 }
 
-std::shared_ptr<const ScriptMethod::Plan> ScriptMethod::CurrentPlan() {
+std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   const std::shared_ptr<const Writes> writes = shared_.writes();
   const std::lock_guard lock(mutex_);
   if (plan_ && plan_->writes == writes) return plan_;
@@ -65,27 +62,25 @@ std::shared_ptr<const ScriptMethod::Plan> ScriptMethod::CurrentPlan() {
   return plan_;
 }
 
-c10::IValue ScriptMethod::Run(std::vector<c10::IValue> arguments, bool rehearsal) {
+c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
-  std::optional<StateCopy> copy;
-  if (rehearsal && plan->writes->Any()) {
-    if (MayWriteHiddenConstant(*plan->optimized.graph, *plan->writes)) {
-      throw Failure(code::kArgument,
-                    "warmup: this model's traced code keeps state behind an interface, which a warm-up would change.");
-    }
-    copy = CopyState(shared_.tree.root(), *plan->writes);
+  const auto& [root, constants] = static_cast<GraphState&>(state).contents;
+  if (!constants.empty() && CallsSubmodule(*plan->optimized.graph)) {
+    throw Failure(code::kArgument,
+                  "warmup: this model's traced code keeps state behind an interface, which a warm-up would change.");
   }
-  arguments.emplace(arguments.begin(), copy ? copy->root : shared_.tree.root());
-  for (const Location& each : plan->constants) arguments.push_back(copy ? copy->constants.at(each) : each.constant);
+  arguments.emplace(arguments.begin(), root);
+  for (const Location& each : plan->constants)
+    arguments.push_back(constants.empty() ? each.constant : constants.at(each));
   torch::jit::InterpreterState(plan->code, ForkLauncher(shared_.options.device)).run(arguments);
   return std::move(arguments.back());
 }
 
-c10::IValue ScriptMethod::Outline() { return OutlineResult(*lowered_.graph); }
+c10::IValue GraphMethod::Outline() { return OutlineResult(*lowered_.graph); }
 
-c10::IValue ScriptMethod::Optimization() {
+c10::IValue GraphMethod::Optimization() {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
   c10::impl::GenericList passes(c10::AnyType::get());
   for (const PassReport& report : plan->optimized.reports) {

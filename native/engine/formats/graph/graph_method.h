@@ -12,8 +12,16 @@
 #include "engine/ir/writes.h"
 #include "engine/passes/optimize.h"
 #include "engine/program/program.h"
+#include "engine/state/state_copy.h"
 
 namespace ltn {
+
+struct GraphState : State {
+  explicit GraphState(StateCopy contents) : contents(std::move(contents)) {}
+
+  // In the model's own state, `constants` is empty and the graphs' own are used.
+  const StateCopy contents;
+};
 
 // What the methods of one module share. `writes` is replaced when a newly opened method adds to it.
 class SharedModule {
@@ -38,14 +46,14 @@ class SharedModule {
   std::shared_ptr<const Writes> writes_ = std::make_shared<const Writes>();
 };
 
-// Runs its own optimised copy of a method's graph on the one, unfrozen module, so all methods share one state.
+// Runs its own optimised copy of a method's graph on an unfrozen module, so all methods see the same state.
 // The graph goes straight to the interpreter: LibTorch's executor would stall to profile and specialise it.
-class ScriptMethod : public Callable {
+class GraphMethod : public Callable {
  public:
-  ScriptMethod(const SharedModule& shared, LoweredMethod lowered) : shared_(shared), lowered_(std::move(lowered)) {}
+  GraphMethod(const SharedModule& shared, LoweredMethod lowered) : shared_(shared), lowered_(std::move(lowered)) {}
 
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
-  c10::IValue Run(std::vector<c10::IValue> arguments, bool rehearsal) override;
+  c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;
   std::vector<int64_t> Widenable() override { return lowered_.widenable; }
   c10::IValue Outline() override;
   c10::IValue Optimization() override;

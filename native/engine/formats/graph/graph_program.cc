@@ -12,7 +12,6 @@
 #include "engine/formats/graph/lowering.h"
 #include "engine/formats/graph/precision.h"
 #include "engine/formats/graph/preparation.h"
-#include "engine/formats/torchscript/reader.h"
 #include "engine/state/state_analysis.h"
 #include "engine/wire/describe.h"
 
@@ -44,14 +43,14 @@ std::string Contents(const c10::ClassType& type) {
          ". Attributes: " + list(attributes) + ".";
 }
 
-ScriptFile Prepared(ScriptFile file, const LoadOptions& options) {
+ModuleFile Prepared(ModuleFile file, const LoadOptions& options) {
   PrepareModule(file.module, options.device, file.examples.has_value());
   return file;
 }
 
-class ScriptProgram : public Program {
+class GraphProgram : public Program {
  public:
-  ScriptProgram(ScriptFile file, const LoadOptions& options)
+  GraphProgram(ModuleFile file, const LoadOptions& options)
       : file_(Prepared(std::move(file), options)),
         shared_(file_.module, options),
         lowering_(file_.module, shared_.tree) {
@@ -94,12 +93,12 @@ class ScriptProgram : public Program {
                    {"operators", ListOperators(file_.module)}});
   }
 
-  ScriptMethod& Open(const std::string& path, bool widened) override {
-    std::unique_ptr<ScriptMethod>& opened = methods_[{path, widened}];
+  GraphMethod& Open(const std::string& path, bool widened) override {
+    std::unique_ptr<GraphMethod>& opened = methods_[{path, widened}];
     if (opened) return *opened;
     const LoweredMethod method = widened ? Analyse(path, lowering_.Lower(AddressOf(path), true)) : Lower(path);
     UpdateState();
-    return *(opened = std::make_unique<ScriptMethod>(shared_, method));
+    return *(opened = std::make_unique<GraphMethod>(shared_, method));
   }
 
   IValue Attribute(const std::string& path) override {
@@ -112,6 +111,10 @@ class ScriptProgram : public Program {
     throw Failure(code::kArgument, "\"" + path + "\" is a submodule. " + Contents(*value.toObjectRef().type()));
   }
 
+  State& OwnState() override { return own_state_; }
+  std::unique_ptr<State> NewState() override {
+    return std::make_unique<GraphState>(CopyState(root(), *shared_.writes()));
+  }
   int64_t WeightBytes() const override { return weights_.bytes; }
   bool WritesItself() const override { return shared_.writes()->Any(); }
   const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
@@ -183,22 +186,23 @@ class ScriptProgram : public Program {
     is_state_current_ = true;
   }
 
-  ScriptFile file_;
+  ModuleFile file_;
   SharedModule shared_;
   const Lowering lowering_;
+  GraphState own_state_{{root(), {}}};
   Weights weights_;
   std::map<std::string, LoweredMethod> lowered_;
   std::vector<GraphPtr> analysed_;
   std::vector<std::string> analysed_paths_;
   std::map<std::string, StateUse> state_uses_;
   bool is_state_current_ = false;
-  std::map<std::pair<std::string, bool>, std::unique_ptr<ScriptMethod>> methods_;
+  std::map<std::pair<std::string, bool>, std::unique_ptr<GraphMethod>> methods_;
 };
 
 }  // namespace
 
-std::unique_ptr<Program> LoadScriptProgram(Source source, const LoadOptions& options) {
-  return std::make_unique<ScriptProgram>(ReadScriptFile(std::move(source), options.device), options);
+std::unique_ptr<Program> MakeGraphProgram(ModuleFile file, const LoadOptions& options) {
+  return std::make_unique<GraphProgram>(std::move(file), options);
 }
 
 }  // namespace ltn

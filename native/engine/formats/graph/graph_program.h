@@ -2,10 +2,11 @@
 
 #include <memory>
 
+#include "engine/formats/graph/module_file.h"
 #include "engine/program/program.h"
 
 namespace ltn {
 
-std::unique_ptr<Program> LoadScriptProgram(Source source, const LoadOptions& options);
+std::unique_ptr<Program> MakeGraphProgram(ModuleFile file, const LoadOptions& options);
 
 }  // namespace ltn

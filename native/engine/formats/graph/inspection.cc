@@ -5,8 +5,8 @@
 #include <unordered_set>
 #include <vector>
 
+#include "engine/base/dtypes.h"
 #include "engine/wire/describe.h"
-#include "engine/wire/tape.h"
 
 namespace ltn {
 namespace {

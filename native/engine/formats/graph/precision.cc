@@ -7,6 +7,7 @@
 
 #include "engine/ir/aliases.h"
 #include "engine/kernels/cast.h"
+#include "engine/kernels/registry.h"
 
 namespace ltn {
 namespace {
@@ -104,8 +105,14 @@ std::vector<size_t> TensorPositions(const Node* node) {
 void CastInputs(Node* node, CastRule rule, at::ScalarType dtype, const std::vector<size_t>& positions) {
   std::vector<Value*> inputs;
   for (const size_t position : positions) inputs.push_back(node->input(position));
-  Node* cast = InsertCast(*node->owningGraph(), rule, dtype, inputs);
-  for (size_t index = 0; index < positions.size(); ++index) node->replaceInput(positions[index], cast->output(index));
+  Graph& graph = *node->owningGraph();
+  Node* cast = graph.create(OwnOperator("cast"), inputs, 0);
+  cast->addInput(graph.insertConstant(static_cast<int64_t>(rule)));
+  cast->addInput(graph.insertConstant(dtype));
+  graph.insertNode(cast);
+  for (const size_t position : positions) {
+    node->replaceInput(position, cast->addOutput()->setType(c10::unshapedType(node->input(position)->type())));
+  }
 }
 
 // What is written in place keeps its dtype, so a number beyond it becomes the largest that fits.

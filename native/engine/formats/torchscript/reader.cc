@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/formats/archive/checked_archive.h"
+#include "engine/formats/graph/graph_program.h"
 
 namespace ltn {
 namespace {
@@ -21,9 +22,8 @@ std::optional<c10::IValue> ReadExamples(caffe2::serialize::PyTorchStreamReader& 
   }
 }
 
-}  // namespace
-
-ScriptFile ReadScriptFile(Source source, c10::Device device) {
+// Loads straight onto the device, because Module::to leaves constants and plain attributes behind.
+ModuleFile ReadModuleFile(Source source, c10::Device device) {
   CheckedArchive archive(std::move(source));
   archive.CheckCompressedRecords();
   torch::jit::ExtraFilesMap extra_files;
@@ -33,8 +33,14 @@ ScriptFile ReadScriptFile(Source source, c10::Device device) {
   }
   return archive.Checking([&] {
     torch::jit::Module module = torch::jit::load(archive.input(), device, extra_files);
-    return ScriptFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader())};
+    return ModuleFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader())};
   });
+}
+
+}  // namespace
+
+std::unique_ptr<Program> LoadProgram(const TorchScriptPlan&, Source source, const LoadOptions& options) {
+  return MakeGraphProgram(ReadModuleFile(std::move(source), options.device), options);
 }
 
 }  // namespace ltn

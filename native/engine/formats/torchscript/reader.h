@@ -1,19 +1,14 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "engine/program/program.h"
 
 namespace ltn {
 
-struct ScriptFile {
-  torch::jit::Module module;
-  torch::jit::ExtraFilesMap extra_files;
-  // A traced file's example arguments, by method.
-  std::optional<c10::IValue> examples;
-};
+// The file itself says all that there is to know.
+struct TorchScriptPlan {};
 
-// Loads straight onto the device, because Module::to leaves constants and plain attributes behind.
-ScriptFile ReadScriptFile(Source source, c10::Device device);
+std::unique_ptr<Program> LoadProgram(const TorchScriptPlan& plan, Source source, const LoadOptions& options);
 
 }  // namespace ltn

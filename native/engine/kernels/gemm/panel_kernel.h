@@ -1,39 +1,19 @@
-// oneDNN's product is as fast on large inputs, but it looks a primitive up on every call and generates code for every
-// new number of rows, and both cost more than a small model does. This kernel does neither.
-#include "engine/kernels/gemm/matrix_product.h"
+// The matrix kernel in GCC's portable vectors. `Isa` gives their width, and how many of them a row of a tile has.
+#pragma once
 
-#include <ATen/Version.h>
-
-#include <algorithm>
 #include <cstring>
+
+#include "engine/kernels/gemm/gemm.h"
 
 namespace ltn {
 
-#if defined(__x86_64__) && defined(__GNUC__)
 // Each function below is inlined into one that is compiled for the right instruction set, so none has an ABI.
 #pragma GCC diagnostic ignored "-Wpsabi"
 #define LTN_INLINE [[gnu::always_inline]] inline
 #define LTN_UNROLLED _Pragma("GCC unroll 8")
 
-namespace {
-
 constexpr int kTileRows = 6;
 constexpr int kFloatsInLine = 16;
-
-// A tile of six rows fills three quarters of the registers with sums, which leaves room for a row of weights.
-struct Avx512 {
-  using Floats = float __attribute__((vector_size(64)));
-  using Ints = int32_t __attribute__((vector_size(64)));
-  static constexpr int kLanes = 16;
-  static constexpr int kVectors = 4;
-};
-
-struct Avx2 {
-  using Floats = float __attribute__((vector_size(32)));
-  using Ints = int32_t __attribute__((vector_size(32)));
-  static constexpr int kLanes = 8;
-  static constexpr int kVectors = 2;
-};
 
 template <class Isa>
 struct PanelKernel {
@@ -145,36 +125,7 @@ struct PanelKernel {
   }
 };
 
-[[gnu::target("avx512f")]] void MultiplyAvx512(const MatrixProduct& product, int64_t panel, int64_t row, int64_t end) {
-  PanelKernel<Avx512>::Multiply(product, panel, row, end);
-}
-
-[[gnu::target("avx2,fma")]] void MultiplyAvx2(const MatrixProduct& product, int64_t panel, int64_t row, int64_t end) {
-  PanelKernel<Avx2>::Multiply(product, panel, row, end);
-}
-
-}  // namespace
-
-// LibTorch's own choice, so that ATEN_CPU_CAPABILITY governs this kernel too.
-int64_t PanelWidth() {
-  static const int64_t width = at::get_cpu_capability() == "AVX512" ? PanelKernel<Avx512>::kWidth
-                               : at::get_cpu_capability() == "AVX2" ? PanelKernel<Avx2>::kWidth
-                                                                    : 0;
-  return width;
-}
-
-void MultiplyPanel(const MatrixProduct& product, int64_t panel, int64_t first_row, int64_t end_row) {
-  (PanelWidth() == PanelKernel<Avx512>::kWidth ? MultiplyAvx512 : MultiplyAvx2)(product, panel, first_row, end_row);
-}
-
 #undef LTN_INLINE
 #undef LTN_UNROLLED
-#else
-
-int64_t PanelWidth() { return 0; }
-
-void MultiplyPanel(const MatrixProduct&, int64_t, int64_t, int64_t) {}
-
-#endif
 
 }  // namespace ltn

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ltn {
+
+// The form of PackagePlan in lib/bridge/addon.ts.
+struct PackagePlan {
+  struct Method {
+    std::string name;
+    std::string library;
+    std::string weights;
+    std::vector<std::string> state;
+  };
+  std::string folder;
+  std::vector<std::string> records;
+  std::vector<Method> methods;
+};
+
+}  // namespace ltn

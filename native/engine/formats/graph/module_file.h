@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/base/torch.h"
+
+namespace ltn {
+
+// What the reader of a format hands on, if that format is a module whose methods are graphs.
+struct ModuleFile {
+  torch::jit::Module module;
+  torch::jit::ExtraFilesMap extra_files;
+  // A traced file's example arguments, by method.
+  std::optional<c10::IValue> examples;
+};
+
+}  // namespace ltn

@@ -1,0 +1,50 @@
+#include "engine/kernels/arithmetic.h"
+
+#include <ATen/EmptyTensor.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace ltn {
+
+namespace {
+
+// LibTorch spends about 2 µs making a tensor of the number and an iterator, in which time a plain loop does this many.
+constexpr int64_t kMaxLoopedElements = 1024;
+
+class ScalarArithmetic : public Layer {
+ public:
+  ScalarArithmetic(c10::Symbol kind, c10::IValue operand, float number)
+      : kind_(kind), operand_(std::move(operand)), number_(number) {}
+
+  at::Tensor Run(const at::Tensor& input, const std::optional<at::Tensor>&) override {
+    if (!IsPlainFloat(input) || input.dim() == 0 || input.numel() > kMaxLoopedElements || !input.is_contiguous()) {
+      return operand_.isTensor() ? Apply(input, operand_.toTensor()) : Apply(input, operand_.toScalar());
+    }
+    at::Tensor output = at::detail::empty_cpu(input.sizes(), at::kFloat);
+    const float* first = input.const_data_ptr<float>();
+    std::transform(first, first + input.numel(), output.mutable_data_ptr<float>(),
+                   [&](float x) { return Apply(x, number_); });
+    return output;
+  }
+
+ private:
+  template <class Left, class Right>
+  Left Apply(const Left& x, const Right& y) const {
+    if (kind_ == c10::aten::add) return x + y;
+    if (kind_ == c10::aten::sub) return x - y;
+    return kind_ == c10::aten::mul ? x * y : x / y;
+  }
+
+  const c10::Symbol kind_;
+  const c10::IValue operand_;
+  const float number_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> MakeScalarArithmetic(c10::Symbol kind, c10::IValue operand, float number) {
+  return std::make_unique<ScalarArithmetic>(kind, std::move(operand), number);
+}
+
+}  // namespace ltn
