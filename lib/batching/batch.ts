@@ -2,7 +2,7 @@ import { CallSite } from '../support/call-site.js';
 import { TorchError } from '../support/errors.js';
 import { argumentError, Mismatch, reading } from '../values/input/mismatch.js';
 import type { Sequence } from '../values/tree/value.js';
-import { Planner } from './plans/plan-cache.js';
+import { PlanCache } from './plans/plan-cache.js';
 import type { Job } from './schedule/job.js';
 import { Scheduler } from './schedule/scheduler.js';
 import { readBatchOptions, type Settings } from './settings/options.js';
@@ -14,26 +14,26 @@ function atIndex(error: unknown, index: number): unknown {
 }
 
 /** Every request is checked before any runs. */
-function checkAll(planner: Planner, requests: unknown, { stack }: Settings): Sequence[] {
+function checkAll(planCache: PlanCache, requests: unknown, { stack }: Settings): Sequence[] {
   if (!Array.isArray(requests)) throw argumentError('requests', 'an array of requests', requests);
   const roots: Sequence[] = [];
   for (let index = 0; index < requests.length; index++) {
     try {
-      roots.push(planner.rootOf(planner.target.check(requests[index], 'batch', stack)));
+      roots.push(planCache.rootOf(planCache.target.check(requests[index], 'batch', stack)));
     } catch (thrown) {
       throw atIndex(thrown instanceof TorchError ? thrown : Mismatch.at(thrown).toError(), index);
     }
   }
-  if (planner.rules.awaitsArguments) planner.rules.meetArguments(roots);
+  if (planCache.rules.awaitsArguments) planCache.rules.meetArguments(roots);
   return roots;
 }
 
-function runAll(planner: Planner, roots: readonly Sequence[], settings: Settings): Promise<unknown[]> {
-  const scheduler = new Scheduler(planner, settings);
+function runAll(planCache: PlanCache, roots: readonly Sequence[], settings: Settings): Promise<unknown[]> {
+  const scheduler = new Scheduler(planCache, settings);
   const site = new CallSite();
   const results: unknown[] = roots.map(() => undefined);
   const jobs: (Job | undefined)[] = [];
-  const passing: Promise<void>[] = [];
+  const bypassing: Promise<void>[] = [];
   let failure: { index: number; error: unknown } | undefined;
 
   for (const [index, root] of roots.entries()) {
@@ -47,14 +47,14 @@ function runAll(planner: Planner, roots: readonly Sequence[], settings: Settings
       for (const job of jobs.splice(index + 1)) if (job) scheduler.withdraw(job, error);
     };
     try {
-      if (planner.mustRunNow(root)) passing.push(scheduler.runNow(root, undefined, false).then(resolve, reject));
+      if (planCache.mustRunNow(root)) bypassing.push(scheduler.runNow(root, undefined, false).then(resolve, reject));
       else jobs[index] = scheduler.enqueue(root, resolve, reject);
     } catch (error) {
       reject(error);
       break;
     }
   }
-  return Promise.all([scheduler.drain(), ...passing]).then(() => {
+  return Promise.all([scheduler.drain(), ...bypassing]).then(() => {
     if (failure) throw atIndex(site.adopt(failure.error), failure.index);
     return results;
   });
@@ -63,10 +63,10 @@ function runAll(planner: Planner, roots: readonly Sequence[], settings: Settings
 /** Runs requests in as few model calls as keep their answers the same. */
 export async function runBatch(target: BatchTarget, requests: unknown, options: unknown): Promise<unknown[]> {
   const settings = readBatchOptions(options);
-  const planner = Planner.for(target, settings);
+  const planCache = PlanCache.for(target, settings);
   return runAll(
-    planner,
-    reading('requests', () => checkAll(planner, requests, settings)),
+    planCache,
+    reading('requests', () => checkAll(planCache, requests, settings)),
     settings,
   );
 }
@@ -74,8 +74,8 @@ export async function runBatch(target: BatchTarget, requests: unknown, options: 
 /** Runs requests as `runBatch` does, unless that would change the model's state, and says how they were merged. */
 export async function explainBatching(target: BatchTarget, requests: unknown, options: unknown): Promise<string> {
   const settings = readBatchOptions(options);
-  const planner = Planner.for(target, settings);
-  const roots = reading('requests', () => checkAll(planner, requests, settings));
-  if (!target.stateful) await runAll(planner, roots, settings);
-  return planner.explain();
+  const planCache = PlanCache.for(target, settings);
+  const roots = reading('requests', () => checkAll(planCache, requests, settings));
+  if (!target.stateful) await runAll(planCache, roots, settings);
+  return planCache.explain();
 }

@@ -3,8 +3,8 @@ import { CallSite } from '../support/call-site.js';
 import { TorchError } from '../support/errors.js';
 import type { CallStyle } from '../values/check/suggestions.js';
 import { abortSignal, readOptions } from '../values/input/options.js';
-import { Planner } from './plans/plan-cache.js';
-import { type Patience, Scheduler } from './schedule/scheduler.js';
+import { PlanCache } from './plans/plan-cache.js';
+import { Scheduler, type WaitLimits } from './schedule/scheduler.js';
 import { readBatcherOptions } from './settings/options.js';
 import type { BatcherStats } from './settings/stats.js';
 import type { BatchTarget } from './settings/target.js';
@@ -14,7 +14,7 @@ const RUN_OPTIONS = { signal: abortSignal };
 
 /** Lets concurrent calls share model calls, without changing their answers. Make one with `batcher()`. */
 export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
-  readonly #planner: Planner;
+  readonly #planCache: PlanCache;
   readonly #scheduler: Scheduler;
   readonly #stack: boolean;
   #closed = false;
@@ -26,13 +26,13 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
       throw new TorchError('ERR_TORCH_ARGUMENT', 'Make a Batcher with model.batcher(options).');
     }
     const settings = readBatcherOptions(options);
-    this.#planner = Planner.for(target, settings);
-    this.#scheduler = new Scheduler(this.#planner, settings);
+    this.#planCache = PlanCache.for(target, settings);
+    this.#scheduler = new Scheduler(this.#planCache, settings);
     this.#stack = settings.stack;
   }
 
   static #of<A extends unknown[], R, N>(batcher: Batcher<A, R, N>): Batcher<A, R, N> {
-    if (typeof batcher === 'object' && batcher !== null && #planner in batcher) return batcher;
+    if (typeof batcher === 'object' && batcher !== null && #planCache in batcher) return batcher;
     throw new TorchError('ERR_TORCH_ARGUMENT', 'Call this function on its Batcher, as in batcher.call(x), or bind it.');
   }
 
@@ -73,7 +73,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
 
   /** Which plans were tried for this method and these rules, which are in use, and why. The text is for people. */
   explain(): string {
-    return Batcher.#of(this).#planner.explain();
+    return Batcher.#of(this).#planCache.explain();
   }
 
   /** Refuses new calls, and resolves when the accepted ones are over. The model stays loaded. */
@@ -87,32 +87,32 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   }
 
   [inspect.custom](_depth: number, options: InspectOptions): string {
-    if (!(#planner in this)) return 'Batcher';
+    if (!(#planCache in this)) return 'Batcher';
     const { requests, modelCalls, checkCalls, queued } = this.stats();
     const counts = inspect({ requests, modelCalls, checkCalls, queued }, options);
-    return `Batcher(${this.#planner.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
+    return `Batcher(${this.#planCache.target.signature.name}${this.#closed ? ', closed' : ''}) ${counts}`;
   }
 
   #submit(
     request: unknown,
     style: CallStyle,
-    patience: Patience | undefined,
+    limits: WaitLimits | undefined,
     entry?: (...args: never[]) => unknown,
   ): Promise<Result> {
-    const signal = patience?.signal;
-    const planner = this.#planner;
+    const signal = limits?.signal;
+    const planCache = this.#planCache;
     const scheduler = this.#scheduler;
-    const root = planner.rootOf(planner.target.check(request, style, this.#stack));
-    // After the check, which runs the caller's getters.
+    const root = planCache.rootOf(planCache.target.check(request, style, this.#stack));
+    // This comes after checking the arguments, because a getter among them may have closed the batcher.
     if (this.#closed) throw new TorchError('ERR_TORCH_DISPOSED', 'This Batcher was closed. Make a new one.');
     signal?.throwIfAborted();
-    if (planner.rules.awaitsArguments) planner.rules.meetArguments([root]);
+    if (planCache.rules.awaitsArguments) planCache.rules.meetArguments([root]);
     scheduler.assertRoom();
-    const passes = planner.mustRunNow(root);
-    if (passes || scheduler.isFree) return scheduler.runNow(root, signal, !passes) as Promise<Result>;
+    const bypasses = planCache.mustRunNow(root);
+    if (bypasses || scheduler.isFree) return scheduler.runNow(root, signal, !bypasses) as Promise<Result>;
 
     const answer = new Promise<Result>((resolve, reject) => {
-      if (patience) scheduler.enqueueUntil(patience, root, resolve as (result: unknown) => void, reject);
+      if (limits) scheduler.enqueueUntil(limits, root, resolve as (result: unknown) => void, reject);
       else scheduler.enqueue(root, resolve as (result: unknown) => void, reject);
       scheduler.pump();
     });

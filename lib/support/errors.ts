@@ -39,3 +39,8 @@ export class TorchError extends Error {
     Object.defineProperty(TorchError.prototype, 'name', { value: 'TorchError', writable: true, configurable: true });
   }
 }
+
+/** @internal */
+export function hasCode(error: unknown, code: TorchErrorCode): boolean {
+  return error instanceof TorchError && error.code === code;
+}

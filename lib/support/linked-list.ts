@@ -4,8 +4,8 @@ export interface Link<T> {
   next: Link<T> | undefined;
 }
 
-/** A line that can be left from anywhere in constant time. Taking from the front of an array or a Set is not. */
-export class Chain<T> {
+/** A queue from which any item can be removed in constant time. Taking from the front of an array or a Set is not. */
+export class LinkedList<T> {
   first: Link<T> | undefined;
   size = 0;
   #last: Link<T> | undefined;

@@ -48,7 +48,7 @@ describe('the queue', () => {
   });
 
   test("keeps to a compiled model's largest batch", async () => {
-    const { target, batcher } = await verified({}, { mostRows: 4 });
+    const { target, batcher } = await verified({}, { maxRows: 4 });
     await Promise.all(burst(batcher, 9));
     expect(rowsSeen(target)).toEqual([1, 4, 4]);
   });

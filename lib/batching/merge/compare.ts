@@ -8,7 +8,7 @@ import { HALF } from '../../values/tensor/half.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { ScriptObject } from '../../values/tree/script-object.js';
 import { openResult, stepOfKey } from '../../values/tree/walk.js';
-import { Difference } from './plan-fault.js';
+import { PlanFault } from './plan-fault.js';
 
 /** The share of a float's size, plus its tensor's typical size, by which rounding may move it. */
 export const TOLERANCES = { float32: 1e-4, tf32: 2e-3, float16: 1e-2, bfloat16: 5e-2 };
@@ -28,9 +28,9 @@ export function compare(
   expected: unknown,
   tolerance: number,
   steps: readonly Step[] = ['result'],
-): Difference | undefined {
+): PlanFault | undefined {
   const unlike = (kind: 'size' | 'value') =>
-    new Difference(kind, steps, `is ${describeValue(actual)} in a batch and ${describeValue(expected)} alone`);
+    new PlanFault(kind, steps, `is ${describeValue(actual)} in a batch and ${describeValue(expected)} alone`);
   if (Tensor.isTensor(actual) && Tensor.isTensor(expected)) {
     if (actual.dtype !== expected.dtype || !sameItems(actual.shape, expected.shape)) return unlike('size');
     if (sameTensor(actual, expected)) return undefined;
@@ -46,7 +46,7 @@ export function compare(
     const items = new Map(got.entries);
     const sameKeys = items.size === wanted.entries.length && wanted.entries.every(([key]) => items.has(key));
     if (got.holder !== wanted.holder || !sameKeys) return unlike('size');
-    let slight: Difference | undefined;
+    let slight: PlanFault | undefined;
     for (const [key, item] of wanted.entries) {
       const difference = compare(items.get(key), item, tolerance, [...steps, stepOfKey(key)]);
       if (difference && !difference.near) return difference;
@@ -86,9 +86,10 @@ function compareFloats(
   expected: ArrayLike<number>,
   tolerance: number,
   steps: readonly Step[],
-): Difference | undefined {
+): PlanFault | undefined {
   const typical = typicalSize(expected) ?? 0;
-  // A lone score that lands near zero keeps the rounding of its terms, so small values get an absolute allowance.
+  // A sum that lands near zero still carries the rounding error of its large terms, so small values get an absolute
+  // allowance.
   const floor = tolerance * typical + Math.min(tolerance / 10, typical / 100);
   let worst = 1;
   let where = -1;
@@ -104,7 +105,7 @@ function compareFloats(
   const [got, wanted] = [actual[where] as number, expected[where] as number];
   const show = (value: number, digits: number) => Number(value.toPrecision(digits));
   const problem = `differs by ${show(Math.abs(got - wanted), 3)}: ${show(got, 7)} in a batch, ${show(wanted, 7)} alone`;
-  return Object.assign(new Difference('value', steps, problem), {
+  return Object.assign(new PlanFault('value', steps, problem), {
     near: worst <= FAR || Math.abs(got - wanted) <= tolerance / 100,
   });
 }
@@ -114,7 +115,7 @@ function compareDiscrete(
   expected: Tensor,
   tolerance: number,
   steps: readonly Step[],
-): Difference | undefined {
+): PlanFault | undefined {
   const { length } = expected.data;
   const few = Math.max(2, length / 10);
   let count = 0;
@@ -129,7 +130,7 @@ function compareDiscrete(
   const problem =
     `differs in ${count} of ${spellShape(expected.shape)} elements: ` +
     `${actual.data[first]} in a batch, ${expected.data[first]} alone`;
-  return Object.assign(new Difference('value', steps, problem), { near: count <= few });
+  return Object.assign(new PlanFault('value', steps, problem), { near: count <= few });
 }
 
 /** In a ranking of distinct ids, a near tie swaps two neighbours or changes who comes last. */

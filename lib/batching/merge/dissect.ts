@@ -12,9 +12,9 @@ import {
 } from '../../values/tree/walk.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
 import { identityOf } from './intake.js';
-import type { Candidate } from './interpretations.js';
+import type { Interpretation } from './interpretations.js';
 import { keySetOf, spellScalar } from './key-sets.js';
-import type { Layout, Member, Part, Slot } from './layout.js';
+import type { DissectedRequest, Layout, Part, Slot } from './layout.js';
 import { areSoundOffsets, type Ragged } from './ragged.js';
 
 type Token = string | number;
@@ -40,7 +40,7 @@ class Walk {
     readonly closed: boolean,
   ) {}
 
-  visit(value: Value, matcher: RuleMatcher, lists: Candidate['itemLists'], inherited: Rule): void {
+  visit(value: Value, matcher: RuleMatcher, lists: Interpretation['itemLists'], inherited: Rule): void {
     const rule = ruleAt(matcher, inherited);
     if (isDense(value)) {
       this.#tensor(value, rule);
@@ -58,7 +58,7 @@ class Walk {
     }
   }
 
-  #container(value: Container, matcher: RuleMatcher, lists: Candidate['itemLists'], rule: Rule): void {
+  #container(value: Container, matcher: RuleMatcher, lists: Interpretation['itemLists'], rule: Rule): void {
     const keys = value.kind === 'dict' ? keySetOf(value.keys) : undefined;
     if (value.kind === 'dict' && !keys) this.mergeable = false;
     if (keys) this.order += keys.order;
@@ -77,7 +77,7 @@ class Walk {
     this.family.push(tensor.dtype, source.device, shape.length);
     if (rule.shared || shape.length === 0) {
       if (partner !== undefined) this.mergeable = false;
-      // A 0-d tensor is as likely to be a flag as a scalar is.
+      // A 0-d tensor has no batch axis and is often a setting, so like a number it must be equal in the whole batch.
       if (shape.length > 0) this.sizes.push(identityOf(source));
       else this.family.push(isOnHost(tensor) ? bytesOf(tensor).toString('hex') : `#${identityOf(source)}`);
       return;
@@ -131,7 +131,7 @@ function slotFor(rule: Rule, rank: number, isValues: boolean): Slot | undefined 
   return { role: isValues ? 'values' : 'rows', axis, padding };
 }
 
-/** All of a list's item but its data. */
+/** Describes an item of a list by its structure, dtypes and sizes, leaving out its elements. */
 function outline(item: Value, sized: boolean): string {
   if (isDense(item)) {
     const size = sized ? item.shape : `${item.shape.length}${item.shape.includes(0) ? ' empty' : ''}`;
@@ -145,22 +145,22 @@ function outline(item: Value, sized: boolean): string {
   return `${keys?.name}(${(keys?.sorted.map((index) => inner[index]) ?? inner).join(';')})`;
 }
 
-/** Takes requests apart as one candidate reads them. */
+/** Takes requests apart as one interpretation reads them. */
 export class Dissector {
-  readonly candidate: Candidate;
+  readonly interpretation: Interpretation;
   readonly #rules: RuleMatcher;
   /** Most requests look like the one before, which spares building and hashing their keys. */
   #last: { family: Token[]; sizes: Token[]; layout: Layout } | undefined;
 
-  constructor(candidate: Candidate, rules: RuleMatcher) {
-    this.candidate = candidate;
+  constructor(interpretation: Interpretation, rules: RuleMatcher) {
+    this.interpretation = interpretation;
     this.#rules = rules;
   }
 
   /** Undefined where the request cannot be merged this way. */
-  dissect(root: Sequence, ragged: Ragged | undefined): Member | undefined {
-    const walk = new Walk(ragged, this.candidate.closed);
-    walk.visit(root, this.#rules, this.candidate.itemLists, NO_RULE);
+  dissect(root: Sequence, ragged: Ragged | undefined): DissectedRequest | undefined {
+    const walk = new Walk(ragged, this.interpretation.closed);
+    walk.visit(root, this.#rules, this.interpretation.itemLists, NO_RULE);
     const { family, sizes, slots, parts, counts, order, itemSizes } = walk;
     let rows = 0;
     for (let index = 0; index < slots.length; index++) {
@@ -194,12 +194,12 @@ export class Dissector {
       padded: where(({ padding }) => padding),
       closed,
       loose,
-      widened: this.candidate.widened,
+      widened: this.interpretation.widened,
     };
   }
 }
 
-/** The first slot with the same count, ragged values aside. */
+/** For a slot, the first slot that holds as many rows. Slots of ragged values are skipped: their counts are free. */
 function leaderOf({ slots, counts }: Walk, index: number): number {
   let leader = 0;
   while (counts[leader] !== counts[index] || slots[leader]?.role === 'values') leader++;

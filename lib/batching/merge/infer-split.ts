@@ -8,22 +8,22 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import { ScriptObject } from '../../values/tree/script-object.js';
 import { argumentChildren, openResult, places, stepOfKey } from '../../values/tree/walk.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
-import { lengthIn, type Member, sumOf } from './layout.js';
+import { type DissectedRequest, lengthIn, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
-import { Difference } from './plan-fault.js';
+import { PlanFault } from './plan-fault.js';
 import { copyLeaf, leavesOf, type Measure, type Split, shareOf, type TensorSplit } from './split.js';
 
 type Shape = readonly number[];
 
-/** The place of each of a member's slots. */
-export function slotPlaces({ root, parts }: Member): Step[][] {
+/** The place of each of a request's slots. */
+export function slotPlaces({ root, parts }: DissectedRequest): Step[][] {
   const found = new Map([...places(root, argumentChildren)].map(([steps, value]) => [value, steps]));
   return parts.map((part) => found.get(part) as Step[]);
 }
 
 /**
- * Works out how to share out a merged result, by setting it beside each member's result alone: what grew is split.
- * Without `singles` it can only guess, from the sizes that equal the batch's. Throws a Difference where nothing fits.
+ * Works out how to share out a merged result, by setting it beside each request's result alone: what grew is split.
+ * Without `singles` it can only guess, from the sizes that equal the batch's. Throws a PlanFault where nothing fits.
  */
 export function inferSplit(
   signature: Signature,
@@ -35,7 +35,7 @@ export function inferSplit(
   const split = new Inference(signature, merged).visit(result, singles, ['result'], rules?.step('result'), NO_RULE);
   const leaves = leavesOf(split);
   if (leaves.some(({ kind }) => kind !== 'constant')) return split;
-  throw new Difference('size', leaves[0]?.steps ?? split.steps, 'does not grow with the batch, so it cannot be split');
+  throw new PlanFault('size', leaves[0]?.steps ?? split.steps, 'does not grow with the batch, so it cannot be split');
 }
 
 class Inference {
@@ -47,8 +47,8 @@ class Inference {
   visit(value: unknown, singles: readonly unknown[] | undefined, steps: Step[], at: RuleMatcher, above: Rule): Split {
     const rule = ruleAt(at, above);
     const unlike = (single: unknown) =>
-      new Difference('size', steps, `is ${describeValue(value)} in a batch and ${describeValue(single)} alone`);
-    if (ScriptObject.originOf(value)) throw new Difference('size', steps, 'is a class instance, which cannot be split');
+      new PlanFault('size', steps, `is ${describeValue(value)} in a batch and ${describeValue(single)} alone`);
+    if (ScriptObject.originOf(value)) throw new PlanFault('size', steps, 'is a class instance, which cannot be split');
     if (Tensor.isTensor(value) && !rule.shared) {
       const odd = singles?.findIndex((single) => !Tensor.isTensor(single)) ?? -1;
       if (odd >= 0) throw unlike(singles?.[odd]);
@@ -79,7 +79,10 @@ class Inference {
     return { kind: holder, steps, keys: entries.map(([key]) => key), children };
   }
 
-  /** A list of tensors that is as long as a batch of rows is more likely to be so by chance. */
+  /**
+   * If a result's list of tensors is as long as the batch has rows, that is probably a coincidence, such as a list of
+   * layers.
+   */
   #mayGrow(steps: Step[], rule: Rule): boolean {
     const takesItems = this.merged.layout.slots.some(({ role }) => role === 'items');
     return typesAt(this.signature, steps).some(
@@ -88,12 +91,14 @@ class Inference {
   }
 
   #measures(total: number, shares: readonly number[] | undefined, anyFactor = shares !== undefined): Measure[] {
-    const { layout, members } = this.merged;
+    const { layout, requests } = this.merged;
     const measures = layout.measurable
-      .map((slot) => ({ slot, factor: total / sumOf(members, ({ counts }) => counts[slot] as number) }))
+      .map((slot) => ({ slot, factor: total / sumOf(requests, ({ counts }) => counts[slot] as number) }))
       .filter(({ factor }) => (anyFactor ? Number.isInteger(factor) && factor > 0 : factor === 1));
     if (!shares) return measures;
-    return measures.filter((measure) => members.every((member, index) => shareOf(member, measure) === shares[index]));
+    return measures.filter((measure) =>
+      requests.every((request, index) => shareOf(request, measure) === shares[index]),
+    );
   }
 
   /** Undefined for a tensor that did not grow. */
@@ -109,8 +114,8 @@ class Inference {
     }
     if (!shapes) return undefined;
     const seen = `is ${spellShape(shape)} in a batch and ${shapes.map(spellShape).join(' and ')} alone`;
-    const difference = new Difference('size', steps, `${seen}, so it cannot be split`);
-    const first = this.merged.members[0] as Member;
+    const difference = new PlanFault('size', steps, `${seen}, so it cannot be split`);
+    const first = this.merged.requests[0] as DissectedRequest;
     const padded = first.layout.padded.find((slot) => shapes[0]?.includes(lengthIn(first, slot)));
     if (padded !== undefined && !rule.trimTo) {
       difference.hint = `'${formatPath(steps)}': { trimTo: '${formatPath(slotPlaces(first)[padded] as Step[])}' }`;
@@ -127,7 +132,7 @@ class Inference {
     const measures = this.#measures(shape[axis] as number, shares, shares !== undefined || rule.axis !== undefined);
     if (measures.length === 0) return undefined;
 
-    const { layout, members } = this.merged;
+    const { layout, requests } = this.merged;
     const slot = this.#trimSlot(rule);
     const named = slot === undefined ? undefined : (rule.padAxis ?? layout.slots[slot]?.padding?.axis);
     const trims: { axis: number; slot: number }[] = [];
@@ -137,7 +142,8 @@ class Inference {
         : other === axisOf(named ?? NaN, shape.length);
       if (other === axis || !differs) continue;
       if (slot === undefined) return undefined;
-      if (shapes?.some((each, index) => each[other] !== lengthIn(members[index] as Member, slot))) return undefined;
+      if (shapes?.some((each, index) => each[other] !== lengthIn(requests[index] as DissectedRequest, slot)))
+        return undefined;
       trims.push({ axis: other, slot });
     }
     const sizes = shape.map((seen, other) => {
@@ -149,7 +155,7 @@ class Inference {
 
   #trimSlot({ trimTo }: Rule): number | undefined {
     if (!trimTo) return undefined;
-    const where = slotPlaces(this.merged.members[0] as Member);
+    const where = slotPlaces(this.merged.requests[0] as DissectedRequest);
     return this.merged.layout.padded.find((slot) => covers(trimTo, where[slot] as Step[]));
   }
 }

@@ -56,7 +56,7 @@ export class Intake {
     const onHost = value.device === 'cpu';
     if (rule.shared && onHost) return this.#share(value);
     const copy = copyToSlab(value) ?? (snapshot(value, held) as Tensor);
-    // A device tensor never changes, so its copy is as good as itself.
+    // Nothing can write to a device tensor, so a second handle to it is known to have the same elements.
     if (!onHost) identities.set(copy, identityOf(value));
     const lacksAxis = this.#stack && !rule.shared && !rule.items && !ragged?.has(value);
     return lacksAxis ? stack(copy, rule.axis ?? 0) : copy;

@@ -5,12 +5,12 @@ import { isSingleton } from '../settings/rules.js';
 import type { BatchTarget, Run } from '../settings/target.js';
 
 /** One way to read what a signature leaves open. */
-export interface Candidate {
+export interface Interpretation {
   /** Where a list holds items. Every other list is merged position by position. */
   readonly itemLists: PathMatcher<'list' | 'widened'> | undefined;
   /** Whether offsets end with the count of their values. */
   readonly closed: boolean;
-  /** The copy of the method that takes lists for tuples of one, if this candidate needs it. */
+  /** The copy of the method that takes lists for tuples of one, if this interpretation needs it. */
   readonly widened: Run | undefined;
 }
 
@@ -20,7 +20,7 @@ interface ListSite {
   readonly likelyItems: boolean;
 }
 
-const MOST_READINGS = 8;
+const MAX_LIST_CHOICES = 8;
 const NUMBER_KINDS: readonly Type['kind'][] = ['int', 'float', 'bool', 'scalar'];
 
 function listSites(declared: Type, steps: readonly PatternStep[]): ListSite[] {
@@ -45,18 +45,18 @@ function listSites(declared: Type, steps: readonly PatternStep[]): ListSite[] {
 }
 
 /** Sets of lists that might hold items: the likeliest, then all and none, then those that differ in one list. */
-function readings(sites: readonly ListSite[]): ListSite[][] {
+function listChoices(sites: readonly ListSite[]): ListSite[][] {
   const likely = sites.map((site) => site.likelyItems);
-  const flipped = likely.slice(0, MOST_READINGS).map((items, index) => likely.with(index, !items));
+  const flipped = likely.slice(0, MAX_LIST_CHOICES).map((items, index) => likely.with(index, !items));
   const choices = [likely, sites.map(() => true), sites.map(() => false), ...flipped];
   const distinct = [...new Map(choices.map((choice) => [String(choice), choice])).values()];
-  return distinct.slice(0, MOST_READINGS).map((choice) => sites.filter((_, index) => choice[index]));
+  return distinct.slice(0, MAX_LIST_CHOICES).map((choice) => sites.filter((_, index) => choice[index]));
 }
 
 /** In the order in which to try them. */
-export function candidatesFor(target: BatchTarget): Candidate[] {
+export function interpretationsOf(target: BatchTarget): Interpretation[] {
   const { parameters } = target.signature;
-  const lists = readings(parameters.flatMap(({ name, type }) => listSites(type, [name])));
+  const lists = listChoices(parameters.flatMap(({ name, type }) => listSites(type, [name])));
   const widening = parameters.some(({ type }) => isSingleton(type)) ? target.widen() : undefined;
   return (widening ? [widening, undefined] : [undefined]).flatMap((widened) =>
     lists.flatMap((sites) => {

@@ -28,7 +28,10 @@ export interface Layout {
   readonly slots: readonly Slot[];
   /** For each slot of offsets, the slot of its values. */
   readonly valuesOf: ReadonlyMap<number, number>;
-  /** One slot for each count that can differ from the others. */
+  /**
+   * Slots that always hold equally many rows form a group. This has one slot of each group, to measure a share of the
+   * result by.
+   */
   readonly measurable: readonly number[];
   readonly padded: readonly number[];
   /** Offsets end with the count of their values. */
@@ -39,7 +42,7 @@ export interface Layout {
 }
 
 /** One request, taken apart for merging. */
-export interface Member {
+export interface DissectedRequest {
   readonly layout: Layout;
   readonly root: Sequence;
   readonly parts: readonly Part[];
@@ -53,8 +56,8 @@ export interface Member {
   readonly itemSizes: string;
 }
 
-/** A member's length in a padded slot. */
-export function lengthIn({ layout, parts }: Member, slot: number): number {
+/** A request's length in a padded slot. */
+export function lengthIn({ layout, parts }: DissectedRequest, slot: number): number {
   return (parts[slot] as Dense).shape[layout.slots[slot]?.padding?.axis ?? 0] as number;
 }
 
@@ -62,4 +65,8 @@ export function sumOf<T>(items: readonly T[], amount: (item: T) => number): numb
   let sum = 0;
   for (const item of items) sum += amount(item);
   return sum;
+}
+
+export function rowsOf(requests: readonly DissectedRequest[]): number {
+  return sumOf(requests, ({ rows }) => rows);
 }

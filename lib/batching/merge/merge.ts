@@ -5,12 +5,12 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { type Dense, isOnHost, rebuild, sourceOf } from '../../values/tree/walk.js';
 import { copyBlock } from './blocks.js';
-import { type Layout, lengthIn, type Member, type Padding, type Slot, sumOf } from './layout.js';
+import { type DissectedRequest, type Layout, lengthIn, type Padding, type Slot, sumOf } from './layout.js';
 
 /** Several requests as one call. */
 export interface Merged {
   readonly layout: Layout;
-  readonly members: readonly Member[];
+  readonly requests: readonly DissectedRequest[];
   readonly args: readonly Value[];
   /** What each slot holds. */
   readonly parts: readonly Value[];
@@ -18,39 +18,39 @@ export interface Merged {
   readonly sizes: readonly number[];
 }
 
-/** The first member lends everything that is not merged, and the order of dict keys. */
-export function merge(members: readonly Member[]): Merged {
-  const first = members[0] as Member;
+/** Whatever is not merged, such as scalars and the order of dict keys, is taken from the first request. */
+export function merge(requests: readonly DissectedRequest[]): Merged {
+  const first = requests[0] as DissectedRequest;
   const { layout } = first;
   const sizes: number[] = [];
   const parts = layout.slots.map((slot, index): Value => {
-    if (slot.role === 'offsets') return joinOffsets(members, index, layout);
+    if (slot.role === 'offsets') return joinOffsets(requests, index, layout);
     if (slot.role === 'items') {
-      const items = members.flatMap((member) => (member.parts[index] as Sequence).items);
+      const items = requests.flatMap((request) => (request.parts[index] as Sequence).items);
       return { kind: 'list', items, member: (first.parts[index] as Sequence).member };
     }
-    const joined = joinTensors(members, index, slot);
+    const joined = joinTensors(requests, index, slot);
     sizes.push(...joined.shape.toSpliced(slot.axis, 1));
     return joined;
   });
-  return { layout, members, args: withParts(first, parts).items, parts, sizes };
+  return { layout, requests, args: withParts(first, parts).items, parts, sizes };
 }
 
-/** A member's arguments with other values in its slots. */
-export function withParts(member: Member, parts: readonly Value[]): Sequence {
-  const replacements = new Map<Value, Value | undefined>(member.parts.map((part, index) => [part, parts[index]]));
-  return rebuild(member.root, (value) => replacements.get(value)) as Sequence;
+/** A request's arguments with other values in its slots. */
+export function withParts(request: DissectedRequest, parts: readonly Value[]): Sequence {
+  const replacements = new Map<Value, Value | undefined>(request.parts.map((part, index) => [part, parts[index]]));
+  return rebuild(request.root, (value) => replacements.get(value)) as Sequence;
 }
 
-function joinTensors(members: readonly Member[], index: number, { axis, padding }: Slot): Dense {
-  const parts = members.map((member) => member.parts[index] as Dense);
+function joinTensors(requests: readonly DissectedRequest[], index: number, { axis, padding }: Slot): Dense {
+  const parts = requests.map((request) => request.parts[index] as Dense);
   const first = parts[0] as Dense;
   const { dtype } = first;
   const shape = first.shape.with(
     axis,
-    sumOf(members, ({ counts }) => counts[index] as number),
+    sumOf(requests, ({ counts }) => counts[index] as number),
   );
-  if (padding) shape[padding.axis] = members.reduce((most, member) => Math.max(most, lengthIn(member, index)), 0);
+  if (padding) shape[padding.axis] = requests.reduce((most, request) => Math.max(most, lengthIn(request, index)), 0);
 
   let next = 0;
   const place = (part: Dense): number[] => {
@@ -85,14 +85,14 @@ function fill({ dtype, data }: Tensor, { value }: Padding): void {
   for (let done: number = DTYPE_INFO[dtype].width; done < data.length; done *= 2) data.copyWithin(done, 0, done);
 }
 
-function joinOffsets(members: readonly Member[], index: number, { valuesOf, closed }: Layout): Tensor {
-  const { dtype } = (members[0] as Member).parts[index] as Tensor;
-  const length = sumOf(members, ({ counts }) => counts[index] as number) + Number(closed);
+function joinOffsets(requests: readonly DissectedRequest[], index: number, { valuesOf, closed }: Layout): Tensor {
+  const { dtype } = (requests[0] as DissectedRequest).parts[index] as Tensor;
+  const length = sumOf(requests, ({ counts }) => counts[index] as number) + Number(closed);
   const joined = allocate(dtype, length);
   const write = elementWriter(dtype, joined);
   let next = 0;
   let base = 0;
-  for (const { parts, counts } of members) {
+  for (const { parts, counts } of requests) {
     const { data } = parts[index] as Tensor;
     for (let bag = 0; bag < (counts[index] as number); bag++) write(next++, base + Number(data[bag]));
     base += counts[valuesOf.get(index) as number] as number;

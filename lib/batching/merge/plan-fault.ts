@@ -1,7 +1,7 @@
 import { formatPath, type Step } from '../../values/schema/paths.js';
 
 /** Why a plan does not hold. It is thrown, but it is nobody's error and never reaches a caller. */
-export class Difference {
+export class PlanFault {
   /** Small enough to be a near tie that rounding tipped. */
   near = false;
   /** The model was seen to answer one request by another's values, which no rounding explains. */

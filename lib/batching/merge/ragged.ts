@@ -47,7 +47,10 @@ export function findRagged(root: Sequence, rules: readonly Pattern<Steps>[]): Ra
   return found;
 }
 
-/** Offsets that do not start at 0, rise and stay within their own values would reach into a neighbour's. */
+/**
+ * Offsets must start at 0, never fall, and stay within the request's own values. Any others would read another
+ * caller's.
+ */
 export function areSoundOffsets(offsets: Dense, valueCount: number, closed: boolean): boolean {
   if (!isOnHost(offsets) || offsets.shape.length !== 1) return false;
   if (offsets.dtype !== 'int64' && offsets.dtype !== 'int32') return false;

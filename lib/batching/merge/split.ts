@@ -6,9 +6,9 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import { closeResult, type Dense, type Holder, openResult } from '../../values/tree/walk.js';
 import { copyBlock } from './blocks.js';
 import { compare } from './compare.js';
-import { lengthIn, type Member, sumOf } from './layout.js';
+import { type DissectedRequest, lengthIn, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
-import { Difference } from './plan-fault.js';
+import { PlanFault } from './plan-fault.js';
 
 /** A caller's share of a result is `factor` times its count in a slot. */
 export interface Measure {
@@ -22,7 +22,7 @@ interface Place {
 
 export interface ListSplit extends Place {
   readonly kind: 'list';
-  /** All that fit the evidence. The split serves only members on which they agree. */
+  /** Every measure that fits what was seen. A request for which they give unlike shares cannot be split by them. */
   readonly measures: readonly Measure[];
 }
 
@@ -30,10 +30,13 @@ export interface TensorSplit extends Omit<ListSplit, 'kind'> {
   readonly kind: 'tensor';
   readonly dtype: DType;
   readonly axis: number;
-  /** Alone, a share of one row comes without the axis. */
+  /** The model drops the batch axis when it has one row, as squeeze() does, so a share of one row must lose it too. */
   readonly squeezes: boolean;
   readonly trims: readonly { readonly axis: number; readonly slot: number }[];
-  /** For each axis, the size that was seen and the arguments' sizes that it equalled. Null is any size. */
+  /**
+   * What each axis may be: the size that was seen, or any of the arguments' sizes that was equal to it then. Null
+   * allows any.
+   */
   readonly sizes: readonly ({ readonly seen: number; readonly follows: readonly number[] } | null)[];
 }
 
@@ -48,7 +51,7 @@ export function leavesOf(split: Split): Exclude<Split, { keys: unknown }>[] {
   return 'children' in split ? split.children.flatMap(leavesOf) : [split];
 }
 
-export function shareOf({ counts }: Member, { slot, factor }: Measure): number {
+export function shareOf({ counts }: DissectedRequest, { slot, factor }: Measure): number {
   return (counts[slot] as number) * factor;
 }
 
@@ -57,7 +60,7 @@ export function copyLeaf(value: unknown): unknown {
   return Buffer.isBuffer(value) ? Buffer.from(new Uint8Array(value).buffer) : value;
 }
 
-/** One answer for each member, sharing no memory. Throws a Difference where the result is not as it was verified. */
+/** One answer for each request, sharing no memory. Throws a PlanFault where the result is not as it was verified. */
 export function applySplit(split: Split, value: unknown, merged: Merged): unknown[] {
   switch (split.kind) {
     case 'tensor':
@@ -74,8 +77,8 @@ export function applySplit(split: Split, value: unknown, merged: Merged): unknow
     case 'constant': {
       const difference = compare(value, split.value, 0, split.steps);
       if (difference?.kind === 'size') throw unexpected(split, value);
-      if (difference) throw new Difference('constant', split.steps, 'has no batch axis, and changes with the requests');
-      return merged.members.map(() => copyLeaf(value));
+      if (difference) throw new PlanFault('constant', split.steps, 'has no batch axis, and changes with the requests');
+      return merged.requests.map(() => copyLeaf(value));
     }
     default: {
       const opened = openResult(value);
@@ -87,18 +90,18 @@ export function applySplit(split: Split, value: unknown, merged: Merged): unknow
         if (!child) throw unexpected(split, value);
         return applySplit(child, item, merged);
       });
-      const answer = (_: Member, index: number) => columns.map((column) => column[index]);
-      return merged.members.map((member, index) => closeResult(split.kind, keys, answer(member, index)));
+      const answer = (_: DissectedRequest, index: number) => columns.map((column) => column[index]);
+      return merged.requests.map((request, index) => closeResult(split.kind, keys, answer(request, index)));
     }
   }
 }
 
-function unexpected({ steps }: Place, value: unknown): Difference {
-  return new Difference('size', steps, `is ${describeValue(value)}, a size that does not follow from the requests'`);
+function unexpected({ steps }: Place, value: unknown): PlanFault {
+  return new PlanFault('size', steps, `is ${describeValue(value)}, a size that does not follow from the requests'`);
 }
 
-function sharesOf({ measures }: ListSplit | TensorSplit, { members }: Merged): number[] {
-  return members.map((member) => shareOf(member, measures[0] as Measure));
+function sharesOf({ measures }: ListSplit | TensorSplit, { requests }: Merged): number[] {
+  return requests.map((request) => shareOf(request, measures[0] as Measure));
 }
 
 function hasSizes(split: TensorSplit, { dtype, shape }: Tensor, merged: Merged): boolean {
@@ -123,7 +126,7 @@ function splitTensor(split: TensorSplit, whole: unknown, merged: Merged): Tensor
   }
   const rowLength = total && whole.data.length / total;
   let next = 0;
-  return merged.members.map((member, index) => {
+  return merged.requests.map((request, index) => {
     const share = shares[index] as number;
     const shape = whole.shape.slice();
     shape[axis] = share;
@@ -133,7 +136,7 @@ function splitTensor(split: TensorSplit, whole: unknown, merged: Merged): Tensor
     } else {
       const start = shape.map((_, each) => (each === axis ? next : 0));
       for (const trim of trims) {
-        const length = lengthIn(member, trim.slot);
+        const length = lengthIn(request, trim.slot);
         if (merged.layout.slots[trim.slot]?.padding?.left) start[trim.axis] = (shape[trim.axis] as number) - length;
         shape[trim.axis] = length;
       }

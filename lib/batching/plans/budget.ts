@@ -1,4 +1,4 @@
-/** Under the promised 5%, since a check's cost is known only afterwards. */
+/** The manual promises 5%. A check's cost is known only once it is paid, so the aim is a little lower. */
 const SHARE_OF_RUN_TIME = 0.04;
 
 /** Enough for the first dozen plans, which must be verified before there is any run time to pay for them. */
@@ -6,7 +6,7 @@ const FREE_CALLS = 120;
 
 /** Keeps verification to a small share of run time. What it cannot afford to verify runs unmerged. */
 export class Budget {
-  /** Requests served so far: the clock by which plans rest. */
+  /** Requests served so far. A doubted plan is set aside for a number of requests, not for a time. */
   served = 0;
   #freeCalls = FREE_CALLS;
   #creditMs = 0;

@@ -1,12 +1,14 @@
-import { lengthIn, type Member } from '../merge/layout.js';
+import { type DissectedRequest, lengthIn } from '../merge/layout.js';
 import { leavesOf, type Measure, type Split, shareOf } from '../merge/split.js';
 
 /** What verification has shown about a plan. */
-export interface Proof {
+export interface Evidence {
   readonly split: Split;
   /** The sizes and key order at which the split was worked out. */
   readonly sizes: string;
-  /** Results whose size more than one count explained. */
+  /**
+   * For each part of the result whose size fits several counts equally, such as rows and ragged values, those counts.
+   */
   readonly ambiguous: readonly (readonly Measure[])[];
   /** The situations that checks have covered. */
   situations: number;
@@ -25,58 +27,62 @@ export const REORDERED = 32;
 export const PADDED = 64;
 const PADDED_BITS = 24;
 
-export function sizesOf({ layout, order }: Member): string {
+export function sizesOf({ layout, order }: DissectedRequest): string {
   return `${layout.key}/${order}`;
 }
 
-export function newProof(split: Split, member: Member): Proof {
+export function newEvidence(split: Split, request: DissectedRequest): Evidence {
   const measures = leavesOf(split).map((leaf) => ('measures' in leaf ? leaf.measures : []));
   const ambiguous = measures.filter(({ length }) => length > 1);
-  return { split, sizes: sizesOf(member), ambiguous, situations: 0, rows: 0 };
+  return { split, sizes: sizesOf(request), ambiguous, situations: 0, rows: 0 };
 }
 
-export function situationsOf(members: readonly Member[]): number {
-  const first = members[0] as Member;
+export function situationsOf(requests: readonly DissectedRequest[]): number {
+  const first = requests[0] as DissectedRequest;
   const { padded, valuesOf } = first.layout;
   let found = 0;
-  for (const member of members) {
-    found |= member.rows === 1 ? ONE_ROW : MANY_ROWS;
-    if (member.order !== first.order) found |= REORDERED;
+  for (const request of requests) {
+    found |= request.rows === 1 ? ONE_ROW : MANY_ROWS;
+    if (request.order !== first.order) found |= REORDERED;
     for (let index = 0; index < padded.length; index++) {
       const slot = padded[index] as number;
-      if (lengthIn(member, slot) !== lengthIn(first, slot)) found |= PADDED << (index % PADDED_BITS);
+      if (lengthIn(request, slot) !== lengthIn(first, slot)) found |= PADDED << (index % PADDED_BITS);
     }
     if (valuesOf.size === 0) continue;
     let values = 0;
-    for (const slot of valuesOf.values()) values |= member.counts[slot] === 0 ? NO_VALUES : SOME_VALUES;
+    for (const slot of valuesOf.values()) values |= request.counts[slot] === 0 ? NO_VALUES : SOME_VALUES;
     found |= values === SOME_VALUES ? SOME_VALUES | ALL_VALUES : values;
   }
   return found;
 }
 
-/** Whether the evidence leaves open how large this member's share is. */
-export function isDoubtful({ ambiguous }: Proof, member: Member): boolean {
+/** Whether the evidence leaves open how large this request's share is. */
+export function isDoubtful({ ambiguous }: Evidence, request: DissectedRequest): boolean {
   return ambiguous.some((measures) =>
-    measures.some((measure) => shareOf(member, measure) !== shareOf(member, measures[0] as Measure)),
+    measures.some((measure) => shareOf(request, measure) !== shareOf(request, measures[0] as Measure)),
   );
 }
 
-export function vouchesFor(proof: Proof | undefined, members: readonly Member[]): proof is Proof {
-  if (!proof || (situationsOf(members) & ~proof.situations) !== 0) return false;
-  return proof.ambiguous.length === 0 || !members.some((member) => isDoubtful(proof, member));
+export function vouchesFor(
+  evidence: Evidence | undefined,
+  requests: readonly DissectedRequest[],
+): evidence is Evidence {
+  if (!evidence || (situationsOf(requests) & ~evidence.situations) !== 0) return false;
+  return evidence.ambiguous.length === 0 || !requests.some((request) => isDoubtful(evidence, request));
 }
 
-/** A few members that between them show every situation in the batch. */
-export function chooseSamples<T extends Member>(batch: readonly T[], proof: Proof | undefined): T[] {
+/** A few requests that between them show every situation in the batch. */
+export function chooseSamples<T extends DissectedRequest>(batch: readonly T[], evidence: Evidence | undefined): T[] {
   const first = batch[0] as T;
-  // A model that pads unlike items answers differently by the user's choice, so only like ones are evidence.
-  const members = batch.filter(({ itemSizes }) => itemSizes === first.itemSizes);
+  // An 'items' rule accepts that items of unlike sizes shift the answers, so only requests with the same sizes are
+  // compared.
+  const requests = batch.filter(({ itemSizes }) => itemSizes === first.itemSizes);
   const samples = [first];
-  const add = (member: T | undefined) => member && !samples.includes(member) && samples.push(member);
-  for (const member of members) if (situationsOf([...samples, member]) !== situationsOf(samples)) add(member);
-  add(proof && members.find((member) => isDoubtful(proof, member)));
-  const proportions = ({ counts, rows }: Member) => String(counts.map((count) => count / rows));
-  add(members.find((member) => proportions(member) !== proportions(first)));
-  if (samples.length < 2) samples.push(members.at(-1) as T);
+  const add = (request: T | undefined) => request && !samples.includes(request) && samples.push(request);
+  for (const request of requests) if (situationsOf([...samples, request]) !== situationsOf(samples)) add(request);
+  add(evidence && requests.find((request) => isDoubtful(evidence, request)));
+  const proportions = ({ counts, rows }: DissectedRequest) => String(counts.map((count) => count / rows));
+  add(requests.find((request) => proportions(request) !== proportions(first)));
+  if (samples.length < 2) samples.push(requests.at(-1) as T);
   return samples;
 }

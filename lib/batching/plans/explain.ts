@@ -6,24 +6,24 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
 import { argumentChildren, isContainer, isDense, isOnHost, places } from '../../values/tree/walk.js';
 import { slotPlaces } from '../merge/infer-split.js';
-import type { Member, Part, Slot } from '../merge/layout.js';
-import type { Difference } from '../merge/plan-fault.js';
+import type { DissectedRequest, Part, Slot } from '../merge/layout.js';
+import type { PlanFault } from '../merge/plan-fault.js';
 import { areSoundOffsets } from '../merge/ragged.js';
 import { leavesOf, type Split } from '../merge/split.js';
 import { PADDED, situationsOf } from './evidence.js';
 import type { Plan } from './plan.js';
 
-const MOST_LINES = 24;
-const MOST_PLANS = 12;
+const MAX_LINES = 24;
+const MAX_PLANS = 12;
 
-function describeSlot(member: Member, index: number, paths: readonly string[]): string {
-  const { slots, valuesOf, closed } = member.layout;
+function describeSlot(request: DissectedRequest, index: number, paths: readonly string[]): string {
+  const { slots, valuesOf, closed } = request.layout;
   const { role, axis, padding } = slots[index] as Slot;
   if (role === 'offsets') {
     return `offsets into ${paths[valuesOf.get(index) as number]}, ${closed ? 'with' : 'without'} the final offset, rebased`;
   }
   if (role === 'items') {
-    const isTuple = (member.parts[index] as { kind?: string }).kind === 'tuple';
+    const isTuple = (request.parts[index] as { kind?: string }).kind === 'tuple';
     return isTuple ? 'a tuple of one, widened to one list of items' : 'one list of items';
   }
   const side = padding?.left ? 'left' : 'right';
@@ -39,17 +39,17 @@ function describeUnmerged(value: Value): string {
 }
 
 /** A line for each place in the arguments. */
-export function describeArguments(member: Member): string[] {
-  const paths = slotPlaces(member).map(formatPath);
-  const slots = new Map<Value, number>(member.parts.map((part, index) => [part, index]));
+export function describeArguments(request: DissectedRequest): string[] {
+  const paths = slotPlaces(request).map(formatPath);
+  const slots = new Map<Value, number>(request.parts.map((part, index) => [part, index]));
   const describe = (value: Value, steps: Step[]): string[] => {
     const slot = slots.get(value);
-    if (slot !== undefined) return [`${paths[slot]}: ${describeSlot(member, slot, paths)}`];
+    if (slot !== undefined) return [`${paths[slot]}: ${describeSlot(request, slot, paths)}`];
     if (!isContainer(value)) return [`${formatPath(steps)}: ${describeUnmerged(value)}`];
     const own = value.kind === 'list' ? [`${formatPath(steps)}: merged position by position`] : [];
     return [...own, ...(argumentChildren(value) ?? []).flatMap(([step, item]) => describe(item, [...steps, step]))];
   };
-  return shorten(describe(member.root, []));
+  return shorten(describe(request.root, []));
 }
 
 function describeResult(split: Split): string[] {
@@ -63,16 +63,16 @@ function describeResult(split: Split): string[] {
 }
 
 function shorten(lines: string[]): string[] {
-  return lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES), `and ${lines.length - MOST_LINES} more`] : lines;
+  return lines.length > MAX_LINES ? [...lines.slice(0, MAX_LINES), `and ${lines.length - MAX_LINES} more`] : lines;
 }
 
-export function describeFault(fault: Difference): string {
+export function describeFault(fault: PlanFault): string {
   return `${fault}. ${fault.hint ? `This might help in options.rules: ${fault.hint}.` : 'No rule is likely to help.'}`;
 }
 
 function describeVerdict(plan: Plan, verify: boolean): string {
   if (plan.fault) return `${plan.abandoned ? 'rejected' : 'set aside for now'}: ${describeFault(plan.fault)}`;
-  if (!plan.proof) return 'not verified yet, so its requests run one by one.';
+  if (!plan.evidence) return 'not verified yet, so its requests run one by one.';
   if (!verify) return 'in use, trusted without a check because verify is false.';
   const order = plan.ordered ? ' The model reads its dicts in order, so only requests with one key order merge.' : '';
   return `in use, verified: merged answers matched single calls in ${plural(plan.checksPassed, 'check')}.${order}`;
@@ -86,19 +86,19 @@ export function describePlans(plans: readonly Plan[], verify: boolean): string[]
         "'items' rule lets sizes differ.",
     ];
   }
-  const shown = plans.slice(0, MOST_PLANS).flatMap((plan, index) => {
-    const lines = [...plan.description, ...(plan.proof ? describeResult(plan.proof.split) : [])];
+  const shown = plans.slice(0, MAX_PLANS).flatMap((plan, index) => {
+    const lines = [...plan.description, ...(plan.evidence ? describeResult(plan.evidence.split) : [])];
     return [`Plan ${index + 1}, ${describeVerdict(plan, verify)}`, ...lines.map((line) => `  ${line}`)];
   });
-  return plans.length > MOST_PLANS ? [...shown, `And ${plural(plans.length - MOST_PLANS, 'more plan')}.`] : shown;
+  return plans.length > MAX_PLANS ? [...shown, `And ${plural(plans.length - MAX_PLANS, 'more plan')}.`] : shown;
 }
 
 /** The rules that the look of these requests suggests. */
-export function suggestRules(members: readonly Member[]): string | undefined {
-  const first = members[0] as Member;
+export function suggestRules(requests: readonly DissectedRequest[]): string | undefined {
+  const first = requests[0] as DissectedRequest;
   const { slots, padded } = first.layout;
   const paths = slotPlaces(first).map(formatPath);
-  if (situationsOf(members) >= PADDED) {
+  if (situationsOf(requests) >= PADDED) {
     const ruled = listNames(padded.map((slot) => paths[slot]));
     return `another pad value for ${ruled}, a padded mask that the model obeys, or no pad rule`;
   }
@@ -107,10 +107,10 @@ export function suggestRules(members: readonly Member[]): string | undefined {
     const values = slots.findIndex(
       (_, other) =>
         other !== slot &&
-        members.every(({ parts, counts }) => areSoundOffsets(parts[slot] as Tensor, counts[other] as number, false)),
+        requests.every(({ parts, counts }) => areSoundOffsets(parts[slot] as Tensor, counts[other] as number, false)),
     );
     if (values >= 0) return [`'${paths[slot]}': { offsetsOf: '${paths[values]}' }`];
-    const isCommon = isOnHost(part) && members.every(({ parts }) => sameTensor(parts[slot] as Tensor, part));
+    const isCommon = isOnHost(part) && requests.every(({ parts }) => sameTensor(parts[slot] as Tensor, part));
     if (slot > 0 && part.shape.length === 3 && part.shape[1] === first.counts[0])
       return [`'${paths[slot]}': { axis: 1 }`];
     return isCommon ? [`'${paths[slot]}': 'shared'`] : [];

@@ -5,9 +5,9 @@ import { isDense, someValue } from '../../values/tree/walk.js';
 import { TOLERANCES, toleranceOf } from '../merge/compare.js';
 import { Dissector } from '../merge/dissect.js';
 import { Intake } from '../merge/intake.js';
-import { candidatesFor } from '../merge/interpretations.js';
-import type { Member } from '../merge/layout.js';
-import type { Difference } from '../merge/plan-fault.js';
+import { interpretationsOf } from '../merge/interpretations.js';
+import type { DissectedRequest } from '../merge/layout.js';
+import { PlanFault } from '../merge/plan-fault.js';
 import { findRagged } from '../merge/ragged.js';
 import type { Settings } from '../settings/options.js';
 import { canHold, Rules } from '../settings/rules.js';
@@ -16,13 +16,13 @@ import { Budget } from './budget.js';
 import { describeArguments, describeFault, describePlans } from './explain.js';
 import { Plan } from './plan.js';
 
-const MOST_PLANS = 256;
-const MOST_PLANNERS = 32;
+const MAX_PLANS = 256;
+const MAX_PLAN_CACHES = 32;
 
-const planners = new WeakMap<BatchTarget, Map<string, Planner>>();
+const planCaches = new WeakMap<BatchTarget, Map<string, PlanCache>>();
 
 /** What is known about batching one method under one set of rules. It outlives the batches and batchers that ask. */
-export class Planner {
+export class PlanCache {
   readonly target: BatchTarget;
   readonly rules: Rules;
   readonly intake: Intake;
@@ -30,11 +30,12 @@ export class Planner {
   readonly budget = new Budget();
   readonly #names: readonly string[];
   readonly #takesObjects: boolean;
-  readonly #plans = new BoundedMap<string, Plan>(MOST_PLANS);
+  readonly #plans = new BoundedMap<string, Plan>(MAX_PLANS);
   #dissectors: Dissector[] | undefined;
-  /** The last to give a proven plan. */
+  /** The dissector that last led to a verified plan. It is tried first. */
   #favourite: Dissector | undefined;
   #warned = false;
+  #reportedUnexpected = false;
   #stateVersion: number | undefined;
 
   private constructor(target: BatchTarget, { rules, stack, verify }: Settings) {
@@ -49,14 +50,14 @@ export class Planner {
   }
 
   /** Throws for rules that do not fit the method. */
-  static for(target: BatchTarget, settings: Settings): Planner {
-    const known = planners.get(target) ?? new BoundedMap<string, Planner>(MOST_PLANNERS);
-    planners.set(target, known);
+  static for(target: BatchTarget, settings: Settings): PlanCache {
+    const known = planCaches.get(target) ?? new BoundedMap<string, PlanCache>(MAX_PLAN_CACHES);
+    planCaches.set(target, known);
     const { rules, stack, verify } = settings;
     const spelt = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
     const key = `${stack} ${verify} ${spelt}`;
-    if (!known.has(key)) known.set(key, new Planner(target, settings));
-    return known.get(key) as Planner;
+    if (!known.has(key)) known.set(key, new PlanCache(target, settings));
+    return known.get(key) as PlanCache;
   }
 
   rootOf(args: Value[]): Sequence {
@@ -69,43 +70,43 @@ export class Planner {
     return this.#takesObjects && someValue(root, (value) => (value as { kind?: string } | null)?.kind === 'object');
   }
 
-  /** The ways in which a request might still be merged: the one that is proven, or all that have not failed. */
-  readingsOf(root: Sequence): Member[] {
+  /** The ways in which a request might still be merged: the one that is verified, or all that have not failed. */
+  dissectionsOf(root: Sequence): DissectedRequest[] {
     // A model that kept its rows apart in one state need not do so in the next.
     if (this.#stateVersion !== this.target.stateVersion) this.#plans.clear();
     this.#stateVersion = this.target.stateVersion;
-    this.#dissectors ??= candidatesFor(this.target).map((each) => new Dissector(each, this.rules.matcher));
+    this.#dissectors ??= interpretationsOf(this.target).map((each) => new Dissector(each, this.rules.matcher));
     const ragged = findRagged(root, this.rules.offsets);
     const likely = this.#favourite?.dissect(root, ragged);
-    if (likely && this.knownPlan(likely)?.proof) return [likely];
-    const readings: Member[] = [];
+    if (likely && this.knownPlan(likely)?.evidence) return [likely];
+    const dissections: DissectedRequest[] = [];
     for (const dissector of this.#dissectors) {
-      if (!ragged && !dissector.candidate.closed) continue;
-      const member = dissector === this.#favourite ? likely : dissector.dissect(root, ragged);
-      if (!member || readings.some(({ layout }) => layout.key === member.layout.key)) continue;
-      const plan = this.knownPlan(member);
-      if (plan?.proof) {
+      if (!ragged && !dissector.interpretation.closed) continue;
+      const request = dissector === this.#favourite ? likely : dissector.dissect(root, ragged);
+      if (!request || dissections.some(({ layout }) => layout.key === request.layout.key)) continue;
+      const plan = this.knownPlan(request);
+      if (plan?.evidence) {
         this.#favourite = dissector;
-        return [member];
+        return [request];
       }
-      if (!plan?.abandoned) readings.push(member);
+      if (!plan?.abandoned) dissections.push(request);
     }
-    return readings;
+    return dissections;
   }
 
-  knownPlan({ layout }: Member): Plan | undefined {
+  knownPlan({ layout }: DissectedRequest): Plan | undefined {
     return this.#plans.get(layout.family);
   }
 
-  planFor(member: Member): Plan {
-    const plan = this.knownPlan(member) ?? new Plan(describeArguments(member), this.budget);
+  planFor(request: DissectedRequest): Plan {
+    const plan = this.knownPlan(request) ?? new Plan(describeArguments(request), this.budget);
     // Once the limit is near, setting it again makes the plan that was used longest ago the one to go.
-    if (this.#plans.size > MOST_PLANS / 2 || !this.knownPlan(member)) this.#plans.set(member.layout.family, plan);
+    if (this.#plans.size > MAX_PLANS / 2 || !this.knownPlan(request)) this.#plans.set(request.layout.family, plan);
     return plan;
   }
 
-  /** That of the coarsest arithmetic that a request is known to meet. */
-  toleranceFor({ root }: Member): number {
+  /** How far rounding may move an answer, by the least precise dtype that the model or the request has. */
+  toleranceFor({ root }: DissectedRequest): number {
     const { dtype, device } = this.target;
     const brings = (half: string) => someValue(root, (value) => isDense(value) && value.dtype === half);
     const coarsest = (['bfloat16', 'float16'] as const).find((half) => dtype === half || brings(half));
@@ -113,11 +114,23 @@ export class Planner {
     return !coarsest && device?.startsWith('cuda') ? TOLERANCES.tf32 : toleranceOf(coarsest);
   }
 
-  warn(fault: Difference): void {
+  warn(fault: PlanFault): void {
     if (this.#warned) return;
     this.#warned = true;
     const message = `${this.target.signature.name} cannot be batched, so these calls run one by one: ${describeFault(fault)}`;
     process.emitWarning(message, { code: 'TORCH_NOT_BATCHABLE' });
+  }
+
+  /** The plan rests, as after a near tie, and the first such error is a warning. */
+  reportUnexpected(plan: Plan, error: unknown): void {
+    const fault = new PlanFault('error', ['batching'], `met an unexpected error, which is worth reporting (${error})`);
+    plan.drop(fault, true);
+    if (this.#reportedUnexpected) return;
+    this.#reportedUnexpected = true;
+    process.emitWarning(`Calls of ${this.target.signature.name} run one by one: ${fault}.`, {
+      code: 'TORCH_NOT_BATCHABLE',
+      detail: error instanceof Error ? error.stack : undefined,
+    });
   }
 
   explain(): string {

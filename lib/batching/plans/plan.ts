@@ -1,32 +1,32 @@
 import { BoundedMap } from '../../support/bounded.js';
-import type { Member } from '../merge/layout.js';
-import type { Difference } from '../merge/plan-fault.js';
+import type { DissectedRequest } from '../merge/layout.js';
+import type { PlanFault } from '../merge/plan-fault.js';
 import type { Budget } from './budget.js';
-import { type Proof, sizesOf } from './evidence.js';
+import { type Evidence, sizesOf } from './evidence.js';
 
 /** Batches between checks. The gap doubles with each check that passes. */
 const FIRST_GAP = 64;
-const LONGEST_GAP = 1024;
+const MAX_GAP = 1024;
 /** Requests that go by before a doubted plan is tried again, or a batch may be large again. */
 const REST = 256;
-const MOST_STRIKES = 4;
-const MOST_SIZES = 256;
+const MAX_STRIKES = 4;
+const MAX_SIZES = 256;
 
 /** What is known about merging one family of requests in one way. */
 export class Plan {
   /** What is merged and how, a line for each place. */
   readonly description: readonly string[];
-  /** The proof for all sizes, but those at which the result had another form. */
-  proof: Proof | undefined;
+  /** The evidence in general. Sizes at which the result had another form have evidence of their own. */
+  evidence: Evidence | undefined;
   /** Why it is not used, if it is not. */
-  fault: Difference | undefined;
+  fault: PlanFault | undefined;
   /** The model reads its dicts in order, so only requests with the same key order merge. */
   ordered = false;
   checksPassed = 0;
   /** Settles when the check in progress is over. */
   checking: Promise<unknown> | undefined;
   readonly #budget: Budget;
-  readonly #proofsBySize = new BoundedMap<string, Proof | undefined>(MOST_SIZES);
+  readonly #evidenceBySize = new BoundedMap<string, Evidence | undefined>(MAX_SIZES);
   #restsUntil = 0;
   #strikes = 0;
   #batches = 0;
@@ -56,26 +56,26 @@ export class Plan {
     return this.#budget.served < this.#limitedUntil ? this.#rowLimit : Infinity;
   }
 
-  proofFor(member: Member): Proof | undefined {
-    if (this.#proofsBySize.size === 0) return this.proof;
-    const sizes = sizesOf(member);
-    return this.#proofsBySize.has(sizes) ? this.#proofsBySize.get(sizes) : this.proof;
+  evidenceFor(request: DissectedRequest): Evidence | undefined {
+    if (this.#evidenceBySize.size === 0) return this.evidence;
+    const sizes = sizesOf(request);
+    return this.#evidenceBySize.has(sizes) ? this.#evidenceBySize.get(sizes) : this.evidence;
   }
 
-  accept(proof: Proof, member: Member): void {
-    const sizes = sizesOf(member);
-    const isGeneral = !this.proof || this.proof === proof || this.proof.sizes === sizes;
-    if (isGeneral) this.proof = proof;
-    else this.#proofsBySize.set(sizes, proof);
+  accept(evidence: Evidence, request: DissectedRequest): void {
+    const sizes = sizesOf(request);
+    const isGeneral = !this.evidence || this.evidence === evidence || this.evidence.sizes === sizes;
+    if (isGeneral) this.evidence = evidence;
+    else this.#evidenceBySize.set(sizes, evidence);
     this.fault = undefined;
     this.#strikes = Math.max(this.#strikes - 0.25, 0);
-    this.#nextCheck = this.#batches + Math.min(FIRST_GAP * 2 ** this.checksPassed++, LONGEST_GAP);
+    this.#nextCheck = this.#batches + Math.min(FIRST_GAP * 2 ** this.checksPassed++, MAX_GAP);
   }
 
-  /** Takes a guess for a proof. */
-  trust(proof: Proof): void {
-    this.proof = proof;
-    this.#proofsBySize.clear();
+  /** With `verify: false`, a split that was only guessed stands in for evidence. */
+  trust(evidence: Evidence): void {
+    this.evidence = evidence;
+    this.#evidenceBySize.clear();
   }
 
   /** A check showed nothing either way. */
@@ -87,26 +87,29 @@ export class Plan {
     this.#batches++;
   }
 
-  /** For a while, after a batch was too large for the model or the device. */
+  /** Keeps batches to this many rows for a while, after a larger one was too much for the model or the device. */
   limitRows(rows: number): void {
     this.#rowLimit = Math.min(this.rowLimit, rows);
     this.#limitedUntil = this.#budget.served + REST;
   }
 
   /** A batch's result did not have the verified sizes or constants. */
-  surprise(difference: Difference, proof: Proof, member: Member): void {
-    const sizes = sizesOf(member);
-    if (sizes !== proof.sizes) this.#proofsBySize.set(sizes, undefined);
-    // Sizes that depend on values could one day add up to the expected total and go unnoticed.
+  surprise(difference: PlanFault, evidence: Evidence, request: DissectedRequest): void {
+    const sizes = sizesOf(request);
+    if (sizes !== evidence.sizes) this.#evidenceBySize.set(sizes, undefined);
+    // A wrong size means that sizes depend on values. Such sizes could add up right by chance one day, so the plan
+    // goes.
     else if (difference.kind === 'size' || ++this.#surprises > 2 + this.#batches / 4) this.drop(difference, false);
   }
 
-  /** Forgets the proof. After a near tie the plan is checked again, at once the first time and then ever more rarely. */
-  drop(difference: Difference, mayBeTie: boolean): void {
+  /**
+   * Forgets the evidence. After a near tie the plan is checked again, at once the first time and then ever more rarely.
+   */
+  drop(difference: PlanFault, mayBeTie: boolean): void {
     this.fault = difference;
-    this.proof = undefined;
-    this.#proofsBySize.clear();
-    if (!mayBeTie || this.abandoned || ++this.#strikes > MOST_STRIKES) this.#restsUntil = Infinity;
+    this.evidence = undefined;
+    this.#evidenceBySize.clear();
+    if (!mayBeTie || this.abandoned || ++this.#strikes > MAX_STRIKES) this.#restsUntil = Infinity;
     else if (this.#strikes > 1) this.#restsUntil = this.#budget.served + REST * 4 ** (this.#strikes - 2);
   }
 }

@@ -5,7 +5,7 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { argumentChildren, isContainer, isDense, places, rebuild, sourceOf } from '../../values/tree/walk.js';
 import { floatsOf } from '../merge/compare.js';
-import type { Member, Part } from '../merge/layout.js';
+import type { DissectedRequest, Part } from '../merge/layout.js';
 import { withParts } from '../merge/merge.js';
 
 // Real requests are often too alike to show that a model mixes them, so checks also use made-up ones.
@@ -20,7 +20,7 @@ function changeFloats(change: (value: number) => number): Change {
     const { dtype, shape } = value;
     if (DTYPE_INFO[dtype].category !== 'float' && DTYPE_INFO[dtype].category !== 'complex') return undefined;
     const floats = floatsOf(value) as Float64Array;
-    // Zeros scale to zeros.
+    // Scaling would leave a tensor of zeros as it is, so that is filled instead.
     const blank = floats.every((each) => each === 0);
     const changed = floats.map((each, index) => change(blank ? 1 / (1 + (index % 7)) : each));
     const isHalf = dtype === 'float16' || dtype === 'bfloat16';
@@ -49,17 +49,17 @@ function changeIntegers(change: (value: number) => number): Change {
 export const halve = changeIntegers((value) => Math.max(Math.ceil(value / 2), 1));
 export const zero = changeIntegers(() => 0);
 
-function changeParts(member: Member, change: Change): Member {
-  const parts = member.parts.map((part, slot) =>
-    member.layout.slots[slot]?.role === 'offsets' ? part : (rebuild(part, change) as Part),
+function changeParts(request: DissectedRequest, change: Change): DissectedRequest {
+  const parts = request.parts.map((part, slot) =>
+    request.layout.slots[slot]?.role === 'offsets' ? part : (rebuild(part, change) as Part),
   );
-  return { ...member, parts, root: withParts(member, parts) };
+  return { ...request, parts, root: withParts(request, parts) };
 }
 
 /** A request like this one with other data. Undefined where the change leaves it as it is. */
-export function neighbourOf(member: Member, change: Change): Member | undefined {
+export function neighbourOf(request: DissectedRequest, change: Change): DissectedRequest | undefined {
   let differs = false;
-  const neighbour = changeParts(member, (value) => {
+  const neighbour = changeParts(request, (value) => {
     const changed = change(value);
     if (changed === undefined) return undefined;
     differs ||= Tensor.isTensor(value) ? !sameTensor(value, changed as Tensor) : value !== changed;
@@ -69,26 +69,26 @@ export function neighbourOf(member: Member, change: Change): Member | undefined 
 }
 
 /** The same request with the tensors of its slots readable. */
-export async function bringToHost(member: Member): Promise<Member> {
+export async function bringToHost(request: DissectedRequest): Promise<DissectedRequest> {
   const copies = new Map<Value, Tensor>();
-  for (const part of member.parts) {
+  for (const part of request.parts) {
     for (const [, value] of places<Value>(part, argumentChildren)) {
       if (!isDense(value) || sourceOf(value).device === 'cpu') continue;
       const { data } = await sourceOf(value).to({ device: 'cpu' });
       copies.set(value, new Tensor(value.dtype, value.shape, data));
     }
   }
-  return copies.size > 0 ? changeParts(member, (value) => copies.get(value)) : member;
+  return copies.size > 0 ? changeParts(request, (value) => copies.get(value)) : request;
 }
 
-/** Between them, these move every key to another place and turn every two keys round. */
+/** Together these put every key in another position, and reverse the order of every pair of keys. */
 export const REORDERINGS = [
   <T>(items: readonly T[]) => items.toReversed(),
   <T>(items: readonly T[]) => [...items.slice(1), ...items.slice(0, 1)],
 ];
 
-/** A member's arguments with the keys of its dicts in another order. Items of lists are never reordered by merging. */
-export function reorder({ root, parts }: Member, reordering: (typeof REORDERINGS)[number]): Sequence {
+/** A request's arguments with the keys of its dicts in another order. Items of lists are never reordered by merging. */
+export function reorder({ root, parts }: DissectedRequest, reordering: (typeof REORDERINGS)[number]): Sequence {
   const change: Change = (value) => {
     if (parts.includes(value as Part)) return value;
     if (!isContainer(value) || value.kind !== 'dict') return undefined;

@@ -6,148 +6,154 @@ import type { Value } from '../../values/tree/value.js';
 import { places, resultChildren } from '../../values/tree/walk.js';
 import { compare } from '../merge/compare.js';
 import { inferSplit } from '../merge/infer-split.js';
-import { lengthIn, type Member, sumOf } from '../merge/layout.js';
+import { type DissectedRequest, lengthIn, sumOf } from '../merge/layout.js';
 import { type Merged, merge } from '../merge/merge.js';
-import { Difference } from '../merge/plan-fault.js';
+import { PlanFault } from '../merge/plan-fault.js';
 import { applySplit, type Split } from '../merge/split.js';
 import type { RuleMatcher } from '../settings/rules.js';
 import type { Run } from '../settings/target.js';
-import { isDoubtful, newProof, PADDED, type Proof, REORDERED, situationsOf, sizesOf } from './evidence.js';
+import { type Evidence, isDoubtful, newEvidence, PADDED, REORDERED, situationsOf, sizesOf } from './evidence.js';
 import * as made from './probes.js';
 
-export type Outcome =
+export type CallOutcome =
   { readonly failed: false; readonly result: unknown } | { readonly failed: true; readonly error: unknown };
 
 /** What verification needs of a method. */
-export interface Bench {
+export interface VerifierContext {
   readonly signature: Signature;
   readonly rules: RuleMatcher;
   readonly tolerance: number;
   /** Makes a check call. It throws only what says nothing about the arguments, such as a lack of memory. */
-  call(args: readonly Value[], widened?: Run): Promise<Outcome>;
+  call(args: readonly Value[], widened?: Run): Promise<CallOutcome>;
 }
 
 /** Like `merge`, but a pad value that does not fit its tensor is the plan's fault. */
-export function mergeOrDiffer(members: readonly Member[]): Merged {
+export function mergeOrFault(requests: readonly DissectedRequest[]): Merged {
   try {
-    return merge(members);
+    return merge(requests);
   } catch (thrown) {
-    throw thrown instanceof Mismatch ? new Difference('error', ['pad'], `does not fit: ${thrown.problem}`) : thrown;
+    throw thrown instanceof Mismatch ? new PlanFault('error', ['pad'], `does not fit: ${thrown.problem}`) : thrown;
   }
 }
 
-export function threwMerged(error: unknown): Difference {
+export function threwMerged(error: unknown): PlanFault {
   const reason = error instanceof Error ? error.message.split('\n')[0] : String(error);
-  return new Difference('error', ['the model'], `throws on a merged call (${reason}) but not on its requests alone`);
+  return new PlanFault('error', ['the model'], `throws on a merged call (${reason}) but not on its requests alone`);
 }
 
-/** Tests a plan against the model. Its methods throw a Difference where the plan does not hold. */
+/** Tests a plan against the model. Its methods throw a PlanFault where the plan does not hold. */
 export class Verifier {
-  constructor(readonly bench: Bench) {}
+  constructor(readonly context: VerifierContext) {}
 
   /** `singles` are the samples' results alone. Undefined where they are too alike to show anything. */
-  async prove(samples: readonly Member[], singles: readonly unknown[], known: Proof | undefined) {
-    const { bench } = this;
-    const first = samples[0] as Member;
-    const merged = mergeOrDiffer(samples);
-    const outcome = await bench.call(merged.args, merged.layout.widened);
+  async gatherEvidence(samples: readonly DissectedRequest[], singles: readonly unknown[], known: Evidence | undefined) {
+    const { context } = this;
+    const first = samples[0] as DissectedRequest;
+    const merged = mergeOrFault(samples);
+    const outcome = await context.call(merged.args, merged.layout.widened);
     if (outcome.failed) throw threwMerged(outcome.error);
 
     const situations = situationsOf(samples);
-    const proof =
+    const evidence =
       known && stillServes(known, merged, outcome.result, singles)
         ? known
-        : newProof(inferSplit(bench.signature, bench.rules, merged, outcome.result, singles), first);
-    const answers = applySplit(proof.split, outcome.result, merged);
+        : newEvidence(inferSplit(context.signature, context.rules, merged, outcome.result, singles), first);
+    const answers = applySplit(evidence.split, outcome.result, merged);
     for (const [index, single] of singles.entries())
-      await this.confirm(proof.split, samples, index, answers[index], single);
+      await this.confirm(evidence.split, samples, index, answers[index], single);
 
     if (situations & REORDERED) await this.#tryKeyOrders(first, singles[0]);
-    if (situations >= PADDED) await this.#tryPaddedNegatives(proof.split, samples);
-    const probed = await this.#tryNeighbours(proof.split, samples, singles);
+    if (situations >= PADDED) await this.#tryPaddedNegatives(evidence.split, samples);
+    const probed = await this.#tryNeighbours(evidence.split, samples, singles);
     if (!probed && singles.every((single) => !compare(single, singles[0], 0))) return undefined;
-    proof.situations |= situations;
-    proof.rows = Math.max(
-      proof.rows,
+    evidence.situations |= situations;
+    evidence.rows = Math.max(
+      evidence.rows,
       sumOf(samples, ({ rows }) => rows),
     );
-    return proof;
+    return evidence;
   }
 
-  /** Compares one member's answer from a batch with its answer alone. */
-  async confirm(split: Split, members: readonly Member[], index: number, answer: unknown, single: unknown) {
-    const difference = compare(answer, single, this.bench.tolerance);
+  /** Compares one request's answer from a batch with its answer alone. */
+  async confirm(split: Split, requests: readonly DissectedRequest[], index: number, answer: unknown, single: unknown) {
+    const difference = compare(answer, single, this.context.tolerance);
     if (!difference) return;
     // Rounding depends on a batch's shape and not on the neighbours' values. Among copies of itself, in a batch of
     // the same shape, a request that was only rounded is rounded the same way.
-    const member = members[index] as Member;
-    const situations = situationsOf(members);
+    const request = requests[index] as DissectedRequest;
+    const situations = situationsOf(requests);
     if (situations >= PADDED) {
       difference.setting = ', once padded';
-    } else if (members.every(({ counts }) => sameItems(counts, member.counts))) {
+    } else if (requests.every(({ counts }) => sameItems(counts, request.counts))) {
       const amongCopies = await this.#answers(
         split,
-        members.map(() => member),
+        requests.map(() => request),
       );
-      difference.mixes = amongCopies !== undefined && !compare(amongCopies[index], single, this.bench.tolerance);
+      difference.mixes = amongCopies !== undefined && !compare(amongCopies[index], single, this.context.tolerance);
       difference.near ||= !difference.mixes && hasRanking(single);
     }
     throw difference;
   }
 
-  /** A request that the model refuses alone must not get an answer in company. */
-  async confirmRefusal(refused: Member, accepted: Member): Promise<void> {
-    const merged = mergeOrDiffer([accepted, refused]);
-    if ((await this.bench.call(merged.args, merged.layout.widened)).failed) return;
-    throw new Difference('error', ['the model'], 'accepts a request in a batch that it refuses alone');
+  /** If the model throws for a request alone, it must also throw for a batch that holds that request. */
+  async confirmRefusal(refused: DissectedRequest, accepted: DissectedRequest): Promise<void> {
+    const merged = mergeOrFault([accepted, refused]);
+    if ((await this.context.call(merged.args, merged.layout.widened)).failed) return;
+    throw new PlanFault('error', ['the model'], 'accepts a request in a batch that it refuses alone');
   }
 
-  async #answers(split: Split, members: readonly Member[]): Promise<unknown[] | undefined> {
-    const merged = merge(members);
-    const outcome = await this.bench.call(merged.args, merged.layout.widened);
+  async #answers(split: Split, requests: readonly DissectedRequest[]): Promise<unknown[] | undefined> {
+    const merged = merge(requests);
+    const outcome = await this.context.call(merged.args, merged.layout.widened);
     return outcome.failed ? undefined : applySplit(split, outcome.result, merged);
   }
 
-  async #tryKeyOrders(member: Member, single: unknown): Promise<void> {
+  async #tryKeyOrders(request: DissectedRequest, single: unknown): Promise<void> {
     for (const reordering of made.REORDERINGS) {
-      const outcome = await this.bench.call(made.reorder(member, reordering).items);
-      if (outcome.failed || compare(outcome.result, single, this.bench.tolerance)) {
-        throw new Difference('value', ['result'], 'depends on the order of dict keys');
+      const outcome = await this.context.call(made.reorder(request, reordering).items);
+      if (outcome.failed || compare(outcome.result, single, this.context.tolerance)) {
+        throw new PlanFault('value', ['result'], 'depends on the order of dict keys');
       }
     }
   }
 
-  /** Padding with 0 leaves a maximum alone until the values are negative. */
-  async #tryPaddedNegatives(split: Split, samples: readonly Member[]): Promise<void> {
-    const length = (member: Member) => sumOf(member.layout.padded, (slot) => lengthIn(member, slot));
+  /** A maximum over padding of 0 goes wrong only when the real values are all negative, so this tries such values. */
+  async #tryPaddedNegatives(split: Split, samples: readonly DissectedRequest[]): Promise<void> {
+    const length = (request: DissectedRequest) => sumOf(request.layout.padded, (slot) => lengthIn(request, slot));
     const byLength = samples.toSorted((a, b) => length(a) - length(b));
-    const negated = made.neighbourOf(await made.bringToHost(byLength[0] as Member), made.negate);
-    const alone = negated && (await this.bench.call(negated.root.items));
+    const negated = made.neighbourOf(await made.bringToHost(byLength[0] as DissectedRequest), made.negate);
+    const alone = negated && (await this.context.call(negated.root.items));
     if (!negated || !alone || alone.failed) return;
-    const pair = [negated, await made.bringToHost(byLength.at(-1) as Member)];
+    const pair = [negated, await made.bringToHost(byLength.at(-1) as DissectedRequest)];
     const answers = await this.#answers(split, pair);
     if (answers) await this.confirm(split, pair, 0, answers[0], alone.result);
   }
 
   /** Whether the model took any made-up neighbour. */
-  async #tryNeighbours(split: Split, samples: readonly Member[], singles: readonly unknown[]): Promise<boolean> {
-    // The one with the fewest empty slots and, so that a pair is no larger than the batch, the fewest rows.
+  async #tryNeighbours(
+    split: Split,
+    samples: readonly DissectedRequest[],
+    singles: readonly unknown[],
+  ): Promise<boolean> {
+    // Probes are made from the sample with the fewest empty slots. Among those, few rows keep a pair no larger than the
+    // batch.
     const fullness = samples.map(({ counts, rows }) => counts.filter(Boolean).length + 1 / (1 + rows));
     const chosen = fullness.indexOf(Math.max(...fullness));
-    const real = await made.bringToHost(samples[chosen] as Member);
+    const real = await made.bringToHost(samples[chosen] as DissectedRequest);
     const beside = async (change: made.Change, place: 0 | 1, what: string): Promise<boolean> => {
       const neighbour = made.neighbourOf(real, change);
       try {
         return neighbour !== undefined && (await this.#tryPair(split, real, singles[chosen], neighbour, place));
       } catch (thrown) {
-        if (thrown instanceof Difference) thrown.setting = `, beside a made-up request with ${what}`;
+        if (thrown instanceof PlanFault) thrown.setting = `, beside a made-up request with ${what}`;
         throw thrown;
       }
     };
     const larger = 'larger values';
     const up = (await beside(made.scaleUp(1024), 1, larger)) || (await beside(made.scaleUp(8), 1, larger));
     const down = await beside(made.scaleDown, 0, 'smaller values');
-    // Where counts differ with no offsets to say why, integers may be lengths that must add up.
+    // Slots of unlike counts without offsets suggest that some integers are lengths. Changing those would make a bad
+    // request.
     const { measurable, valuesOf } = real.layout;
     if (measurable.length > 1 + valuesOf.size) return up || down;
     const other = made.neighbourOf(real, made.halve) ? made.halve : made.zero;
@@ -155,8 +161,17 @@ export class Verifier {
     return (await beside(other, 0, 'other integers or text')) || up || down;
   }
 
-  /** `place` is the real request's. The neighbour's answer is held against the one it gets beside its own copy. */
-  async #tryPair(split: Split, real: Member, single: unknown, neighbour: Member, place: 0 | 1): Promise<boolean> {
+  /**
+   * Runs the real request, at position `place`, beside a probe. The probe must answer as it does beside a copy of
+   * itself.
+   */
+  async #tryPair(
+    split: Split,
+    real: DissectedRequest,
+    single: unknown,
+    neighbour: DissectedRequest,
+    place: 0 | 1,
+  ): Promise<boolean> {
     const twins = await this.#answers(split, [neighbour, neighbour]);
     if (!twins) {
       await this.confirmRefusal(neighbour, real);
@@ -166,7 +181,7 @@ export class Verifier {
     const answers = await this.#answers(split, pair);
     if (!answers) return false;
     await this.confirm(split, pair, place, answers[place], single);
-    const difference = compare(answers[1 - place], twins[1 - place], this.bench.tolerance);
+    const difference = compare(answers[1 - place], twins[1 - place], this.context.tolerance);
     if (difference) throw Object.assign(difference, { mixes: true });
     return true;
   }
@@ -178,16 +193,17 @@ function hasRanking(result: unknown): boolean {
 }
 
 /** False where the split must be worked out again, since these samples show something that the earlier ones did not. */
-function stillServes(known: Proof, merged: Merged, result: unknown, singles: readonly unknown[]): boolean {
-  const { members } = merged;
-  if (members.some((member) => isDoubtful(known, member))) return false;
-  const isNew = (situationsOf(members) & ~known.situations) !== 0;
+function stillServes(known: Evidence, merged: Merged, result: unknown, singles: readonly unknown[]): boolean {
+  const { requests } = merged;
+  if (requests.some((request) => isDoubtful(known, request))) return false;
+  const isNew = (situationsOf(requests) & ~known.situations) !== 0;
   try {
     const answers = applySplit(known.split, result, merged);
     return !isNew || answers.every((answer, index) => compare(answer, singles[index], Infinity)?.kind !== 'size');
   } catch (thrown) {
-    const excused = sizesOf(members[0] as Member) !== known.sizes || (isNew && (thrown as Difference).kind === 'size');
-    if (thrown instanceof Difference && excused) return false;
+    const excused =
+      sizesOf(requests[0] as DissectedRequest) !== known.sizes || (isNew && (thrown as PlanFault).kind === 'size');
+    if (thrown instanceof PlanFault && excused) return false;
     throw thrown;
   }
 }

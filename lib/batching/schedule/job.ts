@@ -1,8 +1,8 @@
-import { Chain, type Link } from '../../support/linked-list.js';
+import { type Link, LinkedList } from '../../support/linked-list.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence } from '../../values/tree/value.js';
-import type { Member } from '../merge/layout.js';
-import type { Outcome } from '../plans/verifier.js';
+import type { DissectedRequest } from '../merge/layout.js';
+import type { CallOutcome } from '../plans/verifier.js';
 
 /** A request that waits for its answer. */
 export interface Job {
@@ -13,29 +13,32 @@ export interface Job {
   readonly resolve: (result: unknown) => void;
   readonly reject: (reason: unknown) => void;
   /** Set while it waits. */
-  ticket: Ticket | undefined;
+  position: QueuePosition | undefined;
   /** Answered, failed or withdrawn. */
   settled: boolean;
   /** The copy that took its place, when a change of state cut its batch short. */
   successor: Job | undefined;
-  /** Its run alone, made for a check. Whether that was a check call depends on whether it becomes the answer. */
-  alone: { readonly outcome: Outcome; readonly ms: number } | undefined;
+  /**
+   * The outcome of running it alone for a check. That run counts as a model call if it becomes the answer, else as a
+   * check call.
+   */
+  alone: { readonly outcome: CallOutcome; readonly ms: number } | undefined;
 }
 
-/** A job as one plan reads it. */
-export interface Entry extends Member {
+/** A waiting job, taken apart under one interpretation of the signature. */
+export interface QueuedRequest extends DissectedRequest {
   readonly job: Job;
 }
 
 /** The waiting requests that could share a call. */
-export class Group extends Chain<Entry> {
+export class Group extends LinkedList<QueuedRequest> {
   rows = 0;
 }
 
-/** A job's places in the queue. Until a plan is proven, it waits in a group for each way to merge it. */
-export interface Ticket {
+/** A job's places in the queue. Until a plan is verified, it waits in a group for each way to merge it. */
+export interface QueuePosition {
   readonly link: Link<Job>;
-  readonly places: { readonly group: Group; readonly link: Link<Entry> }[];
+  readonly places: { readonly group: Group; readonly link: Link<QueuedRequest> }[];
 }
 
 export function fail(job: Job, reason: unknown): void {

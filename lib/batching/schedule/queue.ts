@@ -1,12 +1,12 @@
-import { Chain } from '../../support/linked-list.js';
+import { LinkedList } from '../../support/linked-list.js';
 import { lengthIn, sumOf } from '../merge/layout.js';
-import type { Planner } from '../plans/plan-cache.js';
-import { type Entry, Group, type Job, type Ticket } from './job.js';
+import type { PlanCache } from '../plans/plan-cache.js';
+import { Group, type Job, type QueuedRequest, type QueuePosition } from './job.js';
 
 /** What runs next: entries to merge, or one job alone. */
 export interface Batch {
   readonly jobs: readonly Job[];
-  readonly entries: readonly Entry[];
+  readonly entries: readonly QueuedRequest[];
 }
 
 /** How many requests that do not fit a batch are passed over. It bounds the work for each batch. */
@@ -15,19 +15,19 @@ const LOOK_AHEAD = 128;
 /** Padding may double a request, or add this many steps to it. */
 const FREE_PADDING = 16;
 
-function lengthOf(entry: Entry): number {
+function lengthOf(entry: QueuedRequest): number {
   return sumOf(entry.layout.padded, (slot) => lengthIn(entry, slot)) / entry.layout.padded.length;
 }
 
 /** Forms batches. Each one holds the oldest request, so no group starves another. */
 export class Queue {
-  readonly #planner: Planner;
+  readonly #planCache: PlanCache;
   readonly #maxRows: number;
-  readonly #line = new Chain<Job>();
+  readonly #line = new LinkedList<Job>();
   readonly #groups = new Map<string, Group>();
 
-  constructor(planner: Planner, maxRows: number) {
-    this.#planner = planner;
+  constructor(planCache: PlanCache, maxRows: number) {
+    this.#planCache = planCache;
     this.#maxRows = maxRows;
   }
 
@@ -40,8 +40,8 @@ export class Queue {
   }
 
   add(job: Job): void {
-    const places: Ticket['places'] = [];
-    for (const { layout, root, parts, counts, rows, order, itemSizes } of this.#planner.readingsOf(job.root)) {
+    const places: QueuePosition['places'] = [];
+    for (const { layout, root, parts, counts, rows, order, itemSizes } of this.#planCache.dissectionsOf(job.root)) {
       if (rows >= this.#maxRows) continue;
       let group = this.#groups.get(layout.key);
       if (!group) {
@@ -51,16 +51,16 @@ export class Queue {
       group.rows += rows;
       places.push({ group, link: group.add({ layout, root, parts, counts, rows, order, itemSizes, job }) });
     }
-    job.ticket = { places, link: this.#line.add(job) };
+    job.position = { places, link: this.#line.add(job) };
   }
 
   /** False where it was not waiting here. */
   remove(job: Job): boolean {
-    const { ticket } = job;
-    if (!ticket) return false;
-    job.ticket = undefined;
-    this.#line.remove(ticket.link);
-    for (const { group, link } of ticket.places) {
+    const { position } = job;
+    if (!position) return false;
+    job.position = undefined;
+    this.#line.remove(position.link);
+    for (const { group, link } of position.places) {
       group.remove(link);
       group.rows -= link.item.rows;
       if (group.size === 0) this.#groups.delete(link.item.layout.key);
@@ -70,19 +70,19 @@ export class Queue {
 
   /** Where waiting longer cannot make this job's batch larger, the job that should lead that batch. */
   leaderIfFull(job: Job): Job | undefined {
-    const places = job.ticket?.places;
+    const places = job.position?.places;
     if (places?.length === 0) return job;
     return places?.find(({ group }) => group.rows >= this.#maxRows)?.group.first?.item.job;
   }
 
-  /** Takes a waiting job out, with the best company that it has. */
+  /** Removes a waiting job from the queue, together with the jobs that can best share its call. */
   take(leader: Job): Batch {
-    const planner = this.#planner;
-    const { places } = leader.ticket as Ticket;
-    const proven = places.filter(({ link }) => planner.knownPlan(link.item)?.proof);
-    const mayTry = !planner.verify || planner.budget.affordsNewCheck;
-    let entries: Entry[] = [];
-    for (const { group, link } of proven.length > 0 || !mayTry ? proven : places) {
+    const planCache = this.#planCache;
+    const { places } = leader.position as QueuePosition;
+    const verified = places.filter(({ link }) => planCache.knownPlan(link.item)?.evidence);
+    const mayTry = !planCache.verify || planCache.budget.affordsNewCheck;
+    let entries: QueuedRequest[] = [];
+    for (const { group, link } of verified.length > 0 || !mayTry ? verified : places) {
       if (entries.length < 2 && group.size > 1) entries = this.#gather(group, link.item);
     }
     const jobs = entries.length > 1 ? entries.map(({ job }) => job) : [leader];
@@ -90,31 +90,31 @@ export class Queue {
     return { jobs, entries };
   }
 
-  #gather(group: Group, leader: Entry): Entry[] {
-    const plan = this.#planner.knownPlan(leader);
+  #gather(group: Group, leader: QueuedRequest): QueuedRequest[] {
+    const plan = this.#planCache.knownPlan(leader);
     if (plan?.usable === false) return [];
     const padded = leader.layout.padded.length > 0;
     let room = Math.min(this.#maxRows, plan?.rowLimit ?? Infinity) - leader.rows;
-    let patience = padded ? LOOK_AHEAD + room : LOOK_AHEAD;
-    const company: Entry[] = [];
-    for (let link = group.first; link && room > 0 && patience > 0; link = link.next) {
+    let looksLeft = padded ? LOOK_AHEAD + room : LOOK_AHEAD;
+    const company: QueuedRequest[] = [];
+    for (let link = group.first; link && room > 0 && looksLeft > 0; link = link.next) {
       const entry = link.item;
       if (entry === leader) continue;
       const fits = entry.rows <= room && (!plan?.ordered || entry.order === leader.order);
       if (fits) company.push(entry);
       if (fits && !padded) room -= entry.rows;
-      else patience--;
+      else looksLeft--;
     }
     return [leader, ...(padded ? closestInLength(leader, company, room) : company)];
   }
 }
 
-function closestInLength(leader: Entry, others: readonly Entry[], rows: number): Entry[] {
+function closestInLength(leader: QueuedRequest, others: readonly QueuedRequest[], rows: number): QueuedRequest[] {
   const own = lengthOf(leader);
   const measured = others.map((entry) => ({ entry, length: lengthOf(entry) }));
   measured.sort((a, b) => Math.abs(a.length - own) - Math.abs(b.length - own));
   let [shortest, longest, room] = [own, own, rows];
-  const chosen: Entry[] = [];
+  const chosen: QueuedRequest[] = [];
   for (const { entry, length } of measured) {
     const [low, high] = [Math.min(shortest, length), Math.max(longest, length)];
     if (entry.rows > room || high - low > Math.max(low, FREE_PADDING)) continue;

@@ -1,19 +1,19 @@
 import { onAbort } from '../../support/abort.js';
-import { TorchError } from '../../support/errors.js';
+import { hasCode, TorchError } from '../../support/errors.js';
 import { MAX_TIMER_MS } from '../../support/limits.js';
-import { Chain } from '../../support/linked-list.js';
+import { LinkedList } from '../../support/linked-list.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence } from '../../values/tree/value.js';
-import type { Planner } from '../plans/plan-cache.js';
+import type { PlanCache } from '../plans/plan-cache.js';
 import type { Settings } from '../settings/options.js';
 import { type BatcherStats, Counters } from '../settings/stats.js';
 import type { Backlog } from '../settings/target.js';
-import { Execution, hasCode } from './batch-run.js';
+import { BatchRun } from './batch-run.js';
 import { fail, type Job } from './job.js';
 import { type Batch, Queue } from './queue.js';
 
 /** When a caller stops waiting. The timeout spares a call that has started. */
-export interface Patience {
+export interface WaitLimits {
   readonly signal?: AbortSignal | undefined;
   readonly queueTimeoutMs?: number | undefined;
 }
@@ -24,32 +24,32 @@ function disposeAll(held: readonly Tensor[]): void {
 
 /** Decides when requests run: holds the queue, and keeps as many batches running as the model allows. */
 export class Scheduler implements Backlog {
-  readonly #planner: Planner;
+  readonly #planCache: PlanCache;
   readonly #settings: Settings;
   readonly #queue: Queue;
   readonly #counters = new Counters();
-  /** Jobs whose arrival left a batch with nothing to wait for. Used with maxDelayMs only. */
-  readonly #fillers = new Chain<Job>();
+  /** With maxDelayMs, the jobs that made a batch full, which then need not wait out the delay. */
+  readonly #fullBatchLeaders = new LinkedList<Job>();
   /** The jobs of each running batch that may take more than one model call. */
   readonly #merging = new Set<Job[]>();
   #delayMs: number;
   #timer: NodeJS.Timeout | undefined;
   /** Batches that are running. */
-  #lanes = 0;
-  /** Calls that could not wait here, and wait in the model's own line. */
-  #passing = 0;
+  #runningBatches = 0;
+  /** Calls that skipped this queue, because they write state or hold an object, and wait in the addon's instead. */
+  #bypassing = 0;
   #retained = false;
   #whenIdle: (() => void)[] = [];
 
-  constructor(planner: Planner, settings: Settings) {
-    this.#planner = planner;
+  constructor(planCache: PlanCache, settings: Settings) {
+    this.#planCache = planCache;
     this.#settings = settings;
-    this.#queue = new Queue(planner, Math.min(settings.maxBatchSize, planner.target.mostRows ?? Infinity));
+    this.#queue = new Queue(planCache, Math.min(settings.maxBatchSize, planCache.target.maxRows ?? Infinity));
     this.#delayMs = settings.maxDelayMs;
   }
 
   get #queued(): number {
-    return this.#queue.size + Math.max(this.#passing - this.#planner.target.concurrency, 0);
+    return this.#queue.size + Math.max(this.#bypassing - this.#planCache.target.concurrency, 0);
   }
 
   stats(): BatcherStats {
@@ -58,7 +58,7 @@ export class Scheduler implements Backlog {
 
   /** Whether a call that came now would have nothing to wait for. */
   get isFree(): boolean {
-    return this.#queue.size === 0 && this.#delayMs === 0 && this.#lanes < this.#planner.target.concurrency;
+    return this.#queue.size === 0 && this.#delayMs === 0 && this.#runningBatches < this.#planCache.target.concurrency;
   }
 
   assertRoom(): void {
@@ -68,9 +68,9 @@ export class Scheduler implements Backlog {
     throw new TorchError('ERR_TORCH_QUEUE_FULL', message);
   }
 
-  /** Hands a request to the model now, unmerged. With `inLane`, later calls gather behind it. */
-  runNow(root: Sequence, signal: AbortSignal | undefined, inLane: boolean): Promise<unknown> {
-    const { target, intake, budget } = this.#planner;
+  /** Hands a request to the model now, unmerged. With `asBatch`, later calls gather behind it. */
+  runNow(root: Sequence, signal: AbortSignal | undefined, asBatch: boolean): Promise<unknown> {
+    const { target, intake, budget } = this.#planCache;
     // A model can turn out to have state while calls wait, and those came first.
     if (target.stateful) this.handOver();
     const held: Tensor[] = [];
@@ -82,14 +82,14 @@ export class Scheduler implements Backlog {
       disposeAll(held);
     }
     this.#counters.requests++;
-    if (inLane) this.#lanes++;
-    else this.#passing++;
+    if (asBatch) this.#runningBatches++;
+    else this.#bypassing++;
     const finish = () => {
       const ms = performance.now() - start;
       this.#counters.modelCall(1, ms);
       budget.ran(1, ms);
-      if (inLane) this.#lanes--;
-      else this.#passing--;
+      if (asBatch) this.#runningBatches--;
+      else this.#bypassing--;
       this.pump();
     };
     return running.then(
@@ -109,24 +109,25 @@ export class Scheduler implements Backlog {
   enqueue(root: Sequence, resolve: Job['resolve'], reject: Job['reject']): Job {
     const held: Tensor[] = [];
     try {
-      const copy = this.#planner.intake.admit(root, held);
+      const copy = this.#planCache.intake.admit(root, held);
       const job = {
         root: copy,
         held,
         arrived: 0,
         resolve,
         reject,
-        ticket: undefined,
+        position: undefined,
         settled: false,
         successor: undefined,
         alone: undefined,
       };
       this.#queue.add(job);
-      // After that, since widening a method for its first request can take longer than maxDelayMs.
+      // The delay starts only now: adding the first request may have compiled a widened method, which can outlast
+      // maxDelayMs.
       job.arrived = performance.now();
-      if (this.#delayMs > 0 && this.#queue.leaderIfFull(job)) this.#fillers.add(job);
+      if (this.#delayMs > 0 && this.#queue.leaderIfFull(job)) this.#fullBatchLeaders.add(job);
       this.#counters.requests++;
-      if (!this.#retained) this.#planner.target.retain(this);
+      if (!this.#retained) this.#planCache.target.retain(this);
       this.#retained = true;
       return job;
     } catch (error) {
@@ -136,7 +137,7 @@ export class Scheduler implements Backlog {
   }
 
   /** Like `enqueue`, for a job that may be withdrawn. */
-  enqueueUntil({ signal, queueTimeoutMs }: Patience, root: Sequence, resolve: Job['resolve'], reject: Job['reject']) {
+  enqueueUntil({ signal, queueTimeoutMs }: WaitLimits, root: Sequence, resolve: Job['resolve'], reject: Job['reject']) {
     const andStop = (settle: (value: unknown) => void) => (value: unknown) => {
       stopListening?.();
       clearTimeout(timer);
@@ -144,11 +145,11 @@ export class Scheduler implements Backlog {
     };
     const giveUp = (reason: unknown) => {
       this.withdraw(job, reason);
-      // Not at once: a signal's other calls must be withdrawn before any can start.
+      // Later, so that every call which shares this signal is withdrawn before the next batch starts.
       queueMicrotask(() => this.pump());
     };
     const timeOut = () => {
-      if (!job.ticket) return;
+      if (!job.position) return;
       giveUp(new TorchError('ERR_TORCH_QUEUE_FULL', `The request timed out in the queue after ${queueTimeoutMs} ms.`));
     };
     const job = this.enqueue(root, andStop(resolve), andStop(reject));
@@ -165,9 +166,9 @@ export class Scheduler implements Backlog {
 
   /** Starts whatever can start. */
   pump(): void {
-    const { target } = this.#planner;
+    const { target } = this.#planCache;
     if (target.stateful) this.handOver();
-    while (this.#lanes < target.concurrency) {
+    while (this.#runningBatches < target.concurrency) {
       const leader = this.#nextLeader();
       if (!leader) break;
       void this.#execute(this.#queue.take(leader));
@@ -175,11 +176,11 @@ export class Scheduler implements Backlog {
     if (this.#queue.size > 0) return;
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    while (this.#fillers.first) this.#fillers.remove(this.#fillers.first);
-    if (this.#lanes > 0) return;
+    while (this.#fullBatchLeaders.first) this.#fullBatchLeaders.remove(this.#fullBatchLeaders.first);
+    if (this.#runningBatches > 0) return;
     if (this.#retained) target.release(this);
     this.#retained = false;
-    if (this.#passing === 0 && this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
+    if (this.#bypassing === 0 && this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
   }
 
   /** Stops waiting for company, and resolves when every accepted call is over. */
@@ -195,10 +196,10 @@ export class Scheduler implements Backlog {
     const { oldest } = this.#queue;
     if (!oldest || this.#delayMs === 0) return oldest;
     const waitMs = oldest.arrived + this.#delayMs - performance.now();
-    for (let link = this.#fillers.first; link; link = this.#fillers.first) {
+    for (let link = this.#fullBatchLeaders.first; link; link = this.#fullBatchLeaders.first) {
       const leader = this.#queue.leaderIfFull(link.item);
       if (leader) return waitMs > 0 ? leader : oldest;
-      this.#fillers.remove(link);
+      this.#fullBatchLeaders.remove(link);
     }
     if (waitMs <= 0) return oldest;
     this.#timer ??= setTimeout(() => {
@@ -228,13 +229,13 @@ export class Scheduler implements Backlog {
   }
 
   async #execute(batch: Batch): Promise<void> {
-    this.#lanes++;
+    this.#runningBatches++;
     const jobs = batch.jobs.slice();
     if (jobs.length > 1) this.#merging.add(jobs);
     this.#countWait(jobs);
     const requeue = (again: readonly Job[]): Batch[] => {
       for (const job of again) this.#queue.add(job);
-      const batches = again.flatMap((job) => (job.ticket ? [this.#queue.take(job)] : []));
+      const batches = again.flatMap((job) => (job.position ? [this.#queue.take(job)] : []));
       const known = new Set(again);
       const recruits = batches.flatMap((each) => each.jobs).filter((job) => !known.has(job));
       this.#countWait(recruits);
@@ -242,14 +243,14 @@ export class Scheduler implements Backlog {
       return batches;
     };
     try {
-      await new Execution(this.#planner, this.#counters, requeue).run(batch);
+      await new BatchRun(this.#planCache, this.#counters, requeue).run(batch);
     } catch (error) {
       for (const job of jobs) fail(job, error);
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) this.#rejectQueued(error);
     }
     this.#merging.delete(jobs);
     for (const { held } of jobs) disposeAll(held);
-    this.#lanes--;
+    this.#runningBatches--;
     this.pump();
   }
 

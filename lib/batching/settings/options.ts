@@ -4,7 +4,9 @@ import { argumentError } from '../../values/input/mismatch.js';
 import { flag, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../../values/input/options.js';
 import type { Path } from '../../values/schema/paths.js';
 
-/** What a signature cannot say about one place in the arguments or the result. It covers everything below that place. */
+/**
+ * What a signature cannot say about one place in the arguments or the result. It covers everything below that place.
+ */
 export type BatchRule =
   /** A list of items of any size, which the model pads itself. Answers may then differ from single calls. */
   | 'items'

@@ -21,7 +21,7 @@ export interface BatchTarget {
   /** Where the model runs. Rounding is coarser on CUDA. */
   readonly device: string;
   /** The largest batch that a compiled model takes. */
-  readonly mostRows?: number | undefined;
+  readonly maxRows?: number | undefined;
   /** Whether its calls write state. It can turn true later, when a method of a submodule is first asked for. */
   readonly stateful: boolean;
   /** Changes with each call that writes state which this method reads. */

@@ -1,0 +1,84 @@
+import { hasCode } from '../../support/errors.js';
+import type { Value } from '../../values/tree/value.js';
+import type { PlanCache } from '../plans/plan-cache.js';
+import type { CheckCalls } from '../plans/plan-check.js';
+import type { CallOutcome } from '../plans/verifier.js';
+import type { Counters } from '../settings/stats.js';
+import type { Run } from '../settings/target.js';
+import type { Job, QueuedRequest } from './job.js';
+
+/** Ends a check when the method turns out to write state, or the state that it reads changes. */
+export class StateChanged {}
+
+export interface TimedCall {
+  readonly outcome: CallOutcome;
+  readonly ms: number;
+}
+
+/** Makes the model calls of one running batch, and books each as serving requests or as checking a plan. */
+export class ModelCalls implements CheckCalls {
+  readonly #planCache: PlanCache;
+  readonly #counters: Counters;
+  readonly #stateVersion: number | undefined;
+  #unpaidCalls = 0;
+  #unpaidMs = 0;
+
+  constructor(planCache: PlanCache, counters: Counters) {
+    this.#planCache = planCache;
+    this.#counters = counters;
+    this.#stateVersion = planCache.target.stateVersion;
+  }
+
+  /** A call that is not booked yet. It throws only when the device is lost. */
+  async call(args: readonly Value[], widened?: Run): Promise<TimedCall> {
+    const start = performance.now();
+    let outcome: CallOutcome;
+    try {
+      outcome = { failed: false, result: await (widened ? widened(args) : this.#planCache.target.run(args)) };
+    } catch (error) {
+      if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) throw error;
+      outcome = { failed: true, error };
+    }
+    return { outcome, ms: performance.now() - start };
+  }
+
+  bookServed(requests: number, ms: number): void {
+    this.#counters.modelCall(requests, ms);
+    this.#planCache.budget.ran(requests, ms);
+  }
+
+  /** A job's run alone was only a check, if its answer came from a batch after all. */
+  bookUnused(job: Job): void {
+    if (job.alone) this.#counters.checkCall(job.alone.ms);
+    job.alone = undefined;
+  }
+
+  async check(args: readonly Value[], widened?: Run): Promise<CallOutcome> {
+    const { outcome, ms } = await this.#callForCheck(args, widened);
+    this.#counters.checkCall(ms);
+    return outcome;
+  }
+
+  /** The outcome stays on the job, and becomes its answer if the batch does not merge. */
+  async checkAlone({ job }: QueuedRequest): Promise<CallOutcome> {
+    job.alone ??= await this.#callForCheck(job.root.items);
+    return job.alone.outcome;
+  }
+
+  payForChecks(isRecheck: boolean): void {
+    this.#planCache.budget.checked(this.#unpaidCalls, this.#unpaidMs, isRecheck);
+    this.#unpaidCalls = this.#unpaidMs = 0;
+  }
+
+  /** A lack of memory says nothing about the plan, so it is thrown. */
+  async #callForCheck(args: readonly Value[], widened?: Run): Promise<TimedCall> {
+    const { target } = this.#planCache;
+    if (target.stateful || target.stateVersion !== this.#stateVersion) throw new StateChanged();
+    const call = await this.call(args, widened);
+    this.#unpaidCalls++;
+    this.#unpaidMs += call.ms;
+    if (!call.outcome.failed || !hasCode(call.outcome.error, 'ERR_TORCH_OUT_OF_MEMORY')) return call;
+    this.#counters.checkCall(call.ms);
+    throw call.outcome.error;
+  }
+}
