@@ -44,7 +44,7 @@ export interface NativeLoadOptions {
 export interface NativeCallOptions {
   keepOnDevice?: boolean;
   /** Runs on a copy of the model's state. */
-  rehearsal?: boolean;
+  warmUp?: boolean;
   /** The steps below `result` to keep; null is any step. */
   outputs?: (string | null)[][] | undefined;
 }

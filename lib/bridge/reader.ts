@@ -10,7 +10,7 @@ import { sharedTape, Tape } from './tape.js';
 
 /** A model returns the same keys on every call, and V8 stores a key that it has seen much faster than a fresh copy. */
 const recentKeys: string[] = new Array(4096).fill('');
-const LONGEST_CACHED_KEY = 64;
+const MAX_CACHED_KEY = 64;
 
 class Reader {
   readonly #tape: Tape;
@@ -101,7 +101,7 @@ class Reader {
   #key(): string {
     const { bytes, words } = this.#tape;
     const length = (words[this.#position] as number) | 0;
-    if (length > LONGEST_CACHED_KEY) return this.#text();
+    if (length > MAX_CACHED_KEY) return this.#text();
     const start = (this.#position + 1) * 8;
     let hash = 0;
     for (let index = 0; index < length; index++) hash = (hash * 31 + (bytes[start + index] as number)) | 0;

@@ -27,10 +27,10 @@ interface Measurement {
   requestsPerSecond: number;
 }
 
-const MOST_REQUESTS = 1024;
+const MAX_REQUESTS = 1024;
 const WARM_UP_SHARE = 0.25;
 // Rows are not the limit here: a batch is as many requests as the table says.
-const MOST_ROWS = 2 ** 30;
+const MAX_ROWS = 2 ** 30;
 
 /** Floats vary, so that batching's check of its plan has something to compare. Integers are 0, an index that exists. */
 function makeUp(value: unknown): unknown {
@@ -58,7 +58,7 @@ async function readRequests(inputs: string[], method: Method): Promise<Request[]
   const requests: Request[] = [];
   for await (const call of readCalls(inputs, method)) {
     if ('error' in call) throw new TorchError('ERR_TORCH_ARGUMENT', `line ${call.line}: ${call.error.message}`);
-    if (requests.push(call.request) === MOST_REQUESTS) break;
+    if (requests.push(call.request) === MAX_REQUESTS) break;
   }
   if (requests.length === 0) throw new TorchError('ERR_TORCH_ARGUMENT', 'The input is empty.');
   return requests;
@@ -70,7 +70,7 @@ async function measure(method: Method, requests: Request[], batchSize: number, c
   const once = () =>
     batchSize === 1
       ? method.run(next())
-      : method.batch(Array.from({ length: batchSize }, next), { maxBatchSize: MOST_ROWS });
+      : method.batch(Array.from({ length: batchSize }, next), { maxBatchSize: MAX_ROWS });
 
   async function repeatFor(milliseconds: number) {
     const times: number[] = [];

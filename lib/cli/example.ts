@@ -1,7 +1,7 @@
 import type { Method } from '../index.js';
-import { fieldAt, itemsAt, keysAt, knownOf } from '../model/method-facts.js';
+import { fieldAt, itemsAt, keysAt, matchFactsOf } from '../model/method-facts.js';
 import { spellShape } from '../support/text.js';
-import { type Known, tensorFrom } from '../values/input/tensor-facts.js';
+import { type FactsAt, tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Step } from '../values/schema/paths.js';
 import type { Type } from '../values/schema/types.js';
 import { DTYPE_INFO, type DType, elementCount } from '../values/tensor/dtypes.js';
@@ -28,7 +28,7 @@ const PLAIN = { int: 1, float: 1, scalar: 1, bool: false, str: 'text', device: '
 export function exampleOf(method: Method): PastedCall {
   const guesses: string[] = [];
 
-  function sketch(type: Type, known: Known, steps: Step[]): unknown {
+  function sketch(type: Type, known: FactsAt, steps: Step[]): unknown {
     const inner = (innerType: Type, step: Step) => sketch(innerType, known?.step(step), [...steps, step]);
     switch (type.kind) {
       case 'tensor': {
@@ -72,7 +72,7 @@ export function exampleOf(method: Method): PastedCall {
   }
 
   const { parameters } = method.signature;
-  const known = knownOf(method);
+  const known = matchFactsOf(method);
   const needed = parameters.slice(0, parameters.findLastIndex((each) => !('default' in each)) + 1);
   return { args: needed.map(({ name, type }) => sketch(type, known.step(name), [name])), guesses };
 }

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Wish } from '../install/obtain.js';
+import type { InstallRequest } from '../install/obtain.js';
 import { say } from '../install/progress.js';
 import { DEFAULT_VERSION, describeLibTorch } from '../runtime/libtorch.js';
 import { print, printJson } from './output.js';
@@ -25,7 +25,7 @@ export function addInstallCommand(program: Command): void {
     .option('--with-torchvision', "also torchvision's operator library")
     .option('--force', 'fetch it again, even if the machine has it')
     .option('--json', 'print the outcome as JSON')
-    .action(async ({ json, ...wish }: Wish & { json?: boolean }) => {
+    .action(async ({ json, ...wish }: InstallRequest & { json?: boolean }) => {
       // Exiting runs the handlers that remove unfinished work; dying of the signal would not.
       process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
       // Loaded here, to spare the other commands the HTTP client's start-up.

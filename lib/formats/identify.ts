@@ -2,7 +2,7 @@ import type { Checksum } from '../bridge/addon.js';
 import { aotInductor } from './aoti/format.js';
 import { type Bytes, fileError, type ModelSource, withBytes } from './archive/bytes.js';
 import { ZipArchive } from './archive/zip.js';
-import type { Format } from './contract.js';
+import type { Format } from './common/contract.js';
 import { torchScript } from './torchscript/format.js';
 
 export interface Identified {

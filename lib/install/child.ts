@@ -1,13 +1,13 @@
 import { type SpawnOptions, spawn } from 'node:child_process';
 
-export interface Outcome {
+export interface ChildResult {
   ok: boolean;
   stdout: string;
   stderr: string;
 }
 
 /** Runs a program to its end. It never rejects: a program that cannot start is an outcome too. */
-export function runChild(command: string, args: string[], options: SpawnOptions = {}): Promise<Outcome> {
+export function runChild(command: string, args: string[], options: SpawnOptions = {}): Promise<ChildResult> {
   return new Promise((resolve) => {
     const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true, ...options });
     const stop = () => child.kill();

@@ -13,7 +13,7 @@ import { publish, withWorkspace } from './workspace.js';
 const CMAKE_JS = 'cmake-js@8.0.0';
 const CMAKE_JS_SCRIPT = 'cmake-js/bin/cmake-js';
 // Each compiler holds about a gigabyte of LibTorch's headers.
-const MOST_COMPILERS = 8;
+const MAX_COMPILERS = 8;
 
 function cannotCompile(reason: string): TorchError {
   return new TorchError('ERR_TORCH_RUNTIME', `The addon cannot be compiled: ${reason}`);
@@ -45,7 +45,7 @@ export async function compile(libtorch: LibTorch, folder: string, switches: Reco
   }
   const cmakeJs = await findCmakeJs(join(folder, 'tools'));
   const defines = Object.entries(switches).map(([name, on]) => `--CD${name}=${on ? 'ON' : 'OFF'}`);
-  const compilers = process.env.CMAKE_BUILD_PARALLEL_LEVEL || Math.min(availableParallelism(), MOST_COMPILERS);
+  const compilers = process.env.CMAKE_BUILD_PARALLEL_LEVEL || Math.min(availableParallelism(), MAX_COMPILERS);
   const options = ['--directory', PACKAGE_ROOT, '--out', folder, '--log-level', 'warn', '--parallel', `${compilers}`];
   for (const step of ['configure', 'build']) {
     const args = [cmakeJs, step, ...options, `--CDLIBTORCH_ROOT=${libtorch.path}`, ...defines];

@@ -6,7 +6,7 @@ import { lacksGlibc, NEEDS_GLIBC } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { runChild } from './child.js';
 import { compile, compileIntoCache } from './compile.js';
-import { fits, obtainLibTorch, type Wish } from './obtain.js';
+import { fits, type InstallRequest, obtainLibTorch } from './obtain.js';
 import { hasTorchvision } from './packages.js';
 import { say } from './progress.js';
 import { compareVersions } from './requirements.js';
@@ -33,24 +33,24 @@ async function probe(libtorch: LibTorch): Promise<Omit<Installed, 'torchvision'>
   throw new TorchError('ERR_TORCH_RUNTIME', `${describeLibTorch(libtorch)} does not load here: ${stderr.trim()}`);
 }
 
-async function vet(libtorch: LibTorch): Promise<void> {
+async function accept(libtorch: LibTorch): Promise<void> {
   requireSupported(libtorch.version);
   // Without an addon it is tried after the compile, so that a missing compiler does not cost the download.
   if (findBuild(libtorch.version)) await probe(libtorch);
 }
 
-function namedLibTorch(wish: Wish): LibTorch | undefined {
-  const named = wish.from === undefined && !wish.force ? libTorchFromEnvironment() : undefined;
-  if (named && fits(named, wish) && (!wish.withTorchvision || hasTorchvision(named))) return named;
+function namedLibTorch(request: InstallRequest): LibTorch | undefined {
+  const named = request.from === undefined && !request.force ? libTorchFromEnvironment() : undefined;
+  if (named && fits(named, request) && (!request.withTorchvision || hasTorchvision(named))) return named;
   if (process.env.LIBTORCH) say('LIBTORCH is set and comes first: unset it to use what is installed now');
   return undefined;
 }
 
 /** Leaves the machine with a LibTorch and an addon that have been seen to load together. */
-export async function install(wish: Wish): Promise<Installed> {
-  if (wish.version !== undefined) requireSupported(wish.version);
+export async function install(request: InstallRequest): Promise<Installed> {
+  if (request.version !== undefined) requireSupported(request.version);
   if (lacksGlibc()) throw new TorchError('ERR_TORCH_RUNTIME', NEEDS_GLIBC);
-  const libtorch = namedLibTorch(wish) ?? (await obtainLibTorch(wish, vet));
+  const libtorch = namedLibTorch(request) ?? (await obtainLibTorch(request, accept));
   requireSupported(libtorch.version);
   if (!findBuild(libtorch.version)) {
     const folder = namedBuildFolder();

@@ -16,7 +16,7 @@ import { say } from './progress.js';
 import { defaultSources, fetchWheel, folderSource, indexSource, PYTHONS } from './sources.js';
 import { publish, withWorkspace } from './workspace.js';
 
-export interface Wish {
+export interface InstallRequest {
   version?: string | undefined;
   /** Where undefined, either build is used, and the CPU build is the one fetched. */
   cuda?: boolean | undefined;
@@ -28,15 +28,15 @@ export interface Wish {
 }
 
 /** Rejects for a LibTorch that must not be used. It is called before the cache changes. */
-export type Vet = (libtorch: LibTorch) => Promise<void>;
+export type AcceptLibTorch = (libtorch: LibTorch) => Promise<void>;
 
-export function fits({ version, cudaBuild }: LibTorch, wish: Wish): boolean {
-  return version === (wish.version ?? version) && cudaBuild === (wish.cuda ?? cudaBuild);
+export function fits({ version, cudaBuild }: LibTorch, request: InstallRequest): boolean {
+  return version === (request.version ?? version) && cudaBuild === (request.cuda ?? cudaBuild);
 }
 
-function requireFit(found: LibTorch, wish: Wish): void {
-  if (fits(found, wish)) return;
-  const wanted = { version: wish.version ?? found.version, cudaBuild: wish.cuda ?? found.cudaBuild };
+function requireFit(found: LibTorch, request: InstallRequest): void {
+  if (fits(found, request)) return;
+  const wanted = { version: request.version ?? found.version, cudaBuild: request.cuda ?? found.cudaBuild };
   const message = `The source holds ${describeLibTorch(found)}, but ${describeLibTorch(wanted)} was asked for.`;
   throw new TorchError('ERR_TORCH_ARGUMENT', message);
 }
@@ -66,9 +66,9 @@ async function* installedPyTorches(): AsyncGenerator<LibTorch | undefined> {
   }
 }
 
-async function passes(libtorch: LibTorch, vet: Vet): Promise<boolean> {
+async function passes(libtorch: LibTorch, accept: AcceptLibTorch): Promise<boolean> {
   try {
-    await vet(libtorch);
+    await accept(libtorch);
     return true;
   } catch (error) {
     say(`Passing over ${libtorch.path}: ${messageOf(error)}`);
@@ -87,19 +87,24 @@ async function addTorchvision({ folder, found }: CachedLibTorch, workspace: stri
   for (const name of namesIn(staging.folder).reverse()) await publish(join(staging.folder, name), join(folder, name));
 }
 
-async function reuse(wish: Wish, vet: Vet, workspace: string, askPython: boolean): Promise<LibTorch | undefined> {
-  const lacksVision = (libtorch: LibTorch) => wish.withTorchvision && !hasTorchvision(libtorch);
+async function reuse(
+  request: InstallRequest,
+  accept: AcceptLibTorch,
+  workspace: string,
+  askPython: boolean,
+): Promise<LibTorch | undefined> {
+  const lacksVision = (libtorch: LibTorch) => request.withTorchvision && !hasTorchvision(libtorch);
   for (const entry of cachedLibTorches()) {
     const { found } = entry;
     // Nothing is ever added to a folder that is not ours.
-    if (!fits(found, wish) || (lacksVision(found) && isAbsolute(entry.libtorch))) continue;
-    if (!(await passes(found, vet))) continue;
+    if (!fits(found, request) || (lacksVision(found) && isAbsolute(entry.libtorch))) continue;
+    if (!(await passes(found, accept))) continue;
     if (lacksVision(found)) await addTorchvision(entry, workspace);
     await writeEntry(entry.folder, entry.libtorch, workspace);
     return found;
   }
   for await (const found of askPython ? installedPyTorches() : []) {
-    if (found && fits(found, wish) && !lacksVision(found) && (await passes(found, vet))) {
+    if (found && fits(found, request) && !lacksVision(found) && (await passes(found, accept))) {
       return useInPlace(found, workspace);
     }
   }
@@ -107,8 +112,8 @@ async function reuse(wish: Wish, vet: Vet, workspace: string, askPython: boolean
 }
 
 /** The torch wheel or LibTorch zip, and the sources of the wheels that go with it. */
-async function findArchive(wish: Wish, workspace: string): Promise<[string, Staging]> {
-  const { from, cuda, version = DEFAULT_VERSION } = wish;
+async function findArchive(request: InstallRequest, workspace: string): Promise<[string, Staging]> {
+  const { from, cuda, version = DEFAULT_VERSION } = request;
   const staging = stagingIn(workspace, cuda);
   const choose = async (sources: Staging['sources'], build: boolean | undefined): Promise<[string, Staging]> => [
     await fetchWheel(torchRequirement('torch', version, build), sources, workspace),
@@ -126,11 +131,11 @@ async function findArchive(wish: Wish, workspace: string): Promise<[string, Stag
   return [resolve(from), { ...staging, sources: [folderSource(dirname(resolve(from))), ...staging.sources] }];
 }
 
-async function fetchIntoCache(wish: Wish, vet: Vet, workspace: string): Promise<LibTorch> {
-  const [archive, staging] = await findArchive(wish, workspace);
-  const staged = await stageTorch(archive, staging, (found) => requireFit(found, wish));
-  if (wish.withTorchvision) await stageTorchvision(staged, staging);
-  await vet(staged);
+async function fetchIntoCache(request: InstallRequest, accept: AcceptLibTorch, workspace: string): Promise<LibTorch> {
+  const [archive, staging] = await findArchive(request, workspace);
+  const staged = await stageTorch(archive, staging, (found) => requireFit(found, request));
+  if (request.withTorchvision) await stageTorchvision(staged, staging);
+  await accept(staged);
   const inner = relative(staging.folder, staged.path);
   await writeEntry(staging.folder, inner, workspace);
   const target = cacheFolder('libtorch', `${staged.version}+${staged.cudaBuild ? 'cuda' : 'cpu'}`);
@@ -139,22 +144,26 @@ async function fetchIntoCache(wish: Wish, vet: Vet, workspace: string): Promise<
 }
 
 /** Makes the wished-for LibTorch the cache's first choice, fetching it only if the machine has none that fits. */
-export function obtainLibTorch(wish: Wish, vet: Vet, { askPython = true } = {}): Promise<LibTorch> {
+export function obtainLibTorch(
+  request: InstallRequest,
+  accept: AcceptLibTorch,
+  { askPython = true } = {},
+): Promise<LibTorch> {
   return withWorkspace(async (workspace) => {
-    if (wish.from === undefined) {
-      const pinned = { ...wish, version: wish.version ?? DEFAULT_VERSION };
-      const present = wish.force ? undefined : await reuse(pinned, vet, workspace, askPython);
-      return present ?? fetchIntoCache(pinned, vet, workspace);
+    if (request.from === undefined) {
+      const pinned = { ...request, version: request.version ?? DEFAULT_VERSION };
+      const present = request.force ? undefined : await reuse(pinned, accept, workspace, askPython);
+      return present ?? fetchIntoCache(pinned, accept, workspace);
     }
-    const from = wish.from.startsWith('file:') ? fileURLToPath(wish.from) : wish.from;
+    const from = request.from.startsWith('file:') ? fileURLToPath(request.from) : request.from;
     const unpacked = libTorchIn(from);
-    if (!unpacked) return fetchIntoCache({ ...wish, from }, vet, workspace);
-    requireFit(unpacked, wish);
-    if (wish.withTorchvision && !hasTorchvision(unpacked)) {
+    if (!unpacked) return fetchIntoCache({ ...request, from }, accept, workspace);
+    requireFit(unpacked, request);
+    if (request.withTorchvision && !hasTorchvision(unpacked)) {
       const message = `There is no torchvision beside ${unpacked.path}. Install it there with pip, or leave out --from.`;
       throw new TorchError('ERR_TORCH_ARGUMENT', message);
     }
-    await vet(unpacked);
+    await accept(unpacked);
     return useInPlace(unpacked, workspace);
   });
 }

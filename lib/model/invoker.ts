@@ -3,11 +3,11 @@ import { addon, type NativeCallOptions, type Ticket } from '../bridge/addon.js';
 import type { Example, NativeMethod, Optimization } from '../bridge/descriptions.js';
 import { type OperationOptions, perform, performSync } from '../bridge/operations.js';
 import { writeValues } from '../bridge/writer.js';
-import type { Convention, LoweredCall } from '../formats/contract.js';
+import type { Convention, LoweredCall } from '../formats/common/contract.js';
 import type { Handle } from '../support/handles.js';
 import { ArgumentChecker } from '../values/check/arguments.js';
 import type { CallStyle } from '../values/check/suggestions.js';
-import { type Knowledge, readDeclarations } from '../values/input/tensor-facts.js';
+import { type Facts, readDeclarations } from '../values/input/tensor-facts.js';
 import type { Path, Pattern } from '../values/schema/paths.js';
 import { Signature } from '../values/schema/signature.js';
 import type { Value } from '../values/tree/value.js';
@@ -23,8 +23,8 @@ function send(ticket: Ticket, method: Handle<'method'>, { args, options }: Lower
 export class Invoker implements BatchTarget {
   readonly signature: Signature;
   readonly example: Example | undefined;
-  /** The example's first, so that declarations override it. */
-  readonly knowledge: readonly Pattern<Knowledge>[];
+  /** What the file shows comes first, so that the user's declarations override it. */
+  readonly facts: readonly Pattern<Facts>[];
   readonly outline: unknown;
   readonly #native: NativeMethod;
   readonly #convention: Convention;
@@ -42,8 +42,8 @@ export class Invoker implements BatchTarget {
     this.signature = new Signature(convention.signature);
     this.example = convention.example;
     this.outline = convention.outline;
-    this.knowledge = [...convention.knowledge, ...readDeclarations(this.signature, tensors)];
-    this.#checker = new ArgumentChecker(this.signature, this.knowledge, model);
+    this.facts = [...convention.facts, ...readDeclarations(this.signature, tensors)];
+    this.#checker = new ArgumentChecker(this.signature, this.facts, model);
   }
 
   get concurrency(): number {
@@ -58,8 +58,8 @@ export class Invoker implements BatchTarget {
     return this.#model.settings.dtype;
   }
 
-  get mostRows(): number {
-    return this.#convention.mostRows;
+  get maxRows(): number {
+    return this.#convention.maxRows;
   }
 
   get stateful(): boolean {
@@ -134,7 +134,7 @@ export class Invoker implements BatchTarget {
     return {
       owner: this.#model,
       signal,
-      explain: (failure) => this.#convention.explain(failure, args, this.knowledge),
+      explain: (failure) => this.#convention.explain(failure, args, this.facts),
     };
   }
 }

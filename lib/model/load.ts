@@ -1,5 +1,5 @@
 import type { NativeLoadOptions } from '../bridge/addon.js';
-import type { OpenedFile } from '../formats/contract.js';
+import type { OpenedFile } from '../formats/common/contract.js';
 import '../bridge/backend.js';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -9,7 +9,7 @@ import type { ModelDescription } from '../bridge/descriptions.js';
 import type { Failure } from '../bridge/failures.js';
 import { perform, performSync } from '../bridge/operations.js';
 import { type ModelSource, nameOf } from '../formats/archive/bytes.js';
-import { exampleRequest } from '../formats/example-request.js';
+import { exampleRequest } from '../formats/common/example-request.js';
 import { identify } from '../formats/identify.js';
 import { explainLoadFailure } from '../formats/load-failures.js';
 import { provideOperators } from '../formats/operators/operators.js';
@@ -30,7 +30,9 @@ import { NativeModel } from './native-model.js';
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
   device?: 'auto' | 'cpu' | 'cuda' | `cuda:${number}` | (string & {});
-  /** Casts floating-point weights and inputs. What the model computes in float32 stays so. Results come back as float32. */
+  /**
+   * Casts floating-point weights and inputs. What the model computes in float32 stays so. Results come back as float32.
+   */
   dtype?: 'float16' | 'bfloat16' | 'float32';
   /** True by default. False gives Python's results bit for bit. */
   optimize?: boolean;
@@ -61,7 +63,7 @@ const LOAD_OPTIONS = {
   },
 };
 
-const REHEARSAL = { rehearsal: true };
+const WARM_UP = { warmUp: true };
 
 function readSource(source: unknown): ModelSource {
   if (dtypeOfArray(source) === 'uint8') {
@@ -125,17 +127,17 @@ class Loading {
   }
 
   /** The model, with the calls that warm it up. */
-  finish(native: NativeModel): { model: Model; rehearsals: [Invoker, Value[]][] } {
+  finish(native: NativeModel): { model: Model; warmUps: [Invoker, Value[]][] } {
     const { tensors, warmup } = this.#options;
     const model = new Model(native, tensors);
-    if (!warmup) return { model, rehearsals: [] };
+    if (!warmup) return { model, warmUps: [] };
     const invoker = Method.invokerOf(model.method('forward'));
     const requests = warmup === true ? invoker.example && [exampleRequest(invoker.example)] : warmup;
     if (!requests) {
       const fix = 'Only a traced file does; pass requests instead, as in warmup: [[x]].';
       throw new TorchError('ERR_TORCH_ARGUMENT', `options.warmup: this file stores no example inputs. ${fix}`);
     }
-    return { model, rehearsals: Array.from(requests, (request) => [invoker, invoker.check(request, 'run')]) };
+    return { model, warmUps: Array.from(requests, (request) => [invoker, invoker.check(request, 'run')]) };
   }
 }
 
@@ -147,8 +149,8 @@ export async function load<Args extends unknown[] = unknown[], Result = unknown,
   const loading = new Loading(source, options);
   const native = loading.adopt(await perform(loading.start, loading));
   try {
-    const { model, rehearsals } = loading.finish(native);
-    await Promise.all(rehearsals.map(([invoker, args]) => invoker.run(args, undefined, REHEARSAL)));
+    const { model, warmUps } = loading.finish(native);
+    await Promise.all(warmUps.map(([invoker, args]) => invoker.run(args, undefined, WARM_UP)));
     return model as Model<Args, Result, Named>;
   } catch (error) {
     await native.dispose();
@@ -163,8 +165,8 @@ export function loadSync<Args extends unknown[] = unknown[], Result = unknown, N
   const loading = new Loading(source, options);
   const native = loading.adopt(performSync(loading.start, loading));
   try {
-    const { model, rehearsals } = loading.finish(native);
-    for (const [invoker, args] of rehearsals) invoker.runSync(args, REHEARSAL);
+    const { model, warmUps } = loading.finish(native);
+    for (const [invoker, args] of warmUps) invoker.runSync(args, WARM_UP);
     return model as Model<Args, Result, Named>;
   } catch (error) {
     native.disposeSync();

@@ -3,11 +3,11 @@ import { explainBatching, runBatch } from '../batching/batch.js';
 import { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
 import type { PassReport } from '../bridge/descriptions.js';
-import { exampleRequest } from '../formats/example-request.js';
+import { exampleRequest } from '../formats/common/example-request.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
 import { abortSignal, flag, listOf, readOptions, text } from '../values/input/options.js';
-import type { Knowledge, TensorDeclaration } from '../values/input/tensor-facts.js';
+import type { Facts, TensorDeclaration } from '../values/input/tensor-facts.js';
 import { tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
@@ -95,8 +95,8 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
 
   /** What is known of the tensors, by path: what was declared, and what a traced file's example shows. */
   get tensors(): Record<Path, KnownTensor> {
-    const byPath = new Map<Path, Knowledge[]>();
-    for (const { steps, value } of Method.invokerOf(this).knowledge) {
+    const byPath = new Map<Path, Facts[]>();
+    for (const { steps, value } of Method.invokerOf(this).facts) {
       if (!value.keys) byPath.set(formatPath(steps), [...(byPath.get(formatPath(steps)) ?? []), value]);
     }
     const known: Record<Path, KnownTensor> = {};
@@ -117,7 +117,9 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
     return example && (exampleRequest(example) as Args);
   }
 
-  /** Whether a call writes state. Such a call is never merged, and earlier calls of the model see the state before it. */
+  /**
+   * Whether a call writes state. Such a call is never merged, and earlier calls of the model see the state before it.
+   */
   get stateful(): boolean {
     return Method.invokerOf(this).stateful;
   }

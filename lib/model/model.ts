@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import type { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
 import type { StateUse } from '../bridge/descriptions.js';
-import type { Format } from '../formats/contract.js';
+import type { Format } from '../formats/common/contract.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
 import { readOptions, record, text } from '../values/input/options.js';

@@ -2,7 +2,7 @@ import type { Backlog } from '../batching/settings/target.js';
 import { addon } from '../bridge/addon.js';
 import type { ModelDescription, NativeMethod, StateUse } from '../bridge/descriptions.js';
 import { perform, performSync } from '../bridge/operations.js';
-import type { Format, OpenedFile } from '../formats/contract.js';
+import type { Format, OpenedFile } from '../formats/common/contract.js';
 import { TorchError } from '../support/errors.js';
 import type { Handle } from '../support/handles.js';
 import { ModelState } from './state.js';
@@ -51,7 +51,7 @@ export class NativeModel {
     return performSync(() => addon().attribute(this.#handle, path), { owner: this });
   }
 
-  /** For calls that were accepted but have not reached the addon. It waits for its own by itself. */
+  /** Holds off disposal for calls that wait in a batcher. The addon itself waits for those that have reached it. */
   retain(backlog: Backlog, method: string): void {
     this.state.addBacklog(backlog, method);
   }

@@ -14,9 +14,9 @@ import {
   SERVE_CHECKS,
   type ServeOptions,
   withDefaults,
-} from './options.js';
+} from './settings/options.js';
 
-export type { HandlerOptions, ModelPath, ModelPaths, ServeOptions } from './options.js';
+export type { HandlerOptions, ModelPath, ModelPaths, ServeOptions } from './settings/options.js';
 
 interface Controls extends AsyncDisposable {
   /** Loads what has changed on disk. No request is dropped, and a version that fails to load replaces nothing. */

@@ -1,4 +1,5 @@
 """Compiles small packages that between them use every kind of argument, result and size constraint."""
+# environment: torch
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple

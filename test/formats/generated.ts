@@ -1,4 +1,4 @@
-// Text in the form of Inductor's generated C++, for tests that need no compiled code.
+// Text in the form of Inductor's generated C++, for faults and forms that the real packages of test/real lack.
 
 export const leaf = { type: null, context: null, children_spec: [] };
 
@@ -39,11 +39,13 @@ export function wrapper({
 }) {
   return `${inputs.map(({ name }, index) => `inputs_info_[${index}].name = "${name}";`).join('\n')}
     ${head}
+    std::move(cubin_dir), true)
     in_spec_ = R"(${JSON.stringify([1, takes])})";
     out_spec_ = R"(${JSON.stringify([1, returns])})";
 ${inputs.map(checks).join('\n')}
 AOTI_NOINLINE static void __check_inputs_outputs() {}
 void AOTInductorModel::run_impl() {
+    ${inputs.map(({ name }, index) => `auto ${name} = std::move(inputs[${index}]);`).join('\n')}
     ${symbols}
     inputs.clear();
     ${body}

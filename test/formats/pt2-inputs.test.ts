@@ -111,6 +111,21 @@ test('a buffer is state only where a call writes it', () => {
   expect(readWrapper(wrapper({ inputs: [], head, body })).state).toEqual(['a.seen', 'a.last']);
 });
 
+test("a GPU kernel's launcher says by its parameters which buffers it writes", () => {
+  const entries = ['mean', 'total', 'other'].flatMap((name, index) =>
+    [`name = "${name}"`, `original_fqn = "${name}"`, 'type = f(ConstantType::Buffer)'].map(
+      (field) => `constants_info_[${index}].${field};`,
+    ),
+  );
+  const launcher =
+    'void call_fused_0(const in_ptr0_type_& in_ptr0,\n const out_ptr1_type_& out_ptr1, int64_t xnumel) {}';
+  const body = 'call_fused_0(mean, wrap_with_raii_handle_if_needed(total), 4L);\ncall_unseen(other);';
+  expect(readWrapper(wrapper({ inputs: [], head: [launcher, ...entries].join('\n'), body })).state).toEqual([
+    'total',
+    'other',
+  ]);
+});
+
 test('an index is checked only where a kernel reads it', async () => {
   const kernels = `extern "C" void look(const int64_t* in_ptr0, const int64_t ks0)
     {

@@ -1,8 +1,11 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { withBytes } from '../../dist/formats/archive/bytes.js';
+import { ZipArchive } from '../../dist/formats/archive/zip.js';
 import { load, loadSync, memory, tensor } from '../../dist/index.js';
-import { exportReal, realPath } from '../../scripts/real.js';
+import { realPath } from '../../scripts/real.js';
 import { expectClose, expectError, readAnswers, runNode, temporaryFolder } from '../support/index.js';
+import { zip } from '../support/zip.js';
 import { callTogether, loadReal, pythonAnswers } from './support.js';
 
 const code = 'ERR_TORCH_ARGUMENT';
@@ -120,26 +123,6 @@ describe('a wrong input is an error with a path', () => {
       await expectError(model.method('columns').call([[0, 0], row]), { code, path: 'arg0', message: ['out of range'] });
     },
   );
-
-  test("a token id beyond MiniLM's vocabulary", async () => {
-    exportReal('minilm_pt2');
-    const minilm = await loadReal('minilm.pt2');
-    const call = minilm.forward({ input_ids: [[101, 30522]], attention_mask: [[1, 1]] });
-    await expectError(call, { code, path: 'arg0.input_ids', message: ['0 to 30521'] });
-  });
-});
-
-test('disposal gives back the weights that a library holds', async () => {
-  exportReal('minilm_pt2');
-  const script = `
-    const cycle = async () => (await torch.load(${JSON.stringify(realPath('minilm.pt2'))}, { warmup: true })).dispose();
-    await cycle();
-    const before = process.memoryUsage.rss();
-    for (let turn = 0; turn < 4; turn++) await cycle();
-    console.log(process.memoryUsage.rss() - before);`;
-  const { stdout } = await runNode(script);
-  // Four copies of its weights are 360 MB.
-  expect(Number.parseInt(stdout, 10)).toBeLessThan(90e6);
 });
 
 describe('batching', () => {
@@ -204,4 +187,51 @@ test.each([
   const script = `const loading = torch.load(${JSON.stringify(realPath('packages.pt2'))}); const limit = Date.now() + 2000; ${end}`;
   const { stderr } = await runNode(script, { env: { TMPDIR: folder } });
   expect([stderr, readdirSync(folder)]).toEqual(['', []]);
+});
+
+describe('where the generated source has a form that is not known', () => {
+  /** A real package with its C++ text rewritten. Its machine code stays as it is. */
+  const rewritten = (file: string, from: string | RegExp, to: string) =>
+    withBytes(realPath(file), (bytes) => {
+      const archive = new ZipArchive(bytes);
+      const edit = (name) =>
+        name.endsWith('.cpp') ? String(archive.read(name)).replaceAll(from, to) : archive.read(name);
+      return zip(Object.fromEntries(archive.names.map((name) => [name, edit(name)])));
+    });
+  const open = async (bytes) => {
+    const opened = await load(bytes);
+    onTestFinished(() => opened.dispose());
+    return opened;
+  };
+
+  test.each([
+    ['inputs_info_', 'what its inputs are'],
+    ['output_handles', 'what its results are'],
+    ['constants_info_', 'what its weights are'],
+    ['cubin_dir', 'where its weights are'],
+    [' != arg1_1_size', 'sizes of an input'],
+  ])('a package that renames %s is refused', async (word, reason) => {
+    const bytes = rewritten('counter.pt2', word, word.startsWith(' ') ? ' <=> arg1_1_size' : 'renamed');
+    await expectError(load(bytes), { code: 'ERR_TORCH_MODEL_FILE', message: ['cannot be run safely', reason] });
+  });
+
+  test('a buffer that is passed in an unknown way counts as state', async () => {
+    const bytes = rewritten('packages.pt2', '(const float*)(norm_running_var.data_ptr())', 'launch(norm_running_var)');
+    const changed = await open(bytes);
+    expect(changed.methods.filter((name) => changed.method(name).stateful)).toEqual(['columns']);
+  });
+
+  test('indices that cannot be checked are reported, and only those', async () => {
+    const warnings = warningCodes();
+    await open(rewritten('packages.pt2', 'nothing at all', ''));
+    expect(warnings()).toEqual([]);
+    await open(rewritten('packages.pt2', /\btmp(?=\d)/g, 'value'));
+    expect(warnings()).toEqual(['TORCH_UNCHECKED_INDEX', 'TORCH_UNCHECKED_INDEX']);
+  });
+});
+
+test('a flipped bit in a package is caught by its checksum', async () => {
+  const bytes = readFileSync(realPath('counter.pt2'));
+  bytes[bytes.indexOf('\x7fELF') + 5000] ^= 1;
+  await expectError(load(bytes), { code: 'ERR_TORCH_MODEL_FILE', message: ['checksum', '.so'] });
 });

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { PassReport, StateUse } from '../../bridge/descriptions.js';
-import type { Format, ModelFormat } from '../../formats/contract.js';
+import type { Format, ModelFormat } from '../../formats/common/contract.js';
 import { identify } from '../../formats/identify.js';
 import type { KnownTensor, Model, Type } from '../../index.js';
 import { describeWrites } from '../../model/state.js';

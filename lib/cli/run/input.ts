@@ -8,9 +8,9 @@ import type { Tensor } from '../../values/tensor/tensor.js';
 import { NPY_MAGIC, parseNpy } from './npy.js';
 
 /** One JSON value of the input, or why that stretch of it is none. */
-export type Entry = { line: number; value: unknown } | { line: number; error: TorchError };
+export type InputLine = { line: number; value: unknown } | { line: number; error: TorchError };
 
-export type Input = { name: string } & ({ array: Tensor } | { entries: AsyncIterable<Entry> });
+export type Input = { name: string } & ({ array: Tensor } | { entries: AsyncIterable<InputLine> });
 
 type Chunks = AsyncGenerator<Buffer, void>;
 
@@ -63,7 +63,7 @@ async function* linesOf(chunks: Chunks): AsyncGenerator<Line, void> {
 }
 
 /** Reads lines as one JSON value. An error is placed by the input's own line numbers. */
-function parse(lines: Line[]): Entry {
+function parse(lines: Line[]): InputLine {
   const lineAt = (index: number) => lines[index]?.number ?? 1;
   const undecodable = lines.find(({ bytes }) => !isUtf8(bytes));
   if (undecodable) return { line: undecodable.number, error: invalid('This is not UTF-8 text. Save it as UTF-8.') };
@@ -80,7 +80,7 @@ const isWholeRequest = (line: Line | undefined) =>
   line !== undefined && /^[[{]/.test(line.bytes.toString('latin1', 0, 1)) && 'value' in parse([line]);
 
 /** One value over many lines is JSON; everything else is JSON Lines. */
-async function* entriesOf(lines: AsyncGenerator<Line, void>): AsyncGenerator<Entry, void> {
+async function* entriesOf(lines: AsyncGenerator<Line, void>): AsyncGenerator<InputLine, void> {
   const first = (await lines.next()).value;
   if (!first) return;
   const head = [first];

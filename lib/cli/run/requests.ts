@@ -1,13 +1,13 @@
 import type { Method, Signature } from '../../index.js';
 import { say } from '../../install/progress.js';
-import { knownOf } from '../../model/method-facts.js';
+import { matchFactsOf } from '../../model/method-facts.js';
 import { TorchError } from '../../support/errors.js';
 import type { Request } from '../../values/check/arguments.js';
 import { tensor } from '../../values/input/create-tensor.js';
 import { tensorFrom } from '../../values/input/tensor-facts.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
-import { type Entry, openInput } from './input.js';
+import { type InputLine, openInput } from './input.js';
 import { isRequestList, requestFromJson } from './json-values.js';
 
 /** Where a request stands in a JSON input. `item` counts from 1 through an array of requests. */
@@ -22,13 +22,13 @@ export type Call = Place & ({ request: Request } | { error: TorchError });
 /** NumPy's default is float64, which few models take: floats become the floats that the model is known to take. */
 function asArgument(array: Tensor, index: number, method: Method): Tensor {
   const name = method.signature.parameters[index]?.name ?? '';
-  const { dtype = array.dtype } = tensorFrom(knownOf(method).step(name)?.values);
+  const { dtype = array.dtype } = tensorFrom(matchFactsOf(method).step(name)?.values);
   const areFloats = [dtype, array.dtype].every((each) => DTYPE_INFO[each].category === 'float');
   if (dtype === array.dtype || !areFloats || array.dtype === 'float16') return array;
   return tensor(array.data, array.shape, dtype);
 }
 
-function callsIn(entry: Entry, signature: Signature): Call[] {
+function callsIn(entry: InputLine, signature: Signature): Call[] {
   if ('error' in entry) return [entry];
   const { line, value } = entry;
   if (!isRequestList(value, signature)) return [{ line, request: requestFromJson(value, signature) }];

@@ -1,5 +1,5 @@
 import type { Method } from '../../index.js';
-import { knownOf } from '../../model/method-facts.js';
+import { matchFactsOf } from '../../model/method-facts.js';
 import { contractOf } from '../../typed/contract.js';
 import { sourceOf } from '../example.js';
 import { docComment, label, propertyKey, typeName } from './names.js';
@@ -10,7 +10,7 @@ export const FIRST_LINE =
 
 function methodTypes(name: string, method: Method, translator: Translator): string[] {
   const { signature } = method;
-  const known = knownOf(method);
+  const known = matchFactsOf(method);
   const parameters = signature.parameters.map((parameter) => ({
     name: parameter.name,
     type: translator.accepted(parameter.type, known.step(parameter.name)),

@@ -1,5 +1,5 @@
 import { fieldAt, itemsAt, keysAt } from '../../model/method-facts.js';
-import type { Known } from '../../values/input/tensor-facts.js';
+import type { FactsAt } from '../../values/input/tensor-facts.js';
 import type { Field, Type } from '../../values/schema/types.js';
 import { label, literal, propertyKey, typeName } from './names.js';
 
@@ -48,7 +48,7 @@ export class Translator {
     return [...this.#bodies].map(([name, body]) => `export type ${name} = ${body};`);
   }
 
-  accepted(type: Type, known: Known): string {
+  accepted(type: Type, known: FactsAt): string {
     switch (type.kind) {
       case 'optional':
         return `${this.accepted(type.element, known)} | null | undefined`;
@@ -85,7 +85,7 @@ export class Translator {
     }
   }
 
-  returned(type: Type, known: Known): string {
+  returned(type: Type, known: FactsAt): string {
     const members = (fields: readonly Field[], modifier = '') =>
       fields.map(
         ({ name, type }, index) =>
@@ -121,12 +121,12 @@ export class Translator {
     }
   }
 
-  #list(element: Type, known: Known, way: 'accepted' | 'returned'): string {
+  #list(element: Type, known: FactsAt, way: 'accepted' | 'returned'): string {
     const item = [...new Set(itemsAt(known).map((each) => this[way](element, each)))].join(' | ');
     return /^[\w.]+$/.test(item) ? `${item}[]` : `(${item})[]`;
   }
 
-  #exactDict(value: Type, known: Known, way: 'accepted' | 'returned'): string | undefined {
+  #exactDict(value: Type, known: FactsAt, way: 'accepted' | 'returned'): string | undefined {
     // A key of a traced example that the graph never reads may be left out.
     const required = known?.values.find(({ keys }) => keys)?.keys;
     const mark = (key: string) => (required && !required.includes(key) ? '?' : '');

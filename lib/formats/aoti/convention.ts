@@ -2,13 +2,13 @@ import type { NativeCallOptions } from '../../bridge/addon.js';
 import type { Example } from '../../bridge/descriptions.js';
 import type { Failure } from '../../bridge/failures.js';
 import { listNames, plural } from '../../support/text.js';
-import type { Knowledge } from '../../values/input/tensor-facts.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
 import type { Type } from '../../values/schema/types.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Dictionary, Sequence, Value } from '../../values/tree/value.js';
-import type { Convention, LoweredCall } from '../contract.js';
+import type { Convention, LoweredCall } from '../common/contract.js';
 import {
   type Branch,
   buildTree,
@@ -35,7 +35,7 @@ function list(items: Value[]): Value {
 /** Positional parameters have no names in a package. */
 function readParameters(inSpec: string): Branch {
   const [positional, named] = (readTree(inSpec) as Branch).children as [Branch, Branch];
-  const nameOf = (wish: string): string => (named.steps.includes(wish) ? nameOf(`_${wish}`) : wish);
+  const nameOf = (wanted: string): string => (named.steps.includes(wanted) ? nameOf(`_${wanted}`) : wanted);
   const steps = [...positional.steps.map((index) => nameOf(`arg${index}`)), ...named.steps];
   return { kind: 'sequence', name: '', steps, children: [...positional.children, ...named.children] };
 }
@@ -48,14 +48,14 @@ function placeInputs({ inputs, weightCount }: Wrapper, leaves: number): (Compile
   if (inputs.length === leaves) return inputs.map((input) => [input]);
   const numbers = inputs.map(({ name }) => Number(/^arg(\d+)_1$/.exec(name)?.[1]));
   const [first = 0, last = 0] = [numbers[0], numbers.at(-1)];
-  const least = Math.max(Math.min(weightCount, first), last - leaves + 1);
-  if (!(least <= first)) throw new Error('its inputs do not match its call spec');
+  const min = Math.max(Math.min(weightCount, first), last - leaves + 1);
+  if (!(min <= first)) throw new Error('its inputs do not match its call spec');
   return Array.from({ length: leaves }, (_, leaf) => [
-    ...new Set(Array.from({ length: first - least + 1 }, (_, more) => inputs[numbers.indexOf(least + more + leaf)])),
+    ...new Set(Array.from({ length: first - min + 1 }, (_, more) => inputs[numbers.indexOf(min + more + leaf)])),
   ]);
 }
 
-function* requiredKeys(tree: Tree, steps: readonly Step[]): Generator<Pattern<Knowledge>> {
+function* requiredKeys(tree: Tree, steps: readonly Step[]): Generator<Pattern<Facts>> {
   if (tree.kind === 'leaf') return;
   if (tree.kind === 'dict' && typeof tree.steps[0] === 'string')
     yield { steps, value: { keys: tree.steps.map(String) } };
@@ -66,12 +66,14 @@ function* requiredKeys(tree: Tree, steps: readonly Step[]): Generator<Pattern<Kn
 /** One model of a package, which the addon knows only as a function from tensors to tensors. */
 export class CompiledMethod implements Convention {
   readonly signature: SignatureDescription;
-  readonly knowledge: Pattern<Knowledge>[];
+  readonly facts: Pattern<Facts>[];
   /** The smallest call, where it is known which arguments are tensors. */
   readonly example: Example | undefined;
   readonly outline: unknown;
   /** The longest that a dynamic first axis may be. */
-  readonly mostRows: number;
+  readonly maxRows: number;
+  /** The arguments that may hold an index which `check` cannot vouch for. */
+  readonly uncheckedIndices: string[];
   readonly #wrapper: Wrapper;
   readonly #lookups: readonly Lookup[];
   readonly #parameters: Branch;
@@ -81,13 +83,17 @@ export class CompiledMethod implements Convention {
 
   constructor(name: string, wrapper: Wrapper, kernels: string) {
     this.#wrapper = wrapper;
-    this.#lookups = findLookups(wrapper, kernels);
-    const rows = wrapper.inputs.flatMap(({ axes: [first] }) => (first && first.least < first.most ? first.most : []));
-    this.mostRows = Math.min(...rows);
+    const { lookups, unchecked } = findLookups(wrapper, kernels);
+    this.#lookups = lookups;
+    const rows = wrapper.inputs.flatMap(({ axes: [first] }) => (first && first.min < first.max ? first.max : []));
+    this.maxRows = Math.min(...rows);
     this.#parameters = readParameters(wrapper.inSpec);
     this.#result = readTree(wrapper.outSpec);
     const paths = leafPaths(this.#parameters);
     const places = placeInputs(wrapper, paths.length);
+    this.uncheckedIndices = paths
+      .filter((_, leaf) => places[leaf]?.some((input) => input && unchecked.has(wrapper.inputs.indexOf(input))))
+      .map(formatPath);
     const leafType = (leaf: number): Type => {
       const candidates = places[leaf] ?? [];
       if (candidates.every(Boolean)) return { kind: 'tensor' };
@@ -103,12 +109,12 @@ export class CompiledMethod implements Convention {
     };
     this.outline = buildTree(this.#result, () => null);
 
-    this.knowledge = [...requiredKeys(this.#parameters, [])];
+    this.facts = [...requiredKeys(this.#parameters, [])];
     for (const [leaf, steps] of paths.entries()) {
       const [input, rival] = places[leaf]?.filter(Boolean) ?? [];
       if (!input || rival) continue;
-      const shape = input.axes.map(({ least, most }) => (least === most ? least : -1));
-      this.knowledge.push({ steps, value: { dtype: input.dtype, shape } });
+      const shape = input.axes.map(({ min, max }) => (min === max ? min : -1));
+      this.facts.push({ steps, value: { dtype: input.dtype, shape } });
     }
     this.example = places.every(({ length }) => length === 1) ? this.#smallestCall(places.flat()) : undefined;
   }
@@ -148,10 +154,10 @@ export class CompiledMethod implements Convention {
   }
 
   #smallestCall(leaves: (CompiledInput | undefined)[]): Example {
-    const least = ({ axes }: CompiledInput) => axes.map((axis) => Math.min(Math.max(axis.least, 1), axis.most));
-    const sizes = bindSizes(this.#wrapper, this.#wrapper.inputs.map(least));
+    const min = ({ axes }: CompiledInput) => axes.map((axis) => Math.min(Math.max(axis.min, 1), axis.max));
+    const sizes = bindSizes(this.#wrapper, this.#wrapper.inputs.map(min));
     const spell = (input: CompiledInput | undefined) =>
-      input ? [input.dtype, ...(input.sizes?.map((size) => size(sizes)) ?? least(input))].join(' ') : null;
+      input ? [input.dtype, ...(input.sizes?.map((size) => size(sizes)) ?? min(input))].join(' ') : null;
     return { args: buildTree(this.#parameters, (leaf) => spell(leaves[leaf])) as unknown[], strings: [] };
   }
 

@@ -1,9 +1,9 @@
 import type { NativeFormat, PackagePlan } from '../../bridge/addon.js';
 import { TorchError } from '../../support/errors.js';
-import { messageOf } from '../../support/text.js';
+import { listNames, messageOf } from '../../support/text.js';
 import { fileError, type ModelSource, nameOf, withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
-import type { Convention, Format, FormatOptions, OpenedFile } from '../contract.js';
+import type { Convention, Format, FormatOptions, OpenedFile } from '../common/contract.js';
 import { CompiledMethod } from './convention.js';
 import { forgetIfRemoved, newFolderName, removeAtExit } from './folders.js';
 import { cpuFlags, deviceFor, hostProblem, type Metadata, RECOMPILE } from './machine.js';
@@ -42,9 +42,9 @@ class CompiledPackage implements OpenedFile {
   }
 
   /** Refuses a device that the package has no code for. */
-  device(wish: string): string {
+  device(wanted: string): string {
     const portable = this.native.records.some((record) => record.endsWith('.fatbin'));
-    return this.#metadata.reduce((chosen, each) => deviceFor(nameOf(this.#source), each, chosen, portable), wish);
+    return this.#metadata.reduce((chosen, each) => deviceFor(nameOf(this.#source), each, chosen, portable), wanted);
   }
 
   starting(): void {
@@ -92,7 +92,15 @@ class CompiledPackage implements OpenedFile {
     const weights = find(/\.blob$/) ?? '';
     if (!wrapper.holdsWeights && !weights) throw new Error('it has no weights (as without package_constants_in_so)');
     const kernels = find(/\.kernel\.cpp$/);
-    this.#methods.set(name, new CompiledMethod(name, wrapper, kernels ? read(kernels) : ''));
+    const method = new CompiledMethod(name, wrapper, kernels ? read(kernels) : '');
+    if (method.uncheckedIndices.length > 0) {
+      process.emitWarning(
+        `${name} of ${nameOf(this.#source)} may use ${listNames(method.uncheckedIndices)} as indices in a way that cannot be ` +
+          'checked before a call. One that is out of range can end the process, so check them yourself.',
+        { code: 'TORCH_UNCHECKED_INDEX' },
+      );
+    }
+    this.#methods.set(name, method);
     this.native.methods.push({ name, library, weights, state: wrapper.state });
     this.native.records.push(...records.filter((record) => !/\.cpp$|_metadata\.json$/.test(record)));
   }

@@ -56,16 +56,16 @@ export function runsOnGpu(compiled: number, actual: number, portable: boolean): 
 }
 
 /** The device to run on. A package has code for one kind only, so `auto` means that kind. */
-export function deviceFor(name: string, metadata: Metadata, wish: string, portable: boolean): string {
+export function deviceFor(name: string, metadata: Metadata, wanted: string, portable: boolean): string {
   const kind = metadata.AOTI_DEVICE_KEY?.split(':')[0] ?? 'cpu';
   const refuse = (problem: string, cause?: unknown) =>
     new TorchError('ERR_TORCH_DEVICE', `${name} was compiled for ${problem}`, { cause });
-  if (wish !== 'auto' && wish.split(':')[0] !== kind) {
-    throw refuse(`${kind}, and cannot run on ${wish}. Leave out the device option, or compile it for that device.`);
+  if (wanted !== 'auto' && wanted.split(':')[0] !== kind) {
+    throw refuse(`${kind}, and cannot run on ${wanted}. Leave out the device option, or compile it for that device.`);
   }
   let device: string;
   try {
-    device = resolveDevice(wish === 'auto' ? kind : wish);
+    device = resolveDevice(wanted === 'auto' ? kind : wanted);
   } catch (error) {
     throw error instanceof TorchError && error.code === 'ERR_TORCH_DEVICE'
       ? refuse(`${kind}. ${error.message}`, error)

@@ -20,14 +20,16 @@ function rowMajorStrides(shape: readonly number[]): number[] {
   return shape.map((_, axis) => shape.slice(axis + 1).reduce((count, size) => count * Math.max(size, 1), 1));
 }
 
-/** The compiler records 2 as the least of any dynamic size, yet PyTorch passes it a size of 1, as in a batch of one. */
-function leastOf({ least, most }: Axis): number {
-  return least === 2 && most > 2 ? 1 : least;
+/**
+ * The compiler records 2 as the minimum of any dynamic size, yet PyTorch passes it a size of 1, as in a batch of one.
+ */
+function minOf({ min, max }: Axis): number {
+  return min === 2 && max > 2 ? 1 : min;
 }
 
 function spellRange(axis: Axis): string {
-  if (axis.least === axis.most) return String(axis.least);
-  return Number.isSafeInteger(axis.most + 1) ? `${leastOf(axis)} to ${axis.most}` : `${leastOf(axis)} or more`;
+  if (axis.min === axis.max) return String(axis.min);
+  return Number.isSafeInteger(axis.max + 1) ? `${minOf(axis)} to ${axis.max}` : `${minOf(axis)} or more`;
 }
 
 function checkAlone({ dtype, axes }: CompiledInput, given: Given): void {
@@ -35,7 +37,7 @@ function checkAlone({ dtype, axes }: CompiledInput, given: Given): void {
   if (given.tensor.dtype !== dtype) {
     throw refuse(given, `expected a Tensor of ${dtype}, as the package was compiled for, got ${given.tensor.dtype}.`);
   }
-  const fits = (axis: Axis, size = 0) => size >= leastOf(axis) && size <= axis.most;
+  const fits = (axis: Axis, size = 0) => size >= minOf(axis) && size <= axis.max;
   if (shape.length === axes.length && axes.every((axis, index) => fits(axis, shape[index]))) return;
   const expected = `[${axes.map(spellRange).join(', ')}]`;
   throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got ${spellShape(shape)}.`);
@@ -90,7 +92,7 @@ export function layoutOf({ axes, strides }: CompiledInput, shape: readonly numbe
   const plain = rowMajorStrides(shape);
   const wanted = strides?.map((stride) => stride(sizes)) ?? plain;
   // Code that was compiled for at least two rows may read the second, so there is always room for it.
-  const room = shape.map((size, axis) => Math.max(size, axes[axis]?.least ?? 0));
+  const room = shape.map((size, axis) => Math.max(size, axes[axis]?.min ?? 0));
   if (room.every((size, axis) => size === shape[axis] && (size === 1 || wanted[axis] === plain[axis]))) return [];
   return [room.reduce((end, size, axis) => end + (size - 1) * (wanted[axis] as number), 1), ...wanted];
 }

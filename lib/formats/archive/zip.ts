@@ -2,7 +2,7 @@ import { inflateRawSync } from 'node:zlib';
 import type { Checksum } from '../../bridge/addon.js';
 import type { Bytes } from './bytes.js';
 
-interface Entry {
+interface ZipRecord {
   deflated: boolean;
   crc: number;
   storedSize: number;
@@ -13,13 +13,13 @@ const END_SIGNATURE = Buffer.from('PK\x05\x06', 'latin1');
 const ENTRY_SIGNATURE = 0x02014b50;
 const LOCATOR_64_SIGNATURE = 0x07064b50;
 const SEE_ZIP_64 = 0xffffffff;
-const LONGEST_END_RECORD = 22 + 0xffff;
-const MOST_BYTES_READ = 256 * 2 ** 20;
+const MAX_END_RECORD = 22 + 0xffff;
+const MAX_BYTES_READ = 256 * 2 ** 20;
 
 /** Lists a zip file and reads its small records, synchronously as `loadSync` needs. Throws if it is damaged. */
 export class ZipArchive {
   readonly #bytes: Bytes;
-  readonly #entries = new Map<string, Entry>();
+  readonly #entries = new Map<string, ZipRecord>();
 
   constructor(bytes: Bytes) {
     this.#bytes = bytes;
@@ -59,17 +59,17 @@ export class ZipArchive {
       entry.headerPosition + 30 + header.readUInt16LE(26) + header.readUInt16LE(28),
       entry.storedSize,
     );
-    return entry.deflated ? inflateRawSync(stored, { maxOutputLength: MOST_BYTES_READ }) : stored;
+    return entry.deflated ? inflateRawSync(stored, { maxOutputLength: MAX_BYTES_READ }) : stored;
   }
 
   #exactly(position: number, length: number): Buffer {
-    if (length > MOST_BYTES_READ || position + length > this.#bytes.size)
+    if (length > MAX_BYTES_READ || position + length > this.#bytes.size)
       throw new Error('a record lies beyond its end');
     return this.#bytes.read(position, length);
   }
 
   #readDirectory(): Buffer {
-    const tail = this.#bytes.read(Math.max(0, this.#bytes.size - LONGEST_END_RECORD), LONGEST_END_RECORD);
+    const tail = this.#bytes.read(Math.max(0, this.#bytes.size - MAX_END_RECORD), MAX_END_RECORD);
     const end = tail.lastIndexOf(END_SIGNATURE);
     if (end < 0 || end + 22 > tail.length) throw new Error('its table of contents is missing');
     if (end < 20 || tail.readUInt32LE(end - 20) !== LOCATOR_64_SIGNATURE) {

@@ -7,7 +7,7 @@ import { openWithoutPython } from './empty-library.js';
 
 const NO_OPERATOR_LIBRARY = /^lib(torch(_\w+)?|shm)\.so|\.node$/;
 
-const REHEARSAL = `
+const TRIAL = `
   const [opener, path, ...earlier] = process.argv.slice(1);
   const { openWithoutPython } = require(opener);
   for (const each of earlier) try { openWithoutPython(each); } catch {}
@@ -21,7 +21,7 @@ function isSameLibrary(first: string, second: string): boolean {
 
 /** A library that defines an operator again throws inside the loader, which cannot recover. So a child tries first. */
 function refuseClash(path: string, earlier: readonly string[]): void {
-  const args = ['-e', REHEARSAL, require.resolve('./empty-library.js'), path, ...earlier];
+  const args = ['-e', TRIAL, require.resolve('./empty-library.js'), path, ...earlier];
   const env = { ...process.env, LIBTORCH: loadAddon().libtorch.path, NODE_OPTIONS: '', ELECTRON_RUN_AS_NODE: '1' };
   const { signal, stderr } = spawnSync(process.execPath, args, { env, encoding: 'utf8', timeout: 60_000 });
   if (signal !== 'SIGABRT' && signal !== 'SIGSEGV') return;

@@ -30,7 +30,7 @@ function usesTorchvision(source: ModelSource): boolean {
         .some((name) => /ops\.torchvision\.|torchvision::/.test(archive.read(name).toString('latin1')));
     });
   } catch {
-    // Loading will say how the file is damaged.
+    // The file is damaged. The load that follows reports that.
     return false;
   }
 }

@@ -1,12 +1,12 @@
 import type { Example } from '../../bridge/descriptions.js';
 import { isPlainObject } from '../../support/objects.js';
 import { shorten, spellShape } from '../../support/text.js';
-import type { Knowledge } from '../../values/input/tensor-facts.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, type PathMatcher, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
-import { readLayout } from '../example-request.js';
+import { readLayout } from '../common/example-request.js';
 
 /** Callers choose the keys, so the warnings about them need a limit. */
 const MAX_IGNORED_KEYS = 32;
@@ -25,10 +25,10 @@ function warnOfIgnoredKey(example: Example, steps: Step[]): void {
 }
 
 /** The dtypes, shapes and dict keys that a traced method's example shows. */
-export function learnFromExample(signature: SignatureDescription, example: Example): Pattern<Knowledge>[] {
+export function learnFromExample(signature: SignatureDescription, example: Example): Pattern<Facts>[] {
   const { args, strings } = example;
   const read = new Set(strings);
-  const patterns: Pattern<Knowledge>[] = [];
+  const patterns: Pattern<Facts>[] = [];
   const visit = (value: unknown, steps: Step[]): void => {
     if (typeof value === 'string') {
       patterns.push({ steps, value: { ...readLayout(value), example: true } });
@@ -47,7 +47,7 @@ export function learnFromExample(signature: SignatureDescription, example: Examp
 }
 
 /** A sentence on the first tensor whose rank or dtype is not the example's: the likeliest reason for a failure. */
-export function contrastWithExample(value: Value, known: PathMatcher<Knowledge> | undefined, steps: Step[]): string {
+export function contrastWithExample(value: Value, known: PathMatcher<Facts> | undefined, steps: Step[]): string {
   if (!known || typeof value !== 'object' || value === null) return '';
   if (Tensor.isTensor(value)) {
     const example = known.values.find((each) => each.example);

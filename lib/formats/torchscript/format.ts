@@ -1,7 +1,7 @@
 import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
 import { resolveDevice } from '../../bridge/devices.js';
 import { PathMatcher } from '../../values/schema/paths.js';
-import type { Convention, Format } from '../contract.js';
+import type { Convention, Format } from '../common/contract.js';
 import { missingOperator } from '../operators/operators.js';
 import { contrastWithExample, learnFromExample } from './examples.js';
 import { summariseArchive } from './summary.js';
@@ -15,14 +15,14 @@ function conventionOf(path: string, { signature, outline }: NativeMethod, { exam
     signature,
     outline,
     example,
-    knowledge: example ? learnFromExample(signature, example) : [],
-    mostRows: Number.POSITIVE_INFINITY,
+    facts: example ? learnFromExample(signature, example) : [],
+    maxRows: Number.POSITIVE_INFINITY,
     lower: (args, options) => ({ args, options }),
-    explain(failure, args, knowledge) {
+    explain(failure, args, facts) {
       if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;
       const missing = missingOperator(failure);
       if (missing || !example) return missing ?? failure;
-      const known = new PathMatcher(knowledge);
+      const known = new PathMatcher(facts);
       const contrast = signature.parameters
         .map(({ name }, index) => contrastWithExample(args[index] ?? null, known.step(name), [name]))
         .find(Boolean);

@@ -1,6 +1,6 @@
 import { withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
-import type { ArchiveSummary } from '../contract.js';
+import type { ArchiveSummary } from '../common/contract.js';
 
 const QUALIFIER = /__torch__\.(\w+\.)*/g;
 

@@ -1,4 +1,4 @@
-import type { Knowledge } from '../../values/input/tensor-facts.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, type Pattern, type Step, startsWith } from '../../values/schema/paths.js';
 import type { Parameter, SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
@@ -19,7 +19,7 @@ export class InputNames {
 
   constructor(
     readonly signature: SignatureDescription,
-    known: readonly Pattern<Knowledge>[],
+    known: readonly Pattern<Facts>[],
   ) {
     const { parameters } = signature;
     const keyed = parameters.filter(isKeyed);
@@ -64,7 +64,9 @@ export class InputNames {
     return isFixed || typeof place?.steps.at(-1) === 'number' ? place : undefined;
   }
 
-  /** The leaf that a place lies in, or the items of a list that it gives whole. Undefined for a key that no trace reads. */
+  /**
+   * The leaf that a place lies in, or the items of a list that it gives whole. Undefined for a key that no trace reads.
+   */
   leafAt({ steps }: Place): Leaf | undefined {
     const items = placeKey([...steps, null]);
     return this.leaves.find((leaf) => startsWith(steps, leaf.steps) || placeKey(leaf.steps) === items);

@@ -1,4 +1,4 @@
-import type { Knowledge } from '../../values/input/tensor-facts.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
 import { tensorFrom } from '../../values/input/tensor-facts.js';
 import type { Pattern, PatternStep, Step } from '../../values/schema/paths.js';
 import { startsWith } from '../../values/schema/paths.js';
@@ -48,7 +48,7 @@ export function plainType(type: Type): PlainType | undefined {
 export function leavesOf(
   steps: readonly PatternStep[],
   declared: Type,
-  known: readonly Pattern<Knowledge>[],
+  known: readonly Pattern<Facts>[],
   mayBeAbsent = false,
 ): Leaf[] {
   const members = alternatives(declared).filter(({ kind }) => kind !== 'none');
@@ -77,12 +77,12 @@ export function leavesOf(
   return isFixed ? named : [...named, ...below(null, child)];
 }
 
-function factsAt(steps: readonly PatternStep[], known: readonly Pattern<Knowledge>[]): Knowledge[] {
+function factsAt(steps: readonly PatternStep[], known: readonly Pattern<Facts>[]): Facts[] {
   const here = known.filter((each) => each.steps.length === steps.length && startsWith(steps, each.steps));
   return here.map(({ value }) => value);
 }
 
-function tensorLeaf(facts: readonly Knowledge[]): Partial<Leaf> {
+function tensorLeaf(facts: readonly Facts[]): Partial<Leaf> {
   const { dtype, shape, example } = tensorFrom(facts);
   if (dtype && DTYPE_INFO[dtype].category === 'complex') return {};
   return {

@@ -1,5 +1,5 @@
 import { listNames, spellShape } from '../../support/text.js';
-import type { Knowledge } from '../../values/input/tensor-facts.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
 import type { Pattern } from '../../values/schema/paths.js';
 import type { Type } from '../../values/schema/types.js';
 import { invalid, ProtocolError, quote } from '../protocol/errors.js';
@@ -20,7 +20,7 @@ const namesOf = (leaves: readonly ResultLeaf[]) => leaves.map(({ name }) => name
 export class SignatureOutputs implements Outputs {
   constructor(
     private readonly returns: Type,
-    private readonly known: readonly Pattern<Knowledge>[],
+    private readonly known: readonly Pattern<Facts>[],
   ) {}
 
   describe(sample: unknown): TensorMetadata[] {

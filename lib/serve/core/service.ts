@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { PACKAGE_ROOT } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
 import { messageOf } from '../../support/text.js';
-import type { ModelPath, Settings } from '../options.js';
 import { ProtocolError, quote } from '../protocol/errors.js';
 import { tensorConfig } from '../repository/config.js';
 import type { ModelConfig } from '../repository/config-schema.js';
 import { publicReason, Registry } from '../repository/registry.js';
 import type { Servable } from '../repository/servable.js';
+import type { ModelPath, Settings } from '../settings/options.js';
 import { Metrics } from './metrics.js';
 import { TokenCheck } from './token.js';
 

@@ -14,7 +14,7 @@ import {
 import { readJson } from './read-json.js';
 
 type Fields = Readonly<Record<string, unknown>>;
-type Entry = Fields & { readonly name: string };
+type NamedFields = Fields & { readonly name: string };
 
 const NO_BLOCKS = Buffer.alloc(0);
 const NO_FIELDS: Fields = {};
@@ -48,7 +48,7 @@ export function requestFromDocument(
   };
 }
 
-function decodeInputs(entries: readonly Entry[], blocks: Buffer, limits: RequestLimits): NamedTensor[] {
+function decodeInputs(entries: readonly NamedFields[], blocks: Buffer, limits: RequestLimits): NamedTensor[] {
   let elements = 0;
   let texts = 0;
   let offset = 0;
@@ -80,7 +80,7 @@ function decodeInputs(entries: readonly Entry[], blocks: Buffer, limits: Request
   return inputs;
 }
 
-function headerOf({ name, datatype, shape }: Entry): TensorHeader {
+function headerOf({ name, datatype, shape }: NamedFields): TensorHeader {
   if (!DATATYPES.includes(datatype as Datatype)) {
     throw badInput(name, `"datatype" must be one of ${DATATYPES.join(', ')}, and is ${describeValue(datatype)}.`);
   }
@@ -93,14 +93,14 @@ function headerOf({ name, datatype, shape }: Entry): TensorHeader {
   return { name, datatype: datatype as Datatype, shape: shape.map(Math.abs) };
 }
 
-function decodeOutput(entry: Entry): RequestedOutput {
+function decodeOutput(entry: NamedFields): RequestedOutput {
   const parameters = parametersOf(entry);
   const classes = parameters.classification ?? 0;
   if (!isCount(classes)) throw mistyped(`"classification" of ${quote(entry.name)}`, 'a count', classes);
   return { name: entry.name, binary: flagOf(parameters, 'binary_data'), classes: classes || undefined };
 }
 
-function entriesOf(field: string, entries: unknown): Entry[] {
+function entriesOf(field: string, entries: unknown): NamedFields[] {
   if (!Array.isArray(entries)) throw mistyped(`"${field}"`, 'an array', entries);
   if (entries.length > MAX_TENSORS) {
     throw new ProtocolError('too-large', `"${field}" has more than the limit of ${MAX_TENSORS} entries.`);

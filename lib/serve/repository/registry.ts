@@ -1,13 +1,13 @@
 import { dirname } from 'node:path';
 import { TorchError } from '../../support/errors.js';
 import { messageOf } from '../../support/text.js';
-import type { ModelPath } from '../options.js';
 import { invalid, ProtocolError, quote, withoutPaths } from '../protocol/errors.js';
+import type { ModelPath } from '../settings/options.js';
 import type { Servable } from './servable.js';
 import { ServedVersion } from './served-version.js';
 import { findSources, type Source, versionsOf } from './sources.js';
 
-export interface Entry {
+export interface RegisteredModel {
   source: Source;
   /** In ascending order. They stay while others load, and if those fail to. */
   versions: readonly Servable[];
@@ -16,7 +16,7 @@ export interface Entry {
   refusal?: { readonly error: TorchError; readonly fingerprint: string | undefined } | undefined;
 }
 
-export function publicReason({ source, state, refusal }: Entry): string {
+export function publicReason({ source, state, refusal }: RegisteredModel): string {
   if (!refusal) return state.toLowerCase();
   const folder = dirname(source.path);
   return withoutPaths(refusal.error.message, folder.length > 1 ? [source.path, folder] : [source.path]);
@@ -26,7 +26,7 @@ const unknownModel = (name: string) => new ProtocolError('not-found', `There is 
 
 /** The models being served. Changes happen one at a time, and a version is swapped in only once it is warm. */
 export class Registry {
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, RegisteredModel>();
   #changes: Promise<unknown> = Promise.resolve();
   #closed = false;
 
@@ -72,7 +72,7 @@ export class Registry {
   }
 
   /** Includes the models that have appeared on disk and have no entry yet. */
-  async list(): Promise<{ name: string; entry: Entry | undefined }[]> {
+  async list(): Promise<{ name: string; entry: RegisteredModel | undefined }[]> {
     const sources = await this.#sourcesForClient();
     const names = new Set([...this.entries.keys(), ...sources.keys()]);
     return [...names].sort().map((name) => ({ name, entry: this.entries.get(name) }));
@@ -124,7 +124,7 @@ export class Registry {
     return done;
   }
 
-  #entryOf(source: Source): Entry {
+  #entryOf(source: Source): RegisteredModel {
     const entry = this.entries.get(source.name) ?? { source, state: 'LOADING', versions: [] };
     entry.source = source;
     this.entries.set(source.name, entry);
@@ -132,7 +132,7 @@ export class Registry {
   }
 
   /** Unless `insist`, what was refused is tried again only once it has changed. */
-  async #load(entry: Entry, insist: boolean): Promise<void> {
+  async #load(entry: RegisteredModel, insist: boolean): Promise<void> {
     const next: Servable[] = [];
     let fingerprint: string | undefined;
     try {
@@ -153,7 +153,7 @@ export class Registry {
     await this.#replace(entry, next);
   }
 
-  #refuse(entry: Entry, cause: unknown, fingerprint: string | undefined): void {
+  #refuse(entry: RegisteredModel, cause: unknown, fingerprint: string | undefined): void {
     const error =
       cause instanceof TorchError ? cause : new TorchError('ERR_TORCH_MODEL_FILE', messageOf(cause), { cause });
     const isServing = entry.versions.length > 0;
@@ -164,7 +164,7 @@ export class Registry {
     entry.state = isServing ? 'READY' : 'REFUSED';
   }
 
-  async #replace(entry: Entry, next: readonly Servable[]): Promise<void> {
+  async #replace(entry: RegisteredModel, next: readonly Servable[]): Promise<void> {
     const previous = entry.versions;
     entry.versions = next;
     for (const { name, version, devices, stateful } of next.filter((each) => !previous.includes(each))) {

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { addon } from '../../bridge/addon.js';
 import { Method } from '../../model/method.js';
-import { outlineKnowledge } from '../../model/method-facts.js';
+import { outlineFacts } from '../../model/method-facts.js';
 import { TorchError } from '../../support/errors.js';
 import { MAX_TIMER_MS } from '../../support/limits.js';
 import { messageOf } from '../../support/text.js';
@@ -55,8 +55,8 @@ export class ServedVersion implements Servable {
     this.statistics = new Statistics(instances);
     this.#maxQueueSize = batcherOptions(source).maxQueueSize;
 
-    const { signature, knowledge, outline } = Method.invokerOf(instances[0]?.method);
-    const known = [...outlineKnowledge(outline), ...knowledge];
+    const { signature, facts, outline } = Method.invokerOf(instances[0]?.method);
+    const known = [...outlineFacts(outline), ...facts];
     const names = new InputNames(signature, known);
     const [inputs, outputs] = [configuredTensors(config, 'input'), configuredTensors(config, 'output')];
     this.#inputs =
@@ -164,12 +164,11 @@ export class ServedVersion implements Servable {
     let sample: unknown;
     for (const { method } of this.instances) {
       const invoker = Method.invokerOf(method);
-      const rehearse = async (args: unknown[]) =>
-        invoker.run(invoker.check(args, 'run'), undefined, { rehearsal: true });
+      const runWarmUp = async (args: unknown[]) => invoker.run(invoker.check(args, 'run'), undefined, { warmUp: true });
       for (const warmup of config.model_warmup) {
         try {
           const { args } = this.#inputs.bind(await warmupInputs(warmup, source.path, config.max_batch_size > 0));
-          for (let turn = 0; turn < Math.max(warmup.count, 1); turn++) sample = await rehearse(args);
+          for (let turn = 0; turn < Math.max(warmup.count, 1); turn++) sample = await runWarmUp(args);
         } catch (error) {
           throw configError(`the warm-up ${quote(warmup.name)} failed. ${messageOf(error)}`);
         }
@@ -177,7 +176,7 @@ export class ServedVersion implements Servable {
       const example = config.model_warmup.length === 0 && method.exampleRequest();
       if (!example) continue;
       // A file keeps only the dtypes and shapes of its example, and a sound model may throw on made-up values.
-      sample = await rehearse(example).catch((error: TorchError) => {
+      sample = await runWarmUp(example).catch((error: TorchError) => {
         if (error.code !== 'ERR_TORCH_EXECUTION' && error.code !== 'ERR_TORCH_ARGUMENT') throw error;
       });
     }

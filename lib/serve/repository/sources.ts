@@ -2,8 +2,8 @@ import type { Stats } from 'node:fs';
 import { readdir, readFile, stat } from 'node:fs/promises';
 import { basename, join, parse, resolve } from 'node:path';
 import { TorchError } from '../../support/errors.js';
-import type { ModelPath } from '../options.js';
 import { quote } from '../protocol/errors.js';
+import type { ModelPath } from '../settings/options.js';
 import { CONFIG_FILE, chooseVersions, fileIn, parseConfig } from './config.js';
 import type { ModelConfig } from './config-schema.js';
 

@@ -2,7 +2,7 @@ import { isPlainObject } from '../../support/objects.js';
 import { listNames, plural } from '../../support/text.js';
 import { CheckContext, type Checker } from '../input/check-context.js';
 import { describeValue, Mismatch } from '../input/mismatch.js';
-import type { Knowledge, Known } from '../input/tensor-facts.js';
+import type { Facts, FactsAt } from '../input/tensor-facts.js';
 import { PathMatcher, type Pattern } from '../schema/paths.js';
 import type { Parameter, Signature } from '../schema/signature.js';
 import { alternatives } from '../schema/type-paths.js';
@@ -16,7 +16,7 @@ export type Request = readonly unknown[] | Readonly<Record<string, unknown>>;
 interface Slot {
   readonly name: string;
   readonly check: Checker;
-  readonly known: Known;
+  readonly known: FactsAt;
   /** What an omitted argument becomes; undefined where it is required. */
   readonly fallback: Value | undefined;
 }
@@ -41,8 +41,8 @@ export class ArgumentChecker {
   readonly #owner: object | undefined;
   readonly #slots: readonly Slot[];
 
-  constructor(signature: Signature, knowledge: readonly Pattern<Knowledge>[], owner: object | undefined) {
-    const known = new PathMatcher(knowledge);
+  constructor(signature: Signature, facts: readonly Pattern<Facts>[], owner: object | undefined) {
+    const known = new PathMatcher(facts);
     this.#signature = signature;
     this.#owner = owner;
     this.#slots = signature.parameters.map((parameter) => {

@@ -3,7 +3,7 @@ import { MAX_DEPTH } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
 import type { CheckContext, Checker } from '../input/check-context.js';
 import { Mismatch } from '../input/mismatch.js';
-import type { Known } from '../input/tensor-facts.js';
+import type { FactsAt } from '../input/tensor-facts.js';
 import { innerTypes, spellType, type Type } from '../schema/types.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
@@ -117,12 +117,12 @@ function unionChecker(type: Type, members: readonly Type[]): Checker {
 const ANY: Type = { kind: 'any' };
 let anyContainers: Record<'list' | 'object' | 'map', Checker> | undefined;
 
-function checkAnyKey(key: unknown, known: Known, context: CheckContext): Value {
+function checkAnyKey(key: unknown, known: FactsAt, context: CheckContext): Value {
   if (Tensor.isTensor(key)) return checkTensor(key, known, context);
   return typeof key === 'string' ? checkStr(key) : checkScalar(key);
 }
 
-function checkAny(value: unknown, known: Known, context: CheckContext): Value {
+function checkAny(value: unknown, known: FactsAt, context: CheckContext): Value {
   if (value === null || value === undefined) return null;
   if (typeof value === 'string') return checkStr(value);
   if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return checkScalar(value);

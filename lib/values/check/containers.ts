@@ -4,7 +4,7 @@ import { listNames, plural } from '../../support/text.js';
 import type { CheckContext, Checker } from '../input/check-context.js';
 import { assertAttached } from '../input/create-tensor.js';
 import { describeValue, Mismatch } from '../input/mismatch.js';
-import type { Known } from '../input/tensor-facts.js';
+import type { FactsAt } from '../input/tensor-facts.js';
 import type { Step } from '../schema/paths.js';
 import { type Field, spellType, type Type } from '../schema/types.js';
 import { isTypedArray } from '../tensor/dtypes.js';
@@ -18,7 +18,7 @@ function checkItems(
   count: number,
   keys: readonly string[] | undefined,
   checkers: Checker | readonly Checker[],
-  known: Known,
+  known: FactsAt,
   context: CheckContext,
 ): Value[] {
   context.count(count);
@@ -81,7 +81,7 @@ export function namedTupleChecker(name: string, fields: readonly Field[], checke
 }
 
 export function dictChecker(type: Type, key: Type, checkKey: Checker, checkItem: Checker): Checker {
-  const checkEntries = (entries: [unknown, unknown][], known: Known, context: CheckContext): Value => {
+  const checkEntries = (entries: [unknown, unknown][], known: FactsAt, context: CheckContext): Value => {
     context.count(entries.length);
     const keys = new Set<Value>();
     const items = entries.map(([given, item]) => {
@@ -139,7 +139,7 @@ function keyFromText(text: string, { kind }: Type): unknown {
   return kind === 'bool' && (text === 'true' || text === 'false') ? text === 'true' : text;
 }
 
-function requireKeys(keys: readonly Value[], known: Known): void {
+function requireKeys(keys: readonly Value[], known: FactsAt): void {
   const { keys: required, onOtherKey } = known?.values.find((each) => each.keys) ?? {};
   if (!required) return;
   if (onOtherKey && keys.length > required.length) for (const key of keys) onOtherKey(String(key));

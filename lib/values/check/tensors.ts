@@ -3,13 +3,13 @@ import type { CheckContext } from '../input/check-context.js';
 import { buildTensor, fromTensorLike, holdsRaw } from '../input/create-tensor.js';
 import { Mismatch } from '../input/mismatch.js';
 import { fromNested } from '../input/nested-arrays.js';
-import type { Knowledge, Known } from '../input/tensor-facts.js';
+import type { Facts, FactsAt } from '../input/tensor-facts.js';
 import { type DType, dtypeOfArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
 
-const NOTHING: readonly Knowledge[] = [];
+const NOTHING: readonly Facts[] = [];
 
-export function checkTensor(value: unknown, known: Known, context: CheckContext): Tensor {
+export function checkTensor(value: unknown, known: FactsAt, context: CheckContext): Tensor {
   const { sample } = context;
   let plainDType: DType | undefined;
   let dtype: DType | undefined;

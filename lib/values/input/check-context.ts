@@ -1,10 +1,10 @@
 import { MAX_CONTAINERS, MAX_PLAIN_ELEMENTS, MAX_VALUES } from '../../support/limits.js';
 import type { Value } from '../tree/value.js';
 import { Mismatch } from './mismatch.js';
-import type { Known } from './tensor-facts.js';
+import type { FactsAt } from './tensor-facts.js';
 
 /** Turns a JS value into the Value of one declared type, or throws a Mismatch. */
-export type Checker = (value: unknown, known: Known, context: CheckContext) => Value;
+export type Checker = (value: unknown, known: FactsAt, context: CheckContext) => Value;
 
 /** The state of checking one call. */
 export class CheckContext {

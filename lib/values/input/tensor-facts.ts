@@ -12,7 +12,7 @@ export interface TensorDeclaration {
 }
 
 /** What is known about one place in the arguments or the result. */
-export interface Knowledge extends TensorDeclaration {
+export interface Facts extends TensorDeclaration {
   /** The keys that a dict must have. */
   keys?: readonly string[];
   /** The keys that a dict is seen to have, in an example or in the graph. */
@@ -24,11 +24,8 @@ export interface Knowledge extends TensorDeclaration {
 }
 
 /** The patterns of a `tensors` option, those with more wildcards first, so that a later one may override. */
-export function readDeclarations(
-  signature: SignatureDescription,
-  tensors: Record<Path, unknown>,
-): Pattern<Knowledge>[] {
-  const wildcards = ({ steps }: Pattern<Knowledge>) => steps.filter((step) => step === null).length;
+export function readDeclarations(signature: SignatureDescription, tensors: Record<Path, unknown>): Pattern<Facts>[] {
+  const wildcards = ({ steps }: Pattern<Facts>) => steps.filter((step) => step === null).length;
   return Object.entries(record(tensors, 'tensors'))
     .map(([path, declaration]) => ({
       steps: resolvePath(signature, 'tensors', path, ({ kind }) => kind === 'tensor' || kind === 'any'),
@@ -41,10 +38,10 @@ export function readDeclarations(
 }
 
 /** What is known at one place, and below it. */
-export type Known = PathMatcher<Knowledge> | undefined;
+export type FactsAt = PathMatcher<Facts> | undefined;
 
 /** What the facts about one tensor come to. Later ones override earlier ones. */
-export function tensorFrom(facts: readonly Knowledge[] = []): TensorDeclaration & { example: boolean } {
+export function tensorFrom(facts: readonly Facts[] = []): TensorDeclaration & { example: boolean } {
   const shaped = facts.findLast(({ shape }) => shape);
   const example = (shaped ?? facts.findLast(({ dtype }) => dtype))?.example ?? false;
   return { dtype: facts.findLast(({ dtype }) => dtype)?.dtype, shape: shaped?.shape, example };

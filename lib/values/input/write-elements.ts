@@ -5,7 +5,9 @@ import { Mismatch } from './mismatch.js';
 
 export type ElementWriter = (index: number, value: unknown) => void;
 
-/** A function that stores a value at a flat index. Floats round; integers throw a Mismatch for what they cannot hold. */
+/**
+ * A function that stores a value at a flat index. Floats round; integers throw a Mismatch for what they cannot hold.
+ */
 export function elementWriter(dtype: DType, data: TensorData): ElementWriter {
   const numbers = data as Float64Array;
   if (dtype === 'float16' || dtype === 'bfloat16') {

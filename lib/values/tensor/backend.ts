@@ -15,5 +15,8 @@ export interface Backend {
 
 export type ObjectMethod = (args: unknown[]) => [result: unknown, fields: Record<string, unknown>];
 
-/** lib/bridge/backend.ts fills this in, and every entry point imports that through `load`. It is the one global of this layer. */
+/**
+ * lib/bridge/backend.ts fills this in, and every entry point imports that through `load`. It is the one global of this
+ * layer.
+ */
 export const backend = {} as Backend;

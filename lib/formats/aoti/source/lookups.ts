@@ -1,5 +1,6 @@
 import { type Expression, parseExpression, parseExpressions } from './expression.js';
-import { captures, type Wrapper } from './wrapper.js';
+import { captures } from './text.js';
+import type { Wrapper } from './wrapper.js';
 
 export interface Loop {
   readonly name: string;
@@ -38,7 +39,7 @@ function follow(code: string, reads: Map<string, Read>, loops: Read['loops']): R
   const operands = (pattern: RegExp) => pattern.exec(code)?.slice(1).filter(Boolean) ?? [];
   const sources = (pattern: RegExp) => operands(pattern).map((name) => reads.get(name));
   const [pointer, offset] = operands(LOAD);
-  // A vector's lanes are the next steps of its loop.
+  // A vector load reads the elements of the loop's next turns, so the first lane's offset stands for all.
   if (pointer && offset) return { pointer, offset: offset.replace(/\bx\d+_inner\b/g, '0'), loops, form: 'plain' };
   const [[copied], [compared], [shifted], choices] = [
     sources(COPY),
@@ -113,15 +114,23 @@ function lookupsOfCall(
 /**
  * A kernel throws at an index that is out of range, and a throw inside its OpenMP loop ends the process. So the indices
  * that come straight from an input, as token ids do, are found in the kernels' source and checked before the call.
+ * `unchecked` has the integer inputs of each kernel that may throw, and in which the scan understood nothing.
  */
-export function findLookups(wrapper: Wrapper, kernels: string): Lookup[] {
-  return kernels.split(/^extern "C"/m).flatMap((kernel) => {
-    const [, name, list = ''] = /^[^(]*?(\w+)\(([^)]*)\)/.exec(kernel) ?? [];
-    if (!name || !kernel.includes('index out of bounds')) return [];
-    const parameters = captures(list, /(\w+)(?:,|$)/).flat();
-    const reads = checkedReads(kernel);
+export function findLookups(wrapper: Wrapper, kernels: string): { lookups: Lookup[]; unchecked: Set<number> } {
+  const lookups: Lookup[] = [];
+  const suspects = new Set<number>();
+  const integersIn = (call: string) =>
+    [...wrapper.inputs.entries()].filter(([, { name, dtype }]) => dtype.includes('int') && call.includes(`(${name}.`));
+  const sources = new Map(kernels.split(/^extern "C"/m).map((each) => [/^[^(]*?(\w+)\(/.exec(each)?.[1], each]));
+  for (const [indent, name = '', call = ''] of captures(wrapper.body, /\n( +)(\w+)\((.*\.data_ptr\(\).*)\);/)) {
+    const kernel = sources.get(name);
+    if (kernel !== undefined && !/out of bounds|TORCH_CHECK|throw /.test(kernel)) continue;
     // A call that is indented further is in a branch or a loop.
-    const calls = captures(wrapper.body, `\\n {4}${name}\\((.*)\\);`).flat();
-    return calls.flatMap((call) => reads.flatMap((read) => lookupsOfCall(wrapper, parameters, call, read)));
-  });
+    const reads = kernel !== undefined && indent?.length === 4 ? checkedReads(kernel) : [];
+    const parameters = captures(/\(([^)]*)\)/.exec(kernel ?? '')?.[1] ?? '', /(\w+)(?:,|$)/).flat();
+    const found = reads.flatMap((read) => lookupsOfCall(wrapper, parameters, call, read));
+    lookups.push(...found);
+    if (found.length === 0) for (const [input] of integersIn(call)) suspects.add(input);
+  }
+  return { lookups, unchecked: suspects };
 }

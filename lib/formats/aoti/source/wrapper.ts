@@ -1,9 +1,12 @@
 import { type DType, isDType } from '../../../values/tensor/dtypes.js';
 import { type Expression, parseExpression, parseExpressions } from './expression.js';
+import { captures } from './text.js';
+import type { Weights } from './weights.js';
+import { readWeights } from './weights.js';
 
 export interface Axis {
-  least: number;
-  most: number;
+  min: number;
+  max: number;
 }
 
 export interface CompiledInput {
@@ -18,7 +21,7 @@ export interface CompiledInput {
 }
 
 /** What a package's generated C++ says of it. Nothing else in a package describes its inputs. */
-export interface Wrapper {
+export interface Wrapper extends Weights {
   inSpec: string;
   outSpec: string;
   inputs: CompiledInput[];
@@ -26,17 +29,9 @@ export interface Wrapper {
   symbols: [name: string, value: Expression][];
   /** The positions of the results that are not None. */
   outputs: Set<number>;
-  /** How many of the module's parameters and buffers it keeps. */
-  weightCount: number;
   holdsWeights: boolean;
-  /** The buffers that a call writes. */
-  state: string[];
   /** The code of one call. */
   body: string;
-}
-
-export function captures(text: string, pattern: RegExp | string): string[][] {
-  return Array.from(text.matchAll(new RegExp(pattern, 'g')), (match) => match.slice(1));
 }
 
 function between(text: string, start: RegExp, end: string, what: string): string {
@@ -56,15 +51,15 @@ function readSpec(source: string, name: string): string {
 function readAxes(checks: string, name: string): Axis[] {
   const axes: Axis[] = [];
   const axis = (index = '') => {
-    while (axes.length <= Math.min(Number(index), 64)) axes.push({ least: 0, most: Number.POSITIVE_INFINITY });
+    while (axes.length <= Math.min(Number(index), 64)) axes.push({ min: 0, max: Number.POSITIVE_INFINITY });
     return axes[Number(index)] as Axis;
   };
   for (const [index] of captures(checks, `${name}_stride\\[(\\d+)\\]`)) axis(index);
   for (const [size, index] of captures(checks, `if \\((\\d+) != ${name}_size\\[(\\d+)\\]`)) {
-    Object.assign(axis(index), { least: Number(size), most: Number(size) });
+    Object.assign(axis(index), { min: Number(size), max: Number(size) });
   }
   for (const [index, relation, bound] of captures(checks, `if \\(${name}_size\\[(\\d+)\\] ([<>]) (\\d+)`)) {
-    axis(index)[relation === '<' ? 'least' : 'most'] = Number(bound);
+    axis(index)[relation === '<' ? 'min' : 'max'] = Number(bound);
   }
   return axes;
 }
@@ -74,11 +69,17 @@ function readInput(source: string, body: string, name: string, index: number): C
   const dtype = /_expected_dtype = aoti_torch_dtype_(\w+)\(/.exec(checks)?.[1];
   if (!isDType(dtype)) throw new Error(`it takes a tensor of ${dtype}, which JavaScript cannot make`);
   const input: CompiledInput = { name, dtype, axes: readAxes(checks, name) };
+  const compared = captures(checks, `if \\(.*\\b${name}_size\\b`).length;
+  if (
+    compared !== captures(checks, `if \\((\\d+ != ${name}_size\\[\\d+\\]|${name}_size\\[\\d+\\] [<>] \\d+)\\)`).length
+  ) {
+    throw new Error('it checks the sizes of an input in an unknown way');
+  }
   const [sizes, strides] = captures(body, `assert_size_stride\\(${name}, \\{(.*?)\\}, \\{(.*?)\\}`)[0] ?? [];
   if (sizes !== undefined && strides !== undefined) {
     input.sizes = parseExpressions(sizes);
     input.strides = parseExpressions(strides);
-    while (input.axes.length < input.sizes.length) input.axes.push({ least: 0, most: Number.POSITIVE_INFINITY });
+    while (input.axes.length < input.sizes.length) input.axes.push({ min: 0, max: Number.POSITIVE_INFINITY });
     return input;
   }
   const stated = captures(checks, `if \\((\\d+) != ${name}_stride\\[(\\d+)\\]`);
@@ -92,7 +93,7 @@ function readInput(source: string, body: string, name: string, index: number): C
       ),
     };
   for (const [stride, axis] of stated) {
-    const inner = input.axes.slice(Number(axis) + 1).reduce((count, { least }) => count * least, 1);
+    const inner = input.axes.slice(Number(axis) + 1).reduce((count, { min }) => count * min, 1);
     if (inner !== Number(stride) && isRead(body, name)) throw new Error('it does not say how an input is laid out');
   }
   return input;
@@ -112,26 +113,14 @@ function inferSizes(inputs: CompiledInput[], preamble: string, body: string): vo
   );
   for (const input of inputs) {
     if (input.sizes || !isRead(body, input.name)) continue;
-    input.sizes = input.axes.map(({ least, most }, index) => {
+    input.sizes = input.axes.map(({ min, max }, index) => {
       const own = `${input.name}_size[${index}]`;
-      if (least === most || free.some(({ key }) => key === own)) return parseExpression(own);
-      const [twin, rival] = free.filter((each) => each.least === least && each.most === most);
+      if (min === max || free.some(({ key }) => key === own)) return parseExpression(own);
+      const [twin, rival] = free.filter((each) => each.min === min && each.max === max);
       if (!twin || rival) throw new Error('it does not say which sizes of its inputs must agree');
       return parseExpression(twin.key);
     });
   }
-}
-
-function readWeights(source: string, body: string): Pick<Wrapper, 'weightCount' | 'state'> {
-  const field = (name: string, value: string) =>
-    new Map(captures(source, `constants_info_\\[(\\d+)\\]\\.${name} = ${value}`) as [string, string][]);
-  const [names, paths] = [field('name', '"(\\w+)"'), field('original_fqn', '"(.*)"')];
-  const weights = [...field('type', '.*::(Parameter|Buffer)\\)').keys()];
-  // A kernel takes what it writes as a pointer that is not const, and an operator as its first argument.
-  const writes = /\((?!const )[\w:]+\*\)\((\w+)\.data_ptr|aoti_torch_\w+_(?:out)?\((?:\w+\()*(\w+)/;
-  const written = new Set(captures(body, writes).flat());
-  const state = weights.filter((index) => written.has(names.get(index) ?? '')).map((index) => paths.get(index) ?? '');
-  return { weightCount: new Set(weights.map((index) => paths.get(index))).size, state };
 }
 
 /** Throws a plain Error that says what it could not read. */
@@ -144,6 +133,13 @@ export function readWrapper(text: string): Wrapper {
     readInput(source, body, name, index),
   );
   if (body === '') throw new Error('its generated code has an unknown form');
+  // Finding nothing must never pass for there being nothing.
+  if (inputs.length !== captures(preamble, /\binputs\[\d+\]/).length)
+    throw new Error('it does not say what its inputs are');
+  const outputs = new Set(captures(body, /output_handles\[(\d+)\]/).map(Number));
+  if (outputs.size === 0) throw new Error('it does not say what its results are');
+  const embeds = /std::move\(cubin_dir\)(?:,\s*(true|false))?\)/.exec(source);
+  if (!embeds) throw new Error('it does not say where its weights are');
   inferSizes(inputs, preamble, body);
   return {
     inSpec: readSpec(source, 'in_spec_'),
@@ -153,8 +149,8 @@ export function readWrapper(text: string): Wrapper {
       name,
       parseExpression(value),
     ]),
-    outputs: new Set(captures(body, /output_handles\[(\d+)\]/).map(Number)),
-    holdsWeights: !/std::move\(cubin_dir\),\s*false\)/.test(source),
+    outputs,
+    holdsWeights: embeds[1] !== 'false',
     body,
     ...readWeights(source, body),
   };

@@ -1,11 +1,11 @@
-import type { NativeCallOptions, NativeFormat } from '../bridge/addon.js';
-import type { Example, ModelDescription, NativeMethod } from '../bridge/descriptions.js';
-import type { Failure } from '../bridge/failures.js';
-import type { Knowledge } from '../values/input/tensor-facts.js';
-import type { Pattern } from '../values/schema/paths.js';
-import type { SignatureDescription } from '../values/schema/signature.js';
-import type { Value } from '../values/tree/value.js';
-import type { ModelSource } from './archive/bytes.js';
+import type { NativeCallOptions, NativeFormat } from '../../bridge/addon.js';
+import type { Example, ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
+import type { Failure } from '../../bridge/failures.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
+import type { Pattern } from '../../values/schema/paths.js';
+import type { SignatureDescription } from '../../values/schema/signature.js';
+import type { Value } from '../../values/tree/value.js';
+import type { ModelSource } from '../archive/bytes.js';
 
 // What a model format must provide. Nothing outside its own folder asks which format a model has.
 
@@ -52,17 +52,17 @@ export interface LoweredCall {
 /** How one method is called: what its callers see, and how that maps to what the addon runs. */
 export interface Convention {
   readonly signature: SignatureDescription;
-  readonly knowledge: readonly Pattern<Knowledge>[];
+  readonly facts: readonly Pattern<Facts>[];
   readonly example: Example | undefined;
   /** The dict keys and list lengths that the result always has, nested as it is; null where they may vary. */
   readonly outline: unknown;
   /** The most rows that one call can take. */
-  readonly mostRows: number;
+  readonly maxRows: number;
   /** Throws for arguments that fit the signature, but that the method still cannot take. */
   check?(args: readonly Value[]): unknown;
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall;
   /** Words a failure with what the format knows. `known` includes what the user declared. */
-  explain(failure: Failure, args: readonly Value[], known: readonly Pattern<Knowledge>[]): Failure;
+  explain(failure: Failure, args: readonly Value[], known: readonly Pattern<Facts>[]): Failure;
 }
 
 export interface ArchiveSummary {

@@ -1,7 +1,7 @@
-import type { BatcherOptions } from '../batching/settings/options.js';
-import type { LoadOptions } from '../model/load.js';
-import { MAX_TIMER_MS } from '../support/limits.js';
-import { isPlainObject } from '../support/objects.js';
+import type { BatcherOptions } from '../../batching/settings/options.js';
+import type { LoadOptions } from '../../model/load.js';
+import { MAX_TIMER_MS } from '../../support/limits.js';
+import { isPlainObject } from '../../support/objects.js';
 import {
   flag,
   listOf,
@@ -11,8 +11,8 @@ import {
   satisfying,
   text,
   wholeNumber,
-} from '../values/input/options.js';
-import { DEFAULT_LIMITS } from './protocol/limits.js';
+} from '../../values/input/options.js';
+import { DEFAULT_LIMITS } from '../protocol/limits.js';
 
 export interface ModelSettings {
   /** Passed to `load`. They win over a repository's config. */

@@ -1,9 +1,9 @@
-import type { Example } from '../bridge/descriptions.js';
-import type { DType } from '../values/tensor/dtypes.js';
-import { elementCount } from '../values/tensor/dtypes.js';
-import { allocate } from '../values/tensor/elements.js';
-import { Tensor } from '../values/tensor/tensor.js';
-import { mapResult } from '../values/tree/walk.js';
+import type { Example } from '../../bridge/descriptions.js';
+import type { DType } from '../../values/tensor/dtypes.js';
+import { elementCount } from '../../values/tensor/dtypes.js';
+import { allocate } from '../../values/tensor/elements.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import { mapResult } from '../../values/tree/walk.js';
 
 export function readLayout(spelled: string): { dtype: DType; shape: number[] } {
   const [dtype, ...sizes] = spelled.split(' ');

@@ -1,0 +1,73 @@
+import { captures } from './text.js';
+
+export interface Weights {
+  /** How many of the module's parameters and buffers it keeps. */
+  weightCount: number;
+  /** The tensors that a call writes, or may write. */
+  state: string[];
+}
+
+/** These hand on their first argument, or a view of it. */
+const PASSES_ON = /^(wrap_with_raii_handle_if_needed|reinterpret_tensor_wrapper|RAIIAtenTensorHandle)$/;
+
+/** The call that the name at the end of `before` is an argument of, and its position there. */
+function enclosingCall(before: string): { name: string; position: number } | undefined {
+  let [depth, position] = [0, 0];
+  for (let at = before.length - 1; at >= 0; at--) {
+    const letter = before[at] as string;
+    if (')}'.includes(letter)) depth++;
+    if (letter === ',' && depth === 0) position++;
+    if (!'({'.includes(letter) || depth-- > 0) continue;
+    const name = /\w*$/.exec(before.slice(0, at))?.[0] ?? '';
+    return PASSES_ON.test(name) ? enclosingCall(before.slice(0, at - name.length)) : { name, position };
+  }
+  return undefined;
+}
+
+/** What one mention of a tensor does to it. */
+function useOf(source: string, before: string, after: string): 'reads' | 'writes' | 'unknown' {
+  // A CPU kernel takes what it writes as a pointer that is not const.
+  const pointer = /\((const )?[\w:]+\*\)\((?:\w+\()*$/.exec(before);
+  if (pointer && after.includes('.data_ptr')) return pointer[1] ? 'reads' : 'writes';
+  const call = enclosingCall(before);
+  if (!call || call.name.includes('proxy_executor')) return 'unknown';
+  // An operator that writes has a name that says so, and takes its target first.
+  if (call.name.startsWith('aoti_torch_'))
+    return call.position === 0 && /_(out)?$/.test(call.name) ? 'writes' : 'reads';
+  // A GPU kernel's launcher names its parameters for what they are.
+  const parameters = call.name && new RegExp(`\\bvoid ${call.name}\\(([^)]*)\\)`).exec(source)?.[1];
+  const parameter = parameters?.split(',')[call.position] ?? '';
+  if (/\bin_ptr\d+\s*$/.test(parameter)) return 'reads';
+  return /out_ptr\d+\s*$/.test(parameter) ? 'writes' : 'unknown';
+}
+
+/**
+ * A buffer counts as written unless every mention of it is known to be a read. A parameter is not held to that, since
+ * an exported model does not write those unless it is made to.
+ */
+export function readWeights(source: string, body: string): Weights {
+  const field = (name: string, value: string) =>
+    new Map(captures(source, `constants_info_\\[(\\d+)\\]\\.${name} = ${value}`) as [string, string][]);
+  const [names, paths, kinds] = [
+    field('name', '"(\\w+)"'),
+    field('original_fqn', '"(.*)"'),
+    field('type', '.*::(\\w+)\\)'),
+  ];
+  const used = captures(source, /constants_->at\((\d+)\)/).flat();
+  if ([...used, ...names.keys()].some((index) => !names.has(index) || !paths.has(index))) {
+    throw new Error('it does not say what its weights are');
+  }
+  const isState = ([index, name]: [string, string]) => {
+    const uses = Array.from(body.matchAll(new RegExp(`\\b${name}\\b`, 'g')), ({ index: at }) => {
+      const line = [body.lastIndexOf('\n', at) + 1, body.indexOf('\n', at)];
+      return useOf(source, body.slice(line[0], at), body.slice(at, line[1]));
+    });
+    const isTrusted = /^(Parameter|FoldedConstant)$/.test(kinds.get(index) ?? '');
+    return uses.includes('writes') || (!isTrusted && uses.includes('unknown'));
+  };
+  const own = [...kinds].filter(([, kind]) => kind === 'Parameter' || kind === 'Buffer');
+  return {
+    weightCount: new Set(own.map(([index]) => paths.get(index))).size,
+    state: [...names].filter(isState).map(([index]) => paths.get(index) as string),
+  };
+}
