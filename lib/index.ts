@@ -1,11 +1,12 @@
 /// <reference lib="esnext.disposable" preserve="true" />
 export { Batcher } from './batching/batcher.js';
 export type { BatcherOptions, BatchOptions, BatchRule } from './batching/settings/options.js';
+export type { RunOptions } from './batching/settings/run-options.js';
 export type { BatcherStats } from './batching/settings/stats.js';
 export { type Configuration, configure } from './bridge/configure.js';
 export { type MemoryInfo, memory, type RuntimeInfo, releaseCachedMemory, runtime } from './bridge/status.js';
 export { type LoadOptions, load, loadSync } from './model/load.js';
-export { type KnownTensor, Method, type RunOptions } from './model/method.js';
+export { type KnownTensor, Method } from './model/method.js';
 export { type MethodOptions, Model } from './model/model.js';
 export { TorchError, type TorchErrorCode } from './support/errors.js';
 export type { Request } from './values/check/arguments.js';

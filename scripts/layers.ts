@@ -3,7 +3,7 @@ import { dirname, join, normalize } from 'node:path/posix';
 
 /** Lowest first. A file may use those of its own folder and of folders before it, as long as no circle forms. */
 export const LAYERS = [
-  ...under('native/engine', 'base threads devices wire ir state kernels/gemm kernels passes'),
+  ...under('native/engine', 'base threads devices wire ir state watch kernels/gemm kernels passes'),
   'native/ops',
   ...under('native/engine', 'program formats/archive formats/graph formats/torchscript formats/aoti formats model'),
   ...['native/bridge', 'native/preload', 'native'],

@@ -1,16 +1,18 @@
 import { type InspectOptions, inspect } from 'node:util';
+import type { NativeCallOptions } from '../bridge/addon.js';
 import { CallSite } from '../support/call-site.js';
 import { TorchError } from '../support/errors.js';
 import type { CallStyle } from '../values/check/suggestions.js';
-import { abortSignal, readOptions } from '../values/input/options.js';
+import { deliver } from './deliver.js';
 import { PlanCache } from './plans/plan-cache.js';
 import { Scheduler, type WaitLimits } from './schedule/scheduler.js';
 import { readBatcherOptions } from './settings/options.js';
+import type { RunOptions } from './settings/run-options.js';
+import { readRunOptions } from './settings/run-options.js';
 import type { BatcherStats } from './settings/stats.js';
 import type { BatchTarget } from './settings/target.js';
 
 const RECORDED_LINES = 1000;
-const RUN_OPTIONS = { signal: abortSignal };
 
 /** Lets concurrent calls share model calls, without changing their answers. Make one with `batcher()`. */
 export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
@@ -46,14 +48,16 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   }
 
   /** Calls the method with arguments by position or by name. An aborted call rejects with the signal's reason. */
-  run(request: Readonly<Args> | Named, options?: { signal?: AbortSignal }): Promise<Result> {
+  run(request: Readonly<Args> | Named, options?: RunOptions): Promise<Result> {
     try {
-      return Batcher.#of(this).#submit(
-        request,
-        'run',
-        readOptions('options', options, RUN_OPTIONS),
-        Batcher.prototype.run,
-      );
+      const { target } = Batcher.#of(this).#planCache;
+      const { signal, ...wanted } = readRunOptions(target.signature, options);
+      if (!wanted.outputs && !wanted.keepOnDevice)
+        return this.#submit(request, 'run', { signal }, Batcher.prototype.run);
+      // A stacked result is reshaped on the host.
+      const whenAlone = this.#stack ? undefined : wanted;
+      const answer = this.#submit(request, 'run', { signal }, Batcher.prototype.run, whenAlone);
+      return answer.then((result) => deliver(result, wanted, target.device) as Promise<Result>);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -98,6 +102,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     style: CallStyle,
     limits: WaitLimits | undefined,
     entry?: (...args: never[]) => unknown,
+    whenAlone?: NativeCallOptions,
   ): Promise<Result> {
     const signal = limits?.signal;
     const planCache = this.#planCache;
@@ -109,7 +114,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     if (planCache.rules.awaitsArguments) planCache.rules.meetArguments([root]);
     scheduler.assertRoom();
     const bypasses = planCache.mustRunNow(root);
-    if (bypasses || scheduler.isFree) return scheduler.runNow(root, signal, !bypasses) as Promise<Result>;
+    if (bypasses || scheduler.isFree) return scheduler.runNow(root, signal, !bypasses, whenAlone) as Promise<Result>;
 
     const answer = new Promise<Result>((resolve, reject) => {
       if (limits) scheduler.enqueueUntil(limits, root, resolve as (result: unknown) => void, reject);

@@ -41,7 +41,16 @@ export interface NativeLoadOptions {
   concurrency: number;
 }
 
+/** 'widened' takes a list where the method takes a tuple of one. A 'setter' assigns the attribute at the path. */
+export type MethodForm = 'plain' | 'widened' | 'setter';
+
+/** native/engine/watch/recorder.h describes these. Unless it is guarded, the call returns a Recording. */
+export type WatchOptions =
+  | { mode: 'guard'; compilation: number; unwatched: readonly number[] }
+  | { mode: 'samples' | 'decisions'; merged: number[][]; plainItems: boolean };
+
 export interface NativeCallOptions {
+  watch?: WatchOptions | undefined;
   keepOnDevice?: boolean;
   /** Runs on a copy of the model's state. */
   warmUp?: boolean;
@@ -75,7 +84,7 @@ export interface Addon {
     warn: (code: string, message: string) => void,
   ): void;
   load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
-  openMethod(model: Handle<'model'>, path: string, widened: boolean): Outcome;
+  openMethod(model: Handle<'model'>, path: string, form: MethodForm): Outcome;
   attribute(model: Handle<'model'>, path: string): Outcome;
   optimization(method: Handle<'method'>): Outcome;
   call(

@@ -1,5 +1,6 @@
 import type { Handle } from '../support/handles.js';
 import type { SignatureDescription } from '../values/schema/signature.js';
+import type { Tensor } from '../values/tensor/tensor.js';
 
 // What the addon says of models and methods. These come back on the tape, as results do.
 
@@ -53,4 +54,34 @@ export interface Optimization {
   /** The graph that runs, as text. */
   listing: string;
   passes: PassReport[];
+}
+
+/** The floats that went into one comparison, or one choice of the largest or smallest. */
+export interface Decision {
+  input: Tensor;
+  resultShape: number[];
+}
+
+/** What one operator did in a watched call, over all the times that it ran. */
+export interface WatchedSite {
+  id: number;
+  /** Its name and its line in the model. */
+  description: string;
+  /** 1 where it picks the largest, -1 the smallest, else 0. */
+  picks: number;
+  elements: number;
+  runs: number;
+  /** Whether it computed with the requests' own values. */
+  fromRequests: boolean;
+  /** A hash of the shapes that were sampled. */
+  shapes: number;
+  samples: Tensor;
+  decisions: Decision[];
+}
+
+export interface Recording {
+  sites: WatchedSite[];
+  compilation: number;
+  /** The branches and loop bodies that the call did not enter. */
+  unwatched: number[];
 }

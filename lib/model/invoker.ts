@@ -12,7 +12,7 @@ import type { Path, Pattern } from '../values/schema/paths.js';
 import { Signature } from '../values/schema/signature.js';
 import type { Value } from '../values/tree/value.js';
 import type { NativeModel } from './native-model.js';
-import { describeWrites } from './state.js';
+import { describeWrites, setterName } from './state.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, { args, options }: LoweredCall) {
   const { tape, attachments } = writeValues(args);
@@ -33,11 +33,11 @@ export class Invoker implements BatchTarget {
   readonly #checker: ArgumentChecker;
   #widened: { positions: number[]; run: Run } | undefined;
 
-  constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>) {
+  constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
     this.#model = model;
-    this.#path = path;
-    this.#native = model.open(path, false);
-    const convention = model.file.convention(path, this.#native, model.description);
+    this.#path = form === 'setter' ? setterName(path) : path;
+    this.#native = model.open(path, form);
+    const convention = model.file.convention(this.#path, this.#native, model.description);
     this.#convention = convention;
     this.signature = new Signature(convention.signature);
     this.example = convention.example;
@@ -60,6 +60,10 @@ export class Invoker implements BatchTarget {
 
   get maxRows(): number {
     return this.#convention.maxRows;
+  }
+
+  get watchable(): boolean {
+    return this.#convention.watchable ?? false;
   }
 
   get stateful(): boolean {
@@ -110,9 +114,9 @@ export class Invoker implements BatchTarget {
 
   widen(): { positions: number[]; run: Run } | undefined {
     if (this.#widened || this.#native.widenable.length === 0) return this.#widened;
-    const { handle } = this.#model.open(this.#path, true);
-    const run: Run = (args) =>
-      perform((ticket) => send(ticket, handle, { args, options: undefined }), { owner: this.#model });
+    const { handle } = this.#model.open(this.#path, 'widened');
+    const run: Run = (args, options) =>
+      perform((ticket) => send(ticket, handle, { args, options }), { owner: this.#model });
     this.#widened = { positions: this.#native.widenable, run };
     return this.#widened;
   }

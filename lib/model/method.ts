@@ -2,33 +2,23 @@ import { inspect } from 'node:util';
 import { explainBatching, runBatch } from '../batching/batch.js';
 import { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
+import type { RunOptions } from '../batching/settings/run-options.js';
+import { readRunOptions } from '../batching/settings/run-options.js';
 import type { PassReport } from '../bridge/descriptions.js';
 import { exampleRequest } from '../formats/common/example-request.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
-import { abortSignal, flag, listOf, readOptions, text } from '../values/input/options.js';
 import type { Facts, TensorDeclaration } from '../values/input/tensor-facts.js';
 import { tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
+import { assertOutputExists } from '../values/tree/outputs.js';
 import { Invoker } from './invoker.js';
-import { assertOutputExists, readOutputs } from './outputs.js';
-
-export interface RunOptions {
-  /** Withdraws a call that has not started. One that has runs to its end, and its result is dropped. */
-  signal?: AbortSignal;
-  /** The parts of the result to bring back. The rest is null. */
-  outputs?: readonly Path[];
-  /** Leaves the result's tensors on the model's device. */
-  keepOnDevice?: boolean;
-}
 
 export interface KnownTensor extends TensorDeclaration {
   /** The dtype and shape are those of a traced file's example, and others may work too. */
   example?: true;
 }
-
-const RUN_OPTIONS = { signal: abortSignal, outputs: listOf(text), keepOnDevice: flag };
 
 /** One method of a model. `Args` are its arguments by position, and `Named` the same by name. */
 export class Method<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
@@ -68,8 +58,7 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
   /** Like `call`, with the arguments by position or by name, and with options. */
   async run(request: Readonly<Args> | Named, options?: RunOptions): Promise<Result> {
     const invoker = Method.invokerOf(this);
-    const { signal, outputs: paths, keepOnDevice = false } = readOptions('options', options, RUN_OPTIONS);
-    const outputs = paths && readOutputs(invoker.signature, paths);
+    const { signal, outputs, keepOnDevice } = readRunOptions(invoker.signature, options);
     signal?.throwIfAborted();
     const result = await invoker.run(invoker.check(request, 'run'), signal, options && { outputs, keepOnDevice });
     for (const path of outputs ?? []) assertOutputExists(result, path, ['result']);

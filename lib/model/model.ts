@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import type { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
+import type { RunOptions } from '../batching/settings/run-options.js';
 import type { StateUse } from '../bridge/descriptions.js';
 import type { Format } from '../formats/common/contract.js';
 import { TorchError } from '../support/errors.js';
@@ -9,8 +10,9 @@ import { readOptions, record, text } from '../values/input/options.js';
 import type { TensorDeclaration } from '../values/input/tensor-facts.js';
 import type { Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
+import { Tensor } from '../values/tensor/tensor.js';
 import { Invoker } from './invoker.js';
-import { Method, type RunOptions } from './method.js';
+import { Method } from './method.js';
 import { NativeModel } from './native-model.js';
 
 export interface MethodOptions {
@@ -30,6 +32,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   readonly extraFiles: Record<string, Buffer> = {};
   readonly #native: NativeModel;
   readonly #forwardTensors: Record<Path, unknown>;
+  readonly #setters = new Map<string, Invoker>();
   readonly #opened = new Map<string, Method>();
 
   /** @internal */
@@ -78,7 +81,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
 
   /** Whether any method writes state. `Method.stateful` says which. */
   get stateful(): boolean {
-    return Model.#of(this).#native.state.writers.length > 0;
+    return Model.#of(this).#native.state.writingMethods.length > 0;
   }
 
   forward(...args: Args): Promise<Result> {
@@ -115,10 +118,26 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     return this.#native.attribute(dotted(path, 'path')) as T;
   }
 
+  /** Assigns an attribute. Calls made before this see the old value, so it waits for them. */
+  setAttribute(path: string, value: unknown): void {
+    Model.#of(this).#native.assertOpen();
+    const setter = this.#setter(dotted(path, 'path'), value);
+    setter.runSync(setter.check([value], 'call'));
+  }
+
+  #setter(path: string, value: unknown): Invoker {
+    const setter = this.#setters.get(path) ?? new Invoker(this.#native, path, {}, 'setter');
+    this.#setters.set(path, setter);
+    if (Tensor.isTensor(value) || setter.signature.parameters[0]?.type.kind !== 'tensor') return setter;
+    // Plain numbers say nothing of a dtype, so the attribute keeps its own.
+    const { dtype } = this.#native.attribute(path) as Tensor;
+    return new Invoker(this.#native, path, { value: { dtype } }, 'setter');
+  }
+
   /** @internal */
   describe(): { format: Format; parameters: number; operators: string[]; writers: StateUse[] } {
     const { parameters, operators } = Model.#of(this).#native.description;
-    return { format: this.#native.settings.format, parameters, operators, writers: this.#native.state.writers };
+    return { format: this.#native.settings.format, parameters, operators, writers: this.#native.state.writingMethods };
   }
 
   /** Refuses new calls, lets accepted ones finish, and frees the model. */

@@ -1,4 +1,5 @@
 import type { Backlog } from '../batching/settings/target.js';
+import type { MethodForm } from '../bridge/addon.js';
 import { addon } from '../bridge/addon.js';
 import type { ModelDescription, NativeMethod, StateUse } from '../bridge/descriptions.js';
 import { perform, performSync } from '../bridge/operations.js';
@@ -39,8 +40,8 @@ export class NativeModel {
     if (this.#disposal) throw new TorchError('ERR_TORCH_DISPOSED', 'This model was disposed. Load it again.');
   }
 
-  open(path: string, widened: boolean): NativeMethod {
-    const [handle, { stateUses, ...method }] = performSync(() => addon().openMethod(this.#handle, path, widened), {
+  open(path: string, form: MethodForm): NativeMethod {
+    const [handle, { stateUses, ...method }] = performSync(() => addon().openMethod(this.#handle, path, form), {
       owner: this,
     }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & { stateUses: StateUse[] }];
     this.state.update(stateUses);

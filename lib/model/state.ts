@@ -23,6 +23,11 @@ export class ModelState {
     return [...this.#uses.values()].filter(({ writes }) => writes.length > 0);
   }
 
+  /** Leaves out `setAttribute`, which is no method of the model. */
+  get writingMethods(): StateUse[] {
+    return this.writers.filter(({ method }) => !method.endsWith(')'));
+  }
+
   isWrittenBy(method: string): boolean {
     return (this.#uses.get(method) as StateUse).writes.length > 0;
   }
@@ -53,4 +58,9 @@ export class ModelState {
 /** As in `reset writes h, steps`. */
 export function describeWrites({ method, writes }: Omit<StateUse, 'reads'>): string {
   return `${method} writes ${listNames(writes)}`;
+}
+
+/** The name under which the addon lists the writes of `model.setAttribute(path, value)`. */
+export function setterName(path: string): string {
+  return `setAttribute(${path})`;
 }

@@ -58,12 +58,35 @@ std::vector<Checksum> ReadChecksums(Napi::Array given) {
   return checksums;
 }
 
+std::vector<int64_t> ReadIntegers(Napi::Value value) {
+  const auto given = value.As<Napi::Array>();
+  std::vector<int64_t> integers;
+  for (uint32_t index = 0; index < given.Length(); ++index) integers.push_back(given.Get(index).As<Napi::Number>());
+  return integers;
+}
+
+WatchOptions ReadWatchOptions(Napi::Object given) {
+  WatchOptions options;
+  const std::string mode = Text(given["mode"]);
+  if (mode == "guard") {
+    options.compilation = given.Get("compilation").As<Napi::Number>();
+    options.unwatched = ReadIntegers(given["unwatched"]);
+    return options;
+  }
+  options.mode = mode == "samples" ? WatchOptions::kSamples : WatchOptions::kDecisions;
+  options.plain_items = given.Get("plainItems").ToBoolean();
+  const auto merged = given.Get("merged").As<Napi::Array>();
+  for (uint32_t index = 0; index < merged.Length(); ++index) options.merged.push_back(ReadIntegers(merged[index]));
+  return options;
+}
+
 CallOptions ReadCallOptions(Napi::Value value) {
   CallOptions options;
   if (value.IsUndefined()) return options;
   const auto given = value.As<Napi::Object>();
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
   options.warm_up = given.Get("warmUp").ToBoolean();
+  if (given.Get("watch").IsObject()) options.watch = ReadWatchOptions(given.Get("watch").As<Napi::Object>());
   if (!given.Get("outputs").IsArray()) return options;
   const auto paths = given.Get("outputs").As<Napi::Array>();
   options.outputs.emplace(paths.Length());
@@ -92,8 +115,12 @@ Napi::Value Load(Arguments arguments) {
 }
 
 Napi::Value OpenMethod(Arguments arguments) {
+  const std::string named = Text(arguments[2]);
+  const MethodForm form = named == "widened"  ? MethodForm::kWidened
+                          : named == "setter" ? MethodForm::kSetter
+                                              : MethodForm::kPlain;
   const auto model = Unwrap<Model>(arguments[0]);
-  return Now(arguments.Env(), nullptr, [&] { return model->Open(Text(arguments[1]), arguments[2].ToBoolean()); });
+  return Now(arguments.Env(), nullptr, [&] { return model->Open(Text(arguments[1]), form); });
 }
 
 Napi::Value Attribute(Arguments arguments) {

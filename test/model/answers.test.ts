@@ -43,6 +43,11 @@ describe('folding', () => {
     expect(model.method('forward').listing()).toContain('aten::ones');
   });
 
+  test('does not divide by zero in a branch that never runs', async () => {
+    const [{ args, result }] = readAnswers('answers/extremes').forward;
+    expectClose(await (await open('extremes')).forward(...args), result, exact);
+  });
+
   test('does not make the huge tensor even for a moment', async () => {
     const { stdout } = await runNode(`
       torch.loadSync(modelPath('answers/marks'), { device: 'cpu' });
@@ -78,6 +83,12 @@ describe.each([
     expectClose(turns, result.turns);
     expectClose(hidden, result.hidden, { atol });
     expect(model.attribute('projections.weight').dtype).toBe(dtype);
+  });
+
+  test.each(Object.entries(readAnswers('answers/extremes')))('%s, beside extreme numbers', async (name, [call]) => {
+    const method = (await open('extremes', { dtype })).method(name);
+    expectClose(await method.call(...call.args), call.result, { atol });
+    expect(method.stateful).toBe(name === 'counted');
   });
 
   test('with recurrent layers', async () => {

@@ -15,6 +15,8 @@ export const TOLERANCES = { float32: 1e-4, tf32: 2e-3, float16: 1e-2, bfloat16: 
 
 /** A float that is this many times further off than allowed is no accident of rounding. */
 const FAR = 30;
+/** A value this large may be a mask, and says nothing of the scale of the rest. */
+const MASK_SIZE = 1e4;
 const SAMPLED = 512;
 const SHORTEST_RANKING = 5;
 
@@ -36,7 +38,8 @@ export function compare(
     if (sameTensor(actual, expected)) return undefined;
     const { category } = DTYPE_INFO[actual.dtype];
     if (category === 'integer' || category === 'bool') return compareDiscrete(actual, expected, tolerance, steps);
-    const allowed = tolerance && Math.max(tolerance, toleranceOf(actual.dtype));
+    const isHalf = actual.dtype === 'float16' || actual.dtype === 'bfloat16';
+    const allowed = tolerance && isHalf ? Math.max(tolerance, toleranceOf(actual.dtype)) : tolerance;
     return compareFloats(floatsOf(actual), floatsOf(expected), allowed, steps);
   }
   const [got, wanted] = [actual, expected].map((value) =>
@@ -81,16 +84,27 @@ function typicalSize(values: ArrayLike<number>): number | undefined {
   return sizes.sort((a, b) => a - b)[(sizes.length - 1) >> 1];
 }
 
+/**
+ * What any of these values may differ by, beside a share of its own size. A sum that lands near zero still carries the
+ * rounding error of its large terms, and the tail of a peaked softmax is nothing beside its peak.
+ */
+export function roundingAllowance(values: ArrayLike<number>, tolerance: number): number {
+  const typical = typicalSize(values) ?? 0;
+  let peak = 0;
+  for (let index = 0; index < values.length; index++) {
+    const size = Math.abs(values[index] as number);
+    if (size > peak && size < MASK_SIZE) peak = size;
+  }
+  return tolerance * typical + Math.min(tolerance / 10, Math.max(typical, peak * tolerance) / 100);
+}
+
 function compareFloats(
   actual: ArrayLike<number>,
   expected: ArrayLike<number>,
   tolerance: number,
   steps: readonly Step[],
 ): PlanFault | undefined {
-  const typical = typicalSize(expected) ?? 0;
-  // A sum that lands near zero still carries the rounding error of its large terms, so small values get an absolute
-  // allowance.
-  const floor = tolerance * typical + Math.min(tolerance / 10, typical / 100);
+  const floor = roundingAllowance(expected, tolerance);
   let worst = 1;
   let where = -1;
   for (let index = 0; index < expected.length; index++) {

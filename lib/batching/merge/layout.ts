@@ -61,6 +61,17 @@ export function lengthIn({ layout, parts }: DissectedRequest, slot: number): num
   return (parts[slot] as Dense).shape[layout.slots[slot]?.padding?.axis ?? 0] as number;
 }
 
+/** The length that each padded slot has when these requests merge. */
+export function paddedLengths(requests: readonly DissectedRequest[]): number[] {
+  const { padded } = (requests[0] as DissectedRequest).layout;
+  return padded.map((slot) => requests.reduce((most, request) => Math.max(most, lengthIn(request, slot)), 0));
+}
+
+/** A request's lengths in all its padded slots together. */
+export function totalLength(request: DissectedRequest): number {
+  return sumOf(request.layout.padded, (slot) => lengthIn(request, slot));
+}
+
 export function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
   let sum = 0;
   for (const item of items) sum += amount(item);

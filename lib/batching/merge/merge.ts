@@ -5,7 +5,7 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
 import { type Dense, isOnHost, rebuild, sourceOf } from '../../values/tree/walk.js';
 import { copyBlock } from './blocks.js';
-import { type DissectedRequest, type Layout, lengthIn, type Padding, type Slot, sumOf } from './layout.js';
+import { type DissectedRequest, type Layout, type Padding, paddedLengths, type Slot, sumOf } from './layout.js';
 
 /** Several requests as one call. */
 export interface Merged {
@@ -18,8 +18,14 @@ export interface Merged {
   readonly sizes: readonly number[];
 }
 
-/** Whatever is not merged, such as scalars and the order of dict keys, is taken from the first request. */
-export function merge(requests: readonly DissectedRequest[]): Merged {
+/**
+ * Whatever is not merged, such as scalars and the order of dict keys, is taken from the first request.
+ * `padTo` has a length for each padded slot.
+ */
+export function merge(
+  requests: readonly DissectedRequest[],
+  padTo: readonly number[] = paddedLengths(requests),
+): Merged {
   const first = requests[0] as DissectedRequest;
   const { layout } = first;
   const sizes: number[] = [];
@@ -29,7 +35,7 @@ export function merge(requests: readonly DissectedRequest[]): Merged {
       const items = requests.flatMap((request) => (request.parts[index] as Sequence).items);
       return { kind: 'list', items, member: (first.parts[index] as Sequence).member };
     }
-    const joined = joinTensors(requests, index, slot);
+    const joined = joinTensors(requests, index, slot, padTo[layout.padded.indexOf(index)]);
     sizes.push(...joined.shape.toSpliced(slot.axis, 1));
     return joined;
   });
@@ -42,7 +48,7 @@ export function withParts(request: DissectedRequest, parts: readonly Value[]): S
   return rebuild(request.root, (value) => replacements.get(value)) as Sequence;
 }
 
-function joinTensors(requests: readonly DissectedRequest[], index: number, { axis, padding }: Slot): Dense {
+function joinTensors(requests: readonly DissectedRequest[], index: number, { axis, padding }: Slot, length = 0): Dense {
   const parts = requests.map((request) => request.parts[index] as Dense);
   const first = parts[0] as Dense;
   const { dtype } = first;
@@ -50,7 +56,7 @@ function joinTensors(requests: readonly DissectedRequest[], index: number, { axi
     axis,
     sumOf(requests, ({ counts }) => counts[index] as number),
   );
-  if (padding) shape[padding.axis] = requests.reduce((most, request) => Math.max(most, lengthIn(request, index)), 0);
+  if (padding) shape[padding.axis] = length;
 
   let next = 0;
   const place = (part: Dense): number[] => {

@@ -6,6 +6,8 @@ export class PlanFault {
   near = false;
   /** The model was seen to answer one request by another's values, which no rounding explains. */
   mixes = false;
+  /** Seen among the model's operators, while the results agreed. */
+  inside = false;
   /** A rule that might help. */
   hint: string | undefined;
   /** What the model was given when this showed. */

@@ -2,15 +2,19 @@
 const SHARE_OF_RUN_TIME = 0.04;
 
 /** Enough for the first dozen plans, which must be verified before there is any run time to pay for them. */
-const FREE_CALLS = 120;
+const FREE_CALLS = { results: 120, watched: 320 };
 
 /** Keeps verification to a small share of run time. What it cannot afford to verify runs unmerged. */
 export class Budget {
   /** Requests served so far. A doubted plan is set aside for a number of requests, not for a time. */
   served = 0;
-  #freeCalls = FREE_CALLS;
+  #freeCalls: number;
   #creditMs = 0;
   #lastCheckMs = 0;
+
+  constructor(watches: boolean) {
+    this.#freeCalls = watches ? FREE_CALLS.watched : FREE_CALLS.results;
+  }
 
   get affordsRecheck(): boolean {
     return this.#creditMs >= this.#lastCheckMs;

@@ -1,4 +1,4 @@
-import { type DissectedRequest, lengthIn } from '../merge/layout.js';
+import { type DissectedRequest, lengthIn, paddedLengths, totalLength } from '../merge/layout.js';
 import { leavesOf, type Measure, type Split, shareOf } from '../merge/split.js';
 
 /** What verification has shown about a plan. */
@@ -14,6 +14,8 @@ export interface Evidence {
   situations: number;
   /** The largest batch from which an answer was compared. */
   rows: number;
+  /** The shortest request that was tried, and the lengths that it was padded to. */
+  padding?: { readonly shortest: DissectedRequest; readonly lengths: readonly number[] };
 }
 
 // Situations, as bits. Each can bring out behaviour that the others hide: squeeze() acts on one row only, for example.
@@ -63,11 +65,26 @@ export function isDoubtful({ ambiguous }: Evidence, request: DissectedRequest): 
   );
 }
 
+export function sortByLength<T extends DissectedRequest>(requests: readonly T[]): T[] {
+  return requests.toSorted((a, b) => totalLength(a) - totalLength(b));
+}
+
+function coversPadding({ padding }: Evidence, requests: readonly DissectedRequest[]): boolean {
+  if (!padding) return false;
+  const least = totalLength(padding.shortest);
+  return (
+    requests.every((request) => totalLength(request) >= least) &&
+    paddedLengths(requests).every((length, index) => length <= (padding.lengths[index] as number))
+  );
+}
+
 export function vouchesFor(
   evidence: Evidence | undefined,
   requests: readonly DissectedRequest[],
 ): evidence is Evidence {
-  if (!evidence || (situationsOf(requests) & ~evidence.situations) !== 0) return false;
+  const situations = situationsOf(requests);
+  if (!evidence || (situations & ~evidence.situations) !== 0) return false;
+  if (situations >= PADDED && !coversPadding(evidence, requests)) return false;
   return evidence.ambiguous.length === 0 || !requests.some((request) => isDoubtful(evidence, request));
 }
 
@@ -79,6 +96,11 @@ export function chooseSamples<T extends DissectedRequest>(batch: readonly T[], e
   const requests = batch.filter(({ itemSizes }) => itemSizes === first.itemSizes);
   const samples = [first];
   const add = (request: T | undefined) => request && !samples.includes(request) && samples.push(request);
+  if (situationsOf(requests) >= PADDED) {
+    const byLength = sortByLength(requests);
+    add(byLength[0]);
+    add(byLength.at(-1));
+  }
   for (const request of requests) if (situationsOf([...samples, request]) !== situationsOf(samples)) add(request);
   add(evidence && requests.find((request) => isDoubtful(evidence, request)));
   const proportions = ({ counts, rows }: DissectedRequest) => String(counts.map((count) => count / rows));

@@ -4,6 +4,7 @@ import { formatPath, type Step } from '../../values/schema/paths.js';
 import { sameTensor } from '../../values/tensor/equal.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
+import type { Dense } from '../../values/tree/walk.js';
 import { argumentChildren, isContainer, isDense, isOnHost, places } from '../../values/tree/walk.js';
 import { slotPlaces } from '../merge/infer-split.js';
 import type { DissectedRequest, Part, Slot } from '../merge/layout.js';
@@ -67,7 +68,21 @@ function shorten(lines: string[]): string[] {
 }
 
 export function describeFault(fault: PlanFault): string {
-  return `${fault}. ${fault.hint ? `This might help in options.rules: ${fault.hint}.` : 'No rule is likely to help.'}`;
+  const rule = fault.hint ? `This might help in options.rules: ${fault.hint}.` : 'No rule is likely to help.';
+  const anyway = " The results have agreed so far: verify: 'results' merges on that evidence alone.";
+  return `${fault}. ${rule}${fault.inside ? anyway : ''}`;
+}
+
+/** Why batches are smaller than they might be. */
+function describeLimits({ paddingFault, rowLimit, rowLimitReason, usable }: Plan): string[] {
+  const limits: string[] = [];
+  if (usable && paddingFault) limits.push(`Only requests of equal lengths merge: ${describeFault(paddingFault)}`);
+  if (usable && rowLimit < Infinity) {
+    limits.push(
+      `For now, batches are kept to ${plural(rowLimit, 'row')}, since a larger one failed: ${rowLimitReason}`,
+    );
+  }
+  return limits;
 }
 
 function describeVerdict(plan: Plan, verify: boolean): string {
@@ -75,7 +90,8 @@ function describeVerdict(plan: Plan, verify: boolean): string {
   if (!plan.evidence) return 'not verified yet, so its requests run one by one.';
   if (!verify) return 'in use, trusted without a check because verify is false.';
   const order = plan.ordered ? ' The model reads its dicts in order, so only requests with one key order merge.' : '';
-  return `in use, verified: merged answers matched single calls in ${plural(plan.checksPassed, 'check')}.${order}`;
+  const inside = plan.guard ? ' No operator mixed requests.' : ' Only results were compared.';
+  return `in use, verified: merged answers matched single calls in ${plural(plan.checksPassed, 'check')}.${inside}${order}`;
 }
 
 export function describePlans(plans: readonly Plan[], verify: boolean): string[] {
@@ -87,18 +103,22 @@ export function describePlans(plans: readonly Plan[], verify: boolean): string[]
     ];
   }
   const shown = plans.slice(0, MAX_PLANS).flatMap((plan, index) => {
-    const lines = [...plan.description, ...(plan.evidence ? describeResult(plan.evidence.split) : [])];
+    const lines = [
+      ...describeLimits(plan),
+      ...plan.description,
+      ...(plan.evidence ? describeResult(plan.evidence.split) : []),
+    ];
     return [`Plan ${index + 1}, ${describeVerdict(plan, verify)}`, ...lines.map((line) => `  ${line}`)];
   });
   return plans.length > MAX_PLANS ? [...shown, `And ${plural(plans.length - MAX_PLANS, 'more plan')}.`] : shown;
 }
 
 /** The rules that the look of these requests suggests. */
-export function suggestRules(requests: readonly DissectedRequest[]): string | undefined {
+export function suggestRules(requests: readonly DissectedRequest[], { mixes }: PlanFault): string | undefined {
   const first = requests[0] as DissectedRequest;
   const { slots, padded } = first.layout;
   const paths = slotPlaces(first).map(formatPath);
-  if (situationsOf(requests) >= PADDED) {
+  if (situationsOf(requests) >= PADDED && !mixes) {
     const ruled = listNames(padded.map((slot) => paths[slot]));
     return `another pad value for ${ruled}, a padded mask that the model obeys, or no pad rule`;
   }
@@ -119,7 +139,11 @@ export function suggestRules(requests: readonly DissectedRequest[]): string | un
   const [list] = [...places<Value>(first.root, argumentChildren)].filter(
     ([, value]) => isContainer(value) && value.kind === 'list' && value.items.some(Tensor.isTensor),
   );
-  if (list && !first.layout.loose) return `'${formatPath(list[0])}': 'items', if the model takes items of any size`;
-  const slot = first.parts.findIndex((part, index) => isDense(part) && part.shape.length > 1 && !slots[index]?.axis);
+  if (list && !first.layout.loose && !mixes)
+    return `'${formatPath(list[0])}': 'items', if the model takes items of any size`;
+  // Joining on the wrong axis mixes requests too, but then one request has several steps there, and one row on axis 1.
+  const couldBeTimeFirst = ({ shape }: Dense) =>
+    mixes ? shape.length > 2 && shape[0] !== 1 && shape[1] === 1 : shape.length > 1;
+  const slot = first.parts.findIndex((part, index) => isDense(part) && couldBeTimeFirst(part) && !slots[index]?.axis);
   return slot < 0 ? undefined : `'${paths[slot]}': { axis: 1 }, if the batch is not on axis 0`;
 }

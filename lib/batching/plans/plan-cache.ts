@@ -27,23 +27,29 @@ export class PlanCache {
   readonly rules: Rules;
   readonly intake: Intake;
   readonly verify: boolean;
-  readonly budget = new Budget();
+  /** Whether checks look at the operators inside the model, and not only at its results. */
+  readonly watches: boolean;
+  readonly #tolerance: number | undefined;
+  readonly budget: Budget;
   readonly #names: readonly string[];
   readonly #takesObjects: boolean;
   readonly #plans = new BoundedMap<string, Plan>(MAX_PLANS);
   #dissectors: Dissector[] | undefined;
   /** The dissector that last led to a verified plan. It is tried first. */
   #favourite: Dissector | undefined;
-  #warned = false;
+  readonly #warnings = new Set<string>();
   #reportedUnexpected = false;
   #stateVersion: number | undefined;
 
-  private constructor(target: BatchTarget, { rules, stack, verify }: Settings) {
+  private constructor(target: BatchTarget, { rules, stack, verify, tolerance }: Settings) {
     const { parameters } = target.signature;
     this.target = target;
     this.rules = new Rules(target.signature, rules);
     this.intake = new Intake(this.rules, stack);
-    this.verify = verify;
+    this.verify = verify !== false;
+    this.watches = verify === true && target.watchable === true;
+    this.budget = new Budget(this.watches);
+    this.#tolerance = tolerance;
     this.#stateVersion = target.stateVersion;
     this.#names = parameters.map(({ name }) => name);
     this.#takesObjects = parameters.some(({ type }) => canHold(type, 'class'));
@@ -53,9 +59,9 @@ export class PlanCache {
   static for(target: BatchTarget, settings: Settings): PlanCache {
     const known = planCaches.get(target) ?? new BoundedMap<string, PlanCache>(MAX_PLAN_CACHES);
     planCaches.set(target, known);
-    const { rules, stack, verify } = settings;
+    const { rules, stack, verify, tolerance } = settings;
     const spelt = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
-    const key = `${stack} ${verify} ${spelt}`;
+    const key = `${stack} ${verify} ${tolerance} ${spelt}`;
     if (!known.has(key)) known.set(key, new PlanCache(target, settings));
     return known.get(key) as PlanCache;
   }
@@ -107,6 +113,7 @@ export class PlanCache {
 
   /** How far rounding may move an answer, by the least precise dtype that the model or the request has. */
   toleranceFor({ root }: DissectedRequest): number {
+    if (this.#tolerance) return this.#tolerance;
     const { dtype, device } = this.target;
     const brings = (half: string) => someValue(root, (value) => isDense(value) && value.dtype === half);
     const coarsest = (['bfloat16', 'float16'] as const).find((half) => dtype === half || brings(half));
@@ -114,10 +121,10 @@ export class PlanCache {
     return !coarsest && device?.startsWith('cuda') ? TOLERANCES.tf32 : toleranceOf(coarsest);
   }
 
-  warn(fault: PlanFault): void {
-    if (this.#warned) return;
-    this.#warned = true;
-    const message = `${this.target.signature.name} cannot be batched, so these calls run one by one: ${describeFault(fault)}`;
+  warn(fault: PlanFault, consequence = 'cannot be batched, so these calls run one by one'): void {
+    if (this.#warnings.has(consequence)) return;
+    this.#warnings.add(consequence);
+    const message = `${this.target.signature.name} ${consequence}: ${describeFault(fault)}`;
     process.emitWarning(message, { code: 'TORCH_NOT_BATCHABLE' });
   }
 

@@ -2,7 +2,8 @@ import { BoundedMap } from '../../support/bounded.js';
 import type { DissectedRequest } from '../merge/layout.js';
 import type { PlanFault } from '../merge/plan-fault.js';
 import type { Budget } from './budget.js';
-import { type Evidence, sizesOf } from './evidence.js';
+import { type Evidence, PADDED, REORDERED, situationsOf, sizesOf } from './evidence.js';
+import type { Guard } from './watch.js';
 
 /** Batches between checks. The gap doubles with each check that passes. */
 const FIRST_GAP = 64;
@@ -22,6 +23,12 @@ export class Plan {
   fault: PlanFault | undefined;
   /** The model reads its dicts in order, so only requests with the same key order merge. */
   ordered = false;
+  /** Why only requests of equal lengths merge, if padding changes the model's answers. */
+  paddingFault: PlanFault | undefined;
+  /** Set once the model's operators have been watched. */
+  guard: Guard | undefined;
+  /** What the last batch that was too large failed with. */
+  rowLimitReason = '';
   checksPassed = 0;
   /** Settles when the check in progress is over. */
   checking: Promise<unknown> | undefined;
@@ -48,12 +55,24 @@ export class Plan {
     return this.#restsUntil === Infinity;
   }
 
+  /** Whether one more near tie would still leave it in use. */
+  get hasSecondChance(): boolean {
+    return this.#strikes === 0;
+  }
+
   get dueForCheck(): boolean {
     return this.#batches >= this.#nextCheck && this.#budget.affordsRecheck;
   }
 
   get rowLimit(): number {
     return this.#budget.served < this.#limitedUntil ? this.#rowLimit : Infinity;
+  }
+
+  /** Whether it is in use for requests that differ as these do. */
+  takes(requests: readonly DissectedRequest[]): boolean {
+    if (!this.usable || !(this.ordered || this.paddingFault)) return this.usable;
+    const situations = situationsOf(requests);
+    return !(this.ordered && situations & REORDERED) && !(this.paddingFault && situations >= PADDED);
   }
 
   evidenceFor(request: DissectedRequest): Evidence | undefined {
@@ -88,7 +107,8 @@ export class Plan {
   }
 
   /** Keeps batches to this many rows for a while, after a larger one was too much for the model or the device. */
-  limitRows(rows: number): void {
+  limitRows(rows: number, reason: string): void {
+    this.rowLimitReason = reason;
     this.#rowLimit = Math.min(this.rowLimit, rows);
     this.#limitedUntil = this.#budget.served + REST;
   }

@@ -3,7 +3,16 @@ import { sameTensor } from '../../values/tensor/equal.js';
 import { HALF } from '../../values/tensor/half.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Sequence, Value } from '../../values/tree/value.js';
-import { argumentChildren, isContainer, isDense, places, rebuild, sourceOf } from '../../values/tree/walk.js';
+import {
+  argumentChildren,
+  isContainer,
+  isDense,
+  isOnHost,
+  places,
+  rebuild,
+  someValue,
+  sourceOf,
+} from '../../values/tree/walk.js';
 import { floatsOf } from '../merge/compare.js';
 import type { DissectedRequest, Part } from '../merge/layout.js';
 import { withParts } from '../merge/merge.js';
@@ -39,6 +48,8 @@ function changeIntegers(change: (value: number) => number): Change {
     if (typeof value === 'boolean') return !value;
     if (typeof value === 'bigint') return BigInt(change(Number(value)));
     if (!Tensor.isTensor(value) || !['integer', 'bool'].includes(DTYPE_INFO[value.dtype].category)) return undefined;
+    // All true is no ordinary request where true marks padding.
+    if (value.dtype === 'bool' && change(0) === 1) return undefined;
     const changeOne = (each: number | bigint) =>
       typeof each === 'bigint' ? BigInt(change(Number(each))) : change(each);
     return new Tensor(value.dtype, value.shape, (value.data as Float64Array).map(changeOne as typeof change));
@@ -66,6 +77,28 @@ export function neighbourOf(request: DissectedRequest, change: Change): Dissecte
     return changed;
   });
   return differs ? neighbour : undefined;
+}
+
+/**
+ * Slots of unlike counts without offsets suggest that some integers are lengths. Changing those would make a bad
+ * request.
+ */
+export function mayHoldLengths({ layout }: DissectedRequest): boolean {
+  return layout.measurable.length > 1 + layout.valuesOf.size;
+}
+
+export function isReadable({ parts }: DissectedRequest): boolean {
+  return !parts.some((part) => someValue(part, (value) => isDense(value) && !isOnHost(value)));
+}
+
+/** For two readable requests of the same sizes. They differ in data only if their offsets agree. */
+export function differInData(a: DissectedRequest, b: DissectedRequest): boolean {
+  const same = (x: Value, y: Value): boolean => {
+    if (isContainer(x) && isContainer(y)) return x.items.every((item, index) => same(item, y.items[index] ?? null));
+    return Tensor.isTensor(x) && Tensor.isTensor(y) ? sameTensor(x, y) : x === y;
+  };
+  const changed = a.layout.slots.filter((_, slot) => !same(a.parts[slot] as Part, b.parts[slot] as Part));
+  return changed.length > 0 && changed.every(({ role }) => role !== 'offsets');
 }
 
 /** The same request with the tensors of its slots readable. */

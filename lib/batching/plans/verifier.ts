@@ -1,3 +1,4 @@
+import type { WatchOptions } from '../../bridge/addon.js';
 import { sameItems } from '../../support/objects.js';
 import { Mismatch } from '../../values/input/mismatch.js';
 import type { Signature } from '../../values/schema/signature.js';
@@ -6,13 +7,22 @@ import type { Value } from '../../values/tree/value.js';
 import { places, resultChildren } from '../../values/tree/walk.js';
 import { compare } from '../merge/compare.js';
 import { inferSplit } from '../merge/infer-split.js';
-import { type DissectedRequest, lengthIn, sumOf } from '../merge/layout.js';
+import type { DissectedRequest } from '../merge/layout.js';
 import { type Merged, merge } from '../merge/merge.js';
 import { PlanFault } from '../merge/plan-fault.js';
 import { applySplit, type Split } from '../merge/split.js';
 import type { RuleMatcher } from '../settings/rules.js';
 import type { Run } from '../settings/target.js';
-import { type Evidence, isDoubtful, newEvidence, PADDED, REORDERED, situationsOf, sizesOf } from './evidence.js';
+import {
+  type Evidence,
+  isDoubtful,
+  newEvidence,
+  PADDED,
+  REORDERED,
+  situationsOf,
+  sizesOf,
+  sortByLength,
+} from './evidence.js';
 import * as made from './probes.js';
 
 export type CallOutcome =
@@ -24,7 +34,7 @@ export interface VerifierContext {
   readonly rules: RuleMatcher;
   readonly tolerance: number;
   /** Makes a check call. It throws only what says nothing about the arguments, such as a lack of memory. */
-  call(args: readonly Value[], widened?: Run): Promise<CallOutcome>;
+  call(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<CallOutcome>;
 }
 
 /** Like `merge`, but a pad value that does not fit its tensor is the plan's fault. */
@@ -36,8 +46,12 @@ export function mergeOrFault(requests: readonly DissectedRequest[]): Merged {
   }
 }
 
+export function firstLineOf(error: unknown): string {
+  return error instanceof Error ? (error.message.split('\n')[0] as string) : String(error);
+}
+
 export function threwMerged(error: unknown): PlanFault {
-  const reason = error instanceof Error ? error.message.split('\n')[0] : String(error);
+  const reason = firstLineOf(error);
   return new PlanFault('error', ['the model'], `throws on a merged call (${reason}) but not on its requests alone`);
 }
 
@@ -66,11 +80,6 @@ export class Verifier {
     if (situations >= PADDED) await this.#tryPaddedNegatives(evidence.split, samples);
     const probed = await this.#tryNeighbours(evidence.split, samples, singles);
     if (!probed && singles.every((single) => !compare(single, singles[0], 0))) return undefined;
-    evidence.situations |= situations;
-    evidence.rows = Math.max(
-      evidence.rows,
-      sumOf(samples, ({ rows }) => rows),
-    );
     return evidence;
   }
 
@@ -119,8 +128,7 @@ export class Verifier {
 
   /** A maximum over padding of 0 goes wrong only when the real values are all negative, so this tries such values. */
   async #tryPaddedNegatives(split: Split, samples: readonly DissectedRequest[]): Promise<void> {
-    const length = (request: DissectedRequest) => sumOf(request.layout.padded, (slot) => lengthIn(request, slot));
-    const byLength = samples.toSorted((a, b) => length(a) - length(b));
+    const byLength = sortByLength(samples);
     const negated = made.neighbourOf(await made.bringToHost(byLength[0] as DissectedRequest), made.negate);
     const alone = negated && (await this.context.call(negated.root.items));
     if (!negated || !alone || alone.failed) return;
@@ -152,10 +160,7 @@ export class Verifier {
     const larger = 'larger values';
     const up = (await beside(made.scaleUp(1024), 1, larger)) || (await beside(made.scaleUp(8), 1, larger));
     const down = await beside(made.scaleDown, 0, 'smaller values');
-    // Slots of unlike counts without offsets suggest that some integers are lengths. Changing those would make a bad
-    // request.
-    const { measurable, valuesOf } = real.layout;
-    if (measurable.length > 1 + valuesOf.size) return up || down;
+    if (made.mayHoldLengths(real)) return up || down;
     const other = made.neighbourOf(real, made.halve) ? made.halve : made.zero;
     if (other === made.zero && (up || down)) return true;
     return (await beside(other, 0, 'other integers or text')) || up || down;

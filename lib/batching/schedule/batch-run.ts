@@ -1,12 +1,13 @@
 import { hasCode } from '../../support/errors.js';
 import { rowsOf } from '../merge/layout.js';
 import { PlanFault } from '../merge/plan-fault.js';
-import { REORDERED, situationsOf, vouchesFor } from '../plans/evidence.js';
+import { vouchesFor } from '../plans/evidence.js';
 import type { Plan } from '../plans/plan.js';
 import type { PlanCache } from '../plans/plan-cache.js';
-import { checkPlan, judgePlan } from '../plans/plan-check.js';
+import { checkBranch, checkPlan, judgePlan } from '../plans/plan-check.js';
 import type { CallOutcome } from '../plans/verifier.js';
-import { threwMerged } from '../plans/verifier.js';
+import { firstLineOf, threwMerged } from '../plans/verifier.js';
+import { isGuardStop } from '../plans/watch.js';
 import type { Counters } from '../settings/stats.js';
 import type { Job, QueuedRequest } from './job.js';
 import { fail } from './job.js';
@@ -25,13 +26,13 @@ type Requests = readonly QueuedRequest[];
 type Task =
   | { readonly kind: 'alone'; readonly jobs: readonly Job[] }
   | { readonly kind: 'together'; readonly requests: Requests; readonly checked: boolean }
-  /** Comes after the two halves of a batch that threw. `failures` is how many requests had failed before them. */
+  /** Comes after the two halves of a batch that threw. `culprits` is how many had been found before them. */
   | {
       readonly kind: 'review';
       readonly plan: Plan;
       readonly halves: Requests[];
       readonly error: unknown;
-      readonly failures: number;
+      readonly culprits: number;
     };
 
 const isLive = ({ job }: QueuedRequest) => !job.settled;
@@ -44,7 +45,8 @@ export class BatchRun {
   readonly #planCache: PlanCache;
   readonly #calls: ModelCalls;
   readonly #requeue: Requeue;
-  #failures = 0;
+  /** Requests that failed, and branches that were cleared. Either explains why a merged call threw. */
+  #culprits = 0;
   #mergedAny = false;
   /** The first that ended a plan. */
   #fault: PlanFault | undefined;
@@ -82,8 +84,13 @@ export class BatchRun {
           const refused = await checkPlan(this.#planCache, this.#calls, plan, requests);
           return [alone(refused), together(requests, refused.length === 0)];
         }
-        case 'merge':
-          return this.#afterMerge(plan, requests, await callMerged(this.#planCache, this.#calls, plan, requests));
+        case 'merge': {
+          const outcome = await callMerged(this.#planCache, this.#calls, plan, requests);
+          const stopped = outcome.kind === 'threw' && isGuardStop(outcome.error);
+          return stopped && requests.length <= 3
+            ? await this.#watchBranch(plan, requests)
+            : this.#afterMerge(plan, requests, outcome);
+        }
       }
     } catch (thrown) {
       return this.#recover(plan, requests, thrown);
@@ -95,7 +102,7 @@ export class BatchRun {
     return {
       requests: requests.length,
       writesState: target.stateful,
-      planFits: plan.usable && !(plan.ordered && situationsOf(requests) & REORDERED),
+      planFits: plan.takes(requests),
       verify,
       covered: verify && vouchesFor(plan.evidenceFor(requests[0] as QueuedRequest), requests),
       checking: plan.checking !== undefined,
@@ -124,6 +131,17 @@ export class BatchRun {
     }
   }
 
+  /** Halving has found the few requests that take a new branch. They merge if watching clears it. */
+  async #watchBranch(plan: Plan, requests: Requests): Promise<Task[]> {
+    const before = plan.guard;
+    if (this.#planCache.budget.affordsNewCheck) await checkBranch(this.#planCache, this.#calls, plan, requests);
+    const cleared =
+      plan.guard?.compilation !== before?.compilation || plan.guard?.unwatched.length !== before?.unwatched.length;
+    if (!cleared) return [alone(requests)];
+    this.#culprits++;
+    return [together(requests, true)];
+  }
+
   #recover(plan: Plan, requests: Requests, thrown: unknown): Task[] {
     if (hasCode(thrown, 'ERR_TORCH_DEVICE_LOST')) throw thrown;
     if (hasCode(thrown, 'ERR_TORCH_OUT_OF_MEMORY')) return this.#halve(plan, requests, thrown);
@@ -134,7 +152,9 @@ export class BatchRun {
   }
 
   #blame(plan: Plan, fault: PlanFault, requests: Requests): Task[] {
-    if (judgePlan(plan, fault, requests) === 'ordered') return [];
+    const verdict = judgePlan(plan, fault, requests);
+    if (verdict === 'unpadded') this.#planCache.warn(fault, 'cannot be padded, so only calls of equal lengths merge');
+    if (verdict !== 'dropped') return [];
     // A second chance must come with other requests than those that were just checked.
     if (plan.usable) return [alone(requests.filter(({ job }) => job.alone))];
     this.#fault ??= fault;
@@ -145,13 +165,13 @@ export class BatchRun {
   #halve(plan: Plan, requests: Requests, error: unknown): Task[] {
     const middle = Math.ceil(requests.length / 2);
     const halves = [requests.slice(0, middle), requests.slice(middle)];
-    return [...halves.map((half) => together(half)), { kind: 'review', plan, halves, error, failures: this.#failures }];
+    return [...halves.map((half) => together(half)), { kind: 'review', plan, halves, error, culprits: this.#culprits }];
   }
 
   /** If no request failed in its half, the batch was too large, or merging itself is what the model refuses. */
-  #review({ plan, halves, error, failures }: Task & { kind: 'review' }): Task[] {
-    if (this.#failures > failures) return [];
-    plan.limitRows(Math.max(...halves.map(rowsOf)));
+  #review({ plan, halves, error, culprits }: Task & { kind: 'review' }): Task[] {
+    if (this.#culprits > culprits) return [];
+    plan.limitRows(Math.max(...halves.map(rowsOf)), firstLineOf(error));
     const isExcused = plan.evidence || !plan.usable || hasCode(error, 'ERR_TORCH_OUT_OF_MEMORY');
     return isExcused ? [] : this.#blame(plan, threwMerged(error), halves.flat());
   }
@@ -167,7 +187,7 @@ export class BatchRun {
   }
 
   #settle(job: Job, outcome: CallOutcome): void {
-    if (outcome.failed) this.#failures++;
+    if (outcome.failed) this.#culprits++;
     this.#calls.bookUnused(job);
     if (job.settled) return;
     try {

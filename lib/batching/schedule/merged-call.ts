@@ -46,7 +46,11 @@ export async function callMerged(
   }
 
   const merged = mergeOrFault(requests);
-  const { outcome, ms } = await calls.call(merged.args, merged.layout.widened);
+  const { outcome, ms } = await calls.call(
+    merged.args,
+    merged.layout.widened,
+    plan.guard?.unwatched.length ? plan.guard : undefined,
+  );
   try {
     if (outcome.failed) return { kind: 'threw', error: outcome.error };
     const evidence =
@@ -67,7 +71,7 @@ export async function callMerged(
     if (comparable && anyRanAlone())
       await compareKnown(verifierFor(planCache, calls, first), evidence, requests, answers);
     // Another batch may have shown the plan to be wrong while this one ran.
-    return plan.evidence ? { kind: 'answered', answers } : { kind: 'unsplit' };
+    return plan.evidence && plan.takes(requests) ? { kind: 'answered', answers } : { kind: 'unsplit' };
   } finally {
     calls.bookServed(requests.length, ms);
   }

@@ -1,3 +1,4 @@
+import type { WatchOptions } from '../../bridge/addon.js';
 import { hasCode } from '../../support/errors.js';
 import type { Value } from '../../values/tree/value.js';
 import type { PlanCache } from '../plans/plan-cache.js';
@@ -30,11 +31,15 @@ export class ModelCalls implements CheckCalls {
   }
 
   /** A call that is not booked yet. It throws only when the device is lost. */
-  async call(args: readonly Value[], widened?: Run): Promise<TimedCall> {
+  async call(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<TimedCall> {
     const start = performance.now();
+    const options = watch && { watch };
     let outcome: CallOutcome;
     try {
-      outcome = { failed: false, result: await (widened ? widened(args) : this.#planCache.target.run(args)) };
+      outcome = {
+        failed: false,
+        result: await (widened ? widened(args, options) : this.#planCache.target.run(args, undefined, options)),
+      };
     } catch (error) {
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) throw error;
       outcome = { failed: true, error };
@@ -53,8 +58,8 @@ export class ModelCalls implements CheckCalls {
     job.alone = undefined;
   }
 
-  async check(args: readonly Value[], widened?: Run): Promise<CallOutcome> {
-    const { outcome, ms } = await this.#callForCheck(args, widened);
+  async check(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<CallOutcome> {
+    const { outcome, ms } = await this.#callForCheck(args, widened, watch);
     this.#counters.checkCall(ms);
     return outcome;
   }
@@ -71,10 +76,10 @@ export class ModelCalls implements CheckCalls {
   }
 
   /** A lack of memory says nothing about the plan, so it is thrown. */
-  async #callForCheck(args: readonly Value[], widened?: Run): Promise<TimedCall> {
+  async #callForCheck(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<TimedCall> {
     const { target } = this.#planCache;
     if (target.stateful || target.stateVersion !== this.#stateVersion) throw new StateChanged();
-    const call = await this.call(args, widened);
+    const call = await this.call(args, widened, watch);
     this.#unpaidCalls++;
     this.#unpaidMs += call.ms;
     if (!call.outcome.failed || !hasCode(call.outcome.error, 'ERR_TORCH_OUT_OF_MEMORY')) return call;

@@ -1,5 +1,6 @@
 import { LinkedList } from '../../support/linked-list.js';
-import { lengthIn, sumOf } from '../merge/layout.js';
+import { totalLength } from '../merge/layout.js';
+import { PADDED, situationsOf } from '../plans/evidence.js';
 import type { PlanCache } from '../plans/plan-cache.js';
 import { Group, type Job, type QueuedRequest, type QueuePosition } from './job.js';
 
@@ -12,21 +13,23 @@ export interface Batch {
 /** How many requests that do not fit a batch are passed over. It bounds the work for each batch. */
 const LOOK_AHEAD = 128;
 
-/** Padding may double a request, or add this many steps to it. */
+/** Unless `maxPadding` says otherwise, padding may double a request, or add this many steps to it. */
 const FREE_PADDING = 16;
 
 function lengthOf(entry: QueuedRequest): number {
-  return sumOf(entry.layout.padded, (slot) => lengthIn(entry, slot)) / entry.layout.padded.length;
+  return totalLength(entry) / entry.layout.padded.length;
 }
 
 /** Forms batches. Each one holds the oldest request, so no group starves another. */
 export class Queue {
   readonly #planCache: PlanCache;
   readonly #maxRows: number;
+  readonly #maxPadding: number | undefined;
   readonly #line = new LinkedList<Job>();
   readonly #groups = new Map<string, Group>();
 
-  constructor(planCache: PlanCache, maxRows: number) {
+  constructor(planCache: PlanCache, maxRows: number, maxPadding: number | undefined) {
+    this.#maxPadding = maxPadding;
     this.#planCache = planCache;
     this.#maxRows = maxRows;
   }
@@ -94,22 +97,31 @@ export class Queue {
     const plan = this.#planCache.knownPlan(leader);
     if (plan?.usable === false) return [];
     const padded = leader.layout.padded.length > 0;
+    const equalOnly = padded && (plan?.paddingFault !== undefined || this.#maxPadding === 0);
     let room = Math.min(this.#maxRows, plan?.rowLimit ?? Infinity) - leader.rows;
     let looksLeft = padded ? LOOK_AHEAD + room : LOOK_AHEAD;
     const company: QueuedRequest[] = [];
     for (let link = group.first; link && room > 0 && looksLeft > 0; link = link.next) {
       const entry = link.item;
       if (entry === leader) continue;
-      const fits = entry.rows <= room && (!plan?.ordered || entry.order === leader.order);
+      const fits =
+        entry.rows <= room &&
+        (!plan?.ordered || entry.order === leader.order) &&
+        (!equalOnly || situationsOf([leader, entry]) < PADDED);
       if (fits) company.push(entry);
       if (fits && !padded) room -= entry.rows;
       else looksLeft--;
     }
-    return [leader, ...(padded ? closestInLength(leader, company, room) : company)];
+    return [leader, ...(padded ? closestInLength(leader, company, room, this.#maxPadding) : company)];
   }
 }
 
-function closestInLength(leader: QueuedRequest, others: readonly QueuedRequest[], rows: number): QueuedRequest[] {
+function closestInLength(
+  leader: QueuedRequest,
+  others: readonly QueuedRequest[],
+  rows: number,
+  maxPadding: number | undefined,
+): QueuedRequest[] {
   const own = lengthOf(leader);
   const measured = others.map((entry) => ({ entry, length: lengthOf(entry) }));
   measured.sort((a, b) => Math.abs(a.length - own) - Math.abs(b.length - own));
@@ -117,7 +129,7 @@ function closestInLength(leader: QueuedRequest, others: readonly QueuedRequest[]
   const chosen: QueuedRequest[] = [];
   for (const { entry, length } of measured) {
     const [low, high] = [Math.min(shortest, length), Math.max(longest, length)];
-    if (entry.rows > room || high - low > Math.max(low, FREE_PADDING)) continue;
+    if (entry.rows > room || high - low > (maxPadding ?? Math.max(low, FREE_PADDING))) continue;
     [shortest, longest, room] = [low, high, room - entry.rows];
     chosen.push(entry);
   }

@@ -1,3 +1,4 @@
+import type { NativeCallOptions } from '../../bridge/addon.js';
 import { onAbort } from '../../support/abort.js';
 import { hasCode, TorchError } from '../../support/errors.js';
 import { MAX_TIMER_MS } from '../../support/limits.js';
@@ -38,13 +39,19 @@ export class Scheduler implements Backlog {
   #runningBatches = 0;
   /** Calls that skipped this queue, because they write state or hold an object, and wait in the addon's instead. */
   #bypassing = 0;
+  /** When the latest of those ended. */
+  readonly #bypassEnds: number[] = [];
   #retained = false;
   #whenIdle: (() => void)[] = [];
 
   constructor(planCache: PlanCache, settings: Settings) {
     this.#planCache = planCache;
     this.#settings = settings;
-    this.#queue = new Queue(planCache, Math.min(settings.maxBatchSize, planCache.target.maxRows ?? Infinity));
+    this.#queue = new Queue(
+      planCache,
+      Math.min(settings.maxBatchSize, planCache.target.maxRows ?? Infinity),
+      settings.maxPadding,
+    );
     this.#delayMs = settings.maxDelayMs;
   }
 
@@ -69,7 +76,12 @@ export class Scheduler implements Backlog {
   }
 
   /** Hands a request to the model now, unmerged. With `asBatch`, later calls gather behind it. */
-  runNow(root: Sequence, signal: AbortSignal | undefined, asBatch: boolean): Promise<unknown> {
+  runNow(
+    root: Sequence,
+    signal: AbortSignal | undefined,
+    asBatch: boolean,
+    options?: NativeCallOptions,
+  ): Promise<unknown> {
     const { target, intake, budget } = this.#planCache;
     // A model can turn out to have state while calls wait, and those came first.
     if (target.stateful) this.handOver();
@@ -77,7 +89,7 @@ export class Scheduler implements Backlog {
     const start = performance.now();
     let running: Promise<unknown>;
     try {
-      running = target.run((this.#settings.stack ? intake.admit(root, held) : root).items, signal);
+      running = target.run((this.#settings.stack ? intake.admit(root, held) : root).items, signal, options);
     } finally {
       disposeAll(held);
     }
@@ -85,7 +97,7 @@ export class Scheduler implements Backlog {
     if (asBatch) this.#runningBatches++;
     else this.#bypassing++;
     const finish = () => {
-      const ms = performance.now() - start;
+      const ms = asBatch ? performance.now() - start : this.#runTimeOfBypass(start);
       this.#counters.modelCall(1, ms);
       budget.ran(1, ms);
       if (asBatch) this.#runningBatches--;
@@ -103,6 +115,16 @@ export class Scheduler implements Backlog {
         throw error;
       },
     );
+  }
+
+  /** A call that skipped this queue waited in the addon's, until as many calls had ended as can run at once. */
+  #runTimeOfBypass(start: number): number {
+    const { stateful, concurrency } = this.#planCache.target;
+    const now = performance.now();
+    const mustWait = this.#bypassEnds.push(now) > (stateful ? 1 : concurrency);
+    const began = Math.max(start, mustWait ? (this.#bypassEnds.shift() as number) : 0);
+    this.#counters.queueMs += began - start;
+    return now - began;
   }
 
   /** Copies a request and queues it. Call `pump` afterwards. */

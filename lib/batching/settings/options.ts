@@ -33,8 +33,15 @@ export interface BatchOptions {
   rules?: Record<Path, BatchRule>;
   /** Each request is one sample without the batch axis, and each result loses it. */
   stack?: boolean;
-  /** Default true. With false the first plan that fits is trusted. */
-  verify?: boolean;
+  /**
+   * Default true. With 'results', a model whose rows meet inside it merges if its results pass comparison. With false
+   * the first plan that fits is trusted.
+   */
+  verify?: boolean | 'results';
+  /** The share of its size by which a float may differ from the single call's. Default 1e-4 in float32. */
+  tolerance?: number;
+  /** The most steps that padding may add to a request. Default: its own length, or 16. May be Infinity. */
+  maxPadding?: number;
 }
 
 export interface BatcherOptions extends BatchOptions {
@@ -48,7 +55,9 @@ export interface Settings {
   readonly maxBatchSize: number;
   readonly rules: readonly (readonly [Path, BatchRule])[];
   readonly stack: boolean;
-  readonly verify: boolean;
+  readonly verify: boolean | 'results';
+  readonly tolerance?: number;
+  readonly maxPadding?: number;
   readonly maxDelayMs: number;
   readonly maxQueueSize: number;
 }
@@ -84,7 +93,23 @@ function readRules(rules: unknown, where: string): Settings['rules'] {
   });
 }
 
-const BATCH_CHECKS = { maxBatchSize: wholeNumber(1), rules: readRules, stack: flag, verify: flag };
+const wholeOrInfinite = (least: number) => (value: unknown, where: string) =>
+  value === Infinity ? value : wholeNumber(least)(value, where);
+
+const BATCH_CHECKS = {
+  maxBatchSize: wholeNumber(1),
+  rules: readRules,
+  stack: flag,
+  verify: satisfying<boolean | 'results'>(
+    "true, false or 'results'",
+    (value) => typeof value === 'boolean' || value === 'results',
+  ),
+  tolerance: satisfying<number>(
+    'a number above 0 and below 1',
+    (value) => typeof value === 'number' && value > 0 && value < 1,
+  ),
+  maxPadding: wholeOrInfinite(0),
+};
 
 const BATCHER_CHECKS = {
   ...BATCH_CHECKS,
@@ -92,7 +117,7 @@ const BATCHER_CHECKS = {
     `a number from 0 to ${MAX_TIMER_MS}`,
     (value) => typeof value === 'number' && value >= 0 && value <= MAX_TIMER_MS,
   ),
-  maxQueueSize: (value: unknown, where: string) => (value === Infinity ? value : wholeNumber(1)(value, where)),
+  maxQueueSize: wholeOrInfinite(1),
 };
 
 /** @internal */

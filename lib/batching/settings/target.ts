@@ -1,9 +1,10 @@
+import type { NativeCallOptions } from '../../bridge/addon.js';
 import type { CallStyle } from '../../values/check/suggestions.js';
 import type { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
 
 /** Runs checked arguments, which it reads before it returns. Resolves to the result as callers see it. */
-export type Run = (args: readonly Value[]) => Promise<unknown>;
+export type Run = (args: readonly Value[], options?: NativeCallOptions) => Promise<unknown>;
 
 /** Calls that were accepted, and that may still have to run. */
 export interface Backlog {
@@ -22,6 +23,8 @@ export interface BatchTarget {
   readonly device: string;
   /** The largest batch that a compiled model takes. */
   readonly maxRows?: number | undefined;
+  /** Whether `run` takes the `watch` option. Compiled code has no operators to watch. */
+  readonly watchable?: boolean;
   /** Whether its calls write state. It can turn true later, when a method of a submodule is first asked for. */
   readonly stateful: boolean;
   /** Changes with each call that writes state which this method reads. */
@@ -34,7 +37,7 @@ export interface BatchTarget {
    */
   check(request: unknown, style: CallStyle, sample: boolean): Value[];
   /** With a signal, a call that has not started is withdrawn, and the promise rejects with the signal's reason. */
-  run(args: readonly Value[], signal?: AbortSignal): Promise<unknown>;
+  run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown>;
   /** A copy of the method that takes a list at each of these positions, where the method takes a tuple of one. */
   widen(): { readonly positions: readonly number[]; readonly run: Run } | undefined;
   /** Holds off the model's disposal, and keeps `run` working, until the matching `release`. */

@@ -58,6 +58,8 @@ export interface Convention {
   readonly outline: unknown;
   /** The most rows that one call can take. */
   readonly maxRows: number;
+  /** Whether a call can report what its operators did. */
+  readonly watchable?: boolean;
   /** Throws for arguments that fit the signature, but that the method still cannot take. */
   check?(args: readonly Value[]): unknown;
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall;

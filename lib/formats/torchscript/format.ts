@@ -17,6 +17,7 @@ function conventionOf(path: string, { signature, outline }: NativeMethod, { exam
     example,
     facts: example ? learnFromExample(signature, example) : [],
     maxRows: Number.POSITIVE_INFINITY,
+    watchable: true,
     lower: (args, options) => ({ args, options }),
     explain(failure, args, facts) {
       if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;

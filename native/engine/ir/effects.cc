@@ -43,7 +43,8 @@ bool IsListedAsAllocating(std::string_view name) {
       "pad", "stack", "masked_fill", "masked_select", "repeat_interleave", "roll", "one_hot", "argsort", "std",
       "zero", "zeros_like", "ones_like", "empty_like", "rand_like", "randn_like", "new_zeros", "new_ones", "new_full",
       "new_empty", "tensor", "normal", "uniform", "bernoulli", "index_fill", "clip", "quantize_per_tensor",
-      "__and__", "__or__", "__xor__", "__iand__", "__ior__", "__ixor__", "_index_put_impl"};
+      "__and__", "__or__", "__xor__", "__iand__", "__ior__", "__ixor__", "_index_put_impl", "_convolution_mode",
+      "mv", "inner", "cdist", "cosine_similarity", "vstack", "hstack", "tile", "grid_sampler", "stft"};
   // clang-format on
   return names->contains(name);
 }
@@ -91,6 +92,10 @@ bool AllocatesResult(const Node* node) {
   const std::string_view qualified = node->kind().toQualString();
   if (qualified.starts_with("torchvision::")) return Is(node, {"nms", "roi_align", "roi_pool", "deform_conv2d"});
   if (qualified.starts_with("libtorch_node::")) return !Is(node, {"cast"});
+  if (qualified.starts_with("quantized::")) return qualified.find("_norm") != qualified.npos || Is(node, {"prelu"});
+  // With one operand, it may return a view.
+  if (Is(node, {"einsum"}))
+    return BuildsContainer(node->input(1)->node()) && node->input(1)->node()->inputs().size() > 1;
   const c10::FunctionSchema* schema = node->maybeSchema();
   if (!node->kind().is_aten() || schema == nullptr || schema->returns().empty()) return false;
   // Operators on lists share their names with those on tensors, as `add` and `copy` do.

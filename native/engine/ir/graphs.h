@@ -120,6 +120,11 @@ inline Value* InsertSharedConstant(Graph& graph, const c10::IValue& value) {
   return torch::jit::tryInsertConstant(graph, detaches ? value.toTensor().detach() : value).value_or(nullptr);
 }
 
+inline bool Raises(Block* block) {
+  return std::any_of(block->nodes().begin(), block->nodes().end(),
+                     [](Node* node) { return node->kind() == prim::RaiseException; });
+}
+
 // Calls flow(from, to) for each value that an If or a Loop passes along.
 template <class Flow>
 void ForEachPassedValue(Node* node, const Flow& flow) {

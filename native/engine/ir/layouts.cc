@@ -14,7 +14,8 @@ bool ReadsStrides(const Node* node) {
   const std::string_view name = node->kind().toUnqualString();
   if (!node->kind().is_aten() && !node->kind().is_prim()) return !AllocatesResult(node);
   if (node->kind() == aten::view) return node->input(1)->type()->kind() != c10::TypeKind::ListType;
-  if (ComparesIdentity(node)) return true;
+  // Random numbers are dealt out in the order of memory.
+  if (ComparesIdentity(node) || node->isNondeterministic()) return true;
   return name.find("stride") != name.npos || name.find("resize") != name.npos ||
          name.find("is_contiguous") != name.npos ||
          Is(node, {"storage_offset", "sym_storage_offset", "view_as", "view_as_complex", "view_copy", "_unsafe_view",

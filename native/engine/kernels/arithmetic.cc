@@ -12,13 +12,22 @@ namespace {
 // LibTorch spends about 2 µs making a tensor of the number and an iterator, in which time a plain loop does this many.
 constexpr int64_t kMaxLoopedElements = 1024;
 
+// is_contiguous() ignores axes of size 1, whose strides LibTorch's result would take over from the input.
+bool HasUsualStrides(const at::Tensor& tensor) {
+  int64_t expected = 1;
+  for (int64_t axis = tensor.dim() - 1; axis >= 0; expected *= tensor.size(axis--)) {
+    if (tensor.stride(axis) != expected) return false;
+  }
+  return expected > 0;
+}
+
 class ScalarArithmetic : public Layer {
  public:
   ScalarArithmetic(c10::Symbol kind, c10::IValue operand, float number)
       : kind_(kind), operand_(std::move(operand)), number_(number) {}
 
   at::Tensor Run(const at::Tensor& input, const std::optional<at::Tensor>&) override {
-    if (!IsPlainFloat(input) || input.dim() == 0 || input.numel() > kMaxLoopedElements || !input.is_contiguous()) {
+    if (!IsPlainFloat(input) || input.dim() == 0 || input.numel() > kMaxLoopedElements || !HasUsualStrides(input)) {
       return operand_.isTensor() ? Apply(input, operand_.toTensor()) : Apply(input, operand_.toScalar());
     }
     at::Tensor output = at::detail::empty_cpu(input.sizes(), at::kFloat);

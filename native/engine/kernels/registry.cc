@@ -8,6 +8,7 @@
 
 #include "engine/kernels/attention.h"
 #include "engine/kernels/cast.h"
+#include "engine/watch/recorder.h"
 
 namespace ltn {
 
@@ -35,6 +36,8 @@ constexpr OwnKernel kOwnKernels[] = {
     {"attention",
      "(Tensor query, Tensor transposed_key, Tensor value, Tensor? mask, float factor, bool divides) -> Tensor",
      RunAttention},
+    {"watch", "(...) -> ()", Recorder::RunWatch},
+    {"enter", "(int recorder, int block) -> ()", Recorder::RunEnter},
     {"cast", "(...) -> ...", RunCast},
 };
 

@@ -69,9 +69,9 @@ Packet Model::Load(const FormatPlan& plan, Source source, const LoadOptions& opt
   });
 }
 
-Packet Model::Open(const std::string& path, bool widened) {
+Packet Model::Open(const std::string& path, MethodForm form) {
   const at::NoGradGuard no_grad;
-  Callable& method = program().Open(path, widened);
+  Callable& method = program().Open(path, form);
   // Attributes are written without a lock, so even a model that writes only caches must run one call at a time.
   if (program().WritesItself()) strand_->Serialize();
   return PackHandle(std::make_shared<HeldMethod>(shared_from_this(), method),
@@ -88,6 +88,7 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
     const auto scratch = options.warm_up ? program().NewState() : nullptr;
     State& state = scratch ? *scratch : program().OwnState();
     auto values = UnpackArguments(arguments, method.Schema().arguments(), lane);
+    if (options.watch) return Pack(method.Watch(state, std::move(values), *options.watch), lane, options);
     return Pack(method.Run(state, std::move(values)), lane, options);
   });
 }

@@ -16,6 +16,7 @@ namespace ltn {
 struct CallOptions : PackOptions {
   // Runs on a copy of the state.
   bool warm_up = false;
+  std::optional<WatchOptions> watch;
 };
 
 // A program on its device, with the queue and the streams of its calls. Methods return what JavaScript is to see.
@@ -29,7 +30,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   int64_t Bytes() const override { return weight_bytes_; }
   Strand& strand() { return *strand_; }
 
-  Packet Open(const std::string& path, bool widened);
+  Packet Open(const std::string& path, MethodForm form);
   // Call these only during a turn of the strand.
   Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
   Packet Attribute(const std::string& path);

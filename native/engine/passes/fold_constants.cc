@@ -4,6 +4,7 @@
 #include <torch/csrc/jit/passes/dead_code_elimination.h>
 
 #include <algorithm>
+#include <limits>
 #include <unordered_set>
 #include <utility>
 #include <vector>
@@ -55,6 +56,8 @@ int64_t NewBytes(const Stack& inputs, const Stack& outputs) {
 
 // Runs the operator on tensors without data, so that a huge result is never made. 0 where it has no such form.
 int64_t PredictNewBytes(Node* node, Stack inputs) {
+  // The size of these comes from their inputs' values.
+  if (Is(node, {"repeat_interleave", "bincount", "one_hot"})) return std::numeric_limits<int64_t>::max();
   const auto without_data = [](const at::Tensor& tensor) { return tensor.defined() ? tensor.to(at::kMeta) : tensor; };
   try {
     for (size_t index = 0; index < inputs.size(); ++index) {
@@ -69,6 +72,19 @@ int64_t PredictNewBytes(Node* node, Stack inputs) {
   } catch (const std::exception&) {
     return 0;
   }
+}
+
+// The node may stand in a branch that never runs. Trying it must neither end the process, as a division of integers
+// can, nor fill the memory with copies of a list.
+bool IsUnsafeToTry(Node* node, const Stack& inputs) {
+  if (inputs.size() < 2) return false;
+  if (Is(node, {"remainder", "fmod", "floordiv", "divmod", "__round_to_zero_floordiv", "__range_length"})) {
+    return inputs.back().isInt() && (inputs.back().toInt() == 0 || inputs.back().toInt() == -1);
+  }
+  const size_t list = inputs[0].isList() ? 0 : 1;
+  if (!Is(node, {"mul"}) || !inputs[list].isList() || !inputs[1 - list].isInt()) return false;
+  const double items = static_cast<double>(inputs[list].toListRef().size()) * inputs[1 - list].toInt();
+  return items * sizeof(IValue) > kMaxMadeBytes;
 }
 
 bool IsPure(Node* node) {
@@ -147,6 +163,7 @@ class Folder {
       if (!constant) return;
       inputs.push_back(*constant);
     }
+    if (IsUnsafeToTry(node, inputs)) return;
     const bool from_weights = std::any_of(node->inputs().begin(), node->inputs().end(), [&](Value* input) {
       const std::vector<at::Tensor> tensors = TensorsIn({*torch::jit::toIValue(input)});
       return !made_.contains(input) &&

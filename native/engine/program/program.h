@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "engine/base/failure.h"
 #include "engine/base/torch.h"
+#include "engine/watch/recorder.h"
 
 namespace ltn {
 
@@ -53,6 +55,10 @@ class Callable {
   virtual const c10::FunctionSchema& Schema() const = 0;
   // May be called by several threads at once, unless the program writes to itself.
   virtual c10::IValue Run(State& state, std::vector<c10::IValue> arguments) = 0;
+  // The same under watch. A format that runs no graph is never asked.
+  virtual c10::IValue Watch(State&, std::vector<c10::IValue>, const WatchOptions&) {
+    throw Failure(code::kArgument, "This method cannot be watched.");
+  }
   // The positions of the parameters that take a list in the widened form of this method.
   virtual std::vector<int64_t> Widenable() { return {}; }
   // The keys and lengths that the result is known to have, nested as the result is.
@@ -61,13 +67,22 @@ class Callable {
   virtual c10::IValue Optimization() { return {}; }
 };
 
+// The form of MethodForm in lib/bridge/addon.ts.
+enum class MethodForm {
+  kPlain,
+  // It takes a list for each tuple of one that it would only turn into a list.
+  kWidened,
+  // The path names an attribute, and the method assigns its one argument to that.
+  kSetter,
+};
+
 class Program {
  public:
   virtual ~Program() = default;
   // The form of ModelDescription in lib/bridge/descriptions.ts.
   virtual c10::IValue Describe() = 0;
   // Called by the JavaScript thread, while other methods may be running. The program owns what it returns.
-  virtual Callable& Open(const std::string& path, bool widened) = 0;
+  virtual Callable& Open(const std::string& path, MethodForm form) = 0;
   virtual c10::IValue Attribute(const std::string& path) = 0;
   // The state that the file was loaded into.
   virtual State& OwnState() = 0;

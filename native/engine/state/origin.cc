@@ -108,6 +108,10 @@ Origin OriginOfResult(const Node* node, size_t first_input, const std::function<
   return result;
 }
 
+bool ReadsElements(const Node* node, size_t index) {
+  return !AsksForm(node, index) && !AsksDtype(node, index) && !AsksDevice(node);
+}
+
 bool IsDictName(const Value* value) {
   const Node* unpack = value->node();
   if (unpack->kind() != prim::TupleUnpack || value->offset() != 0 || value->type()->kind() != TypeKind::StringType)

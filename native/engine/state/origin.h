@@ -37,6 +37,9 @@ struct Origin {
 // that of an input, with what it holds or without.
 Origin OriginOfResult(const Node* node, size_t first_input, const std::function<Origin(Value*, bool)>& origin_of);
 
+// False where an operator only asks an input for its sizes, dtype or device.
+bool ReadsElements(const Node* node, size_t index);
+
 // The name in `for name, item in dict.items()`, which tells no more than keys() does.
 bool IsDictName(const Value* value);
 

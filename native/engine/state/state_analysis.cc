@@ -18,11 +18,6 @@ using LazyFills = std::map<const Node*, LazyFill>;
 // These replace what was there without reading it.
 bool Overwrites(const Node* node) { return Is(node, {"_set_item", "clear", "SetAttr"}); }
 
-bool Raises(Block* block) {
-  return std::any_of(block->nodes().begin(), block->nodes().end(),
-                     [](Node* node) { return node->kind() == prim::RaiseException; });
-}
-
 // Follows each value's Origin through the methods, in program order, until nothing changes. When a call starts, every
 // written attribute has itself as its history, and an assignment replaces that with the origin of the new value.
 //

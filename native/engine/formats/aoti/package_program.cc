@@ -124,7 +124,11 @@ class PackageProgram : public Program {
                    {"operators", std::vector<std::string>()}});
   }
 
-  Callable& Open(const std::string& path, bool) override {
+  Callable& Open(const std::string& path, MethodForm form) override {
+    if (form == MethodForm::kSetter) {
+      throw Failure(code::kArgument,
+                    "A compiled package's attributes cannot be set: its code may have folded them in.");
+    }
     const auto found = methods_.find(path);
     if (found != methods_.end()) return found->second;
     throw Failure(code::kArgument, "There is no method \"" + path + "\". Methods: " + c10::Join(", ", Names()) + ".");

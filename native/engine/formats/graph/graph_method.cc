@@ -13,6 +13,7 @@
 #include "engine/formats/graph/executor_steps.h"
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/precision.h"
+#include "engine/passes/instrument.h"
 #include "engine/wire/describe.h"
 
 namespace ltn {
@@ -27,7 +28,7 @@ bool CallsSubmodule(Graph& graph) {
 
 Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   const LoadOptions& options = shared_.options;
-  if (options.dtype) ReconcileDtypes(graph, *options.dtype);
+  if (options.dtype) ReconcileDtypes(graph, *options.dtype, shared_.tree.root());
   // Folded and packed weights have no gradients.
   if (!options.optimize || options.grad) {
     SplitAddmm(graph);
@@ -56,26 +57,58 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   std::vector<Location> constants = LiftWrittenConstants(*graph, *writes);
   Optimized optimized = Prepare(graph, *writes);
   torch::jit::Code code(optimized.graph, Schema().name());
-  plan_ = std::make_shared<const Plan>(Plan{writes, std::move(optimized), std::move(constants), std::move(code)});
+  plan_ = std::make_shared<const Plan>(Plan{writes, std::move(optimized), std::move(constants), std::move(code), {}});
   // Folded constants were computed on this stream, and the next call may read them from another.
   FinishCurrentStream(shared_.options.device);
   return plan_;
 }
 
-c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
-  const std::shared_ptr<const Plan> plan = CurrentPlan();
+c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
+                                   std::vector<c10::IValue> arguments, std::optional<c10::IValue> recorder) const {
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
   const auto& [root, constants] = static_cast<GraphState&>(state).contents;
-  if (!constants.empty() && CallsSubmodule(*plan->optimized.graph)) {
+  if (!constants.empty() && CallsSubmodule(*plan.optimized.graph)) {
     throw Failure(code::kArgument,
                   "warmup: this model's traced code keeps state behind an interface, which a warm-up would change.");
   }
   arguments.emplace(arguments.begin(), root);
-  for (const Location& each : plan->constants)
+  for (const Location& each : plan.constants)
     arguments.push_back(constants.empty() ? each.constant : constants.at(each));
-  torch::jit::InterpreterState(plan->code, ForkLauncher(shared_.options.device)).run(arguments);
+  if (recorder) arguments.push_back(*recorder);
+  torch::jit::InterpreterState(code, ForkLauncher(shared_.options.device)).run(arguments);
   return std::move(arguments.back());
+}
+
+c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  return Interpret(*plan, plan->code, state, std::move(arguments), std::nullopt);
+}
+
+const GraphMethod::Watched& GraphMethod::WatchedForm(const Plan& plan) {
+  const std::lock_guard lock(mutex_);
+  if (plan.watched) return *plan.watched;
+  Instrumented copies = Instrument(*plan.optimized.graph);
+  const std::string& name = Schema().name();
+  return plan.watched.emplace(Watched{std::move(copies.points), torch::jit::Code(copies.watching, name),
+                                      torch::jit::Code(copies.guarded, name)});
+}
+
+c10::IValue GraphMethod::Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  const Watched& watched = WatchedForm(*plan);
+  Recorder recorder(watched.points, options, arguments);
+  if (options.mode != WatchOptions::kGuard) {
+    Interpret(*plan, watched.watching, state, std::move(arguments), recorder.Address());
+    return recorder.Finish();
+  }
+  try {
+    if (!recorder.tripped()) return Interpret(*plan, watched.guarded, state, std::move(arguments), recorder.Address());
+  } catch (...) {
+    if (!recorder.tripped()) throw;
+  }
+  // lib/batching/plans/watch.ts knows these words.
+  throw Failure(code::kExecution, "The call took a branch that no check has seen.");
 }
 
 c10::IValue GraphMethod::Outline() { return OutlineResult(*lowered_.graph); }

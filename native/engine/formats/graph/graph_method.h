@@ -54,6 +54,7 @@ class GraphMethod : public Callable {
 
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;
+  c10::IValue Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) override;
   std::vector<int64_t> Widenable() override { return lowered_.widenable; }
   c10::IValue Outline() override;
   c10::IValue Optimization() override;
@@ -62,15 +63,26 @@ class GraphMethod : public Callable {
   void Compile() { CurrentPlan(); }
 
  private:
+  struct Watched {
+    WatchPoints points;
+    torch::jit::Code watching;
+    torch::jit::Code guarded;
+  };
+
   struct Plan {
     std::shared_ptr<const Writes> writes;
     Optimized optimized;
     // The written constants, which the graph takes after its arguments.
     std::vector<Location> constants;
     torch::jit::Code code;
+    // Made when batching first asks for it.
+    mutable std::optional<Watched> watched;
   };
 
   std::shared_ptr<const Plan> CurrentPlan();
+  const Watched& WatchedForm(const Plan& plan);
+  c10::IValue Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
+                        std::vector<c10::IValue> arguments, std::optional<c10::IValue> recorder) const;
   Optimized Prepare(GraphPtr graph, const Writes& writes) const;
 
   const SharedModule& shared_;

@@ -51,9 +51,7 @@ ModuleFile Prepared(ModuleFile file, const LoadOptions& options) {
 class GraphProgram : public Program {
  public:
   GraphProgram(ModuleFile file, const LoadOptions& options)
-      : file_(Prepared(std::move(file), options)),
-        shared_(file_.module, options),
-        lowering_(file_.module, shared_.tree) {
+      : file_(Prepared(std::move(file), options)), shared_(file_.module, options), lowering_(shared_.tree) {
     // Every method of the root counts from the start, since any of them may write what the others read.
     for (const std::string& name : MethodNames(*root()->type())) {
       try {
@@ -67,7 +65,7 @@ class GraphProgram : public Program {
     lowering_.PrepareUninlinedMethods(options);
     weights_ = CountWeights(file_.module);
     UpdateState();
-    if (file_.module.find_method("forward")) Open("forward", false).Compile();
+    if (file_.module.find_method("forward")) Open("forward", MethodForm::kPlain).Compile();
   }
 
   IValue Describe() override {
@@ -93,10 +91,12 @@ class GraphProgram : public Program {
                    {"operators", ListOperators(file_.module)}});
   }
 
-  GraphMethod& Open(const std::string& path, bool widened) override {
-    std::unique_ptr<GraphMethod>& opened = methods_[{path, widened}];
+  GraphMethod& Open(const std::string& path, MethodForm form) override {
+    std::unique_ptr<GraphMethod>& opened = methods_[{path, form}];
     if (opened) return *opened;
-    const LoweredMethod method = widened ? Analyse(path, lowering_.Lower(AddressOf(path), true)) : Lower(path);
+    const LoweredMethod method = form == MethodForm::kPlain     ? Lower(path)
+                                 : form == MethodForm::kWidened ? Analyse(path, lowering_.Lower(AddressOf(path), true))
+                                                                : Analyse("setAttribute(" + path + ")", SetterOf(path));
     UpdateState();
     return *(opened = std::make_unique<GraphMethod>(shared_, method));
   }
@@ -161,6 +161,18 @@ class GraphProgram : public Program {
     return {std::move(place.steps), method, calls_module};
   }
 
+  LoweredMethod SetterOf(const std::string& path) const {
+    const auto [owner, steps, name] = Resolve(path);
+    if (owner->type()->findConstant(name)) {
+      throw Failure(code::kArgument, "\"" + path + "\" is a constant, which was compiled into the model's code.");
+    }
+    const c10::TypePtr type = owner->type()->findAttribute(name);
+    if (!type || type->is_module()) {
+      throw Failure(code::kArgument, "There is no attribute \"" + path + "\" to set. " + Contents(*owner->type()));
+    }
+    return lowering_.Setter(steps, owner->type(), name);
+  }
+
   const LoweredMethod& Lower(const std::string& path) {
     if (const auto known = lowered_.find(path); known != lowered_.end()) return known->second;
     return lowered_.emplace(path, Analyse(path, lowering_.Lower(AddressOf(path), false))).first->second;
@@ -196,7 +208,7 @@ class GraphProgram : public Program {
   std::vector<std::string> analysed_paths_;
   std::map<std::string, StateUse> state_uses_;
   bool is_state_current_ = false;
-  std::map<std::pair<std::string, bool>, std::unique_ptr<GraphMethod>> methods_;
+  std::map<std::pair<std::string, MethodForm>, std::unique_ptr<GraphMethod>> methods_;
 };
 
 }  // namespace

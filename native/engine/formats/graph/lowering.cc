@@ -46,11 +46,29 @@ void StartFromRoot(Graph& graph, const ObjectPtr& root, const std::vector<std::s
 
 }  // namespace
 
-Lowering::Lowering(const torch::jit::Module& module, const ModuleTree& tree) : module_(module), tree_(tree) {
-  for (const GraphPtr& graph : AllGraphs(module)) {
-    switches_mode_ |= AnyNode(*graph, [](Node* node) { return AccessesMode(node, prim::SetAttr); });
-    has_interfaces_ |= AnyNode(*graph, CallsInterface);
+Lowering::Lowering(const ModuleTree& tree) : tree_(tree) {
+  for (const torch::jit::Function* function : tree.root()->compilation_unit()->get_functions()) {
+    // A quantised layer restores its mode there, which runs only while the file is read.
+    if (!function->isGraphFunction() || function->name() == "__setstate__") continue;
+    ForEachGraph(torch::jit::toGraphFunction(*function).graph(), [&](const GraphPtr& graph) {
+      switches_mode_ |= AnyNode(*graph, [](Node* node) { return AccessesMode(node, prim::SetAttr); });
+      has_interfaces_ |= AnyNode(*graph, CallsInterface);
+    });
   }
+}
+
+LoweredMethod Lowering::Setter(const std::vector<std::string>& steps, const c10::ClassTypePtr& module,
+                               const std::string& name) const {
+  if (name == "training" && !switches_mode_) {
+    throw Failure(code::kArgument, "\"training\" cannot be set: a loaded model is always in evaluation mode.");
+  }
+  const c10::TypePtr type = c10::unshapedType(module->getAttribute(name));
+  const auto graph = std::make_shared<Graph>();
+  Value* owner = graph->addInput("self")->setType(module);
+  graph->insertNode(graph->createSetAttr(owner, name, graph->addInput("value")->setType(type)));
+  graph->registerOutput(graph->insertConstant(c10::IValue()));
+  StartFromRoot(*graph, tree_.root(), steps);
+  return {{"setAttribute", "", {c10::Argument("value", type)}, {c10::Argument("", c10::NoneType::get())}}, graph, {}};
 }
 
 LoweredMethod Lowering::Lower(const MethodAddress& address, bool widened) const {
@@ -103,7 +121,7 @@ void Lowering::PrepareUninlinedMethods(const LoadOptions& options) const {
       // Python refuses this method only when it is called, which may be never. Lower reports it if it is.
       continue;
     }
-    if (options.dtype) ReconcileDtypes(graph, *options.dtype);
+    if (options.dtype) ReconcileDtypes(graph, *options.dtype, tree_.root());
     if (!options.optimize) SplitAddmm(graph);
     // Inlining it somewhere has left a copy of the old graph, which is what the executor would run.
     compiled->clear_optimized_graphs();

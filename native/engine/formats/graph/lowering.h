@@ -29,9 +29,13 @@ struct LoweredMethod {
 // Turns the methods of one module into graphs that answer as Python's executor would.
 class Lowering {
  public:
-  Lowering(const torch::jit::Module& module, const ModuleTree& tree);
+  explicit Lowering(const ModuleTree& tree);
 
   LoweredMethod Lower(const MethodAddress& address, bool widened) const;
+
+  // A method that assigns its argument to an attribute of the module at the end of these steps.
+  LoweredMethod Setter(const std::vector<std::string>& steps, const c10::ClassTypePtr& module,
+                       const std::string& name) const;
 
   // A copy of a lowered graph that shows all the code that it can run.
   GraphPtr ForAnalysis(Graph& lowered) const;
@@ -43,7 +47,6 @@ class Lowering {
  private:
   void DropTrainingBranches(Graph& graph) const;
 
-  const torch::jit::Module module_;
   const ModuleTree& tree_;
   bool switches_mode_ = false;
   bool has_interfaces_ = false;

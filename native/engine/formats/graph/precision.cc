@@ -34,51 +34,34 @@ bool IsProduct(const Node* node) {
 // These overflow or lose their digits in half precision, or have no kernel for it.
 bool NeedsFloat32(const Node* node) {
   const std::string_view name = node->kind().toQualString();
+  // clang-format off
+  static const auto* names = new std::unordered_set<std::string_view>{
+      "softmax", "log_softmax", "logsumexp", "exp", "expm1", "log", "log2", "log10", "log1p", "pow", "square", "rsqrt",
+      "reciprocal", "sum", "prod", "cumsum", "cumprod", "norm", "frobenius_norm", "var", "std", "var_mean", "std_mean",
+      "cdist", "pdist", "stft", "istft", "polar", "complex", "view_as_complex", "inverse", "pinverse", "det", "logdet",
+      "slogdet", "svd", "qr", "cholesky", "cholesky_solve", "cholesky_inverse", "quantile", "nanquantile", "histc",
+      "histogram", "avg_pool3d", "grid_sampler", "affine_grid_generator", "quantize_per_tensor",
+      "quantize_per_tensor_dynamic", "fake_quantize_per_channel_affine", "quantized_lstm", "quantized_gru",
+      "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"};
+  // clang-format on
   const auto families = {"aten::fft_", "aten::linalg_", "aten::special_", "quantized::", "torchvision::"};
   return std::any_of(families.begin(), families.end(), [&](const char* each) { return name.starts_with(each); }) ||
-         Is(node, {"softmax",
-                   "log_softmax",
-                   "logsumexp",
-                   "exp",
-                   "expm1",
-                   "log",
-                   "log2",
-                   "log10",
-                   "log1p",
-                   "pow",
-                   "square",
-                   "rsqrt",
-                   "reciprocal",
-                   "sum",
-                   "prod",
-                   "cumsum",
-                   "cumprod",
-                   "norm",
-                   "frobenius_norm",
-                   "var",
-                   "std",
-                   "cdist",
-                   "pdist",
-                   "stft",
-                   "istft",
-                   "polar",
-                   "complex",
-                   "inverse",
-                   "det",
-                   "quantile",
-                   "avg_pool3d",
-                   "grid_sampler",
-                   "affine_grid_generator",
-                   "quantize_per_tensor",
-                   "quantized_lstm",
-                   "quantized_gru",
-                   "_upsample_bilinear2d_aa",
-                   "_upsample_bicubic2d_aa"});
+         name.ends_with("_loss") || names->contains(node->kind().toUnqualString());
+}
+
+// A constant, or what an attribute held when the model was loaded.
+std::optional<IValue> StoredValue(const Value* value, const ObjectPtr& root) {
+  if (value->type() == root->type()) return root;
+  const Node* node = value->node();
+  if (node->kind() != prim::GetAttr) return torch::jit::toIValue(value);
+  const auto owner = StoredValue(node->input(), root);
+  if (!owner || !owner->isObject()) return std::nullopt;
+  return owner->toObjectRef().getAttr(node->s(attr::name));
 }
 
 // A constant such as the -1e9 of a mask or the 1e-12 under a root, which the dtype would turn into infinity or zero.
-std::optional<double> NumberOutOfRange(const Node* node, size_t index, at::ScalarType dtype) {
-  const auto constant = torch::jit::toIValue(node->input(index));
+std::optional<double> NumberOutOfRange(const Node* node, size_t index, at::ScalarType dtype, const ObjectPtr& root) {
+  const auto constant = StoredValue(node->input(index), root);
   if (!constant || node->input(index) == InputNamed(node, "eps")) return std::nullopt;
   const bool wrapped = constant->isTensor() && constant->toTensor().defined() && constant->toTensor().dim() == 0;
   const IValue number = wrapped ? constant->toTensor().item() : *constant;
@@ -116,9 +99,9 @@ void CastInputs(Node* node, CastRule rule, at::ScalarType dtype, const std::vect
 }
 
 // What is written in place keeps its dtype, so a number beyond it becomes the largest that fits.
-void ClampFillValue(Node* node, at::ScalarType dtype) {
+void ClampFillValue(Node* node, at::ScalarType dtype, const ObjectPtr& root) {
   for (size_t index = 1; index < node->inputs().size(); ++index) {
-    const auto number = NumberOutOfRange(node, index, dtype);
+    const auto number = NumberOutOfRange(node, index, dtype, root);
     if (!number || std::abs(*number) < 1 || IsTensor(node->input(index))) continue;
     Graph& graph = *node->owningGraph();
     Value* is_narrow =
@@ -134,30 +117,31 @@ void ClampFillValue(Node* node, at::ScalarType dtype) {
   }
 }
 
-void Reconcile(Node* node, at::ScalarType dtype) {
+void Reconcile(Node* node, at::ScalarType dtype, const ObjectPtr& root) {
   const c10::FunctionSchema* schema = node->maybeSchema();
   if (schema == nullptr || schema->is_vararg() || node->kind().is_prim()) return;
   std::vector<size_t> tensors = TensorPositions(node);
   // An operator that returns a view needs no casts, and must not be given a copy.
   const bool writes_first = MutatedInputs(node) == std::vector{node->inputs().empty() ? nullptr : node->input(0)};
-  if (tensors.empty() || (schema->hasAnyAliasInfo() && !(writes_first && IsTensor(node->input(0))))) return;
+  const bool is_view = schema->hasAnyAliasInfo() && !(writes_first && IsTensor(node->input(0)));
+  if (tensors.empty() || (is_view && !NeedsFloat32(node)) || InputNamed(node, "out") != nullptr) return;
   if (node->kind() == aten::type_as) return;
   const auto returns_tensor = [](const c10::Argument& each) {
     return each.type()->kind() == c10::TypeKind::TensorType;
   };
-  if (std::none_of(schema->returns().begin(), schema->returns().end(), returns_tensor)) return;
+  if (std::ranges::none_of(schema->returns(), returns_tensor) && !Is(node, {"meshgrid", "allclose", "equal"})) return;
 
   const torch::jit::WithInsertPoint here(node);
   const bool several = tensors.size() > 1 || !IsTensor(node->input(tensors[0]));
   if (writes_first) {
-    ClampFillValue(node, dtype);
+    ClampFillValue(node, dtype, root);
     if (several && !Is(node, {"add_", "sub_", "mul_", "div_", "copy_"}))
       CastInputs(node, CastRule::kToFirst, dtype, tensors);
     return;
   }
   bool extreme = false;
   for (size_t index = 0; index < node->inputs().size(); ++index)
-    extreme |= NumberOutOfRange(node, index, dtype).has_value();
+    extreme |= NumberOutOfRange(node, index, dtype, root).has_value();
   if (node->kind() == aten::scaled_dot_product_attention) {
     CastInputs(node, CastRule::kToModel, dtype, {0, 1, 2});
     if (tensors.size() > 3) CastInputs(node, CastRule::kMaskToFirst, dtype, {0, 3});
@@ -203,8 +187,33 @@ Locations FindFrequencies(const ModuleTree& tree, const std::vector<GraphPtr>& m
   return found;
 }
 
-bool Overflows(const at::Tensor& tensor, const at::Tensor& cast) {
-  return tensor.layout() == at::kStrided && !cast.is_meta() && !cast.isinf().equal(tensor.isinf());
+// A mask would turn into infinities, and an epsilon into zeros.
+bool IsOutOfRange(const at::Tensor& tensor, const at::Tensor& cast) {
+  if (tensor.layout() != at::kStrided || cast.is_meta() || tensor.numel() == 0) return false;
+  if (!cast.isinf().equal(tensor.isinf())) return true;
+  const double largest = tensor.abs().max().item<double>();
+  return largest > 0 && largest < SmallestOf(cast.scalar_type());
+}
+
+IValue ValueAt(const Location& location) {
+  return location.module != nullptr ? location.module->getAttr(location.attribute) : location.constant;
+}
+
+// A counter in bfloat16 stops at 256, and a cast would part a tensor from its views.
+std::unordered_set<const void*> FindWrittenMemory(const ModuleTree& tree, const std::vector<GraphPtr>& methods) {
+  const Aliases aliases(tree, methods);
+  std::unordered_set<const void*> written;
+  for (const GraphPtr& method : methods) {
+    for (Node* node : AllNodes(*method)) {
+      for (const Region* region : IsOpaque(node) ? Regions() : aliases.WrittenBy(node)) {
+        const IValue value =
+            region->kind == Region::kTensor && region->location ? ValueAt(*region->location) : IValue();
+        if (!value.isTensor() || !value.toTensor().has_storage() || value.toTensor().requires_grad()) continue;
+        written.insert(value.toTensor().storage().unsafeGetStorageImpl());
+      }
+    }
+  }
+  return written;
 }
 
 }  // namespace
@@ -213,10 +222,11 @@ void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const
                  at::ScalarType dtype) {
   std::unordered_set<const void*> done;
   for (const Location& location : dtype == at::kFloat ? Locations() : FindFrequencies(tree, methods)) {
-    const IValue value = location.module != nullptr ? location.module->getAttr(location.attribute) : location.constant;
+    const IValue value = ValueAt(location);
     const bool is_table = value.isTensor() && value.toTensor().defined() && value.toTensor().numel() <= kMaxFrequencies;
     if (is_table && value.toTensor().scalar_type() == at::kFloat) done.insert(value.internalToPointer());
   }
+  const std::unordered_set<const void*> written = FindWrittenMemory(tree, methods);
   // Module::to would cast integer buffers too, and miss tensors that are neither parameters nor buffers.
   const auto cast_all = [&](const IValue& whole) {
     whole.visit([&](const IValue& part) {
@@ -224,9 +234,11 @@ void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const
       const at::Tensor& tensor = part.toTensor();
       if (!tensor.is_floating_point() || tensor.scalar_type() == dtype || done.contains(part.internalToPointer()))
         return true;
+      const bool is_state = tensor.has_storage() && written.contains(tensor.storage().unsafeGetStorageImpl());
+      if (is_state && tensor.scalar_type() == at::kFloat) return true;
       const at::Tensor cast = tensor.to(dtype);
-      // In place, so that tied weights stay tied. Only a mask can overflow, and no parameter is one.
-      if (tensor.requires_grad() || !Overflows(tensor, cast)) tensor.set_data(cast);
+      // In place, so that tied weights stay tied. A parameter is neither a mask nor an epsilon.
+      if (tensor.requires_grad() || !IsOutOfRange(tensor, cast)) tensor.set_data(cast);
       return true;
     });
   };
@@ -240,10 +252,10 @@ void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const
   }
 }
 
-void ReconcileDtypes(const GraphPtr& graph, at::ScalarType dtype) {
+void ReconcileDtypes(const GraphPtr& graph, at::ScalarType dtype, const ObjectPtr& root) {
   ForEachGraph(graph, [&](const GraphPtr& each) {
     if (dtype == at::kFloat && !AnyNode(*each, NamesOtherFloat)) return;
-    for (Node* node : AllNodes(*each)) Reconcile(node, dtype);
+    for (Node* node : AllNodes(*each)) Reconcile(node, dtype, root);
   });
 }
 

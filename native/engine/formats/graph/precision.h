@@ -15,6 +15,6 @@ void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const
                  at::ScalarType dtype);
 
 // Lets a graph and its forks run on weights of this dtype.
-void ReconcileDtypes(const GraphPtr& graph, at::ScalarType dtype);
+void ReconcileDtypes(const GraphPtr& graph, at::ScalarType dtype, const ObjectPtr& root);
 
 }  // namespace ltn

@@ -1,9 +1,9 @@
-import { TorchError } from '../support/errors.js';
-import { listNames } from '../support/text.js';
-import { formatPath, type Path, type PatternStep } from '../values/schema/paths.js';
-import type { Signature } from '../values/schema/signature.js';
-import { resolvePath } from '../values/schema/type-paths.js';
-import { openResult, stepOfKey } from '../values/tree/walk.js';
+import { TorchError } from '../../support/errors.js';
+import { listNames } from '../../support/text.js';
+import { formatPath, type Path, type PatternStep } from '../schema/paths.js';
+import type { Signature } from '../schema/signature.js';
+import { resolvePath } from '../schema/type-paths.js';
+import { mapResult, openResult, stepOfKey } from './walk.js';
 
 /** The steps below `result` of each path in an `outputs` option. */
 export function readOutputs(signature: Signature, paths: readonly Path[]): (string | null)[][] {
@@ -32,4 +32,13 @@ export function assertOutputExists(value: unknown, path: readonly (string | null
       path: missing,
     },
   );
+}
+
+/** The result with null wherever no path leads, as the addon gives it for an `outputs` option. */
+export function keepOutputs(value: unknown, paths: readonly (readonly (string | null)[])[]): unknown {
+  if (paths.length === 0) return null;
+  if (paths.some((path) => path.length === 0)) return value;
+  const below = (key: unknown) =>
+    paths.filter(([step]) => step === null || step === String(key)).map((path) => path.slice(1));
+  return mapResult(value, (item, key) => keepOutputs(item, below(key))) ?? value;
 }
