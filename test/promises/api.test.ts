@@ -11,13 +11,20 @@ const paragraphs = (text: string) =>
     .split('\n\n')
     .map((paragraph) => paragraph.split('\n'));
 
+// Released declarations that now accept more, with what stands in their place.
+const WIDENED = [
+  ['    verify?: boolean;', "    verify?: boolean | 'results';"],
+  ['Named, options?: {\n        signal?: AbortSignal;\n    })', 'Named, options?: RunOptions)'],
+];
+
 test('the public types are the recorded ones (after a change that is meant, run vitest with -u)', async () => {
   await expect(current).toMatchFileSnapshot('api.txt');
 });
 
 test('every declaration of the release is still there, with all its members', () => {
   const now = new Map(paragraphs(current).map((lines) => [lines[0], lines]));
-  const released = paragraphs(readFileSync(join(__dirname, 'released', 'api.txt'), 'utf8'));
+  const recorded = readFileSync(join(__dirname, 'released', 'api.txt'), 'utf8');
+  const released = paragraphs(WIDENED.reduce((text, [before, after]) => text.replace(before, after), recorded));
   expect(released.length).toBeGreaterThan(50);
   for (const lines of released) expect(now.get(lines[0]), lines[0]).toEqual(expect.arrayContaining(lines));
 });

@@ -157,6 +157,8 @@ export class BatchRun {
     if (verdict !== 'dropped') return [];
     // A second chance must come with other requests than those that were just checked.
     if (plan.usable) return [alone(requests.filter(({ job }) => job.alone))];
+    // Otherwise another interpretation may yet work.
+    if (plan.checksPassed > 0) this.#planCache.warn(fault);
     this.#fault ??= fault;
     return [];
   }
