@@ -70,7 +70,8 @@ function shorten(lines: string[]): string[] {
 export function describeFault(fault: PlanFault): string {
   const rule = fault.hint ? `This might help in options.rules: ${fault.hint}.` : 'No rule is likely to help.';
   const anyway = " The results have agreed so far: verify: 'results' merges on that evidence alone.";
-  return `${fault}. ${rule}${fault.inside ? anyway : ''}`;
+  const rounding = fault.near && !fault.mixes ? ' If floats differ only by rounding, raise options.tolerance.' : '';
+  return `${fault}. ${rule}${rounding}${fault.inside ? anyway : ''}`;
 }
 
 /** Why batches are smaller than they might be. */
@@ -114,7 +115,7 @@ export function describePlans(plans: readonly Plan[], verify: boolean): string[]
 }
 
 /** The rules that the look of these requests suggests. */
-export function suggestRules(requests: readonly DissectedRequest[], { mixes }: PlanFault): string | undefined {
+export function suggestRules(requests: readonly DissectedRequest[], { mixes, kind }: PlanFault): string | undefined {
   const first = requests[0] as DissectedRequest;
   const { slots, padded } = first.layout;
   const paths = slotPlaces(first).map(formatPath);
@@ -143,7 +144,7 @@ export function suggestRules(requests: readonly DissectedRequest[], { mixes }: P
     return `'${formatPath(list[0])}': 'items', if the model takes items of any size`;
   // Joining on the wrong axis mixes requests too, but then one request has several steps there, and one row on axis 1.
   const couldBeTimeFirst = ({ shape }: Dense) =>
-    mixes ? shape.length > 2 && shape[0] !== 1 && shape[1] === 1 : shape.length > 1;
+    mixes || kind === 'value' ? shape.length > 2 && shape[0] !== 1 && shape[1] === 1 : shape.length > 1;
   const slot = first.parts.findIndex((part, index) => isDense(part) && couldBeTimeFirst(part) && !slots[index]?.axis);
   return slot < 0 ? undefined : `'${paths[slot]}': { axis: 1 }, if the batch is not on axis 0`;
 }
