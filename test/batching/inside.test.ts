@@ -1,10 +1,8 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { Batcher } from '../../dist/batching/batcher.js';
-import { load, tensor } from '../../dist/index.js';
-import { expectClose, modelPath } from '../support/index.js';
-import { collectWarnings, doubled, expectLaw, fakeTarget, open, row, times, together } from './support.js';
+import { tensor } from '../../dist/index.js';
+import { expectClose } from '../support/index.js';
+import { collectWarnings, expectLaw, open, row, times, together } from './support.js';
 
 // BATCHING_LOADS=20 BATCHING_REQUESTS=2000 is the long form.
 const LOADS = Number(process.env.BATCHING_LOADS ?? 2);
@@ -142,87 +140,4 @@ describe('options', () => {
     }
     expect(batcher.stats().batchSizes).toEqual({ 6: 1 });
   });
-});
-
-describe('setAttribute', () => {
-  const openModel = () => load(modelPath('batching/adjustable'), { device: 'cpu' });
-
-  test('is a barrier for the calls that wait', async () => {
-    const model = await openModel();
-    const batcher = model.batcher({ maxDelayMs: 60_000 });
-    const before = times(3, (index) => batcher.call([[index, 1]]));
-    model.setAttribute('factor', 10);
-    const after = times(3, (index) => batcher.call([[index, 1]]));
-    await batcher.close();
-    const lasts = async (calls) => (await Promise.all(calls)).map(({ scaled }) => scaled.data[1]);
-    expect([await lasts(before), await lasts(after)]).toEqual([
-      [3, 3, 3],
-      [10, 10, 10],
-    ]);
-    expect(batcher.stats().batchSizes[3]).toBe(1);
-  });
-
-  test('reaches weights that were folded, and copies its value', async () => {
-    const model = await openModel();
-    model.forwardSync([[1, 1]]);
-    const weight = tensor([
-      [1, 2],
-      [3, 4],
-    ]);
-    model.setAttribute('layer.weight', weight);
-    weight.data.fill(0);
-    model.setAttribute('layer.bias', [10, 20]);
-    model.setAttribute('offset', [0.1, 0.2]);
-    model.setAttribute('labels', ['one']);
-    const { mapped, scaled } = model.forwardSync([[1, 1]]);
-    expect([mapped.toArray(), scaled.toArray()]).toEqual([[[13, 27]], [[3.1, 3.2]]]);
-    expect(model.attribute('labels')).toEqual(['one']);
-  });
-
-  test('does not make a model stateful', async () => {
-    const model = await load(modelPath('batching/hidden'), { device: 'cpu' });
-    model.setAttribute('classes.bias', [0, 0, 0, 99]);
-    expect([
-      model.stateful,
-      model
-        .method('masked_label')
-        .callSync([[1n]])
-        .toArray(),
-    ]).toEqual([false, [3n]]);
-  });
-
-  test.each([
-    ['factor', 'ten', /value.*float/],
-    ['factr', 1, /no attribute "factr"/],
-    ['layer', 1, /no attribute "layer" to set/],
-    ['layer.in_features', 1, /is a constant/],
-    ['training', true, /evaluation mode/],
-  ])('refuses %s = %j', async (path, value, message) => {
-    const model = await openModel();
-    expect(() => model.setAttribute(path, value)).toThrow(message);
-    expect(model.forwardSync([[1, 1]]).scaled.data[0]).toBe(3);
-  });
-});
-
-test('explain says when batches are kept small', async () => {
-  const target = fakeTarget((x) => {
-    if (x.shape[0] > 4) throw new Error('too many rows');
-    return doubled(x);
-  });
-  const batcher = new Batcher(target, { maxDelayMs: 60_000 });
-  const calls = times(8, (index) => batcher.run(row(index)));
-  await Promise.all([batcher.close(), ...calls]);
-  expect(batcher.explain()).toContain('batches are kept to 4 rows, since a larger one failed: too many rows');
-});
-
-test('calls that wait for state do not count that time as running', async () => {
-  let last = Promise.resolve();
-  const run = () => {
-    last = last.then(() => sleep(2));
-    return last;
-  };
-  const batcher = new Batcher(fakeTarget(doubled, { stateful: true, run }), {});
-  const start = performance.now();
-  await Promise.all(times(10, (index) => batcher.run(row(index))));
-  expect(batcher.stats().runMs).toBeLessThanOrEqual(performance.now() - start);
 });

@@ -40,7 +40,11 @@ test.each(Object.entries(pythonAnswers('architectures')))(
     // Other values that the model is sure to take: the example's own, moved along.
     const moved = (value, by) =>
       Tensor.isTensor(value) && value.data.length > 0
-        ? tensor(value.data.map((_, at) => value.data[(at + by) % value.data.length]), value.shape, value.dtype)
+        ? tensor(
+            value.data.map((_, at) => value.data[(at + by) % value.data.length]),
+            value.shape,
+            value.dtype,
+          )
         : value;
     const requests = [0, 1, 2, 3].map((by) => args.map((value) => moved(value, by)));
     const results = await model.explainBatching(requests, { verify: 'results' });

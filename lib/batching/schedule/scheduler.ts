@@ -272,6 +272,8 @@ export class Scheduler implements Backlog {
     }
     this.#merging.delete(jobs);
     for (const { held } of jobs) disposeAll(held);
+    // Callers that come straight back should gather again. Otherwise the first finds the model free, and runs alone.
+    if (jobs.length > 1 && this.#queue.size === 0) await new Promise((resolve) => process.nextTick(resolve));
     this.#runningBatches--;
     this.pump();
   }
