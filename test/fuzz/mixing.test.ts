@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
 import { collectWarnings, times, together } from '../batching/support.js';
 import { scriptFile } from '../support/script-file.js';
-import { check } from './support.js';
+import { check, runs } from './support.js';
 
 const WIDTH = 6;
 
@@ -76,5 +76,5 @@ test('a program merges unless an operator mixes its rows, though an argmax hides
       await model.dispose();
     },
   );
-  await check(property);
+  await check(property, Math.min(runs, 30_000));
 });

@@ -35,6 +35,14 @@ test.each([
   expect(batcher.stats().checkCalls).toBeGreaterThan(0);
 });
 
+test('a batcher leaves results on the device, merged or not', async () => {
+  const batcher = (await loadOnDevice('mlp')).batcher();
+  const results = await Promise.all(rows.map((row) => batcher.run([row], { keepOnDevice: true })));
+  expect(results.map((result) => result.device)).toEqual(rows.map(() => device));
+  expectClose(await Promise.all(results.map((result) => result.to({ device: 'cpu' }))), expected, rounding);
+  expect(batcher.stats().batchSizes).toEqual({ 1: 1, 7: 1 });
+});
+
 test('host and device tensors may be mixed, and cast', async () => {
   const model = await loadOnDevice('mlp', { dtype: 'float16' });
   const mixed = [...rows.slice(0, 4), ...(await toDevice(rows.slice(4)))];
