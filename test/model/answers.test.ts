@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { load, loadSync, tensor } from '../../dist/index.js';
 import { exact, expectClose, modelPath, readAnswers, root, runNode } from '../support/index.js';
+import { scriptFile } from '../support/script-file.js';
 
 const open = (name, options = {}) => load(modelPath(`answers/${name}`), { device: 'cpu', ...options });
 const optionsOf = (name) => (name === 'gradient' ? { grad: true } : {});
@@ -28,6 +29,20 @@ test.each(STATEFUL)('%s has state, of which warm-up leaves no trace', async (nam
   const model = await open(name, { ...optionsOf(name), warmup: calls.map(({ args }) => args) });
   expect([model.stateful, model.method('forward').stateful]).toEqual([true, true]);
   for (const { args, result } of calls) expectClose(await model.forward(...args), result);
+});
+
+test.each([true, false])('a loop keeps a value that the next operator reads too, with optimize: %s', (optimize) => {
+  const body = [
+    'y = torch.mul(x, 0.5)',
+    'for _ in range(torch.size(x, 0)):',
+    '  y = torch.add_(torch.type_as(torch.full([2, 1, 1, 1], float(self.one)), x), y)',
+    'z = torch.batch_norm(torch.add(x, y), self.a, self.a, self.a, self.a, False, 0.1, 1e-05, True)',
+    'return [torch.permute(torch.conv2d(z, self.w, None, [1, 1], [0, 0], [1, 1], 1), [0, 3, 1, 2])]',
+  ];
+  const ones = (...shape) => ({ shape, data: Float32Array.of(1) });
+  const model = loadSync(scriptFile(body, { one: 1, a: ones(1), w: ones(1, 1, 1, 1) }), { device: 'cpu', optimize });
+  // PyTorch gives 3.5 for each row.
+  expectClose(model.forwardSync(tensor([1, 1], [2, 1, 1, 1])), [tensor([3.5, 3.5], [2, 1, 1, 1])]);
 });
 
 test("a hook's result is the method's declared result", async () => {

@@ -24,6 +24,19 @@ bool CallsSubmodule(Graph& graph) {
   return AnyNode(graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); });
 }
 
+// LibTorch's interpreter may run a loop in the middle of reading the next operator's inputs. In `x + loop(x)`, the
+// loop can then have the last use of `x`, and let go of it after one round. An empty node keeps the two apart.
+torch::jit::Code CodeFor(Graph& graph, const std::string& name) {
+  const GraphPtr copy = graph.copy();
+  for (Node* loop : AllNodes(*copy)) {
+    if (loop->kind() != prim::Loop) continue;
+    for (Node* node = loop; node != nullptr; node = node->owningBlock()->owningNode()) {
+      if (node->next()->kind() != prim::Drop) copy->create(prim::Drop, 0)->insertAfter(node);
+    }
+  }
+  return torch::jit::Code(copy, name);
+}
+
 }  // namespace
 
 Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
@@ -56,7 +69,7 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   const GraphPtr graph = lowered_.graph->copy();
   std::vector<Location> constants = LiftWrittenConstants(*graph, *writes);
   Optimized optimized = Prepare(graph, *writes);
-  torch::jit::Code code(optimized.graph, Schema().name());
+  torch::jit::Code code = CodeFor(*optimized.graph, Schema().name());
   plan_ = std::make_shared<const Plan>(Plan{writes, std::move(optimized), std::move(constants), std::move(code), {}});
   // Folded constants were computed on this stream, and the next call may read them from another.
   FinishCurrentStream(shared_.options.device);
@@ -90,8 +103,8 @@ const GraphMethod::Watched& GraphMethod::WatchedForm(const Plan& plan) {
   if (plan.watched) return *plan.watched;
   Instrumented copies = Instrument(*plan.optimized.graph);
   const std::string& name = Schema().name();
-  return plan.watched.emplace(Watched{std::move(copies.points), torch::jit::Code(copies.watching, name),
-                                      torch::jit::Code(copies.guarded, name)});
+  return plan.watched.emplace(
+      Watched{std::move(copies.points), CodeFor(*copies.watching, name), CodeFor(*copies.guarded, name)});
 }
 
 c10::IValue GraphMethod::Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) {
