@@ -74,13 +74,16 @@ test('a random program that is said to have no state answers the same whatever c
   await check(property, programRuns);
 });
 
-test('a convolution of any geometry gives the plain answer', async () => {
-  const odd = (p) => convolution(p, { maxPadding: 11, maxKernel: 7, maxDilation: 6, maxChannels: 40 });
+test.each([
+  ['any geometry', 30, { maxPadding: 11, maxKernel: 7, maxDilation: 6 }],
+  ['a tiny image', 5, { maxPadding: 2, maxKernel: 5, maxDilation: 2 }],
+])('a convolution of %s gives the plain answer', async (_, largestSide, limits) => {
+  const odd = (p) => convolution(p, { ...limits, maxChannels: 40 });
   const layers = programsOf(
     fc.tuple(
       fc.integer({ min: 1, max: 2 }),
       fc.constantFrom(1, 2, 3, 8, 17, 32),
-      ...[30, 30].map((max) => fc.integer({ min: 1, max })),
+      ...[largestSide, largestSide].map((max) => fc.integer({ min: 1, max })),
     ),
     fc.tuple(fc.tuple(fc.constant(odd), choices), fc.tuple(fc.constantFrom(batchNorm, sum), choices)),
   );

@@ -45,6 +45,14 @@ test.each([true, false])('a loop keeps a value that the next operator reads too,
   expectClose(model.forwardSync(tensor([1, 1], [2, 1, 1, 1])), [tensor([3.5, 3.5], [2, 1, 1, 1])]);
 });
 
+test('a strided convolution down to one column is right', () => {
+  const w = { shape: [8, 1, 3, 3], data: Float32Array.from({ length: 72 }, (_, index) => index + 1) };
+  const file = scriptFile(['return [torch.conv2d(x, self.w, None, [1, 2], [2, 1], [1, 1], 1)]'], { w });
+  const [result] = loadSync(file, { device: 'cpu' }).forwardSync(tensor([1, 10], [1, 1, 2, 1]));
+  // PyTorch's first channel.
+  expect([...result.data.subarray(0, 4)]).toEqual([8, 85, 52, 20]);
+});
+
 test("a hook's result is the method's declared result", async () => {
   expect(String((await open('hooks')).signature)).toBe('forward(x: Tensor, offset: int) -> Dict[str, Tensor]');
   await expect((await open('hooks')).forward([1], -1)).rejects.toThrow('the offset must be positive');

@@ -63,6 +63,9 @@ bool PackedConvolution::Fits(const at::Tensor& input) const {
     return EveryWindowMeetsInput(input.size(axis + 2), d.weight.size(axis + 2), d.stride[axis], d.padding[axis],
                                  d.dilation[axis]);
   };
+  // oneDNN's AVX-512 kernels get an output of one column wrong, if there is a stride along the width.
+  const int64_t slack = input.size(3) + 2 * d.padding[1] - d.dilation[1] * (d.weight.size(3) - 1) - 1;
+  if (d.stride[1] > 1 && slack < d.stride[1]) return false;
   return input.size(1) == d.weight.size(1) * d.groups && covers(0) && covers(1) &&
          !(d.keeps_strides && LooksChannelsLast(input));
 }
