@@ -169,8 +169,9 @@ export function convolution(p: Program, { maxPadding = 3, maxKernel = 3, maxDila
   });
   const both = (field: string) => axes.map((axis) => axis[field]);
   const [high, wide] = both('kernel');
-  // PyTorch itself can crash on channels-last memory where a window lies wholly in the padding.
-  const rowMajor = both('misses').includes(true);
+  // PyTorch itself can crash on channels-last memory where a window lies wholly in the padding, and gets a strided
+  // output of one column wrong there.
+  const rowMajor = both('misses').includes(true) || (axes[1].result === 1 && axes[1].stride > 1);
   const image = rowMajor ? `torch.clone(${name}, memory_format=0)` : name;
   const strides = p.below(4) === 3 && !rowMajor ? [depth * high * wide, 1, wide * depth, depth] : undefined;
   const weights = `${p.weight([channels, depth, high, wide], { strides })}, ${p.below(2) ? p.weight([channels]) : 'None'}`;
