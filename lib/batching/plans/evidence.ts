@@ -78,12 +78,17 @@ function coversPadding({ padding }: Evidence, requests: readonly DissectedReques
   );
 }
 
+/** Whether checks have covered every one of these situations. */
+export function hasSeen(evidence: Evidence, situations: number): boolean {
+  return (situations & ~evidence.situations) === 0;
+}
+
 export function vouchesFor(
   evidence: Evidence | undefined,
   requests: readonly DissectedRequest[],
 ): evidence is Evidence {
   const situations = situationsOf(requests);
-  if (!evidence || (situations & ~evidence.situations) !== 0) return false;
+  if (!evidence || !hasSeen(evidence, situations)) return false;
   if (situations >= PADDED && !coversPadding(evidence, requests)) return false;
   return evidence.ambiguous.length === 0 || !requests.some((request) => isDoubtful(evidence, request));
 }

@@ -5,7 +5,7 @@ import { paddedLengths, rowsOf } from '../merge/layout.js';
 import { PlanFault } from '../merge/plan-fault.js';
 import type { Run } from '../settings/target.js';
 import type { Evidence } from './evidence.js';
-import { chooseSamples, PADDED, REORDERED, situationsOf, sortByLength, vouchesFor } from './evidence.js';
+import { chooseSamples, hasSeen, PADDED, REORDERED, situationsOf, sortByLength, vouchesFor } from './evidence.js';
 import { suggestRules } from './explain.js';
 import { checkRowsStayApart } from './mixing.js';
 import { checkDecisions } from './padding.js';
@@ -65,7 +65,8 @@ export async function checkPlan<Request extends DissectedRequest>(
     }
     const { context } = verifier;
     const watchRows = () => checkRowsStayApart(context, samples, requests, plan.guard);
-    const isFamiliar = known !== undefined && (situationsOf(samples) & ~known.situations) === 0;
+    const situations = situationsOf(samples);
+    const isFamiliar = known !== undefined && hasSeen(known, situations);
     // The evidence grows only when every part of the check has passed, since other batches are reading it.
     const evidence = await verifier.gatherEvidence(samples, singles, known).catch(async (fault) => {
       throw planCache.watches ? await withOperator(fault, watchRows) : fault;
@@ -77,12 +78,12 @@ export async function checkPlan<Request extends DissectedRequest>(
       plan.postponeCheck();
       return [];
     }
-    if (situationsOf(samples) >= PADDED) {
+    if (situations >= PADDED) {
       const padding = await widestPadding(evidence, samples);
       if (planCache.watches) await checkDecisions(context, padding.shortest, padding.lengths);
       evidence.padding = padding;
     }
-    evidence.situations |= situationsOf(samples);
+    evidence.situations |= situations;
     evidence.rows = Math.max(evidence.rows, rowsOf(samples));
     plan.accept(evidence, first);
     return [];

@@ -15,6 +15,7 @@ import type { RuleMatcher } from '../settings/rules.js';
 import type { Run } from '../settings/target.js';
 import {
   type Evidence,
+  hasSeen,
   isDoubtful,
   newEvidence,
   PADDED,
@@ -201,7 +202,7 @@ function hasRanking(result: unknown): boolean {
 function stillServes(known: Evidence, merged: Merged, result: unknown, singles: readonly unknown[]): boolean {
   const { requests } = merged;
   if (requests.some((request) => isDoubtful(known, request))) return false;
-  const isNew = (situationsOf(requests) & ~known.situations) !== 0;
+  const isNew = !hasSeen(known, situationsOf(requests));
   try {
     const answers = applySplit(known.split, result, merged);
     return !isNew || answers.every((answer, index) => compare(answer, singles[index], Infinity)?.kind !== 'size');
