@@ -11,6 +11,17 @@ OUTPUT = MODELS.parent / ".cache" / "real"
 OUTPUT.mkdir(parents=True, exist_ok=True)
 
 
+class Logits(torch.nn.Module):
+    """A text classifier that takes and returns plain dicts, so that it can be traced."""
+
+    def __init__(self, classifier: Any) -> None:
+        super().__init__()
+        self.classifier = classifier
+
+    def forward(self, tokens: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {"logits": self.classifier(**tokens).logits}
+
+
 def tokenize(tokenizer: Any, texts: Sequence[str]) -> dict[str, torch.Tensor]:
     encoded = tokenizer(list(texts), padding=True, return_tensors="pt")
     return {"input_ids": encoded["input_ids"], "attention_mask": encoded["attention_mask"]}

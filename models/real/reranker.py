@@ -3,7 +3,7 @@
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from models.real._shared import OUTPUT
+from models.real._shared import OUTPUT, Logits
 from models.support import save, write_answers
 
 NAME = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -11,18 +11,10 @@ QUESTION = "How long do tortoises live?"
 PASSAGES = ["Giant tortoises often live for more than a hundred years.", "The bridge is closed on Sundays."]
 
 
-class Classifier(torch.nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.classifier = AutoModelForSequenceClassification.from_pretrained(NAME)
-
-    def forward(self, tokens: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return {"logits": self.classifier(**tokens).logits}
-
-
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    model, tokenizer = Classifier().eval(), AutoTokenizer.from_pretrained(NAME)
+    model = Logits(AutoModelForSequenceClassification.from_pretrained(NAME)).eval()
+    tokenizer = AutoTokenizer.from_pretrained(NAME)
     example = dict(tokenizer(["Short.", "A somewhat longer sentence."], padding=True, return_tensors="pt"))
     traced = torch.jit.trace(model, (example,), strict=False)
     other = dict(tokenizer("Is it right at another size?", "And for a pair?", return_tensors="pt"))

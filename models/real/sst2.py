@@ -3,7 +3,7 @@
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from models.real._shared import OUTPUT, text_answers, tokenize
+from models.real._shared import OUTPUT, Logits, text_answers, tokenize
 from models.support import save, write_answers
 
 NAME = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -15,18 +15,10 @@ SENTENCES = [
 ]
 
 
-class Sentiment(torch.nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.classifier = AutoModelForSequenceClassification.from_pretrained(NAME)
-
-    def forward(self, tokens: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        return {"logits": self.classifier(**tokens).logits}
-
-
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    model, tokenizer = Sentiment().eval(), AutoTokenizer.from_pretrained(NAME)
+    model = Logits(AutoModelForSequenceClassification.from_pretrained(NAME)).eval()
+    tokenizer = AutoTokenizer.from_pretrained(NAME)
     traced = torch.jit.trace(model, (tokenize(tokenizer, SENTENCES),), strict=False)
     save(traced, OUTPUT / "sst2", {"config.json": model.classifier.config.to_json_string()})
     write_answers(OUTPUT / "sst2", text_answers(model, tokenizer, SENTENCES))
