@@ -1,6 +1,7 @@
 """Saves models without traces of the machine, and PyTorch's answers in the form test/support reads."""
 
 import copy
+import dataclasses
 import enum
 import io
 import json
@@ -91,6 +92,8 @@ def encode(value: Any) -> Any:
             return encode_tensor(value)
         case tuple() if hasattr(value, "_asdict"):
             return encode(value._asdict())
+        case _ if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+            return encode(vars(value))
         case list() | tuple():
             return [encode(item) for item in value]
         case Mapping() if not all(isinstance(key, str) for key in value):

@@ -5,13 +5,16 @@ import { dirname, join, normalize } from 'node:path/posix';
 export const LAYERS = [
   ...under('native/engine', 'base threads devices wire ir state watch kernels/gemm kernels passes'),
   'native/ops',
-  ...under('native/engine', 'program formats/archive formats/graph formats/torchscript formats/aoti formats model'),
+  ...under(
+    'native/engine',
+    'program formats/archive formats/graph formats/torchscript formats/exported formats/aoti formats model',
+  ),
   ...['native/bridge', 'native/preload', 'native'],
   ...under('lib', 'support runtime install'),
   ...under('lib/values', 'schema tensor tree input check'),
   'lib/bridge',
   ...under('lib/batching', 'settings merge plans schedule .'),
-  ...under('lib/formats', 'archive common pytree operators torchscript aoti/source aoti .'),
+  ...under('lib/formats', 'archive common pytree operators torchscript exported aoti/source aoti .'),
   ...under('lib', 'model typed .'),
   ...under('lib/serve', 'protocol settings binding repository core http .'),
   'lib/cli',

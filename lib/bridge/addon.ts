@@ -21,6 +21,12 @@ export interface PackagePlan {
   methods: { name: string; library: string; weights: string; state: string[] }[];
 }
 
+/** The programs of a torch.export archive, and the method that each becomes. `forward` comes first. */
+export interface ExportedPlan {
+  programs: string[];
+  methods: string[];
+}
+
 /** What a zip file's table of contents says of one record, which is named from below the top folder. */
 export interface Checksum {
   name: string;
@@ -29,7 +35,8 @@ export interface Checksum {
 }
 
 /** What the addon must be told of a file, beside its bytes. */
-export type NativeFormat = { format: 'torchscript' } | ({ format: 'aotinductor' } & PackagePlan);
+export type NativeFormat =
+  { format: 'torchscript' } | ({ format: 'export' } & ExportedPlan) | ({ format: 'aotinductor' } & PackagePlan);
 
 export interface NativeLoadOptions {
   checksums: readonly Checksum[];

@@ -1,5 +1,7 @@
 import type { Handle } from '../support/handles.js';
+import type { Step } from '../values/schema/paths.js';
 import type { SignatureDescription } from '../values/schema/signature.js';
+import type { DType } from '../values/tensor/dtypes.js';
 import type { Tensor } from '../values/tensor/tensor.js';
 
 // What the addon says of models and methods. These come back on the tape, as results do.
@@ -20,6 +22,41 @@ export interface StateUse {
   reads: boolean;
 }
 
+/** How values are nested. Leaves are numbered in the order in which PyTorch flattens them. */
+export type Tree = { readonly kind: 'leaf'; readonly index: number } | Branch;
+
+export interface Branch {
+  /** A record has named fields, as a dataclass does. */
+  readonly kind: 'sequence' | 'dict' | 'record';
+  readonly name: string;
+  readonly steps: readonly Step[];
+  readonly children: readonly Tree[];
+}
+
+export interface ExportedSize {
+  /** In SymPy's notation, or null where the size is fixed. */
+  expression: string | null;
+  example: number;
+}
+
+/** A 'number' is one that the graph works out, other than an integer. A dtype is null where JavaScript lacks it. */
+export type ExportedLeaf =
+  | { kind: 'tensor'; dtype: DType | null; sizes: ExportedSize[] }
+  | { kind: 'integer'; size: ExportedSize }
+  | { kind: 'fixed'; value: null | boolean | number | bigint | string }
+  | { kind: 'number' };
+
+/** What a torch.export archive says of one program's arguments and result. */
+export interface ExportedCall {
+  parameters: Branch;
+  result: Tree;
+  inputs: ExportedLeaf[];
+  outputs: ExportedLeaf[];
+  ranges: { expression: string; min: number | null; max: number | null }[];
+  /** In Python's notation. */
+  guards: string[];
+}
+
 /** What the addon says of a model when it has loaded it. */
 export interface ModelDescription {
   methods: string[];
@@ -27,6 +64,8 @@ export interface ModelDescription {
   extraFiles: Record<string, string | Buffer> | Map<string | Buffer, string | Buffer>;
   /** By method. */
   examples: Record<string, Example>;
+  /** By method, for a torch.export archive. */
+  calls?: Record<string, ExportedCall> | null;
   /** An operator that runs in training mode whatever the module's mode is. */
   bakedTraining: string | null;
   stateUses: StateUse[];

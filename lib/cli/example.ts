@@ -30,11 +30,15 @@ export function exampleOf(method: Method): PastedCall {
 
   function sketch(type: Type, known: FactsAt, steps: Step[]): unknown {
     const inner = (innerType: Type, step: Step) => sketch(innerType, known?.step(step), [...steps, step]);
+    const accepted = known?.values.findLast((facts) => 'accepted' in facts)?.accepted;
     switch (type.kind) {
       case 'tensor': {
         const { dtype = 'float32', shape } = tensorFrom(known?.values);
         if (!shape) guesses.push(formatPath(steps));
-        return new TensorSketch(dtype, shape?.map((size) => (size < 0 ? 1 : size)) ?? [1]);
+        return new TensorSketch(
+          dtype,
+          shape?.map((size, axis) => (size < 0 ? ((accepted as number[] | undefined)?.[axis] ?? 1) : size)) ?? [1],
+        );
       }
       case 'list':
         return itemsAt(known).map((_, index) => inner(type.element, index));
@@ -67,7 +71,7 @@ export function exampleOf(method: Method): PastedCall {
         guesses.push(formatPath(steps));
         return null;
       default:
-        return PLAIN[type.kind];
+        return accepted ?? PLAIN[type.kind];
     }
   }
 
@@ -84,6 +88,7 @@ export function sourceOf(value: unknown): string {
     const data = `new ${(Data as unknown as { name: string }).name}(${elementCount(value.shape) * width})`;
     return `tensor(${data}, ${spellShape(value.shape)}, "${value.dtype}")`;
   }
+  if (typeof value === 'bigint') return `${value}n`;
   if (Array.isArray(value)) return `[${value.map(sourceOf).join(', ')}]`;
   if (typeof value !== 'object' || value === null) return typeof value === 'string' ? literal(value) : String(value);
   const members = Object.entries(value).map(([key, item]) => `${propertyKey(key)}: ${sourceOf(item)}`);

@@ -3,6 +3,7 @@ import { aotInductor } from './aoti/format.js';
 import { type Bytes, fileError, type ModelSource, withBytes } from './archive/bytes.js';
 import { ZipArchive } from './archive/zip.js';
 import type { Format } from './common/contract.js';
+import { torchExport } from './exported/format.js';
 import { torchScript } from './torchscript/format.js';
 
 export interface Identified {
@@ -10,9 +11,10 @@ export interface Identified {
   checksums: Checksum[];
 }
 
-const FORMATS = [torchScript, aotInductor];
+/** The first match wins. A package may hold the program that it was compiled from too. */
+const FORMATS = [torchScript, aotInductor, torchExport];
 
-const EXPORT = "In Python, build the model, load its weights, and run torch.jit.script(model.eval()).save('model.pt').";
+const EXPORT = 'In Python, build the model, load its weights, and save it with torch.export.save or torch.jit.save.';
 const CHECKPOINT = `is a torch.save checkpoint, which holds weights (a state_dict or a pickle) but no code to run. ${EXPORT}`;
 
 /** By the first bytes, read as Latin-1. The first match wins. */
@@ -41,14 +43,10 @@ const SIGNATURES: readonly (readonly [(head: string) => boolean, string])[] = [
   ],
   [
     (head) => head[0] === '\x08' && head.charCodeAt(1) < 32 && '\x12\x1a\x22\x28\x3a\x42'.includes(head[2] ?? '?'),
-    'is an ONNX model. Run it with onnxruntime-node, or save the PyTorch model with torch.jit.save.',
+    'is an ONNX model. Run it with onnxruntime-node, or save the PyTorch model with torch.export.save.',
   ],
   [(head) => /^\s*[{[]\s*["[\d{}]/.test(head), `is JSON text, not a model. ${EXPORT}`],
 ];
-
-const COMPILE = `is a torch.export archive that has not been compiled. In Python, run:
-  program = torch.export.load('model.pt2')
-  torch._inductor.aoti_compile_and_package(program, package_path='compiled.pt2')`;
 
 const FIRST_FORMAT =
   'is in the TorchScript format of PyTorch 1.0 to 1.2 (model.json), which LibTorch no longer reads. ' +
@@ -69,7 +67,6 @@ function identifyArchive(source: ModelSource, bytes: Bytes): Identified {
   const format = FORMATS.find((each) => each.matches(names));
   if (format) return { format, checksums };
   const has = (pattern: RegExp) => names.some((name) => pattern.test(name));
-  if (has(/(^|\/)(models\/[^/]+|serialized_exported_program)\.json$/)) throw fileError(source, COMPILE);
   if (has(/^[^/]*\/model\.json$/) && has(/^[^/]*\/(code\/|version$)/)) throw fileError(source, FIRST_FORMAT);
   if (has(/\/\.data\/extern_modules$/))
     throw fileError(source, `is a torch.package archive, which needs Python. ${EXPORT}`);
@@ -84,6 +81,9 @@ export function identify(source: ModelSource): Identified {
     const head = bytes.read(0, 512).toString('latin1');
     if (head.startsWith('PK')) return identifyArchive(source, bytes);
     const known = SIGNATURES.find(([matches]) => matches(head))?.[1];
-    throw fileError(source, known ?? `is not a TorchScript file or a compiled .pt2 package. ${EXPORT}`);
+    throw fileError(
+      source,
+      known ?? `is not a torch.export archive, a TorchScript file or a compiled package. ${EXPORT}`,
+    );
   });
 }

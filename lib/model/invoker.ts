@@ -80,6 +80,10 @@ export class Invoker implements BatchTarget {
     return state.isReadBy(this.#path) ? state.writers.map(describeWrites) : [];
   }
 
+  describeSizes(): string[] {
+    return this.#convention.describeSizes?.() ?? [];
+  }
+
   /** Null for a format that runs no graph. */
   optimization(): Optimization | null {
     this.assertOpen();

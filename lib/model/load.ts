@@ -44,7 +44,7 @@ export interface LoadOptions {
   opLibraries?: readonly string[];
   /** What the schema of `forward` cannot say about its tensors. */
   tensors?: Record<Path, TensorDeclaration>;
-  /** Requests to run before the model is returned. True uses the example that a traced file stores. */
+  /** Requests to run before the model is returned. True uses the example that an exported or traced file stores. */
   warmup?: boolean | readonly Request[];
 }
 
@@ -110,7 +110,7 @@ class Loading {
 
   readonly explain = (failure: Failure): Failure => {
     this.#file.ended?.();
-    return explainLoadFailure(this.#source, failure);
+    return this.#file.explain?.(failure) ?? explainLoadFailure(this.#source, failure);
   };
 
   adopt(loaded: unknown): NativeModel {
@@ -134,14 +134,14 @@ class Loading {
     const invoker = Method.invokerOf(model.method('forward'));
     const requests = warmup === true ? invoker.example && [exampleRequest(invoker.example)] : warmup;
     if (!requests) {
-      const fix = 'Only a traced file does; pass requests instead, as in warmup: [[x]].';
+      const fix = 'A scripted file has none; pass requests instead, as in warmup: [[x]].';
       throw new TorchError('ERR_TORCH_ARGUMENT', `options.warmup: this file stores no example inputs. ${fix}`);
     }
     return { model, warmUps: Array.from(requests, (request) => [invoker, invoker.check(request, 'run')]) };
   }
 }
 
-/** Loads a TorchScript file or a compiled .pt2 package, off the event loop. */
+/** Loads a torch.export archive, a TorchScript file or a compiled package, off the event loop. */
 export async function load<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
   source: string | URL | Uint8Array,
   options?: LoadOptions,

@@ -86,7 +86,8 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
   get tensors(): Record<Path, KnownTensor> {
     const byPath = new Map<Path, Facts[]>();
     for (const { steps, value } of Method.invokerOf(this).facts) {
-      if (!value.keys) byPath.set(formatPath(steps), [...(byPath.get(formatPath(steps)) ?? []), value]);
+      if (!value.keys && !value.seenKeys && (value.shape || !('accepted' in value)))
+        byPath.set(formatPath(steps), [...(byPath.get(formatPath(steps)) ?? []), value]);
     }
     const known: Record<Path, KnownTensor> = {};
     for (const [path, facts] of byPath) {

@@ -57,10 +57,6 @@ def write_other_formats(module: torch.nn.Module, x: Tensor) -> None:
     torch.save({"epoch": 3}, HERE / "legacy_checkpoint.bin", _use_new_zipfile_serialization=False)
     save_file(module.state_dict(), HERE / "tensors_only.bin")
     torch.onnx.export(module, (x,), HERE / "interchange.bin", dynamo=False)
-    program = torch.export.export(module, (x,))
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
-    write_zip(lambda file: torch.export.save(program, file), "exported.bin")
 
 
 if __name__ == "__main__":

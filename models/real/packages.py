@@ -93,6 +93,21 @@ class Suppress(torch.nn.Module):
         return kept
 
 
+class Cached(torch.nn.Module):
+    def forward(self, x: torch.Tensor, past: torch.Tensor, mask: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        keys = torch.cat([past, x], 1)
+        return (keys * mask[..., None]).sum(1), keys, x[:, -1] + 1
+
+
+class Sum(torch.nn.Module):
+    def forward(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        return x * 2 + y + y[0]
+
+
+def cached_call(rows: int, length: int, past: int) -> tuple[torch.Tensor, ...]:
+    return torch.rand(rows, length, 4), torch.rand(rows, past, 4), torch.rand(rows, past + length)
+
+
 def compile_model(module: torch.nn.Module, args: Any, kwargs: Any = None, shapes: Any = None) -> Any:
     program = torch.export.export(module.eval(), args, kwargs, dynamic_shapes=shapes)
     options = {"aot_inductor.package": True, "cpp.min_chunk_size": 1}
@@ -151,12 +166,20 @@ if __name__ == "__main__":
         "nms": compile_model(Suppress(), (torch.rand(60, 4), torch.rand(60))),
     }
     package_aoti(str(OUTPUT / "packages.pt2"), methods)
+    axes, expanded = {0: Dim.AUTO, 1: Dim.AUTO}, (torch.rand(1, 4).expand(3, 4), torch.rand(3, 4))
+    small = {
+        "cached": compile_model(Cached(), cached_call(2, 3, 5), None, (axes,) * 3),
+        "expanded": compile_model(Sum(), expanded, None, (rows, rows)),
+    }
+    package_aoti(str(OUTPUT / "small_sizes.pt2"), small)
     package_aoti(str(OUTPUT / "counter.pt2"), compile_model(Counter(), (torch.rand(3, 2),), None, (rows,)))
     answers = {
         "nested": [nested_case(nested, rows, 4) for rows in (1, 2, 3, 16)],
         "fixed": {"args": [x], "result": Fixed()(x, 3, None, "scale", **constants)[0]},
         "sized": [case(Sized(), *sized_call(rows), method="__call__") for rows in (2, 9)],
         "columns": {"args": [ids], "result": vars(columns(ids, None))},
+        "cached": [case(Cached(), *cached_call(*each)) for each in [(1, 1, 0), (2, 3, 0), (1, 1, 1), (0, 2, 2)]],
+        "expanded": [case(Sum(), *expanded), case(Sum(), torch.rand(1, 4), torch.rand(1, 4))],
         "table": nested.table.weight,
     }
     write_answers(OUTPUT / "packages", answers)

@@ -35,7 +35,9 @@ PackagePlan ReadPackagePlan(Napi::Object given) {
 }
 
 FormatPlan ReadFormatPlan(Napi::Object given) {
-  return Text(given["format"]) == "aotinductor" ? FormatPlan(ReadPackagePlan(given)) : TorchScriptPlan();
+  const std::string format = Text(given["format"]);
+  if (format == "export") return ExportedPlan{ReadTexts(given["programs"]), ReadTexts(given["methods"])};
+  return format == "aotinductor" ? FormatPlan(ReadPackagePlan(given)) : TorchScriptPlan();
 }
 
 LoadOptions ReadLoadOptions(Napi::Object given) {

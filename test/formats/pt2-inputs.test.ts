@@ -42,10 +42,9 @@ describe('sizes', () => {
 
     test.each([
       ['another dtype', [tensor([[1n, 2n, 3n]]), zeros(1)], 'arg0', 'float32'],
-      ['another rank', [zeros(2, 3, 1), zeros(2)], 'arg0', '[1 to 8, 3]'],
+      ['another rank', [zeros(2, 3, 1), zeros(2)], 'arg0', '[0 to 8, 3]'],
       ['another fixed size', [zeros(2, 2), zeros(2)], 'arg0', 'got [2, 2]'],
       ['too many rows', [zeros(9, 3), zeros(9)], 'arg0', 'got [9, 3]'],
-      ['no rows', [zeros(0, 3), zeros(0)], 'arg0', 'got [0, 3]'],
       ['rows that disagree', [zeros(4, 3), zeros(2)], 'arg1', 'axis 0 of arg0, which is 4'],
     ])('refuse %s', async (_case, args, path, words) => {
       await expectError(() => tied.check(args), { code, path, message: [words] });

@@ -29,7 +29,7 @@ function damaged(file: Buffer, { writes, kept }): Buffer {
 }
 
 test('a damaged file is refused, and only a TorchScript file passes for one', () => {
-  const others = ['checkpoint', 'exported', 'interchange', 'legacy_checkpoint', 'pickled_module', 'tensors_only'];
+  const others = ['checkpoint', 'interchange', 'legacy_checkpoint', 'pickled_module', 'tensors_only'];
   const files = ['modules/busy', ...others.map((name) => `files/${name}.bin`)].map(read);
   check(
     fc.property(fc.nat(files.length - 1), damage, (index, harm) => {

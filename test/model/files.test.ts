@@ -45,7 +45,6 @@ describe('a file is named by its content', () => {
     ['a checkpoint', fixture('checkpoint'), ['torch.save', 'torch.jit']],
     ['a pickled module', fixture('pickled_module'), ['torch.save', 'torch.jit']],
     ['a checkpoint in the older format', fixture('legacy_checkpoint'), ['torch.save', 'torch.jit']],
-    ['an uncompiled export', fixture('exported'), ['torch.export', 'aoti_compile_and_package']],
     ['safetensors', fixture('tensors_only'), [/safetensors/i, 'torch.jit']],
     ['ONNX', fixture('interchange'), ['ONNX']],
     ['a Git LFS pointer', Buffer.from(pointer), [/git lfs pull/i]],

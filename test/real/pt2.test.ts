@@ -125,6 +125,39 @@ describe('a wrong input is an error with a path', () => {
   );
 });
 
+describe('small sizes', () => {
+  test('are accepted where the code can run them, as in an empty cache', async () => {
+    const small = await loadReal('small_sizes.pt2');
+    for (const name of ['cached', 'expanded']) {
+      for (const { args, result } of answers[name]) expectClose(await small.method(name).run(args), result);
+    }
+  });
+
+  test('are refused where it would read an element that is not there', async () => {
+    const small = await loadReal('small_sizes.pt2');
+    const message = 'its empty axis';
+    await expectError(small.method('cached').call(zeros(1, 0, 4), zeros(1, 2, 4), zeros(1, 2)), {
+      code,
+      path: 'arg0',
+      message,
+    });
+  });
+
+  test('a package from an expanded example refuses rows that differ, alone and in a batch', async () => {
+    const method = (await loadReal('small_sizes.pt2')).method('expanded');
+    const rows = [
+      [1, 2, 3, 4],
+      [1, 2, 3, 5],
+    ];
+    await expectError(method.call(rows, rows), { code, path: 'arg0', message: 'expanded on axis 0' });
+    const requests = rows.map((row) => [[row], [row]]);
+    expectClose(
+      await method.batch(requests, { verify: false }),
+      requests.map((each) => method.callSync(...each)),
+    );
+  });
+});
+
 describe('batching', () => {
   const batchOf = (cases) =>
     callTogether(

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { load } from '../../dist/index.js';
+import { imageTensor, load } from '../../dist/index.js';
 import { exportReal, realPath } from '../../scripts/real.js';
 import { readAnswers } from '../support/index.js';
 
@@ -25,4 +25,12 @@ export async function callTogether(method, requests, options = {}) {
   const results = await round();
   await batcher.close();
   return { results, modelCalls: batcher.stats().modelCalls - before };
+}
+
+export const imageNet = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], batch: true };
+
+/** A recorded photograph as a model takes it. */
+export function imageOf(pixels, options) {
+  const [height, width, channels] = pixels.shape;
+  return imageTensor(pixels.data, { width, height, channels, ...options });
 }

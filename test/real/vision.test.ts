@@ -1,9 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { imageTensor } from '../../dist/index.js';
 import { expectClose } from '../support/index.js';
-import { callTogether, loadReal, pythonAnswers } from './support.js';
+import { callTogether, imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
 
-const imageNet = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], batch: true };
 const tolerance = { atol: 1e-4, rtol: 1e-4 };
 const same = (result) => result;
 
@@ -20,10 +18,10 @@ describe.each([
   },
 ])("$name gives Python's answers for photographs", ({ name, pixelOptions, toArgs, toAnswer }) => {
   function photos() {
-    return pythonAnswers(name).photos.map(({ pixels, result }) => {
-      const [height, width, channels] = pixels.shape;
-      return { args: toArgs(imageTensor(pixels.data, { width, height, channels, ...pixelOptions })), result };
-    });
+    return pythonAnswers(name).photos.map(({ pixels, result }) => ({
+      args: toArgs(imageOf(pixels, pixelOptions)),
+      result,
+    }));
   }
 
   test.each([true, false])('singly, with optimize: %s', async (optimize) => {

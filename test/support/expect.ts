@@ -39,8 +39,8 @@ export function expectClose(actual, expected, { atol = 1e-6, rtol = 1e-5 } = {},
   }
 }
 
-/** Awaits a promise, or calls a function, that must fail with a `TorchError`. `message` lists what it must mention. */
-export async function expectError(action, wanted: { code: string; path?: string; message?: (string | RegExp)[] }) {
+/** Awaits a promise, or calls a function, that must fail with a `TorchError`. `message` is, or lists, what it must mention. */
+export async function expectError(action, wanted: { code: string; path?: string; message? }) {
   let error: unknown;
   try {
     await (typeof action === 'function' ? action() : action);
@@ -50,8 +50,8 @@ export async function expectError(action, wanted: { code: string; path?: string;
   if (!(error instanceof TorchError))
     return expect.fail(`expected ${wanted.code}, got ${inspect(error ?? 'no error')}`);
   expect(error.code, error.message).toBe(wanted.code);
-  if (wanted.path !== undefined) expect(error.path, error.message).toBe(wanted.path);
-  for (const words of wanted.message ?? []) expect(error.message).toMatch(words);
+  if (wanted.path !== undefined) expect(error.path, error.message).toEqual(wanted.path);
+  for (const words of [wanted.message ?? []].flat()) expect(error.message).toMatch(words);
   return error;
 }
 

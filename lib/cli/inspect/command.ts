@@ -3,6 +3,7 @@ import type { PassReport, StateUse } from '../../bridge/descriptions.js';
 import type { Format, ModelFormat } from '../../formats/common/contract.js';
 import { identify } from '../../formats/identify.js';
 import type { KnownTensor, Model, Type } from '../../index.js';
+import { Method } from '../../model/method.js';
 import { describeWrites } from '../../model/state.js';
 import { TorchError } from '../../support/errors.js';
 import { spellShape } from '../../support/text.js';
@@ -18,6 +19,8 @@ interface MethodReport {
   parameters?: { name: string; type: Type; default?: unknown }[];
   returns?: Type;
   tensors?: Record<string, KnownTensor>;
+  /** The ranges of dynamic sizes, their ties, and any other conditions on them. */
+  sizes?: string[];
   /** A JavaScript expression, in which `model` is the loaded model. */
   example?: string;
   guesses?: string[];
@@ -53,6 +56,7 @@ function reportMethod(model: Model, name: string): MethodReport {
     parameters: signature.parameters.map((each) => ({ ...each, default: toJson(each.default) })),
     returns: signature.returns,
     tensors,
+    sizes: Method.invokerOf(method).describeSizes(),
     example: `await ${callee}(${args.map(sourceOf).join(', ')})`,
     guesses,
     stateful: method.stateful,
@@ -107,7 +111,14 @@ function passLines(passes: PassReport[]): string[] {
   ];
 }
 
-function methodLines({ signature, tensors = {}, guesses = [], example, passes = [] }: MethodReport): string[] {
+function methodLines({
+  signature,
+  tensors = {},
+  sizes = [],
+  guesses = [],
+  example,
+  passes = [],
+}: MethodReport): string[] {
   const known = Object.entries(tensors).map(([path, { dtype = '', shape, example }]) => [
     path,
     dtype,
@@ -117,6 +128,7 @@ function methodLines({ signature, tensors = {}, guesses = [], example, passes = 
   const warning = guesses.length > 0 ? [`// Not stored in the file, so guessed: ${guesses.join(', ')}`] : [];
   const details = [
     ...table(known),
+    ...sizes.map((line) => `// ${line}`),
     ...passLines(passes),
     ...warning,
     ...(example ? [`const result = ${example};`] : []),

@@ -1,7 +1,7 @@
 import type { NativeCallOptions } from '../../bridge/addon.js';
 import type { Example } from '../../bridge/descriptions.js';
 import type { Failure } from '../../bridge/failures.js';
-import { listNames, plural } from '../../support/text.js';
+import { listNames, plural, spellShape } from '../../support/text.js';
 import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
@@ -9,17 +9,20 @@ import type { Type } from '../../values/schema/types.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Dictionary, Sequence, Value } from '../../values/tree/value.js';
 import type { Convention, LoweredCall } from '../common/contract.js';
+import { refuse } from '../common/refuse.js';
 import {
   type Branch,
   buildTree,
   leafPaths,
   readTree,
+  requiredKeys,
   selectNodes,
   type Tree,
   typeOfTree,
 } from '../pytree/tree-spec.js';
 import { checkIndices } from './indices.js';
-import { bindSizes, checkShapes, type Given, layoutOf, refuse } from './shapes.js';
+import { bindSizes, checkRepeats, checkShapes, type Given, layoutOf } from './shapes.js';
+import { runsWithEmptyAxes } from './source/empty-axes.js';
 import type { Sizes } from './source/expression.js';
 import { findLookups, type Lookup } from './source/lookups.js';
 import type { CompiledInput, Wrapper } from './source/wrapper.js';
@@ -55,14 +58,6 @@ function placeInputs({ inputs, weightCount }: Wrapper, leaves: number): (Compile
   ]);
 }
 
-function* requiredKeys(tree: Tree, steps: readonly Step[]): Generator<Pattern<Facts>> {
-  if (tree.kind === 'leaf') return;
-  if (tree.kind === 'dict' && typeof tree.steps[0] === 'string')
-    yield { steps, value: { keys: tree.steps.map(String) } };
-  for (const [index, child] of tree.children.entries())
-    yield* requiredKeys(child, [...steps, tree.steps[index] as Step]);
-}
-
 /** One model of a package, which the addon knows only as a function from tensors to tensors. */
 export class CompiledMethod implements Convention {
   readonly signature: SignatureDescription;
@@ -75,6 +70,7 @@ export class CompiledMethod implements Convention {
   /** The arguments that may hold an index which `check` cannot vouch for. */
   readonly uncheckedIndices: string[];
   readonly #wrapper: Wrapper;
+  readonly #kernels: string;
   readonly #lookups: readonly Lookup[];
   readonly #parameters: Branch;
   readonly #result: Tree;
@@ -83,6 +79,7 @@ export class CompiledMethod implements Convention {
 
   constructor(name: string, wrapper: Wrapper, kernels: string) {
     this.#wrapper = wrapper;
+    this.#kernels = kernels;
     const { lookups, unchecked } = findLookups(wrapper, kernels);
     this.#lookups = lookups;
     const rows = wrapper.inputs.flatMap(({ axes: [first] }) => (first && first.min < first.max ? first.max : []));
@@ -109,7 +106,7 @@ export class CompiledMethod implements Convention {
     };
     this.outline = buildTree(this.#result, () => null);
 
-    this.facts = [...requiredKeys(this.#parameters, [])];
+    this.facts = [...requiredKeys(this.#parameters)];
     for (const [leaf, steps] of paths.entries()) {
       const [input, rival] = places[leaf]?.filter(Boolean) ?? [];
       if (!input || rival) continue;
@@ -125,12 +122,14 @@ export class CompiledMethod implements Convention {
     const key = given.map(({ tensor }) => `${tensor.dtype} ${tensor.shape}`).join();
     if (this.#lastFit?.key !== key) {
       const sizes = checkShapes(this.#wrapper, given);
+      this.#checkEmptyAxes(given, sizes);
       const layouts = this.#wrapper.inputs.map((input, index) =>
         layoutOf(input, (given[index] as Given).tensor.shape, sizes),
       );
       this.#lastFit = { key, sizes, layouts };
     }
     const { sizes, layouts } = this.#lastFit;
+    for (const [index, layout] of layouts.entries()) checkRepeats(given[index] as Given, layout);
     checkIndices(this.#lookups, given, sizes, layouts);
     return { given, layouts };
   }
@@ -151,6 +150,18 @@ export class CompiledMethod implements Convention {
   /** Compiled code reports an error as text that ends in its C++ stack. */
   explain(failure: Failure): Failure {
     return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
+  }
+
+  #checkEmptyAxes(given: readonly Given[], sizes: Sizes): void {
+    const { inputs } = this.#wrapper;
+    const shapeOf = (index: number) => (given[index] as Given).tensor.shape;
+    const emptied = inputs.findIndex(({ axes }, index) =>
+      axes.some(({ min }, axis) => min > 0 && shapeOf(index)[axis] === 0),
+    );
+    const empty = inputs.filter((_, index) => shapeOf(index).includes(0)).map(({ name }) => name);
+    if (emptied < 0 || runsWithEmptyAxes(this.#wrapper, this.#kernels, sizes, empty)) return;
+    const problem = `got ${spellShape(shapeOf(emptied))}, and the compiled code may read an element of its empty axis`;
+    throw refuse(given[emptied] as Given, `${problem}. Pass at least one, or load the archive from torch.export.save.`);
   }
 
   #smallestCall(leaves: (CompiledInput | undefined)[]): Example {

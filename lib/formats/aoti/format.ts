@@ -4,6 +4,7 @@ import { listNames, messageOf } from '../../support/text.js';
 import { fileError, type ModelSource, nameOf, withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
 import type { Convention, Format, FormatOptions, OpenedFile } from '../common/contract.js';
+import { methodNameOf } from '../common/method-names.js';
 import { CompiledMethod } from './convention.js';
 import { forgetIfRemoved, newFolderName, removeAtExit } from './folders.js';
 import { cpuFlags, deviceFor, hostProblem, type Metadata, RECOMPILE } from './machine.js';
@@ -69,8 +70,7 @@ class CompiledPackage implements OpenedFile {
     if (models.size === 0) throw new Error('it holds no model');
     for (const model of models) {
       const own = records.filter((record) => MODEL_RECORD.exec(record)?.[1] === model);
-      const name = models.size === 1 || (model === 'model' && !models.has('forward')) ? 'forward' : model;
-      this.#readModel(name, own, (record) => archive.read(prefix + record).toString());
+      this.#readModel(methodNameOf(model, models), own, (record) => archive.read(prefix + record).toString());
     }
     this.native.records.push(...records.filter((record) => /^data\/constants\/[^/]+$/.test(record)));
   }

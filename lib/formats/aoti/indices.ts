@@ -1,7 +1,8 @@
 import { elementCount } from '../../values/tensor/dtypes.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Assembly } from '../../values/tree/value.js';
-import { type Given, refuse } from './shapes.js';
+import { refuse } from '../common/refuse.js';
+import type { Given } from './shapes.js';
 import type { Sizes } from './source/expression.js';
 import type { Lookup, Loop } from './source/lookups.js';
 

@@ -1,8 +1,10 @@
 import { spellShape } from '../../support/text.js';
-import { Mismatch } from '../../values/input/mismatch.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
+import { elementCount } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import type { Assembly } from '../../values/tree/value.js';
+import { isOnHost } from '../../values/tree/walk.js';
+import { refuse } from '../common/refuse.js';
 import type { Sizes } from './source/expression.js';
 import type { Axis, CompiledInput, Wrapper } from './source/wrapper.js';
 
@@ -12,32 +14,39 @@ export interface Given {
   readonly steps: readonly Step[];
 }
 
-export function refuse({ steps }: Pick<Given, 'steps'>, problem: string): Error {
-  return Mismatch.at(new Mismatch(problem), ...steps).toError();
-}
-
 function rowMajorStrides(shape: readonly number[]): number[] {
   return shape.map((_, axis) => shape.slice(axis + 1).reduce((count, size) => count * Math.max(size, 1), 1));
 }
 
 /**
- * The compiler records 2 as the minimum of any dynamic size, yet PyTorch passes it a size of 1, as in a batch of one.
+ * The compiler records 2 as the minimum of any dynamic size, and 3 for one that is derived as `n + 1`. PyTorch still
+ * passes it a batch of one and an empty cache. These are the ranges with every such 2 taken as 0.
  */
-function minOf({ min, max }: Axis): number {
-  return min === 2 && max > 2 ? 1 : min;
+function acceptedAxes(wrapper: Wrapper): Axis[][] {
+  const smallest = bindSizes(
+    wrapper,
+    wrapper.inputs.map(({ axes }) => axes.map(({ min }) => min)),
+  );
+  const lowered = new Map([...smallest].map(([name, size]) => [name, size === 2 ? 0 : size]));
+  return wrapper.inputs.map(({ axes, sizes }) =>
+    axes.map(({ min, max }, axis) => {
+      const derived = sizes?.[axis]?.(lowered) ?? min;
+      return { min: min === max ? min : min === 2 ? 0 : derived < min ? Math.max(derived, 0) : min, max };
+    }),
+  );
 }
 
-function spellRange(axis: Axis): string {
-  if (axis.min === axis.max) return String(axis.min);
-  return Number.isSafeInteger(axis.max + 1) ? `${minOf(axis)} to ${axis.max}` : `${minOf(axis)} or more`;
+function spellRange({ min, max }: Axis): string {
+  if (min === max) return String(min);
+  return Number.isSafeInteger(max + 1) ? `${min} to ${max}` : `${min} or more`;
 }
 
-function checkAlone({ dtype, axes }: CompiledInput, given: Given): void {
+function checkAlone(dtype: CompiledInput['dtype'], axes: readonly Axis[], given: Given): void {
   const { shape } = given.tensor;
   if (given.tensor.dtype !== dtype) {
     throw refuse(given, `expected a Tensor of ${dtype}, as the package was compiled for, got ${given.tensor.dtype}.`);
   }
-  const fits = (axis: Axis, size = 0) => size >= minOf(axis) && size <= axis.max;
+  const fits = (axis: Axis, size = 0) => size >= axis.min && size <= axis.max;
   if (shape.length === axes.length && axes.every((axis, index) => fits(axis, shape[index]))) return;
   const expected = `[${axes.map(spellRange).join(', ')}]`;
   throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got ${spellShape(shape)}.`);
@@ -72,7 +81,9 @@ function blame(wrapper: Wrapper, given: readonly Given[], size: (sizes: Sizes) =
 
 /** Compiled code trusts its inputs, and reads out of bounds where they are not what it was compiled for. */
 export function checkShapes(wrapper: Wrapper, given: readonly Given[]): Sizes {
-  for (const [index, input] of wrapper.inputs.entries()) checkAlone(input, given[index] as Given);
+  for (const [index, axes] of acceptedAxes(wrapper).entries()) {
+    checkAlone((wrapper.inputs[index] as CompiledInput).dtype, axes, given[index] as Given);
+  }
   const shapes = given.map(({ tensor }) => tensor.shape);
   const sizes = bindSizes(wrapper, shapes);
   for (const [index, each] of given.entries()) {
@@ -95,4 +106,23 @@ export function layoutOf({ axes, strides }: CompiledInput, shape: readonly numbe
   const room = shape.map((size, axis) => Math.max(size, axes[axis]?.min ?? 0));
   if (room.every((size, axis) => size === shape[axis] && (size === 1 || wanted[axis] === plain[axis]))) return [];
   return [room.reduce((end, size, axis) => end + (size - 1) * (wanted[axis] as number), 1), ...wanted];
+}
+
+/** Code that was compiled from an expanded example reads only the first row of an axis whose stride is 0. */
+export function checkRepeats(given: Given, [, ...strides]: readonly number[]): void {
+  const { tensor } = given;
+  // The addon checks any other tensor, with fewer words.
+  if (!strides.includes(0) || !isOnHost(tensor)) return;
+  const { shape, data } = tensor;
+  for (const [axis, step] of rowMajorStrides(shape).entries()) {
+    const row = (step * data.length) / elementCount(shape);
+    const repeats = (at: number) =>
+      Object.is(data[at], data[at - (Math.floor(at / row) % (shape[axis] as number)) * row]);
+    if (strides[axis] !== 0 || [...data.keys()].every(repeats)) continue;
+    throw refuse(
+      given,
+      `the package was compiled from an example that was expanded on axis ${axis}, so it reads only the first row there, ` +
+        'and the rows of this tensor differ. Compile it again with a contiguous example.',
+    );
+  }
 }

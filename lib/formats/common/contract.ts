@@ -9,7 +9,7 @@ import type { ModelSource } from '../archive/bytes.js';
 
 // What a model format must provide. Nothing outside its own folder asks which format a model has.
 
-export type ModelFormat = 'torchscript' | 'aotinductor';
+export type ModelFormat = 'torchscript' | 'export' | 'aotinductor';
 
 /** The options of `load` that a format may have to refuse. */
 export interface FormatOptions {
@@ -39,6 +39,8 @@ export interface OpenedFile {
   /** Called just before the addon reads the file, and when it has done so, well or not. */
   starting?(): void;
   ended?(): void;
+  /** Words a failure of the addon to read the file, if it is one of the format's own. */
+  explain?(failure: Failure): Failure | undefined;
   convention(path: string, method: NativeMethod, description: ModelDescription): Convention;
 }
 
@@ -60,6 +62,8 @@ export interface Convention {
   readonly maxRows: number;
   /** Whether a call can report what its operators did. */
   readonly watchable?: boolean;
+  /** For people: what the sizes of the arguments must satisfy, beyond their shapes in `facts`. */
+  describeSizes?(): string[];
   /** Throws for arguments that fit the signature, but that the method still cannot take. */
   check?(args: readonly Value[]): unknown;
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall;

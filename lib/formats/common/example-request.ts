@@ -5,6 +5,11 @@ import { allocate } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { mapResult } from '../../values/tree/walk.js';
 
+/** Stands in an example for a value that is not a tensor, since a string there spells one. */
+export class PlainValue {
+  constructor(readonly value: unknown) {}
+}
+
 export function readLayout(spelled: string): { dtype: DType; shape: number[] } {
   const [dtype, ...sizes] = spelled.split(' ');
   return { dtype: dtype as DType, shape: sizes.map(Number) };
@@ -13,6 +18,7 @@ export function readLayout(spelled: string): { dtype: DType; shape: number[] } {
 /** Arguments like the example's, filled with zeros. */
 export function exampleRequest({ args }: Example): unknown[] {
   const build = (value: unknown): unknown => {
+    if (value instanceof PlainValue) return value.value;
     if (typeof value === 'string') {
       const { dtype, shape } = readLayout(value);
       return new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));

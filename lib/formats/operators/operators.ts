@@ -27,7 +27,7 @@ export function provideOperators(source: ModelSource, libraries: readonly string
 const MISSING =
   /(?:Unknown builtin op:|Could not find schema for) ([\w:]+)|Unknown type name '__torch__\.torch\.classes\.([\w.]+)'/;
 
-function remedyFor(name: string): string {
+export function remedyFor(name: string): string {
   if (/^(aten|prim)::/.test(name)) return 'The file comes from a newer PyTorch: install a LibTorch of that version.';
   return name.startsWith('torchvision::') ? torchvisionRemedy() : 'Pass the library that defines it in opLibraries.';
 }

@@ -26,7 +26,7 @@ function usesTorchvision(source: ModelSource): boolean {
     return withBytes(source, (bytes) => {
       const archive = new ZipArchive(bytes);
       return archive.names
-        .filter((name) => /\/code\/.*\.py$|\/aotinductor\/.*\.json$/.test(name))
+        .filter((name) => /\/code\/.*\.py$|\/(aotinductor|models)\/.*\.json$/.test(name))
         .some((name) => /ops\.torchvision\.|torchvision::/.test(archive.read(name).toString('latin1')));
     });
   } catch {

@@ -1,16 +1,9 @@
-import type { Step } from '../../values/schema/paths.js';
+import type { Branch, Tree } from '../../bridge/descriptions.js';
+import type { Facts } from '../../values/input/tensor-facts.js';
+import type { Pattern, Step } from '../../values/schema/paths.js';
 import { spellType, type Type } from '../../values/schema/types.js';
 
-/** How values are nested. Leaves are numbered in the order in which PyTorch flattens them. */
-export type Tree = { readonly kind: 'leaf'; readonly index: number } | Branch;
-
-export interface Branch {
-  /** A record has named fields, as a dataclass does. */
-  readonly kind: 'sequence' | 'dict' | 'record';
-  readonly name: string;
-  readonly steps: readonly Step[];
-  readonly children: readonly Tree[];
-}
+export type { Branch, Tree };
 
 interface Serialized {
   type: string | null;
@@ -90,4 +83,12 @@ export function selectNodes(tree: Tree, [step = null, ...rest]: readonly (string
   for (const [index, child] of tree.children.entries()) {
     if (step === null || step === String(tree.steps[index])) selectNodes(child, rest, into);
   }
+}
+
+export function* requiredKeys(tree: Tree, steps: readonly Step[] = []): Generator<Pattern<Facts>> {
+  if (tree.kind === 'leaf') return;
+  if (tree.kind === 'dict' && typeof tree.steps[0] === 'string')
+    yield { steps, value: { keys: tree.steps.map(String) } };
+  for (const [index, child] of tree.children.entries())
+    yield* requiredKeys(child, [...steps, tree.steps[index] as Step]);
 }

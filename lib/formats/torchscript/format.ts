@@ -7,7 +7,11 @@ import { contrastWithExample, learnFromExample } from './examples.js';
 import { summariseArchive } from './summary.js';
 
 /** The addon takes a TorchScript method's arguments as they are. */
-function conventionOf(path: string, { signature, outline }: NativeMethod, { examples }: ModelDescription): Convention {
+export function scriptConvention(
+  path: string,
+  { signature, outline }: NativeMethod,
+  { examples }: ModelDescription,
+): Convention {
   const stored = Object.hasOwn(examples, path) ? examples[path] : undefined;
   // An example that was given by keyword is stored without its names.
   const example = stored?.args.length === signature.parameters.length ? stored : undefined;
@@ -38,6 +42,6 @@ export const torchScript: Format = {
   platform: 'pytorch_libtorch',
   matches: (names) =>
     [/^[^/]*\/constants\.pkl$/, /^[^/]*\/data\.pkl$/].every((each) => names.some((name) => each.test(name))),
-  open: () => ({ device: resolveDevice, native: { format: 'torchscript' }, convention: conventionOf }),
+  open: () => ({ device: resolveDevice, native: { format: 'torchscript' }, convention: scriptConvention }),
   summarise: summariseArchive,
 };

@@ -21,6 +21,8 @@ export interface Facts extends TensorDeclaration {
   onOtherKey?: (key: string) => void;
   /** From a traced file's example: it guides plain arrays, but other dtypes and shapes may work too. */
   example?: boolean;
+  /** What a made-up call can pass here: a shape for a tensor, and otherwise a value. */
+  accepted?: unknown;
 }
 
 /** The patterns of a `tensors` option, those with more wildcards first, so that a later one may override. */

@@ -5,12 +5,13 @@
 #include <variant>
 
 #include "engine/formats/aoti/package_program.h"
+#include "engine/formats/exported/reader.h"
 #include "engine/formats/torchscript/reader.h"
 
 namespace ltn {
 
 // What JavaScript found out about a file, by its format. Each has an overload of LoadProgram.
-using FormatPlan = std::variant<TorchScriptPlan, PackagePlan>;
+using FormatPlan = std::variant<TorchScriptPlan, ExportedPlan, PackagePlan>;
 
 inline std::unique_ptr<Program> LoadAnyProgram(const FormatPlan& plan, Source source, const LoadOptions& options) {
   return std::visit([&](const auto& own) { return LoadProgram(own, std::move(source), options); }, plan);

@@ -8,6 +8,7 @@
 
 #include "engine/kernels/attention.h"
 #include "engine/kernels/cast.h"
+#include "engine/kernels/numbers.h"
 #include "engine/watch/recorder.h"
 
 namespace ltn {
@@ -39,6 +40,8 @@ constexpr OwnKernel kOwnKernels[] = {
     {"watch", "(...) -> ()", Recorder::RunWatch},
     {"enter", "(int recorder, int block) -> ()", Recorder::RunEnter},
     {"cast", "(...) -> ...", RunCast},
+    {"number", "(int function, Any a, Any b, int kind) -> Any", RunNumber},
+    {"wrap", "(Any number) -> Tensor", [](torch::jit::Stack& stack) { stack.back() = WrapNumber(stack.back()); }},
 };
 
 }  // namespace

@@ -4,19 +4,12 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/storage_view.h"
+
 namespace ltn {
 namespace {
 
 using c10::IValue;
-
-// A tensor over the whole storage of another. `set_` would do, but not every device has it.
-at::Tensor Over(const at::Tensor& other, at::ScalarType dtype, at::IntArrayRef sizes, at::IntArrayRef strides,
-                int64_t offset) {
-  auto tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(other.storage()), other.key_set(),
-                                                         c10::scalarTypeToTypeMeta(dtype));
-  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
-  return tensor;
-}
 
 // IValue::deepcopy would part views from their bases, and tie the copy of a parameter to the original's gradient.
 class StateCopier {
@@ -62,9 +55,9 @@ class StateCopier {
     at::Tensor& bytes = storages_[tensor.storage().unsafeGetStorageImpl()];
     if (!bytes.defined()) {
       const auto length = static_cast<int64_t>(tensor.storage().nbytes());
-      bytes = Over(tensor, at::kByte, {length}, {1}, 0).clone();
+      bytes = ViewOfStorage(tensor, at::kByte, {length}, {1}, 0).clone();
     }
-    at::Tensor copy = Over(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
+    at::Tensor copy = ViewOfStorage(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
     if (!tensor.requires_grad() || !tensor.is_leaf()) return copy;
     copy.set_requires_grad(true);
     if (tensor.grad().defined()) copy.mutable_grad() = tensor.grad().clone();

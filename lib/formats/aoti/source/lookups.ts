@@ -1,5 +1,5 @@
-import { type Expression, parseExpression, parseExpressions } from './expression.js';
-import { captures } from './text.js';
+import { type Expression, parseExpression } from './expression.js';
+import { type KernelCall, kernelCalls, linesOf } from './kernel-text.js';
 import type { Wrapper } from './wrapper.js';
 
 export interface Loop {
@@ -57,24 +57,16 @@ function follow(code: string, reads: Map<string, Read>, loops: Read['loops']): R
 function checkedReads(kernel: string): [Read, string][] {
   const found = new Map<string, [Read, string]>();
   const reads = new Map<string, Read>();
-  // The line that opened each block that the scan is in.
-  const blocks: string[] = [];
-  let previous = '';
   let target = '';
-  for (const line of kernel.split('\n').map((each) => each.trim())) {
-    if (line === '{') blocks.push(previous);
-    if (line === '}') blocks.pop();
-    previous = line;
+  for (const { line, isMasked, loops } of linesOf(kernel)) {
     const [, name, code = line] = /^auto (tmp\d+) =\s*(.*)/.exec(line) ?? [];
     if (name) {
       target = name;
       reads.delete(name);
     }
-    // Such a block runs only for some elements.
-    if (blocks.some((opening) => opening.endsWith('= [&]'))) continue;
+    if (isMasked) continue;
     if (name || /^tmpbuf\[|\.store\(tmpbuf\./.test(line)) {
-      const loops = captures(blocks.join('\n'), /for\(int64_t (x\d+)=(.*); x\d+<(.*); /);
-      const read = follow(code, reads, loops);
+      const read = follow(code, reads, loops());
       if (read) reads.set(target, read);
       else reads.delete(target);
     }
@@ -86,20 +78,13 @@ function checkedReads(kernel: string): [Read, string][] {
   return [...found.values()];
 }
 
-function lookupsOfCall(
-  { inputs, body }: Wrapper,
-  parameters: string[],
-  call: string,
-  [read, bound]: [Read, string],
-): Lookup[] {
-  const pointers = captures(call, /\*\)\((\w+)\.data_ptr\(\)\)/).flat();
-  const input = inputs.findIndex(({ name }) => name === pointers[parameters.indexOf(read.pointer)]);
+function lookupsOfCall({ inputs, body }: Wrapper, call: KernelCall, [read, bound]: [Read, string]): Lookup[] {
+  const input = inputs.findIndex(({ name }) => name === call.tensors.get(read.pointer));
   const { name, dtype } = inputs[input] ?? {};
   const rewritten = new RegExp(`\\((?!const )\\w+\\*\\)\\(${name}\\.`).test(body);
   if (!dtype?.includes('int') || rewritten) return [];
   try {
-    const values = parseExpressions(call.replace(/.*data_ptr\(\)\),?/, ''));
-    const sizes = values.map((value, index) => [parameters[pointers.length + index] ?? '', value] as const);
+    const sizes = call.sizes();
     const loops = read.loops
       .filter(([each]) => new RegExp(`\\b${each}\\b`).test(read.offset))
       .map(([each = '', from = '', to = '']) => ({ name: each, from: parseExpression(from), to: parseExpression(to) }));
@@ -121,16 +106,13 @@ export function findLookups(wrapper: Wrapper, kernels: string): { lookups: Looku
   const suspects = new Set<number>();
   const integersIn = (call: string) =>
     [...wrapper.inputs.entries()].filter(([, { name, dtype }]) => dtype.includes('int') && call.includes(`(${name}.`));
-  const sources = new Map(kernels.split(/^extern "C"/m).map((each) => [/^[^(]*?(\w+)\(/.exec(each)?.[1], each]));
-  for (const [indent, name = '', call = ''] of captures(wrapper.body, /\n( +)(\w+)\((.*\.data_ptr\(\).*)\);/)) {
-    const kernel = sources.get(name);
-    if (kernel !== undefined && !/out of bounds|TORCH_CHECK|throw /.test(kernel)) continue;
-    // A call that is indented further is in a branch or a loop.
-    const reads = kernel !== undefined && indent?.length === 4 ? checkedReads(kernel) : [];
-    const parameters = captures(/\(([^)]*)\)/.exec(kernel ?? '')?.[1] ?? '', /(\w+)(?:,|$)/).flat();
-    const found = reads.flatMap((read) => lookupsOfCall(wrapper, parameters, call, read));
+  for (const call of kernelCalls(wrapper.body, kernels)) {
+    const { source } = call;
+    if (source !== undefined && !/out of bounds|TORCH_CHECK|throw /.test(source)) continue;
+    const reads = source !== undefined && !call.isNested ? checkedReads(source) : [];
+    const found = reads.flatMap((read) => lookupsOfCall(wrapper, call, read));
     lookups.push(...found);
-    if (found.length === 0) for (const [input] of integersIn(call)) suspects.add(input);
+    if (found.length === 0) for (const [input] of integersIn(call.argumentText)) suspects.add(input);
   }
   return { lookups, unchecked: suspects };
 }

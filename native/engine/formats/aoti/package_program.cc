@@ -23,9 +23,17 @@ namespace {
 // Compiled code ignores an input's strides. `layout` is a storage size and the strides it expects; none is row-major.
 at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>& layout) {
   if (layout.empty()) return input.contiguous();
-  return at::zeros({layout[0]}, input.options())
-      .as_strided(input.sizes(), at::IntArrayRef(layout).slice(1))
-      .copy_(input);
+  const at::IntArrayRef strides = at::IntArrayRef(layout).slice(1);
+  at::Tensor distinct = input;
+  for (int64_t axis = 0; axis < input.dim(); ++axis) {
+    if (strides.at(axis) == 0) distinct = distinct.narrow(axis, 0, 1);
+  }
+  if (distinct.numel() < input.numel() && !at::allclose(distinct, input, 0, 0, /*equal_nan=*/true)) {
+    throw Failure(code::kArgument, "The package was compiled from an expanded example, and the rows of an input differ.");
+  }
+  const at::Tensor storage = at::zeros({layout[0]}, input.options());
+  storage.as_strided(distinct.sizes(), strides).copy_(distinct);
+  return storage.as_strided(input.sizes(), strides);
 }
 
 // Compiled code knows only its own buffers, so any other state is swapped into them for the length of a call.

@@ -64,6 +64,15 @@ void CheckedArchive::CheckCompressedRecords() {
   for (const auto& [name, crc] : compressed_) Read(name);
 }
 
+torch::jit::ExtraFilesMap CheckedArchive::ListExtraFiles() {
+  constexpr std::string_view kExtra = "extra/";
+  torch::jit::ExtraFilesMap files;
+  for (const std::string& record : reader_.getAllRecords()) {
+    if (record.starts_with(kExtra)) files[record.substr(kExtra.size())];
+  }
+  return files;
+}
+
 std::tuple<at::DataPtr, size_t> CheckedArchive::Read(const std::string& name) {
   return Checking([&] {
     auto record = reader_.getRecord(name);

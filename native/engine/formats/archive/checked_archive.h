@@ -24,6 +24,9 @@ class CheckedArchive {
   // Checks the compressed records in advance. Read needs none of that.
   void CheckCompressedRecords();
 
+  // The names of the files that were saved beside the model, each with no contents yet.
+  torch::jit::ExtraFilesMap ListExtraFiles();
+
   // One record, checked.
   std::tuple<at::DataPtr, size_t> Read(const std::string& name);
 

@@ -26,8 +26,14 @@ bool CallsSubmodule(Graph& graph) {
 
 // LibTorch's interpreter may run a loop in the middle of reading the next operator's inputs. In `x + loop(x)`, the
 // loop can then have the last use of `x`, and let go of it after one round. An empty node keeps the two apart.
+// It compiles such a chain of inputs by recursion, so the same breaks up those that could overflow the stack.
 torch::jit::Code CodeFor(Graph& graph, const std::string& name) {
   const GraphPtr copy = graph.copy();
+  constexpr size_t kMaxChain = 512;
+  size_t count = 0;
+  for (Node* node : AllNodes(*copy)) {
+    if (++count % kMaxChain == 0) copy->create(prim::Drop, 0)->insertAfter(node);
+  }
   for (Node* loop : AllNodes(*copy)) {
     if (loop->kind() != prim::Loop) continue;
     for (Node* node = loop; node != nullptr; node = node->owningBlock()->owningNode()) {
@@ -44,7 +50,7 @@ Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   if (options.dtype) ReconcileDtypes(graph, *options.dtype, shared_.tree.root());
   // Folded and packed weights have no gradients.
   if (!options.optimize || options.grad) {
-    SplitAddmm(graph);
+    if (shared_.is_script) SplitAddmm(graph);
     return {graph, {}};
   }
   Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device});

@@ -26,7 +26,7 @@ struct GraphState : State {
 // What the methods of one module share. `writes` is replaced when a newly opened method adds to it.
 class SharedModule {
  public:
-  SharedModule(const torch::jit::Module& module, LoadOptions options) : tree(module), options(std::move(options)) {}
+  SharedModule(const torch::jit::Module& module, LoadOptions options, bool is_script) : tree(module), options(std::move(options)), is_script(is_script) {}
 
   std::shared_ptr<const Writes> writes() const {
     const std::lock_guard lock(mutex_);
@@ -40,6 +40,7 @@ class SharedModule {
 
   const ModuleTree tree;
   const LoadOptions options;
+  const bool is_script;
 
  private:
   mutable std::mutex mutex_;

@@ -79,9 +79,9 @@ IValue ListStrings(Graph& graph) {
 
 IValue FindBakedTraining(Graph& graph) {
   for (Node* node : AllNodes(graph)) {
-    const bool drops = Is(node, {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout"}) &&
+    const bool drops = Is(node, {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout", "native_dropout"}) &&
                        IsConstant(node->input(2), true) && torch::jit::constant_as<double>(node->input(1)) != 0.0;
-    const bool tracks = Is(node, {"batch_norm"}) && IsConstant(InputNamed(node, "training"), true) &&
+    const bool tracks = Is(node, {"batch_norm", "_native_batch_norm_legit_functional"}) && IsConstant(InputNamed(node, "training"), true) &&
                         !IsNone(InputNamed(node, "running_mean"));
     if (drops || tracks) return node->kind().toUnqualString();
   }

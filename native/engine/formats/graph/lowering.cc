@@ -46,7 +46,7 @@ void StartFromRoot(Graph& graph, const ObjectPtr& root, const std::vector<std::s
 
 }  // namespace
 
-Lowering::Lowering(const ModuleTree& tree) : tree_(tree) {
+Lowering::Lowering(const ModuleTree& tree, bool is_script) : tree_(tree), is_script_(is_script) {
   for (const torch::jit::Function* function : tree.root()->compilation_unit()->get_functions()) {
     // A quantised layer restores its mode there, which runs only while the file is read.
     if (!function->isGraphFunction() || function->name() == "__setstate__") continue;
@@ -74,6 +74,10 @@ LoweredMethod Lowering::Setter(const std::vector<std::string>& steps, const c10:
 LoweredMethod Lowering::Lower(const MethodAddress& address, bool widened) const {
   const GraphPtr graph = torch::jit::toGraphFunction(*address.function).graph()->copy();
   c10::FunctionSchema schema = WithoutSelf(address.function->getSchema());
+  if (!is_script_) {
+    FoldScalars(*graph);
+    return {std::move(schema), graph, {}};
+  }
   std::vector<int64_t> widenable;
   try {
     if (address.with_hooks) schema = AddHooks(*graph, graph->inputs()[0]->type()->expectRef<c10::ClassType>(), schema);

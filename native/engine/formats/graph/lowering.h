@@ -29,7 +29,7 @@ struct LoweredMethod {
 // Turns the methods of one module into graphs that answer as Python's executor would.
 class Lowering {
  public:
-  explicit Lowering(const ModuleTree& tree);
+  Lowering(const ModuleTree& tree, bool is_script);
 
   LoweredMethod Lower(const MethodAddress& address, bool widened) const;
 
@@ -48,6 +48,7 @@ class Lowering {
   void DropTrainingBranches(Graph& graph) const;
 
   const ModuleTree& tree_;
+  const bool is_script_;
   bool switches_mode_ = false;
   bool has_interfaces_ = false;
 };

@@ -23,24 +23,20 @@ std::optional<c10::IValue> ReadExamples(caffe2::serialize::PyTorchStreamReader& 
 }
 
 // Loads straight onto the device, because Module::to leaves constants and plain attributes behind.
-ModuleFile ReadModuleFile(Source source, c10::Device device) {
+ModuleFile ReadScriptFile(Source source, c10::Device device) {
   CheckedArchive archive(std::move(source));
   archive.CheckCompressedRecords();
-  torch::jit::ExtraFilesMap extra_files;
-  constexpr std::string_view kExtra = "extra/";
-  for (const std::string& record : archive.reader().getAllRecords()) {
-    if (record.starts_with(kExtra)) extra_files[record.substr(kExtra.size())];
-  }
+  torch::jit::ExtraFilesMap extra_files = archive.ListExtraFiles();
   return archive.Checking([&] {
     torch::jit::Module module = torch::jit::load(archive.input(), device, extra_files);
-    return ModuleFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader())};
+    return ModuleFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader()), {}, /*is_script=*/true};
   });
 }
 
 }  // namespace
 
 std::unique_ptr<Program> LoadProgram(const TorchScriptPlan&, Source source, const LoadOptions& options) {
-  return MakeGraphProgram(ReadModuleFile(std::move(source), options.device), options);
+  return MakeGraphProgram(ReadScriptFile(std::move(source), options.device), options);
 }
 
 }  // namespace ltn

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engine/base/torch.h"
+
+namespace ltn {
+
+// A tensor over the storage of another. `set_` would do, but not every device has it. The caller checks the bounds.
+inline at::Tensor ViewOfStorage(const at::Tensor& other, at::ScalarType dtype, at::IntArrayRef sizes,
+                                at::IntArrayRef strides, int64_t offset) {
+  auto tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(other.storage()), other.key_set(),
+                                                         c10::scalarTypeToTypeMeta(dtype));
+  tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, offset);
+  return tensor;
+}
+
+}  // namespace ltn

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "engine/formats/archive/checked_archive.h"
+#include "engine/formats/exported/json.h"
+#include "engine/ir/graphs.h"
+
+namespace ltn {
+
+// The text of a record. Its size is checked before it is unpacked.
+std::string ReadText(CheckedArchive& archive, const std::string& record);
+
+// The parameters, buffers and constants of one program, as attributes of a module under their own dotted names.
+class StoredWeights {
+ public:
+  StoredWeights(CheckedArchive& archive, const std::string& program, torch::jit::Module owner,
+                const LoadOptions& options);
+
+  // Throws unless there is a tensor of this name, which is as the graph describes it in `meta`.
+  void Require(const std::string& name, Json meta) const;
+
+ private:
+  void ReadConfig(const std::string& folder, const std::string& config);
+  at::Tensor ReadTensor(const std::string& name, const std::string& record, Json meta);
+  const at::Tensor& BytesOf(const std::string& record);
+  void Register(const std::string& name, at::Tensor tensor, bool is_parameter);
+
+  CheckedArchive& archive_;
+  torch::jit::Module owner_;
+  const LoadOptions& options_;
+  // Undefined for one that is pickled.
+  std::map<std::string, at::Tensor> by_name_;
+  std::map<std::string, at::Tensor> records_;
+  // Tied weights are one tensor.
+  std::map<std::tuple<std::string, at::ScalarType, std::vector<int64_t>, std::vector<int64_t>, int64_t>, at::Tensor>
+      views_;
+};
+
+// An empty module of a class of its own.
+torch::jit::Module NewModule(const std::shared_ptr<torch::jit::CompilationUnit>& unit);
+
+// The steps of a dotted name.
+std::vector<std::string> SplitName(const std::string& name);
+
+}  // namespace ltn
