@@ -71,9 +71,14 @@ file(GLOB_RECURSE ADDON_SOURCES CONFIGURE_DEPENDS native/bridge/*.cc native/engi
 add_addon(libtorch_node native/addon.cc ${ADDON_SOURCES})
 set_target_properties(libtorch_node PROPERTIES SUFFIX ".node")
 target_include_directories(libtorch_node PRIVATE native)
-# Most of a file's compile time goes to LibTorch's inline code, so files are compiled in groups.
+# Most of a file's compile time goes to LibTorch's inline code, so each folder is compiled as one file.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
-  set_target_properties(libtorch_node PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  set_target_properties(libtorch_node PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source ${ADDON_SOURCES})
+    get_filename_component(folder "${source}" DIRECTORY)
+    get_filename_component(folder "${folder}" NAME)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
+  endforeach()
 endif()
 target_precompile_headers(libtorch_node PRIVATE native/engine/base/torch.h)
 target_link_libraries(libtorch_node PRIVATE libtorch)

@@ -3,7 +3,7 @@ import { fieldAt, itemsAt, keysAt, matchFactsOf } from '../model/method-facts.js
 import { spellShape } from '../support/text.js';
 import { type FactsAt, tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Step } from '../values/schema/paths.js';
-import type { Type } from '../values/schema/types.js';
+import { innerTypes, type Type } from '../values/schema/types.js';
 import { DTYPE_INFO, type DType, elementCount } from '../values/tensor/dtypes.js';
 import { literal, propertyKey } from './types/names.js';
 
@@ -23,6 +23,16 @@ export interface PastedCall {
 }
 
 const PLAIN = { int: 1, float: 1, scalar: 1, bool: false, str: 'text', device: 'cpu', complex: { re: 1, im: 0 } };
+
+/** An exported dict of unlike values is typed as their union, and only its facts tell which one a key holds. */
+function likeliestMember(members: readonly Type[], accepted: unknown, known: FactsAt): Type {
+  const fits = (type: Type) => {
+    if (accepted === undefined) return known !== undefined && innerTypes(type).length > 0;
+    if (Array.isArray(accepted)) return type.kind === 'tensor';
+    return typeof PLAIN[type.kind as keyof typeof PLAIN] === typeof accepted;
+  };
+  return members.find(fits) ?? (members[0] as Type);
+}
 
 /** Arguments of the right types and, as far as the file tells, of the right keys, dtypes and shapes. */
 export function exampleOf(method: Method): PastedCall {
@@ -58,7 +68,7 @@ export function exampleOf(method: Method): PastedCall {
         return Object.fromEntries((keys ?? (anyKey ? [anyKey] : [])).map((key) => [key, inner(type.value, key)]));
       }
       case 'union':
-        return sketch(type.members[0] as Type, known, steps);
+        return sketch(likeliestMember(type.members, accepted, known), known, steps);
       case 'enum':
         return type.members[0];
       case 'optional':

@@ -1,6 +1,7 @@
 // Compiled by types.test.ts beside the modules that it generates. A call marked as an error must not compile.
 import { type Model, type Tensor, tensor } from 'libtorch-node';
 import { type Box, load as loadContainers } from './containers.js';
+import { load as loadNested } from './nested.js';
 import { load as loadObjects } from './objects.js';
 import { load as loadRanker } from './ranker_traced.js';
 import { loadSync as loadRecurrent } from './recurrent.js';
@@ -90,4 +91,15 @@ export async function namedTuplesAndClasses() {
   objects.method('total').call({ name: 'a', total: x, count: 0 });
 
   (await loadReserved('m.pt')).run({ new: { default: 1, constructor: 'a' }, this: 'kept' });
+}
+
+export async function exportedArchive() {
+  const model = await loadNested('m.pt2');
+  const rest = { mixed: { gain: 2, pair: [x, x] as const }, by_id: new Map([[7, x]]) };
+  const [scored] = await model.run({ items: [x, x], span: { start: x, end: x }, ...rest });
+  expectType<Tensor>(scored.span.start);
+  // @ts-expect-error: a field that the dataclass lacks
+  scored.scores;
+  // @ts-expect-error: a missing field
+  model.run({ items: [x, x], span: { start: x }, ...rest });
 }

@@ -10,7 +10,7 @@ import { cli } from './cli.js';
 
 const project = mkdtempSync(join(tmpdir(), 'libtorch-node-test-'));
 const values = ['ranker_traced', 'recurrent', 'scalars', 'containers', 'objects'].map((name) => `values/${name}`);
-const models = [...values, 'cli/reserved_words', 'cli/odd_keys'];
+const models = [...values, 'cli/reserved_words', 'cli/odd_keys', 'exported/2.13/nested.pt2'];
 const types = (model: string, ...args: string[]) => cli(['types', modelPath(model), ...args], { cwd: project });
 const generated = (name: string) => createRequire(__filename)(join(project, `${name}.js`));
 let compiled: { code: number; stdout: string };
@@ -19,7 +19,7 @@ beforeAll(async () => {
   mkdirSync(join(project, 'node_modules'));
   symlinkSync(root, join(project, 'node_modules', 'libtorch-node'));
   symlinkSync(join(root, 'node_modules', '@types'), join(project, 'node_modules', '@types'));
-  await Promise.all(models.map((model) => types(model, '--out', `${basename(model)}.ts`)));
+  await Promise.all(models.map((model) => types(model, '--out', `${basename(model, '.pt2')}.ts`)));
   await types('values/ranker_traced', '--out', 'as-module.mts');
   copyFileSync(join(__dirname, 'typed-calls.ts'), join(project, 'calls.ts'));
   const strict = { strict: true, noUnusedLocals: true, exactOptionalPropertyTypes: true, isolatedModules: true };
@@ -45,7 +45,7 @@ test("the typed loader gives PyTorch's answers, as CommonJS and as an ES module"
 });
 
 test.each(models)('the loader of %s takes its own file', (model) => {
-  expect(generated(basename(model)).loadSync(modelPath(model)).methods).not.toEqual([]);
+  expect(generated(basename(model, '.pt2')).loadSync(modelPath(model)).methods).not.toEqual([]);
 });
 
 test('a changed signature, a changed key or a lost method fails the load, and says what changed', async () => {

@@ -71,9 +71,10 @@ export class Translator {
       }
       case 'dict': {
         const exact = this.#exactDict(type.value, known, 'accepted');
-        if (exact) return exact;
+        if (exact && type.key.kind === 'str') return exact;
         const value = this.accepted(type.value, undefined);
         const map = `ReadonlyMap<${this.accepted(type.key, undefined)}, ${value}>`;
+        if (exact) return `${exact} | ${map}`;
         if (type.key.kind !== 'str' && !isNumber(type.key)) return map;
         return `Record<${type.key.kind === 'str' ? 'string' : 'number'}, ${value}> | ${map}`;
       }

@@ -49,7 +49,7 @@ Values EmitLoop(Emitter& emitter, Json where, Value* turns, const Values& carrie
 
 void Translator::TranslateHigherOrder(const Step& step, const std::string& name) {
   if (name == "with_effects") return WithEffects(step);
-  if (name == "auto_functionalized") return Functionalized(step);
+  if (name == "auto_functionalized_v2") return Functionalized(step);
   Values results;
   if (name == "cond") {
     results = Branch(step.node, emitter_.Truth(step.scope.ReadOne(step.At(0))),
@@ -142,24 +142,6 @@ void Translator::WithEffects(const Step& step) {
   const std::vector<Json> inputs(step.inputs.begin() + 2, step.inputs.end());
   TranslateOperator({step.scope, step.node, inputs, {step.outputs.begin() + 1, step.outputs.end()}}, target);
   step.scope.Bind({step.outputs[0]}, {step.scope.ReadOne(step.At(0))});
-}
-
-// A custom operator that writes its arguments, run on copies. The copies follow its own results.
-void Translator::Functionalized(const Step& step) {
-  OperatorCall call = ReadCall(step, step.At(0)["as_operator"].Text(), 1);
-  Values copies;
-  const auto copy = [&](Value*& value) {
-    if (IsTensor(value)) value = emitter_.Call(aten::clone, {value});
-    copies.push_back(value);
-  };
-  for (size_t index = 0; index < call.operands.size(); ++index) {
-    const c10::AliasInfo* alias = call.schema->arguments()[index].alias_info();
-    if (alias == nullptr || !alias->isWrite()) continue;
-    Operand& operand = call.operands[index] ? *call.operands[index] : call.operands[index].emplace(Operand{emitter_.Constant({}), {}});
-    operand.value != nullptr ? copy(operand.value) : void(std::ranges::for_each(operand.items, copy));
-  }
-  const Values results = Emit(step, std::move(call));
-  step.scope.Bind(step.outputs, Joined(results.empty() ? Values{emitter_.Constant({})} : results, copies));
 }
 
 }  // namespace ltn

@@ -80,13 +80,13 @@ bool Translator::TranslateCheck(const Step& step, const c10::OperatorName& name)
   return false;
 }
 
-OperatorCall Translator::ReadCall(const Step& step, const std::string& target, size_t first_input) {
+OperatorCall Translator::ReadCall(const Step& step, const std::string& target) {
   OperatorCall call{&FindOperator(target), {}};
   const c10::FunctionSchema& schema = *call.schema;
   call.operands.resize(schema.arguments().size());
-  for (size_t index = first_input; index < step.inputs.size(); ++index) {
+  for (size_t index = 0; index < step.inputs.size(); ++index) {
     const std::string name = step.inputs[index]["name"].Text();
-    const auto position = name.empty() ? std::optional<int>(index - first_input) : schema.argumentIndexWithName(name);
+    const auto position = name.empty() ? std::optional<int>(index) : schema.argumentIndexWithName(name);
     if (!position || static_cast<size_t>(*position) >= call.operands.size()) {
       throw MissingOperator(c10::str(schema.operator_name(), " with the argument ", name.empty() ? c10::str(index) : name));
     }
@@ -105,7 +105,7 @@ std::vector<Value*> Translator::Emit(const Step& step, OperatorCall call) {
 
 void Translator::TranslateOperator(const Step& step, const std::string& target) {
   if (TranslateCheck(step, FindOperator(target).operator_name())) return;
-  const std::vector<Value*> results = Emit(step, ReadCall(step, target, 0));
+  const std::vector<Value*> results = Emit(step, ReadCall(step, target));
   if (results.empty()) return;
   if (results.size() != step.outputs.size()) step.node.Fail(c10::str(target, " gives ", results.size(), " results"));
   for (size_t index = 0; index < results.size(); ++index) step.scope.BindResult(step.outputs[index], results[index]);

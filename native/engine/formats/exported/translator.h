@@ -41,7 +41,7 @@ class Translator {
   void TranslateNumberFunction(const Step& step, const std::string& target);
   void TranslateOperator(const Step& step, const std::string& target);
   bool TranslateCheck(const Step& step, const c10::OperatorName& name);
-  OperatorCall ReadCall(const Step& step, const std::string& target, size_t first_input);
+  OperatorCall ReadCall(const Step& step, const std::string& target);
   std::vector<Value*> Emit(const Step& step, OperatorCall call);
 
   // higher_order.cc
@@ -51,6 +51,8 @@ class Translator {
   std::vector<Value*> Scan(const Step& step, std::vector<Value*> carried, size_t rows_position);
   std::vector<Value*> Autocast(const Step& step);
   void WithEffects(const Step& step);
+
+  // functionalized.cc
   void Functionalized(const Step& step);
 
   Emitter emitter_;
