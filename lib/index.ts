@@ -8,6 +8,9 @@ export { type MemoryInfo, memory, type RuntimeInfo, releaseCachedMemory, runtime
 export { type LoadOptions, load, loadSync } from './model/load.js';
 export { type KnownTensor, Method } from './model/method.js';
 export { type MethodOptions, Model } from './model/model.js';
+export type { CarryOptions } from './model/sequence/carry.js';
+export { Sequence, type SequenceMethod, type SequenceOptions } from './model/sequence/sequence.js';
+export { type Ops, ops } from './ops/ops.js';
 export { TorchError, type TorchErrorCode } from './support/errors.js';
 export type { Request } from './values/check/arguments.js';
 export { type TensorSource, tensor } from './values/input/create-tensor.js';

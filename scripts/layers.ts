@@ -15,7 +15,7 @@ export const LAYERS = [
   'lib/bridge',
   ...under('lib/batching', 'settings merge plans schedule .'),
   ...under('lib/formats', 'archive common pytree operators torchscript exported aoti/source aoti .'),
-  ...under('lib', 'model typed .'),
+  ...under('lib', 'ops model/core model/sequence model typed .'),
   ...under('lib/serve', 'protocol settings binding repository core http .'),
   'lib/cli',
 ];

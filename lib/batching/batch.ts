@@ -1,12 +1,12 @@
 import { CallSite } from '../support/call-site.js';
 import { TorchError } from '../support/errors.js';
 import { argumentError, Mismatch, reading } from '../values/input/mismatch.js';
-import type { Sequence } from '../values/tree/value.js';
+import type { ItemList } from '../values/tree/value.js';
 import { PlanCache } from './plans/plan-cache.js';
 import type { Job } from './schedule/job.js';
 import { Scheduler } from './schedule/scheduler.js';
 import { readBatchOptions, type Settings } from './settings/options.js';
-import type { BatchTarget } from './settings/target.js';
+import type { CheckingTarget } from './settings/target.js';
 
 function atIndex(error: unknown, index: number): unknown {
   if (error instanceof TorchError) error.index = index;
@@ -14,12 +14,12 @@ function atIndex(error: unknown, index: number): unknown {
 }
 
 /** Every request is checked before any runs. */
-function checkAll(planCache: PlanCache, requests: unknown, { stack }: Settings): Sequence[] {
+function checkAll(target: CheckingTarget, planCache: PlanCache, requests: unknown, { stack }: Settings): ItemList[] {
   if (!Array.isArray(requests)) throw argumentError('requests', 'an array of requests', requests);
-  const roots: Sequence[] = [];
+  const roots: ItemList[] = [];
   for (let index = 0; index < requests.length; index++) {
     try {
-      roots.push(planCache.rootOf(planCache.target.check(requests[index], 'batch', stack)));
+      roots.push(planCache.rootOf(target.check(requests[index], 'batch', stack)));
     } catch (thrown) {
       throw atIndex(thrown instanceof TorchError ? thrown : Mismatch.at(thrown).toError(), index);
     }
@@ -28,7 +28,7 @@ function checkAll(planCache: PlanCache, requests: unknown, { stack }: Settings):
   return roots;
 }
 
-function runAll(planCache: PlanCache, roots: readonly Sequence[], settings: Settings): Promise<unknown[]> {
+function runAll(planCache: PlanCache, roots: readonly ItemList[], settings: Settings): Promise<unknown[]> {
   const scheduler = new Scheduler(planCache, settings);
   const site = new CallSite();
   const results: unknown[] = roots.map(() => undefined);
@@ -61,21 +61,21 @@ function runAll(planCache: PlanCache, roots: readonly Sequence[], settings: Sett
 }
 
 /** Runs requests in as few model calls as keep their answers the same. */
-export async function runBatch(target: BatchTarget, requests: unknown, options: unknown): Promise<unknown[]> {
+export async function runBatch(target: CheckingTarget, requests: unknown, options: unknown): Promise<unknown[]> {
   const settings = readBatchOptions(options);
   const planCache = PlanCache.for(target, settings);
   return runAll(
     planCache,
-    reading('requests', () => checkAll(planCache, requests, settings)),
+    reading('requests', () => checkAll(target, planCache, requests, settings)),
     settings,
   );
 }
 
 /** Runs requests as `runBatch` does, unless that would change the model's state, and says how they were merged. */
-export async function explainBatching(target: BatchTarget, requests: unknown, options: unknown): Promise<string> {
+export async function explainBatching(target: CheckingTarget, requests: unknown, options: unknown): Promise<string> {
   const settings = readBatchOptions(options);
   const planCache = PlanCache.for(target, settings);
-  const roots = reading('requests', () => checkAll(planCache, requests, settings));
+  const roots = reading('requests', () => checkAll(target, planCache, requests, settings));
   if (!target.stateful) await runAll(planCache, roots, settings);
   return planCache.explain();
 }

@@ -56,7 +56,19 @@ export type WatchOptions =
   | { mode: 'guard'; compilation: number; unwatched: readonly number[] }
   | { mode: 'samples' | 'decisions'; merged: number[][]; plainItems: boolean };
 
+/** native/engine/model/step.h describes these. */
+export interface StepOptions {
+  given: number;
+  sealed: Handle<'state'> | undefined;
+  wanted: number;
+  salvages?: boolean;
+}
+
 export interface NativeCallOptions {
+  step?: StepOptions;
+  /** The steps below `result` whose tensors stay in native memory. Only for a step. */
+  kept?: (string | null)[][] | undefined;
+  seed?: bigint | undefined;
   watch?: WatchOptions | undefined;
   keepOnDevice?: boolean;
   /** Runs on a copy of the model's state. */
@@ -89,10 +101,18 @@ export interface Addon {
     tape: ArrayBuffer,
     complete: (ticket: Ticket, outcome: Outcome) => void,
     warn: (code: string, message: string) => void,
+    isMainThread: boolean,
   ): void;
   load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
   openMethod(model: Handle<'model'>, path: string, form: MethodForm): Outcome;
-  attribute(model: Handle<'model'>, path: string): Outcome;
+  attribute(
+    model: Handle<'model'>,
+    path: string,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+    step: StepOptions | undefined,
+  ): Outcome;
+  startState(model: Handle<'model'>): Outcome;
   optimization(method: Handle<'method'>): Outcome;
   call(
     ticket: Ticket,
@@ -114,6 +134,18 @@ export interface Addon {
     dtype: string,
     tape: ArrayBuffer | undefined,
     attachments: Attachments | undefined,
+  ): Outcome;
+  keep(ticket: Ticket, device: string, tape: ArrayBuffer | undefined, attachments: Attachments | undefined): Outcome;
+  excerpt(ticket: Ticket, device: string, tape: ArrayBuffer | undefined, attachments: Attachments | undefined): Outcome;
+  overloads(ticket: Ticket, name: string): Outcome;
+  operatorNames(): string[];
+  /** `allocate` makes the buffers of large results. They need not be zeroed. */
+  operate(
+    overload: Handle<'operator'>,
+    device: string,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+    allocate: (bytes: number) => ArrayBufferLike,
   ): Outcome;
   close(ticket: Ticket, model: Handle<'model'>): Outcome;
   cancel(ticket: Ticket): void;
@@ -151,7 +183,13 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   describeObjectMethod: true,
   callObjectMethod: true,
   convert: true,
+  startState: true,
+  keep: true,
+  excerpt: true,
+  overloads: true,
+  operate: true,
   close: true,
+  operatorNames: false,
   attach: false,
   cancel: false,
   share: false,

@@ -1,6 +1,7 @@
 import type { Handle } from '../support/handles.js';
 import type { Step } from '../values/schema/paths.js';
 import type { SignatureDescription } from '../values/schema/signature.js';
+import type { Field } from '../values/schema/types.js';
 import type { DType } from '../values/tensor/dtypes.js';
 import type { Tensor } from '../values/tensor/tensor.js';
 
@@ -69,6 +70,8 @@ export interface ModelDescription {
   /** An operator that runs in training mode whatever the module's mode is. */
   bakedTraining: string | null;
   stateUses: StateUse[];
+  /** The state that each sequence has for itself. Opening a method may add to it, at the end. */
+  stateFields: Field[];
   parameters: number;
   operators: string[];
 }
@@ -78,6 +81,8 @@ export interface NativeMethod {
   signature: SignatureDescription;
   /** Positions of the parameters that take a list in the widened method. */
   widenable: number[];
+  /** Positions of the int parameters that stand for a torch.dtype. */
+  dtypeParameters: number[];
   /** The dict keys and list lengths that the result always has, nested as it is; null where they may vary. */
   outline: unknown;
 }
@@ -123,4 +128,21 @@ export interface Recording {
   compilation: number;
   /** The branches and loop bodies that the call did not enter. */
   unwatched: number[];
+}
+
+export interface OperatorParameter extends Field {
+  /** What its int stands for, if anything. */
+  enumeration: '' | 'dtype' | 'layout' | 'memory_format';
+  /** The N of `int[N]`, for which one number may stand; else 0. */
+  repeats: number;
+  keywordOnly: boolean;
+  hasDefault: boolean;
+}
+
+/** One overload of an ATen operator. */
+export interface NativeOverload {
+  handle: Handle<'operator'>;
+  schema: string;
+  parameters: OperatorParameter[];
+  returns: Field[];
 }

@@ -1,3 +1,4 @@
+import { isMainThread } from 'node:worker_threads';
 import { onAbort } from '../support/abort.js';
 import { CallSite } from '../support/call-site.js';
 import { addon, type Outcome, type Ticket } from './addon.js';
@@ -26,7 +27,7 @@ let lastTicket = 0;
 let attached = false;
 
 function attach(): void {
-  addon().attach(sharedTape.buffer, complete, (code, message) => process.emitWarning(message, { code }));
+  addon().attach(sharedTape.buffer, complete, (code, message) => process.emitWarning(message, { code }), isMainThread);
   attached = true;
 }
 

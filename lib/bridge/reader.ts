@@ -2,6 +2,7 @@ import { TorchError } from '../support/errors.js';
 import type { Handle } from '../support/handles.js';
 import { setOwn } from '../support/objects.js';
 import { DTYPE_INFO, DTYPES, type DType, elementCount, type TensorData } from '../values/tensor/dtypes.js';
+import { KeptTensor } from '../values/tensor/kept.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { ScriptObject } from '../values/tree/script-object.js';
 import type { Attachments } from './addon.js';
@@ -31,6 +32,7 @@ class Reader {
       case Tag.InlineTensor:
       case Tag.BufferTensor:
       case Tag.DeviceTensor:
+      case Tag.KeptTensor:
         return this.#tensor(tag);
       case Tag.None:
         return null;
@@ -131,6 +133,10 @@ class Reader {
     const { Data, width } = DTYPE_INFO[dtype];
     if (tag === Tag.DeviceTensor) {
       return new Tensor(dtype, shape, undefined, this.#text(), this.#attachment() as Handle<'tensor'>);
+    }
+    if (tag === Tag.KeptTensor) {
+      const serial = this.#word();
+      return new KeptTensor(dtype, shape, this.#attachment() as Handle<'tensor'>, serial);
     }
     if (tag === Tag.BufferTensor) {
       const buffer = this.#attachment() as ArrayBuffer;

@@ -1,6 +1,6 @@
 /**
  * Values cross to and from the addon on a tape of float64 words, so that a call costs one Node-API call however many
- * leaves it has. Bytes are padded to whole words. native/engine/tape.h is the other side and gives each tag's layout.
+ * leaves it has. Bytes are padded to whole words. native/engine/wire/tape.h is the other side and gives each tag's layout.
  */
 export const Tag = {
   None: 0,
@@ -22,7 +22,9 @@ export const Tag = {
   Complex: 16,
   Object: 17,
   Default: 18,
-  Handle: 19,
+  KeptTensor: 19,
+  DerivedTensor: 20,
+  Handle: 21,
 } as const;
 
 /** A larger tensor is an attachment, which spares one copy but costs Node-API calls. */

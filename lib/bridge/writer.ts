@@ -1,5 +1,6 @@
 import { TorchError } from '../support/errors.js';
 import { DTYPE_INFO, type DType, type TensorData } from '../values/tensor/dtypes.js';
+import { type Derivation, KeptTensor } from '../values/tensor/kept.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { ScriptObject } from '../values/tree/script-object.js';
 import type { Value } from '../values/tree/value.js';
@@ -15,6 +16,9 @@ export interface Written {
 
 /** Beyond this length, the call into Buffer is cheaper than a loop. */
 const SHORT_TEXT = 32;
+
+/** In the order of Derivation in native/engine/wire/tape.h. */
+const DERIVATIONS: readonly Derivation['kind'][] = ['cut', 'scale', 'halve', 'zero'];
 
 class Writer {
   tape = sharedTape;
@@ -116,7 +120,10 @@ class Writer {
   #tensor(tensor: Tensor): void {
     // Asked again, because a getter met later in the check could have transferred or disposed of it.
     const handle = Tensor.handleOf(tensor);
-    if (handle) {
+    if (handle && tensor instanceof KeptTensor && tensor.origin) {
+      this.#derivation(tensor, tensor.origin.derivation);
+      this.#tensor(tensor.origin.source);
+    } else if (handle) {
       this.#word(Tag.DeviceTensor);
       this.#attach(handle);
     } else if (tensor.data.byteLength > MAX_INLINE_BYTES) {
@@ -126,6 +133,20 @@ class Writer {
       this.#layout(Tag.InlineTensor, tensor.dtype, tensor.shape);
       this.#data(tensor.dtype, tensor.data);
     }
+  }
+
+  #derivation({ dtype, shape }: Tensor, derivation: Derivation): void {
+    this.#word(Tag.DerivedTensor);
+    this.#word(DERIVATIONS.indexOf(derivation.kind));
+    if (derivation.kind === 'scale')
+      for (const word of [derivation.factor, Number(derivation.dropsSigns)]) this.#word(word);
+    if (derivation.kind !== 'cut') return;
+    this.#word(derivation.sizes.length);
+    for (const [axis, size] of derivation.sizes.entries()) {
+      this.#word(derivation.offsets[axis] as number);
+      this.#word(size);
+    }
+    for (const word of [DTYPE_INFO[dtype].code, shape.length, ...shape]) this.#word(word);
   }
 
   #layout(tag: number, dtype: DType, shape: readonly number[]): void {

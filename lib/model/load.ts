@@ -1,8 +1,10 @@
 import type { NativeLoadOptions } from '../bridge/addon.js';
 import type { OpenedFile } from '../formats/common/contract.js';
 import '../bridge/backend.js';
+import '../ops/methods.js';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { types } from 'node:util';
 import { addon, type Outcome, type Ticket } from '../bridge/addon.js';
 import { settleThreads } from '../bridge/configure.js';
 import type { ModelDescription } from '../bridge/descriptions.js';
@@ -22,10 +24,10 @@ import type { TensorDeclaration } from '../values/input/tensor-facts.js';
 import type { Path } from '../values/schema/paths.js';
 import { dtypeOfArray } from '../values/tensor/dtypes.js';
 import type { Value } from '../values/tree/value.js';
-import type { Invoker } from './invoker.js';
+import type { Invoker } from './core/invoker.js';
+import { NativeModel } from './core/native-model.js';
 import { Method } from './method.js';
 import { Model } from './model.js';
-import { NativeModel } from './native-model.js';
 
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
@@ -66,13 +68,14 @@ const LOAD_OPTIONS = {
 const WARM_UP = { warmUp: true };
 
 function readSource(source: unknown): ModelSource {
+  if (types.isAnyArrayBuffer(source)) return source.byteLength === 0 ? new Uint8Array() : new Uint8Array(source);
   if (dtypeOfArray(source) === 'uint8') {
     const { buffer, byteOffset, length } = source as Uint8Array;
     return length === 0 ? new Uint8Array() : new Uint8Array(buffer, byteOffset, length);
   }
   const location = source instanceof URL ? source.href : source;
   if (typeof location !== 'string' || location === '') {
-    throw argumentError('source', 'a path, a file: URL or a Uint8Array', source);
+    throw argumentError('source', 'a path, a file: URL, a Uint8Array or an ArrayBuffer', source);
   }
   if (!(source instanceof URL) && !/^(file|https?):\/\//.test(location)) return resolve(location);
   try {
@@ -143,7 +146,7 @@ class Loading {
 
 /** Loads a torch.export archive, a TorchScript file or a compiled package, off the event loop. */
 export async function load<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
-  source: string | URL | Uint8Array,
+  source: string | URL | Uint8Array | ArrayBufferLike,
   options?: LoadOptions,
 ): Promise<Model<Args, Result, Named>> {
   const loading = new Loading(source, options);
@@ -159,7 +162,7 @@ export async function load<Args extends unknown[] = unknown[], Result = unknown,
 }
 
 export function loadSync<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
-  source: string | URL | Uint8Array,
+  source: string | URL | Uint8Array | ArrayBufferLike,
   options?: LoadOptions,
 ): Model<Args, Result, Named> {
   const loading = new Loading(source, options);

@@ -13,7 +13,7 @@ import { tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
 import { assertOutputExists } from '../values/tree/outputs.js';
-import { Invoker } from './invoker.js';
+import { Invoker } from './core/invoker.js';
 
 export interface KnownTensor extends TensorDeclaration {
   /** The dtype and shape are those of a traced file's example, and others may work too. */
@@ -58,10 +58,10 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
   /** Like `call`, with the arguments by position or by name, and with options. */
   async run(request: Readonly<Args> | Named, options?: RunOptions): Promise<Result> {
     const invoker = Method.invokerOf(this);
-    const { signal, outputs, keepOnDevice } = readRunOptions(invoker.signature, options);
+    const { signal, ...native } = readRunOptions(invoker.signature, options);
     signal?.throwIfAborted();
-    const result = await invoker.run(invoker.check(request, 'run'), signal, options && { outputs, keepOnDevice });
-    for (const path of outputs ?? []) assertOutputExists(result, path, ['result']);
+    const result = await invoker.run(invoker.check(request, 'run'), signal, options && native);
+    for (const path of native.outputs ?? []) assertOutputExists(result, path, ['result']);
     return result as Result;
   }
 

@@ -6,23 +6,20 @@ import type { StateUse } from '../bridge/descriptions.js';
 import type { Format } from '../formats/common/contract.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
-import { readOptions, record, text } from '../values/input/options.js';
+import { readOptions, record } from '../values/input/options.js';
 import type { TensorDeclaration } from '../values/input/tensor-facts.js';
 import type { Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
 import { Tensor } from '../values/tensor/tensor.js';
-import { Invoker } from './invoker.js';
+import { dottedPath } from './core/dotted-path.js';
+import { Invoker } from './core/invoker.js';
+import { NativeModel } from './core/native-model.js';
 import { Method } from './method.js';
-import { NativeModel } from './native-model.js';
+import { Sequence, type SequenceOptions, startSequence } from './sequence/sequence.js';
 
 export interface MethodOptions {
   /** What the schema cannot say about this method's tensors. */
   tensors?: Record<Path, TensorDeclaration>;
-}
-
-/** `layers[0].weight` and `layers.0.weight` are the same attribute. */
-function dotted(path: unknown, where: string): string {
-  return text(path, where).replace(/\[(?:(\d+)|"([^"]*)"|'([^']*)')\]/g, '.$1$2$3');
 }
 
 /** A loaded module. Its calling functions are those of `method('forward')`. */
@@ -64,7 +61,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     options?: MethodOptions,
   ): Method<A, R, N> {
     Model.#of(this).#native.assertOpen();
-    const path = dotted(name, 'name');
+    const path = dottedPath(name, 'name');
     const { tensors } = readOptions('options', options, { tensors: record });
     let method = tensors ? undefined : this.#opened.get(path);
     if (!method) {
@@ -112,16 +109,27 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     return await Model.#forward(this).explainBatching(requests, options);
   }
 
+  /** A stream of calls with state of its own, which starts as the file holds it. */
+  sequence(options?: SequenceOptions & { carry?: undefined }): Sequence<Args, Result, Named>;
+  /** Carrying changes what a call takes and gives, so say here what that is. */
+  sequence<A extends unknown[] = unknown[], R = Result, N = Partial<Named>>(
+    options: SequenceOptions,
+  ): Sequence<A, R, N>;
+  sequence(options?: SequenceOptions): unknown {
+    const open = (path: string) => Method.invokerOf(this.method(path));
+    return new Sequence(startSequence(Model.#of(this).#native, this.#native.description.methods, open, options));
+  }
+
   /** A copy of an attribute, such as `labels` or `encoder.0.weight`. It waits for a call that is running. */
   attribute<T = unknown>(path: string): T {
     Model.#of(this).#native.assertOpen();
-    return this.#native.attribute(dotted(path, 'path')) as T;
+    return this.#native.attribute(dottedPath(path, 'path')) as T;
   }
 
   /** Assigns an attribute. Calls made before this see the old value, so it waits for them. */
   setAttribute(path: string, value: unknown): void {
     Model.#of(this).#native.assertOpen();
-    const setter = this.#setter(dotted(path, 'path'), value);
+    const setter = this.#setter(dottedPath(path, 'path'), value);
     setter.runSync(setter.check([value], 'call'));
   }
 

@@ -2,15 +2,19 @@
 import { type LoadOptions, load, loadSync } from '../model/load.js';
 import type { Method } from '../model/method.js';
 import type { MethodOptions, Model } from '../model/model.js';
+import type { DType } from '../values/tensor/dtypes.js';
+import type { Inferred } from '../values/tensor/narrowing.js';
+import type { Rows } from '../values/tensor/operands.js';
 import type { Tensor, TensorJson } from '../values/tensor/tensor.js';
 import { type Contract, checkContract } from './contract.js';
 
 export type { Contract };
 
-export type ModelSource = string | URL | Uint8Array;
+export type ModelSource = string | URL | Uint8Array | ArrayBufferLike;
+/** A tensor of a result whose dtype the file states. */
+export type TensorOf<D extends DType> = Tensor<Inferred<D>>;
 export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
 
-type Rows = TypedArray | readonly (number | bigint | boolean | { re: number; im: number } | Rows)[];
 /** As onnxruntime and transformers.js make them. */
 type ForeignTensor = { readonly dims: readonly number[]; readonly type: string; readonly data: unknown };
 

@@ -48,14 +48,15 @@ Environment& Environment::Of(Napi::Env env) {
   return *environment;
 }
 
-Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn)
+Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn, bool is_main_thread)
     : tape_reference_(Napi::Persistent(tape)),
       tape_(WordsOf(tape)),
+      is_main_thread_(is_main_thread),
       complete_(Napi::Persistent(complete)),
       warn_(Napi::Persistent(warn)),
       mailbox_(Mailbox::Open(env, [this](Napi::Env env, Completion done) { Deliver(env, std::move(done)); })) {}
 
-Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments) const {
+Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments, bool borrows) const {
   const std::span<double> words = own_tape.IsUndefined() ? tape_ : WordsOf(own_tape.As<Napi::ArrayBuffer>());
   // The first word is the number of words in use.
   TapeReader::Require(!words.empty() && words[0] >= 1 && words[0] <= static_cast<double>(words.size()));
@@ -64,12 +65,12 @@ Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments) co
   const auto list = attachments.As<Napi::Array>();
   for (uint32_t index = 0, count = list.Length(); index < count; ++index) {
     const Napi::Value item = list[index];
-    packet.attachments.push_back(item.IsTypedArray() ? CopyFromJs(item) : Unwrap<Resource>(item));
+    packet.attachments.push_back(!item.IsTypedArray() ? Unwrap<Resource>(item) : borrows ? BorrowFromJs(item) : CopyFromJs(item));
   }
   return packet;
 }
 
-Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool event_loop_runs) const {
+Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool may_lend) const {
   const bool overflows = packet.words.size() > tape_.size();
   Napi::Value result = env.Undefined();
   if (overflows || !packet.attachments.empty()) {
@@ -77,7 +78,8 @@ Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool event_lo
     uint32_t next = 0;
     for (auto& resource : packet.attachments) {
       auto tensor = std::dynamic_pointer_cast<HeldTensor>(resource);
-      list[next++] = tensor && tensor->tensor.is_cpu() ? ExportBuffer(env, std::move(tensor), event_loop_runs)
+      const bool is_buffer = tensor && tensor->tensor.is_cpu() && dynamic_cast<KeptTensor*>(tensor.get()) == nullptr;
+      list[next++] = is_buffer ? ExportBuffer(env, std::move(tensor), may_lend)
                                                        : Wrap(env, std::move(resource));
     }
     if (overflows) list[next] = CopyToJs(env, packet.words.data(), packet.words.size() * sizeof(double));
@@ -103,7 +105,8 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
     }
     EmitWarnings(env);
     if (const auto* failure = std::get_if<Failure>(&outcome)) return ToJs(env, *failure);
-    return WritePacket(env, std::get<Packet>(std::move(outcome)), /*event_loop_runs=*/false);
+    // Lent memory comes back when the event loop turns, which a synchronous loop never lets it do.
+    return WritePacket(env, std::get<Packet>(std::move(outcome)), /*may_lend=*/false);
   }
   ReleaseOpenMpThreads();
   auto operation = std::make_unique<Operation>(ticket, mailbox_, warnings_, std::move(work));
@@ -129,7 +132,8 @@ void Environment::Deliver(Napi::Env env, Completion completion) {
   Napi::Value outcome;
   try {
     if (const auto* failure = std::get_if<Failure>(&completion.outcome)) throw *failure;
-    outcome = WritePacket(env, std::get<Packet>(std::move(completion.outcome)), /*event_loop_runs=*/true);
+    // A worker will want to transfer its results, which Node refuses for lent memory.
+    outcome = WritePacket(env, std::get<Packet>(std::move(completion.outcome)), /*may_lend=*/is_main_thread_);
   } catch (...) {
     outcome = ToJs(env, CurrentFailure(code::kOutOfMemory));
   }

@@ -18,10 +18,11 @@ class Environment {
  public:
   static Environment& Of(Napi::Env env);
 
-  Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn);
+  Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn, bool is_main_thread);
 
   // Copies the arguments out of JavaScript's memory, which may change as soon as the call returns.
-  Packet ReadPacket(Napi::Value own_tape, Napi::Value attachments) const;
+  // Work that ends before the call returns, and writes to none of them, may borrow the large ones instead.
+  Packet ReadPacket(Napi::Value own_tape, Napi::Value attachments, bool borrows = false) const;
 
   // With ticket 0, does the work now and returns its outcome. Otherwise an inference thread does, and `complete` gets
   // the outcome. `strand` may be null.
@@ -31,12 +32,13 @@ class Environment {
 
  private:
   // Leaves the value on the tape and returns its attachments.
-  Napi::Value WritePacket(Napi::Env env, Packet packet, bool event_loop_runs) const;
+  Napi::Value WritePacket(Napi::Env env, Packet packet, bool may_lend) const;
   void EmitWarnings(Napi::Env env);
   void Deliver(Napi::Env env, Completion completion);
 
   Napi::Reference<Napi::ArrayBuffer> tape_reference_;
   std::span<double> tape_;
+  const bool is_main_thread_;
   Napi::FunctionReference complete_;
   Napi::FunctionReference warn_;
   const std::shared_ptr<WarningLog> warnings_ = std::make_shared<WarningLog>();

@@ -82,22 +82,38 @@ WatchOptions ReadWatchOptions(Napi::Object given) {
   return options;
 }
 
+std::vector<OutputPath> ReadPaths(Napi::Value value) {
+  const auto given = value.As<Napi::Array>();
+  std::vector<OutputPath> paths(given.Length());
+  for (uint32_t index = 0; index < paths.size(); ++index) {
+    const auto steps = given.Get(index).As<Napi::Array>();
+    for (uint32_t at = 0; at < steps.Length(); ++at) {
+      paths[index].push_back(steps.Get(at).IsNull() ? std::nullopt : std::optional(Text(steps[at])));
+    }
+  }
+  return paths;
+}
+
+std::optional<StepOptions> ReadStepOptions(Napi::Value value) {
+  if (!value.IsObject()) return std::nullopt;
+  const auto given = value.As<Napi::Object>();
+  return StepOptions{given.Get("given").As<Napi::Number>().Uint32Value(),
+                     given.Get("sealed").IsUndefined() ? nullptr : Unwrap<SealedState>(given["sealed"]),
+                     given.Get("wanted").As<Napi::Number>().Uint32Value(), given.Get("salvages").ToBoolean()};
+}
+
 CallOptions ReadCallOptions(Napi::Value value) {
   CallOptions options;
   if (value.IsUndefined()) return options;
   const auto given = value.As<Napi::Object>();
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
   options.warm_up = given.Get("warmUp").ToBoolean();
-  if (given.Get("watch").IsObject()) options.watch = ReadWatchOptions(given.Get("watch").As<Napi::Object>());
-  if (!given.Get("outputs").IsArray()) return options;
-  const auto paths = given.Get("outputs").As<Napi::Array>();
-  options.outputs.emplace(paths.Length());
-  for (uint32_t index = 0; index < options.outputs->size(); ++index) {
-    const auto steps = paths.Get(index).As<Napi::Array>();
-    for (uint32_t at = 0; at < steps.Length(); ++at) {
-      (*options.outputs)[index].push_back(steps.Get(at).IsNull() ? std::nullopt : std::optional(Text(steps[at])));
-    }
-  }
+  options.step = ReadStepOptions(given["step"]);
+  if (const auto watch = given.Get("watch"); watch.IsObject()) options.watch = ReadWatchOptions(watch.As<Napi::Object>());
+  if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadPaths(outputs);
+  if (const auto kept = given.Get("kept"); kept.IsArray()) options.kept = ReadPaths(kept);
+  bool lossless = true;
+  if (const auto seed = given.Get("seed"); seed.IsBigInt()) options.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);
   return options;
 }
 
@@ -127,7 +143,14 @@ Napi::Value OpenMethod(Arguments arguments) {
 
 Napi::Value Attribute(Arguments arguments) {
   const auto model = Unwrap<Model>(arguments[0]);
-  return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1])); });
+  const Packet state = Environment::Of(arguments.Env()).ReadPacket(arguments[2], arguments[3]);
+  const std::optional<StepOptions> step = ReadStepOptions(arguments[4]);
+  return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1]), state, step); });
+}
+
+Napi::Value StartState(Arguments arguments) {
+  const auto model = Unwrap<Model>(arguments[0]);
+  return Now(arguments.Env(), nullptr, [&] { return model->StartState(); });
 }
 
 Napi::Value Optimization(Arguments arguments) {
@@ -170,6 +193,7 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<Load>(exports, "load");
   Export<OpenMethod>(exports, "openMethod");
   Export<Attribute>(exports, "attribute");
+  Export<StartState>(exports, "startState");
   Export<Optimization>(exports, "optimization");
   Export<Call>(exports, "call");
   Export<Close>(exports, "close");

@@ -18,7 +18,7 @@ Napi::Value Attach(Arguments arguments) {
   // A test runner may evaluate the package again on the same thread; each load of the addon is its own environment.
   if (env.GetInstanceData<Environment>() != nullptr) throw Failure(code::kArgument, "The addon is already attached.");
   env.SetInstanceData(new Environment(env, arguments[0].As<Napi::ArrayBuffer>(), arguments[1].As<Napi::Function>(),
-                                      arguments[2].As<Napi::Function>()));
+                                      arguments[2].As<Napi::Function>(), arguments[3].ToBoolean()));
   return env.Undefined();
 }
 

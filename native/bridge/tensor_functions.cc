@@ -1,9 +1,12 @@
+#include <string>
 #include <utility>
 
 #include "bridge/buffers.h"
 #include "bridge/exports.h"
 #include "bridge/handles.h"
 #include "engine/model/convert.h"
+#include "engine/model/kept_tensors.h"
+#include "engine/model/operator_call.h"
 
 namespace ltn {
 namespace {
@@ -15,6 +18,35 @@ Napi::Value Convert(Arguments arguments) {
     return ConvertTensor(packet, device, dtype);
   };
   return environment.Perform(arguments[0], nullptr, std::move(work));
+}
+
+template <Packet (*Work)(const Packet&, c10::Device)>
+Napi::Value OnDevice(Arguments arguments) {
+  Environment& environment = Environment::Of(arguments.Env());
+  auto work = [device = c10::Device(Text(arguments[1])), packet = environment.ReadPacket(arguments[2], arguments[3])] {
+    return Work(packet, device);
+  };
+  return environment.Perform(arguments[0], nullptr, std::move(work));
+}
+
+Napi::Value Overloads(Arguments arguments) {
+  auto work = [&] { return DescribeOverloads(Text(arguments[1])); };
+  return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, work);
+}
+
+Napi::Value OperatorNames(Arguments arguments) {
+  auto names = Napi::Array::New(arguments.Env());
+  for (const std::string& name : ListAtenOperators()) names[names.Length()] = name;
+  return names;
+}
+
+Napi::Value Operate(Arguments arguments) {
+  Environment& environment = Environment::Of(arguments.Env());
+  const auto overload = Unwrap<HeldOperator>(arguments[0]);
+  const c10::Device device(Text(arguments[1]));
+  const Packet packet = environment.ReadPacket(arguments[2], arguments[3], /*borrows=*/true);
+  const ResultBuffers results(arguments[4].As<Napi::Function>());
+  return environment.Perform(Napi::Number::New(arguments.Env(), 0), nullptr, [&] { return overload->Call(packet, device); });
 }
 
 Napi::Value Share(Arguments arguments) { return Wrap(arguments.Env(), Unwrap<HeldTensor>(arguments[0])); }
@@ -32,6 +64,11 @@ Napi::Value Release(Arguments arguments) {
 
 void ExportTensorFunctions(Napi::Object exports) {
   Export<Convert>(exports, "convert");
+  Export<OnDevice<KeepTensors>>(exports, "keep");
+  Export<OnDevice<ExcerptTensors>>(exports, "excerpt");
+  Export<Overloads>(exports, "overloads");
+  Export<OperatorNames>(exports, "operatorNames");
+  Export<Operate>(exports, "operate");
   Export<Share>(exports, "share");
   Export<Release>(exports, "release");
 }

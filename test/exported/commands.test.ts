@@ -27,17 +27,22 @@ test('inspect gives dtypes, shapes and ranges, and guesses nothing', async () =>
   expect(methods[0].sizes.join()).toMatch(/features.user.*8/);
 });
 
-test.each(['nested', 'constants', 'repeats', 'tied', 'guarded', 'cached'])("inspect's call of %s runs", async (name) => {
-  const AsyncFunction = (async () => {}).constructor;
-  const [{ example }] = (await inspect(name)).methods;
-  await expect(AsyncFunction('model', 'tensor', example)(await open(name), tensor)).resolves.toBeUndefined();
-});
+test.each(['nested', 'constants', 'repeats', 'tied', 'guarded', 'cached'])(
+  "inspect's call of %s runs",
+  async (name) => {
+    const AsyncFunction = (async () => {}).constructor;
+    const [{ example }] = (await inspect(name)).methods;
+    await expect(AsyncFunction('model', 'tensor', example)(await open(name), tensor)).resolves.toBeUndefined();
+  },
+);
 
 test('run converts plain arrays, and names a wrong shape', async () => {
   const features = { user: args[0].user.toArray().map(Number), dense: args[0].dense.toArray() };
   const good = { features, weight: args[1].toArray() };
   const lines = [good, { ...good, features: { ...features, user: [1, 2, 3] } }].map((each) => JSON.stringify(each));
-  const [{ logits }, { error }] = jsonLines((await cli(['run', archivePath('ranker')], { input: lines.join('\n') })).stdout);
+  const [{ logits }, { error }] = jsonLines(
+    (await cli(['run', archivePath('ranker')], { input: lines.join('\n') })).stdout,
+  );
   expectClose(tensor(logits.data, logits.shape), result.logits);
   expect(error).toMatchObject({ code: 'ERR_TORCH_ARGUMENT', path: 'features.dense' });
 });

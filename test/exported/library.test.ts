@@ -6,7 +6,10 @@ import { expectClose, expectError, readAnswers, temporaryFolder } from '../suppo
 import { open } from './support.js';
 
 test.runIf(process.platform === 'linux')("a library's operator runs, and its write is seen", async () => {
-  await expectError(open('plain', {}, 'library'), { code: 'ERR_TORCH_OPERATOR', message: /acme::negate_.*opLibraries/ });
+  await expectError(open('plain', {}, 'library'), {
+    code: 'ERR_TORCH_OPERATOR',
+    message: /acme::negate_.*opLibraries/,
+  });
   const library = join(temporaryFolder(), 'acme.so');
   const link = ['-Wl,--no-as-needed', `-L${runtime().path}/lib`, '-ltorch_cpu'];
   execFileSync('cc', ['-shared', '-fPIC', join(__dirname, 'library.c'), ...link, '-o', library]);

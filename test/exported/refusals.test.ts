@@ -116,3 +116,14 @@ test('a long chain of operators does not overflow a stack', async () => {
     message: 'limit of 4096 views',
   });
 });
+
+test.each([
+  [-2, 'ERR_TORCH_MODEL_FILE'],
+  [9, 'ERR_TORCH_EXECUTION'],
+])('a Fourier transform along the axis %d reads nothing', async (axis, code) => {
+  const archive = edited('operators_decomposed', ({ node }) => {
+    node('_fft_r2c').inputs[1].arg.as_ints = [axis];
+  });
+  const { args } = readAnswers('exported/2.13').operators_decomposed.calls[0];
+  await expectError(async () => (await open(archive)).forward(...args), { code });
+});

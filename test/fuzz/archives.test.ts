@@ -16,7 +16,7 @@ vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
 function placesIn(holder, found: [holder: object, key: string][] = []) {
   for (const [key, value] of Object.entries(holder)) {
     found.push([holder, key]);
-    const inner = key === 'tensor_values' ? Object.values(value).slice(0, 3) : value;
+    const inner = key === 'tensor_values' ? Object.values(value ?? {}).slice(0, 3) : value;
     if (typeof value === 'object' && value !== null && key !== 'metadata') placesIn(inner, found);
   }
   return found;

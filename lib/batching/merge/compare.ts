@@ -1,3 +1,4 @@
+import { excerpt } from '../../bridge/kept.js';
 import { sameItems } from '../../support/objects.js';
 import { spellShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
@@ -5,9 +6,11 @@ import type { Step } from '../../values/schema/paths.js';
 import { DTYPE_INFO, type DType } from '../../values/tensor/dtypes.js';
 import { sameTensor } from '../../values/tensor/equal.js';
 import { HALF } from '../../values/tensor/half.js';
+import { KeptTensor } from '../../values/tensor/kept.js';
 import { Tensor } from '../../values/tensor/tensor.js';
+import { keptIn } from '../../values/tree/kept-in.js';
 import { ScriptObject } from '../../values/tree/script-object.js';
-import { openResult, stepOfKey } from '../../values/tree/walk.js';
+import { openResult, places, resultChildren, stepOfKey } from '../../values/tree/walk.js';
 import { PlanFault } from './plan-fault.js';
 
 /** The share of a float's size, plus its tensor's typical size, by which rounding may move it. */
@@ -24,7 +27,36 @@ export function toleranceOf(dtype: DType | undefined): number {
   return dtype === 'float16' || dtype === 'bfloat16' ? TOLERANCES[dtype] : TOLERANCES.float32;
 }
 
-/** The gravest difference between an answer from a batch and the one expected. A tolerance of 0 asks for equality. */
+/** Like `compare`, for answers that may hold kept tensors. */
+export async function compareInFull(
+  actual: unknown,
+  expected: unknown,
+  tolerance: number,
+  steps: readonly Step[],
+  device: string,
+) {
+  const difference = compare(actual, expected, tolerance, steps);
+  const wanted = keptIn(expected);
+  if (wanted.length === 0 || (difference && !difference.near)) return difference;
+  // Dicts may list their keys in other orders, so tensors are paired by their places.
+  const byPlace = (value: unknown) =>
+    [...places(value, resultChildren)].filter(([, each]) => each instanceof KeptTensor);
+  const got = new Map(byPlace(actual).map(([place, kept]) => [JSON.stringify(place), kept as KeptTensor]));
+  const where = byPlace(expected).map(([place]) => place);
+  const pairs = await excerpt(
+    where.map((place) => got.get(JSON.stringify(place)) as KeptTensor),
+    wanted,
+    tolerance,
+    device,
+  );
+  const others = pairs.map(([a, b], index) => compare(a, b, tolerance, [...steps, ...(where[index] as Step[])]));
+  return others.find((each) => each && !each.near) ?? difference ?? others.find(Boolean);
+}
+
+/**
+ * The gravest difference between an answer from a batch and the one expected. A tolerance of 0 asks for equality.
+ * Of kept tensors it sees only the layouts.
+ */
 export function compare(
   actual: unknown,
   expected: unknown,
@@ -35,7 +67,7 @@ export function compare(
     new PlanFault(kind, steps, `is ${describeValue(actual)} in a batch and ${describeValue(expected)} alone`);
   if (Tensor.isTensor(actual) && Tensor.isTensor(expected)) {
     if (actual.dtype !== expected.dtype || !sameItems(actual.shape, expected.shape)) return unlike('size');
-    if (sameTensor(actual, expected)) return undefined;
+    if (actual instanceof KeptTensor || sameTensor(actual, expected)) return undefined;
     const { category } = DTYPE_INFO[actual.dtype];
     if (category === 'integer' || category === 'bool') return compareDiscrete(actual, expected, tolerance, steps);
     const isHalf = actual.dtype === 'float16' || actual.dtype === 'bfloat16';

@@ -1,6 +1,7 @@
 import { sameItems } from '../../support/objects.js';
+import type { Step } from '../../values/schema/paths.js';
 import { bytesOf } from '../../values/tensor/equal.js';
-import type { Sequence, Value } from '../../values/tree/value.js';
+import type { ItemList, Value } from '../../values/tree/value.js';
 import {
   type Container,
   type Dense,
@@ -16,6 +17,7 @@ import type { Interpretation } from './interpretations.js';
 import { keySetOf, spellScalar } from './key-sets.js';
 import type { DissectedRequest, Layout, Part, Slot } from './layout.js';
 import { areSoundOffsets, type Ragged } from './ragged.js';
+import { combinationsOf, type StateWay, waysOfNumber, waysOfTensor } from './state-ways.js';
 
 type Token = string | number;
 
@@ -34,6 +36,10 @@ class Walk {
   itemSizes = '';
   loose = false;
   mergeable = true;
+  readonly rowCounters: Step[][] = [];
+  /** How these merge depends on the rows, so they wait until the rest is known. */
+  readonly #state: { readonly value: Dense | bigint; readonly steps: Step[] }[] = [];
+  readonly #steps: Step[] = [];
 
   constructor(
     readonly ragged: Ragged | undefined,
@@ -42,12 +48,19 @@ class Walk {
 
   visit(value: Value, matcher: RuleMatcher, lists: Interpretation['itemLists'], inherited: Rule): void {
     const rule = ruleAt(matcher, inherited);
-    if (isDense(value)) {
+    if (rule.state && (typeof value === 'bigint' || (isDense(value) && value.shape.length > 0 && !saysHow(rule)))) {
+      this.#state.push({ value, steps: typeof value === 'bigint' ? this.#steps.slice() : [] });
+      this.family.push('state');
+    } else if (rule.state && (typeof value === 'number' || (isOnHost(value) && value.shape.length === 0))) {
+      // Like a size, so that a counter does not need a new plan at each step.
+      this.family.push(typeof value === 'number' ? 'float' : value.dtype);
+      this.sizes.push(typeof value === 'number' ? spellScalar(value) : bytesOf(value).toString('hex'));
+    } else if (isDense(value)) {
       this.#tensor(value, rule);
     } else if (isContainer(value)) {
       const reading = lists?.values[0];
       const holdsItems = value.kind === 'list' ? rule.items || reading !== undefined : reading === 'widened';
-      if (holdsItems && !rule.shared) this.#items(value as Sequence, rule.items === true);
+      if (holdsItems && !rule.shared) this.#items(value as ItemList, rule.items === true);
       else this.#container(value, matcher, lists, rule);
     } else if (typeof value !== 'object' || value === null || value instanceof Uint8Array) {
       this.family.push(spellScalar(value));
@@ -66,8 +79,39 @@ class Walk {
     for (let place = 0; place < value.items.length; place++) {
       const index = keys ? (keys.sorted[place] as number) : place;
       const step = matcher || lists ? stepAt(value, index) : 0;
+      if (matcher || rule.state) this.#steps.push(matcher ? step : stepAt(value, index));
       this.visit(value.items[index] as Value, matcher?.step(step), lists?.step(step), rule);
+      if (matcher || rule.state) this.#steps.pop();
     }
+  }
+
+  /** Merges the state that `visit` met. Tensors of one shape go the same way. False if there is no such choice. */
+  addState(rows: number, choice: number): boolean {
+    if (this.#state.length === 0) return choice === 0;
+    const groups = new Map<unknown, { readonly index: number; readonly ways: StateWay[] }>();
+    const parts = this.#state.map(({ value, steps }) => {
+      const key = typeof value === 'bigint' ? steps : String(value.shape);
+      const ways = () => (typeof value === 'bigint' ? waysOfNumber(value, rows) : waysOfTensor(value.shape, rows));
+      if (!groups.has(key)) groups.set(key, { index: groups.size, ways: ways() });
+      return groups.get(key) as { index: number; ways: StateWay[] };
+    });
+    const chosen = combinationsOf([...groups.values()].map(({ ways }) => ways.length))[choice];
+    if (!chosen) return false;
+    for (const [at, { index, ways }] of parts.entries()) {
+      const { value, steps } = this.#state[at] as { value: Dense | bigint; steps: Step[] };
+      const way = ways[chosen[index] as number] as StateWay;
+      this.family.push(way);
+      if (typeof value !== 'bigint') {
+        this.#tensor(value, typeof way === 'number' ? { axis: way } : { shared: true });
+      } else if (way === 'rows') {
+        this.rowCounters.push(steps);
+      } else {
+        // A positive one could be taken for the rows of some batch, so it needs evidence of its own.
+        this.family.push(value > 0 ? 'positive' : 'unset');
+        this.sizes.push(spellScalar(value));
+      }
+    }
+    return true;
   }
 
   #tensor(tensor: Dense, rule: Rule): void {
@@ -102,7 +146,7 @@ class Walk {
     this.#add(slot, tensor, shape[slot.axis] as number);
   }
 
-  #items(list: Sequence, anySize: boolean): void {
+  #items(list: ItemList, anySize: boolean): void {
     const outlines = (sized: boolean) => [...new Set(list.items.map((item) => outline(item, sized)))].sort().join('|');
     this.family.push('items', list.kind, list.member ?? 0, outlines(false));
     this.loose ||= anySize;
@@ -118,6 +162,10 @@ class Walk {
     this.parts.push(part);
     this.counts.push(count);
   }
+}
+
+function saysHow({ axis, shared, pad }: Rule): boolean {
+  return (axis ?? shared ?? pad) !== undefined;
 }
 
 function slotFor(rule: Rule, rank: number, isValues: boolean): Slot | undefined {
@@ -158,16 +206,21 @@ export class Dissector {
   }
 
   /** Undefined where the request cannot be merged this way. */
-  dissect(root: Sequence, ragged: Ragged | undefined): DissectedRequest | undefined {
+  dissect(root: ItemList, ragged: Ragged | undefined): DissectedRequest | undefined {
     const walk = new Walk(ragged, this.interpretation.closed);
     walk.visit(root, this.#rules, this.interpretation.itemLists, NO_RULE);
     const { family, sizes, slots, parts, counts, order, itemSizes } = walk;
     let rows = 0;
     for (let index = 0; index < slots.length; index++) {
-      if (slots[index]?.role === 'values') continue;
+      if (slots[index]?.role !== 'values') rows = Math.max(rows, counts[index] as number);
+    }
+    const ofArguments = slots.length;
+    if (!walk.addState(rows || 1, this.interpretation.stateChoice)) return undefined;
+    // A step may take nothing but its state.
+    if (ofArguments === 0 && slots.length > 0) rows = 1;
+    for (let index = 0; index < slots.length; index++) {
       // A model may broadcast one row against many, so which counts are equal is part of the structure.
-      family.push(leaderOf(walk, index));
-      rows = Math.max(rows, counts[index] as number);
+      if (slots[index]?.role !== 'values') family.push(leaderOf(walk, index));
     }
     if (!walk.mergeable || rows === 0) return undefined;
     if (!this.#last || !sameItems(this.#last.family, family) || !sameItems(this.#last.sizes, sizes)) {
@@ -177,7 +230,7 @@ export class Dissector {
   }
 
   #layoutOf(walk: Walk): Layout {
-    const { slots, parts, ragged, closed, loose } = walk;
+    const { slots, parts, ragged, closed, loose, rowCounters } = walk;
     const where = (fits: (slot: Slot, index: number) => unknown) =>
       [...slots.keys()].filter((index) => fits(slots[index] as Slot, index));
     const valuesSlot = (index: number) => parts.indexOf(ragged?.get(parts[index] as Part) as Part);
@@ -194,6 +247,7 @@ export class Dissector {
       padded: where(({ padding }) => padding),
       closed,
       loose,
+      rowCounters,
       widened: this.interpretation.widened,
     };
   }

@@ -4,16 +4,34 @@ import { describeValue } from '../../values/input/mismatch.js';
 import { covers, formatPath, type Step } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { typesAt } from '../../values/schema/type-paths.js';
+import { KeptTensor } from '../../values/tensor/kept.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { ScriptObject } from '../../values/tree/script-object.js';
 import { argumentChildren, openResult, places, stepOfKey } from '../../values/tree/walk.js';
-import { axisOf, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
-import { type DissectedRequest, lengthIn, sumOf } from './layout.js';
+import { axisOf, NO_RULE, type Rule, type RuleMatcher, type Rules, ruleAt } from '../settings/rules.js';
+import { type DissectedRequest, lengthIn, rowsOf, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
 import { PlanFault } from './plan-fault.js';
-import { copyLeaf, leavesOf, type Measure, type Split, shareOf, type TensorSplit } from './split.js';
+import {
+  copyLeaf,
+  givenAt,
+  isUnchanged,
+  leavesOf,
+  type Measure,
+  numberIn,
+  type Split,
+  shareOf,
+  type TensorSplit,
+} from './split.js';
 
 type Shape = readonly number[];
+
+export interface SplitContext {
+  readonly signature: Signature;
+  readonly rules: Rules;
+  /** Whether checks also look at the operators, and so find a value that was reduced over the requests. */
+  readonly watches: boolean;
+}
 
 /** The place of each of a request's slots. */
 export function slotPlaces({ root, parts }: DissectedRequest): Step[][] {
@@ -26,21 +44,26 @@ export function slotPlaces({ root, parts }: DissectedRequest): Step[][] {
  * Without `singles` it can only guess, from the sizes that equal the batch's. Throws a PlanFault where nothing fits.
  */
 export function inferSplit(
-  signature: Signature,
-  rules: RuleMatcher,
+  context: SplitContext,
   merged: Merged,
   result: unknown,
   singles: readonly unknown[] | undefined,
 ): Split {
-  const split = new Inference(signature, merged).visit(result, singles, ['result'], rules?.step('result'), NO_RULE);
+  const split = new Inference(context, merged).visit(
+    result,
+    singles,
+    context.rules.resultSteps,
+    context.rules.resultMatcher,
+    NO_RULE,
+  );
   const leaves = leavesOf(split);
-  if (leaves.some(({ kind }) => kind !== 'constant')) return split;
+  if (leaves.some((leaf) => 'measures' in leaf)) return split;
   throw new PlanFault('size', leaves[0]?.steps ?? split.steps, 'does not grow with the batch, so it cannot be split');
 }
 
 class Inference {
   constructor(
-    readonly signature: Signature,
+    readonly context: SplitContext,
     readonly merged: Merged,
   ) {}
 
@@ -57,7 +80,8 @@ class Inference {
       if (split) return split;
     }
     const opened = openResult(value);
-    if (!opened) return { kind: 'constant', steps, value: copyLeaf(value) };
+    if (!opened)
+      return this.#ofState(value, singles, steps, rule) ?? { kind: 'constant', steps, value: copyLeaf(value) };
 
     const { holder, entries } = opened;
     const alone = singles?.map((single) => {
@@ -67,7 +91,8 @@ class Inference {
     });
     const lengths = alone?.map(({ size }) => size);
     const grew = lengths ? lengths.some((length) => length !== entries.length) : this.#mayGrow(steps, rule);
-    const measures = holder === 'array' && grew && !rule.shared ? this.#measures(entries.length, lengths) : [];
+    const measures =
+      holder === 'array' && grew && !rule.shared && !rule.state ? this.#measures(entries.length, lengths) : [];
     if (measures.length > 0) return { kind: 'list', steps, measures };
     const odd = alone?.findIndex((each) => each.size !== entries.length || entries.some(([key]) => !each.has(key)));
     if (odd !== undefined && odd >= 0) throw unlike(singles?.[odd]);
@@ -79,13 +104,43 @@ class Inference {
     return { kind: holder, steps, keys: entries.map(([key]) => key), children };
   }
 
+  /** For a leaf of a sequence's new state that did not grow, unless it is a plain constant. */
+  #ofState(value: unknown, singles: readonly unknown[] | undefined, steps: Step[], { feeds }: Rule): Split | undefined {
+    if (!feeds?.from) return undefined;
+    const { requests, layout } = this.merged;
+    const source = [...feeds.to, ...steps.slice(feeds.from.length)];
+    const given = givenAt(this.merged, source);
+    if (value instanceof KeptTensor) {
+      if (this.context.watches) return { kind: 'common', steps, source: undefined };
+      if (isUnchanged(value, given)) return { kind: 'common', steps, source };
+      throw new PlanFault(
+        'constant',
+        steps,
+        'has no batch axis, so only its operators could show whose values it holds',
+      );
+    }
+    if (value === rowsOf(requests) && requests.every(({ rows }, index) => singles?.[index] === rows)) {
+      const followed = layout.rowCounters.some((counter) => formatPath(counter) === formatPath(source));
+      if (followed || !(numberIn(given) > 0)) return { kind: 'rows', steps };
+      throw new PlanFault(
+        'value',
+        steps,
+        'counts the rows of a call, and these requests do not have as many as it says',
+      );
+    }
+    const number = numberIn(value);
+    return Number.isNaN(number)
+      ? undefined
+      : { kind: 'counter', steps, source, value: number, step: number - numberIn(given) };
+  }
+
   /**
    * If a result's list of tensors is as long as the batch has rows, that is probably a coincidence, such as a list of
    * layers.
    */
   #mayGrow(steps: Step[], rule: Rule): boolean {
     const takesItems = this.merged.layout.slots.some(({ role }) => role === 'items');
-    return typesAt(this.signature, steps).some(
+    return typesAt(this.context.signature, steps).some(
       (type) => type.kind === 'list' && (rule.items || takesItems || type.element.kind !== 'tensor'),
     );
   }
@@ -147,7 +202,8 @@ class Inference {
       trims.push({ axis: other, slot });
     }
     const sizes = shape.map((seen, other) => {
-      if (other === axis || !shapes || layout.loose) return null;
+      // A cache is longer after every step.
+      if (other === axis || !shapes || layout.loose || rule.state) return null;
       return { seen, follows: [...this.merged.sizes.keys()].filter((index) => this.merged.sizes[index] === seen) };
     });
     return { kind: 'tensor', steps, dtype, axis, measures, squeezes, trims, sizes };

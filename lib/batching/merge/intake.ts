@@ -2,8 +2,9 @@ import { BoundedMap } from '../../support/bounded.js';
 import { TorchError } from '../../support/errors.js';
 import { spellShape } from '../../support/text.js';
 import { sameTensor } from '../../values/tensor/equal.js';
+import { KeptTensor } from '../../values/tensor/kept.js';
 import { Tensor } from '../../values/tensor/tensor.js';
-import { type Sequence, snapshot, type Value } from '../../values/tree/value.js';
+import { type ItemList, snapshot, type Value } from '../../values/tree/value.js';
 import { isContainer, mapResult, stepAt, stepOfKey } from '../../values/tree/walk.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, type Rules, ruleAt } from '../settings/rules.js';
 import { findRagged, type Ragged } from './ragged.js';
@@ -11,11 +12,12 @@ import { copyToSlab } from './slab.js';
 
 const SHARED_KEPT = 8;
 
-const identities = new WeakMap<Tensor, number>();
+const identities = new WeakMap<Tensor, number | string>();
 let lastIdentity = 0;
 
-/** A number that two tensors have in common only if intake found their elements equal. */
-export function identityOf(tensor: Tensor): number {
+/** Something that two tensors have in common only if intake found their elements equal. */
+export function identityOf(tensor: Tensor): number | string {
+  if (tensor instanceof KeptTensor) return `kept ${tensor.identity}`;
   if (!identities.has(tensor)) identities.set(tensor, ++lastIdentity);
   return identities.get(tensor) as number;
 }
@@ -33,14 +35,14 @@ export class Intake {
   }
 
   /** A private copy, as a complete call: samples have their batch axis. Dispose of `held` when the call is over. */
-  admit(root: Sequence, held: Tensor[]): Sequence {
+  admit(root: ItemList, held: Tensor[]): ItemList {
     const ragged = this.#stack ? findRagged(root, this.#rules.offsets) : undefined;
-    return this.#copy(root, this.#rules.matcher, NO_RULE, held, ragged) as Sequence;
+    return this.#copy(root, this.#rules.matcher, NO_RULE, held, ragged) as ItemList;
   }
 
   answer(result: unknown): unknown {
     this.#rules.meetResult(result);
-    return this.#stack ? unstack(result, this.#rules.matcher?.step('result'), NO_RULE) : result;
+    return this.#stack ? unstack(result, this.#rules.resultMatcher, NO_RULE) : result;
   }
 
   #copy(value: Value, matcher: RuleMatcher, inherited: Rule, held: Tensor[], ragged: Ragged | undefined): Value {
@@ -53,6 +55,7 @@ export class Intake {
       return { kind: 'dict', items, keys: value.keys.map((key) => snapshot(key, held)), member: value.member };
     }
     if (!Tensor.isTensor(value)) return value;
+    if (rule.state) return snapshot(value, held);
     const onHost = value.device === 'cpu';
     if (rule.shared && onHost) return this.#share(value);
     const copy = copyToSlab(value) ?? (snapshot(value, held) as Tensor);
@@ -85,7 +88,7 @@ function stack(sample: Tensor, wanted: number): Value {
 
 function unstack(value: unknown, matcher: RuleMatcher, inherited: Rule): unknown {
   const rule = ruleAt(matcher, inherited);
-  if (rule.shared || rule.items) return value;
+  if (rule.shared || rule.items || rule.state) return value;
   if (Tensor.isTensor(value)) {
     const axis = axisOf(rule.axis ?? 0, value.shape.length);
     if (axis === undefined || value.shape[axis] !== 1) return value;

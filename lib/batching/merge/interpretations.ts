@@ -1,8 +1,9 @@
-import { PathMatcher, type PatternStep } from '../../values/schema/paths.js';
+import { PathMatcher, type PatternStep, startsWith } from '../../values/schema/paths.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Type } from '../../values/schema/types.js';
 import { isSingleton } from '../settings/rules.js';
 import type { BatchTarget, Run } from '../settings/target.js';
+import { STATE_CHOICES } from './state-ways.js';
 
 /** One way to read what a signature leaves open. */
 export interface Interpretation {
@@ -12,6 +13,8 @@ export interface Interpretation {
   readonly closed: boolean;
   /** The copy of the method that takes lists for tuples of one, if this interpretation needs it. */
   readonly widened: Run | undefined;
+  /** Which combination of state-ways.ts a sequence's state is merged by. */
+  readonly stateChoice: number;
 }
 
 interface ListSite {
@@ -56,7 +59,11 @@ function listChoices(sites: readonly ListSite[]): ListSite[][] {
 /** In the order in which to try them. */
 export function interpretationsOf(target: BatchTarget): Interpretation[] {
   const { parameters } = target.signature;
-  const lists = listChoices(parameters.flatMap(({ name, type }) => listSites(type, [name])));
+  const { statePlaces } = target;
+  const sites = parameters.flatMap(({ name, type }) => listSites(type, [name]));
+  // The lists of a state are layers or history, and never a batch.
+  const lists = listChoices(sites.filter(({ steps }) => !statePlaces?.some(({ to }) => startsWith(steps, to))));
+  const stateChoices = [...Array(statePlaces ? STATE_CHOICES : 1).keys()];
   const widening = parameters.some(({ type }) => isSingleton(type)) ? target.widen() : undefined;
   return (widening ? [widening, undefined] : [undefined]).flatMap((widened) =>
     lists.flatMap((sites) => {
@@ -65,7 +72,9 @@ export function interpretationsOf(target: BatchTarget): Interpretation[] {
         ...sites.map(({ steps }) => ({ steps, value: 'list' as const })),
       ];
       const itemLists = patterns.length > 0 ? new PathMatcher<'list' | 'widened'>(patterns) : undefined;
-      return [true, false].map((closed) => ({ itemLists, closed, widened: widened?.run }));
+      return stateChoices.flatMap((stateChoice) =>
+        [true, false].map((closed) => ({ itemLists, closed, widened: widened?.run, stateChoice })),
+      );
     }),
   );
 }

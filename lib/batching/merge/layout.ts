@@ -1,4 +1,5 @@
-import type { Sequence } from '../../values/tree/value.js';
+import type { Step } from '../../values/schema/paths.js';
+import type { ItemList } from '../../values/tree/value.js';
 import type { Dense } from '../../values/tree/walk.js';
 import type { Run } from '../settings/target.js';
 
@@ -17,7 +18,7 @@ export interface Slot {
 }
 
 /** What a request puts in a slot. */
-export type Part = Dense | Sequence;
+export type Part = Dense | ItemList;
 
 /** What the requests that can share a model call have in common. */
 export interface Layout {
@@ -39,12 +40,14 @@ export interface Layout {
   /** An 'items' rule lets items of any size merge. */
   readonly loose: boolean;
   readonly widened: Run | undefined;
+  /** The numbers in a sequence's state that are to be the rows of the whole call. */
+  readonly rowCounters: readonly (readonly Step[])[];
 }
 
 /** One request, taken apart for merging. */
 export interface DissectedRequest {
   readonly layout: Layout;
-  readonly root: Sequence;
+  readonly root: ItemList;
   readonly parts: readonly Part[];
   /** The rows, bags or items in each slot. */
   readonly counts: readonly number[];

@@ -2,10 +2,10 @@ import { elementWriter } from '../../values/input/write-elements.js';
 import { DTYPE_INFO, elementCount } from '../../values/tensor/dtypes.js';
 import { allocate } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
-import type { Sequence, Value } from '../../values/tree/value.js';
-import { type Dense, isOnHost, rebuild, sourceOf } from '../../values/tree/walk.js';
+import type { ItemList, Value } from '../../values/tree/value.js';
+import { type Dense, isOnHost, rebuild, sourceOf, withValueAt } from '../../values/tree/walk.js';
 import { copyBlock } from './blocks.js';
-import { type DissectedRequest, type Layout, type Padding, paddedLengths, type Slot, sumOf } from './layout.js';
+import { type DissectedRequest, type Layout, type Padding, paddedLengths, rowsOf, type Slot, sumOf } from './layout.js';
 
 /** Several requests as one call. */
 export interface Merged {
@@ -32,20 +32,22 @@ export function merge(
   const parts = layout.slots.map((slot, index): Value => {
     if (slot.role === 'offsets') return joinOffsets(requests, index, layout);
     if (slot.role === 'items') {
-      const items = requests.flatMap((request) => (request.parts[index] as Sequence).items);
-      return { kind: 'list', items, member: (first.parts[index] as Sequence).member };
+      const items = requests.flatMap((request) => (request.parts[index] as ItemList).items);
+      return { kind: 'list', items, member: (first.parts[index] as ItemList).member };
     }
     const joined = joinTensors(requests, index, slot, padTo[layout.padded.indexOf(index)]);
     sizes.push(...joined.shape.toSpliced(slot.axis, 1));
     return joined;
   });
-  return { layout, requests, args: withParts(first, parts).items, parts, sizes };
+  let root = withParts(first, parts);
+  for (const steps of layout.rowCounters) root = withValueAt(root, steps, BigInt(rowsOf(requests))) as ItemList;
+  return { layout, requests, args: root.items, parts, sizes };
 }
 
 /** A request's arguments with other values in its slots. */
-export function withParts(request: DissectedRequest, parts: readonly Value[]): Sequence {
+export function withParts(request: DissectedRequest, parts: readonly Value[]): ItemList {
   const replacements = new Map<Value, Value | undefined>(request.parts.map((part, index) => [part, parts[index]]));
-  return rebuild(request.root, (value) => replacements.get(value)) as Sequence;
+  return rebuild(request.root, (value) => replacements.get(value)) as ItemList;
 }
 
 function joinTensors(requests: readonly DissectedRequest[], index: number, { axis, padding }: Slot, length = 0): Dense {

@@ -1,6 +1,6 @@
 import type { Pattern, PatternStep } from '../../values/schema/paths.js';
 import { covers } from '../../values/schema/paths.js';
-import type { Sequence, Value } from '../../values/tree/value.js';
+import type { ItemList, Value } from '../../values/tree/value.js';
 import { argumentChildren, type Dense, isContainer, isDense, isOnHost } from '../../values/tree/walk.js';
 import { keySetOf } from './key-sets.js';
 
@@ -35,7 +35,7 @@ function pairByName(value: Value, before: Ragged | undefined): Ragged | undefine
 }
 
 /** Pairs offsets with their values, by the `name__offsets` convention and by `offsetsOf` rules. */
-export function findRagged(root: Sequence, rules: readonly Pattern<Steps>[]): Ragged | undefined {
+export function findRagged(root: ItemList, rules: readonly Pattern<Steps>[]): Ragged | undefined {
   let found = pairByName(root, undefined);
   for (const { steps, value: pattern } of rules) {
     for (const [offsets, stars] of reach(root, steps)) {

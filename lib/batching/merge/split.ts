@@ -2,11 +2,13 @@ import { describeValue } from '../../values/input/mismatch.js';
 import type { Step } from '../../values/schema/paths.js';
 import { type DType, elementCount } from '../../values/tensor/dtypes.js';
 import { allocate } from '../../values/tensor/elements.js';
+import { KeptTensor } from '../../values/tensor/kept.js';
 import { Tensor } from '../../values/tensor/tensor.js';
-import { closeResult, type Dense, type Holder, openResult } from '../../values/tree/walk.js';
+import type { Value } from '../../values/tree/value.js';
+import { closeResult, type Dense, type Holder, openResult, valueAt } from '../../values/tree/walk.js';
 import { copyBlock } from './blocks.js';
 import { compare } from './compare.js';
-import { type DissectedRequest, lengthIn, sumOf } from './layout.js';
+import { type DissectedRequest, lengthIn, rowsOf, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
 import { PlanFault } from './plan-fault.js';
 
@@ -40,11 +42,21 @@ export interface TensorSplit extends Omit<ListSplit, 'kind'> {
   readonly sizes: readonly ({ readonly seen: number; readonly follows: readonly number[] } | null)[];
 }
 
+/** A part of a sequence's new state that does not grow. */
+type StateSplit =
+  /** The number of rows in the call. */
+  | { readonly kind: 'rows' }
+  /** A number that was seen to become `value` by moving `step` from what `source` held. It must do either again. */
+  | { readonly kind: 'counter'; readonly source: readonly Step[]; readonly value: number; readonly step: number }
+  /** A kept tensor for all. With a `source`, it must be the very one that came in there. */
+  | { readonly kind: 'common'; readonly source: readonly Step[] | undefined };
+
 /** How a merged result is shared out. */
 export type Split =
   | ListSplit
   | TensorSplit
   | (Place & { readonly kind: 'constant'; readonly value: unknown })
+  | (Place & StateSplit)
   | (Place & { readonly kind: Holder; readonly keys: readonly unknown[]; readonly children: readonly Split[] });
 
 export function leavesOf(split: Split): Exclude<Split, { keys: unknown }>[] {
@@ -53,6 +65,21 @@ export function leavesOf(split: Split): Exclude<Split, { keys: unknown }>[] {
 
 export function shareOf({ counts }: DissectedRequest, { slot, factor }: Measure): number {
   return (counts[slot] as number) * factor;
+}
+
+/** The number that an argument or a result is, or holds as its only element. NaN for anything else. */
+export function numberIn(value: unknown): number {
+  const plain = Tensor.isTensor(value) && value.device === 'cpu' && value.shape.length === 0 ? value.item() : value;
+  return typeof plain === 'number' || typeof plain === 'bigint' ? Number(plain) : Number.NaN;
+}
+
+/** What the requests, which agree on it, hold at a place in the arguments. */
+export function givenAt({ requests }: Merged, steps: readonly Step[]): Value | undefined {
+  return valueAt((requests[0] as DissectedRequest).root, steps);
+}
+
+export function isUnchanged(value: KeptTensor, given: Value | undefined): boolean {
+  return given instanceof KeptTensor && given.serial === value.serial;
 }
 
 export function copyLeaf(value: unknown): unknown {
@@ -77,9 +104,21 @@ export function applySplit(split: Split, value: unknown, merged: Merged): unknow
     case 'constant': {
       const difference = compare(value, split.value, 0, split.steps);
       if (difference?.kind === 'size') throw unexpected(split, value);
-      if (difference) throw new PlanFault('constant', split.steps, 'has no batch axis, and changes with the requests');
+      if (difference) throw changing(split);
       return merged.requests.map(() => copyLeaf(value));
     }
+    case 'rows':
+      if (value !== rowsOf(merged.requests)) throw changing(split);
+      return merged.requests.map(({ rows }) => rows);
+    case 'counter': {
+      const now = numberIn(value);
+      if (now !== split.value && now - numberIn(givenAt(merged, split.source)) !== split.step) throw changing(split);
+      return merged.requests.map(() => copyLeaf(value));
+    }
+    case 'common':
+      if (!(value instanceof KeptTensor)) throw unexpected(split, value);
+      if (split.source && !isUnchanged(value, givenAt(merged, split.source))) throw changing(split);
+      return merged.requests.map(() => value);
     default: {
       const opened = openResult(value);
       const children = new Map(split.keys.map((key, index) => [key, split.children[index] as Split]));
@@ -94,6 +133,10 @@ export function applySplit(split: Split, value: unknown, merged: Merged): unknow
       return merged.requests.map((request, index) => closeResult(split.kind, keys, answer(request, index)));
     }
   }
+}
+
+function changing({ steps }: Place): PlanFault {
+  return new PlanFault('constant', steps, 'has no batch axis, and changes with the requests');
 }
 
 function unexpected({ steps }: Place, value: unknown): PlanFault {
@@ -124,26 +167,27 @@ function splitTensor(split: TensorSplit, whole: unknown, merged: Merged): Tensor
   if (!Tensor.isTensor(whole) || whole.shape[axis] !== total || !hasSizes(split, whole, merged)) {
     throw unexpected(split, whole);
   }
-  const rowLength = total && whole.data.length / total;
   let next = 0;
   return merged.requests.map((request, index) => {
     const share = shares[index] as number;
-    const shape = whole.shape.slice();
-    shape[axis] = share;
-    let piece: Tensor;
-    if (axis === 0 && trims.length === 0) {
-      piece = new Tensor(dtype, shape, whole.data.slice(next * rowLength, (next + share) * rowLength));
-    } else {
-      const start = shape.map((_, each) => (each === axis ? next : 0));
-      for (const trim of trims) {
-        const length = lengthIn(request, trim.slot);
-        if (merged.layout.slots[trim.slot]?.padding?.left) start[trim.axis] = (shape[trim.axis] as number) - length;
-        shape[trim.axis] = length;
-      }
-      piece = new Tensor(dtype, shape, allocate(dtype, elementCount(shape)));
-      copyBlock(whole, piece, start, true);
-    }
+    const sizes = whole.shape.with(axis, share);
+    const shape = split.squeezes && share === 1 ? sizes.toSpliced(axis, 1) : sizes;
+    const first = next;
     next += share;
-    return split.squeezes && share === 1 ? new Tensor(dtype, shape.toSpliced(axis, 1), piece.data) : piece;
+    if (axis === 0 && trims.length === 0 && !(whole instanceof KeptTensor)) {
+      const rowLength = total && whole.data.length / total;
+      return new Tensor(dtype, shape, whole.data.slice(first * rowLength, next * rowLength));
+    }
+    const offsets = sizes.map((_, each) => (each === axis ? first : 0));
+    for (const trim of trims) {
+      const length = lengthIn(request, trim.slot);
+      if (merged.layout.slots[trim.slot]?.padding?.left) offsets[trim.axis] = (sizes[trim.axis] as number) - length;
+      sizes[trim.axis] = length;
+    }
+    const trimmed = shape === sizes ? sizes : sizes.toSpliced(axis, 1);
+    if (whole instanceof KeptTensor) return whole.derive({ kind: 'cut', offsets, sizes }, trimmed);
+    const piece = new Tensor(dtype, sizes, allocate(dtype, elementCount(sizes)));
+    copyBlock(whole, piece, offsets, true);
+    return new Tensor(dtype, trimmed, piece.data);
   });
 }

@@ -43,9 +43,11 @@ function describeUnmerged(value: Value): string {
 export function describeArguments(request: DissectedRequest): string[] {
   const paths = slotPlaces(request).map(formatPath);
   const slots = new Map<Value, number>(request.parts.map((part, index) => [part, index]));
+  const counters = request.layout.rowCounters.map(formatPath);
   const describe = (value: Value, steps: Step[]): string[] => {
     const slot = slots.get(value);
     if (slot !== undefined) return [`${paths[slot]}: ${describeSlot(request, slot, paths)}`];
+    if (counters.includes(formatPath(steps))) return [`${formatPath(steps)}: set to the number of rows`];
     if (!isContainer(value)) return [`${formatPath(steps)}: ${describeUnmerged(value)}`];
     const own = value.kind === 'list' ? [`${formatPath(steps)}: merged position by position`] : [];
     return [...own, ...(argumentChildren(value) ?? []).flatMap(([step, item]) => describe(item, [...steps, step]))];
@@ -57,6 +59,8 @@ function describeResult(split: Split): string[] {
   const lines = leavesOf(split).map((leaf) => {
     const path = formatPath(leaf.steps);
     if (leaf.kind === 'constant') return `${path}: a constant, copied to every caller`;
+    if (leaf.kind === 'rows') return `${path}: the number of rows, set to each sequence's own`;
+    if (leaf.kind === 'counter' || leaf.kind === 'common') return `${path}: the same for every sequence`;
     if (leaf.kind === 'list') return `${path}: a list, split by items`;
     return `${path}: split on axis ${leaf.axis}${leaf.trims.map(({ axis }) => `, trimmed on axis ${axis}`).join('')}`;
   });

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { BoundedMap } from '../../support/bounded.js';
-import type { Sequence, Value } from '../../values/tree/value.js';
+import type { ItemList, Value } from '../../values/tree/value.js';
 import { isDense, someValue } from '../../values/tree/walk.js';
 import { TOLERANCES, toleranceOf } from '../merge/compare.js';
 import { Dissector } from '../merge/dissect.js';
@@ -44,9 +44,10 @@ export class PlanCache {
   private constructor(target: BatchTarget, { rules, stack, verify, tolerance }: Settings) {
     const { parameters } = target.signature;
     this.target = target;
-    this.rules = new Rules(target.signature, rules);
+    this.rules = new Rules(target, rules);
     this.intake = new Intake(this.rules, stack);
-    this.verify = verify !== false;
+    // How a state merges can only be found by checking.
+    this.verify = verify !== false || target.statePlaces !== undefined;
     this.watches = verify === true && target.watchable === true;
     this.budget = new Budget(this.watches);
     this.#tolerance = tolerance;
@@ -66,18 +67,18 @@ export class PlanCache {
     return known.get(key) as PlanCache;
   }
 
-  rootOf(args: Value[]): Sequence {
+  rootOf(args: Value[]): ItemList {
     return { kind: 'tuple', items: args, names: this.#names };
   }
 
   /** State must see calls in the order made, and a class instance cannot be copied to wait. */
-  mustRunNow(root: Sequence): boolean {
+  mustRunNow(root: ItemList): boolean {
     if (this.target.stateful) return true;
     return this.#takesObjects && someValue(root, (value) => (value as { kind?: string } | null)?.kind === 'object');
   }
 
   /** The ways in which a request might still be merged: the one that is verified, or all that have not failed. */
-  dissectionsOf(root: Sequence): DissectedRequest[] {
+  dissectionsOf(root: ItemList): DissectedRequest[] {
     // A model that kept its rows apart in one state need not do so in the next.
     if (this.#stateVersion !== this.target.stateVersion) this.#plans.clear();
     this.#stateVersion = this.target.stateVersion;

@@ -1,5 +1,7 @@
 import type { WatchOptions } from '../../bridge/addon.js';
+import { KeptTensor } from '../../values/tensor/kept.js';
 import type { Value } from '../../values/tree/value.js';
+import { argumentChildren, places } from '../../values/tree/walk.js';
 import type { DissectedRequest } from '../merge/layout.js';
 import { paddedLengths, rowsOf } from '../merge/layout.js';
 import { PlanFault } from '../merge/plan-fault.js';
@@ -25,7 +27,9 @@ export interface CheckCalls {
 export function verifierFor(planCache: PlanCache, calls: CheckCalls, request: DissectedRequest): Verifier {
   return new Verifier({
     signature: planCache.target.signature,
-    rules: planCache.rules.matcher,
+    rules: planCache.rules,
+    watches: planCache.watches,
+    device: planCache.target.device,
     tolerance: planCache.toleranceFor(request),
     call: (args, widened, watch) => calls.check(args, widened, watch),
   });
@@ -113,6 +117,9 @@ async function widestPadding({ padding }: Evidence, samples: readonly DissectedR
   // Without its job, which would keep a caller's answer alive.
   const { layout, root, parts, counts, rows, order, itemSizes } = sortByLength(candidates)[0] as DissectedRequest;
   const shortest = await bringToHost({ layout, root, parts, counts, rows, order, itemSizes });
+  // A sequence's state must outlast its step here. The collector frees it with the evidence.
+  for (const [, value] of places<Value>(shortest.root, argumentChildren))
+    if (value instanceof KeptTensor) value.retain();
   const lengths = paddedLengths(samples).map((length, index) => Math.max(length, padding?.lengths[index] ?? 0));
   return { shortest, lengths };
 }

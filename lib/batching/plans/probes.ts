@@ -1,10 +1,12 @@
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import { sameTensor } from '../../values/tensor/equal.js';
 import { HALF } from '../../values/tensor/half.js';
+import { KeptTensor } from '../../values/tensor/kept.js';
 import { Tensor } from '../../values/tensor/tensor.js';
-import type { Sequence, Value } from '../../values/tree/value.js';
+import type { ItemList, Value } from '../../values/tree/value.js';
 import {
   argumentChildren,
+  type Dense,
   isContainer,
   isDense,
   isOnHost,
@@ -22,12 +24,14 @@ import { withParts } from '../merge/merge.js';
 /** A leaf with other data, or undefined to leave it alone. */
 export type Change = (value: Value) => Value | undefined;
 
-function changeFloats(change: (value: number) => number): Change {
+function scale(factor: number, dropsSigns: boolean): Change {
+  const change = (value: number) => (dropsSigns ? Math.abs(value) : value) * factor;
   return (value) => {
     if (typeof value === 'number') return change(value || 1);
     if (!Tensor.isTensor(value)) return undefined;
     const { dtype, shape } = value;
     if (DTYPE_INFO[dtype].category !== 'float' && DTYPE_INFO[dtype].category !== 'complex') return undefined;
+    if (value instanceof KeptTensor) return value.derive({ kind: 'scale', factor, dropsSigns });
     const floats = floatsOf(value) as Float64Array;
     // Scaling would leave a tensor of zeros as it is, so that is filled instead.
     const blank = floats.every((each) => each === 0);
@@ -38,11 +42,11 @@ function changeFloats(change: (value: number) => number): Change {
 }
 
 /** Dropping the signs also shows a result whose size depends on them. */
-export const scaleUp = (factor: number) => changeFloats((value) => Math.abs(value) * factor);
-export const scaleDown = changeFloats((value) => value / 1024);
-export const negate = changeFloats((value) => -value);
+export const scaleUp = (factor: number) => scale(factor, true);
+export const scaleDown = scale(1 / 1024, false);
+export const negate = scale(-1, false);
 
-function changeIntegers(change: (value: number) => number): Change {
+function changeIntegers(kind: 'halve' | 'zero', change: (value: number) => number): Change {
   return (value) => {
     if (typeof value === 'string') return `${value} ${value || 'a'}`;
     if (typeof value === 'boolean') return !value;
@@ -50,6 +54,7 @@ function changeIntegers(change: (value: number) => number): Change {
     if (!Tensor.isTensor(value) || !['integer', 'bool'].includes(DTYPE_INFO[value.dtype].category)) return undefined;
     // All true is no ordinary request where true marks padding.
     if (value.dtype === 'bool' && change(0) === 1) return undefined;
+    if (value instanceof KeptTensor) return value.derive({ kind });
     const changeOne = (each: number | bigint) =>
       typeof each === 'bigint' ? BigInt(change(Number(each))) : change(each);
     return new Tensor(value.dtype, value.shape, (value.data as Float64Array).map(changeOne as typeof change));
@@ -57,8 +62,8 @@ function changeIntegers(change: (value: number) => number): Change {
 }
 
 /** Integers are often indices or lengths, and one out of range can take a GPU down. So they never grow past 1. */
-export const halve = changeIntegers((value) => Math.max(Math.ceil(value / 2), 1));
-export const zero = changeIntegers(() => 0);
+export const halve = changeIntegers('halve', (value) => Math.max(Math.ceil(value / 2), 1));
+export const zero = changeIntegers('zero', () => 0);
 
 function changeParts(request: DissectedRequest, change: Change): DissectedRequest {
   const parts = request.parts.map((part, slot) =>
@@ -87,8 +92,13 @@ export function mayHoldLengths({ layout }: DissectedRequest): boolean {
   return layout.measurable.length > 1 + layout.valuesOf.size;
 }
 
+/** A kept tensor needs no reading: it is changed and compared where it lies. */
+function needsFetching(value: Value): value is Dense {
+  return isDense(value) && !isOnHost(value) && !(value instanceof KeptTensor);
+}
+
 export function isReadable({ parts }: DissectedRequest): boolean {
-  return !parts.some((part) => someValue(part, (value) => isDense(value) && !isOnHost(value)));
+  return !parts.some((part) => someValue(part, needsFetching));
 }
 
 /** For two readable requests of the same sizes. They differ in data only if their offsets agree. */
@@ -106,7 +116,7 @@ export async function bringToHost(request: DissectedRequest): Promise<DissectedR
   const copies = new Map<Value, Tensor>();
   for (const part of request.parts) {
     for (const [, value] of places<Value>(part, argumentChildren)) {
-      if (!isDense(value) || sourceOf(value).device === 'cpu') continue;
+      if (!needsFetching(value)) continue;
       const { data } = await sourceOf(value).to({ device: 'cpu' });
       copies.set(value, new Tensor(value.dtype, value.shape, data));
     }
@@ -121,7 +131,7 @@ export const REORDERINGS = [
 ];
 
 /** A request's arguments with the keys of its dicts in another order. Items of lists are never reordered by merging. */
-export function reorder({ root, parts }: DissectedRequest, reordering: (typeof REORDERINGS)[number]): Sequence {
+export function reorder({ root, parts }: DissectedRequest, reordering: (typeof REORDERINGS)[number]): ItemList {
   const change: Change = (value) => {
     if (parts.includes(value as Part)) return value;
     if (!isContainer(value) || value.kind !== 'dict') return undefined;
@@ -131,5 +141,5 @@ export function reorder({ root, parts }: DissectedRequest, reordering: (typeof R
       items: reordering(value.items.map((item) => rebuild(item, change))),
     };
   };
-  return rebuild(root, change) as Sequence;
+  return rebuild(root, change) as ItemList;
 }

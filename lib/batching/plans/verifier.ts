@@ -1,17 +1,15 @@
 import type { WatchOptions } from '../../bridge/addon.js';
 import { sameItems } from '../../support/objects.js';
 import { Mismatch } from '../../values/input/mismatch.js';
-import type { Signature } from '../../values/schema/signature.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
 import { places, resultChildren } from '../../values/tree/walk.js';
-import { compare } from '../merge/compare.js';
-import { inferSplit } from '../merge/infer-split.js';
+import { compare, compareInFull } from '../merge/compare.js';
+import { inferSplit, type SplitContext } from '../merge/infer-split.js';
 import type { DissectedRequest } from '../merge/layout.js';
 import { type Merged, merge } from '../merge/merge.js';
 import { PlanFault } from '../merge/plan-fault.js';
 import { applySplit, type Split } from '../merge/split.js';
-import type { RuleMatcher } from '../settings/rules.js';
 import type { Run } from '../settings/target.js';
 import {
   type Evidence,
@@ -30,9 +28,8 @@ export type CallOutcome =
   { readonly failed: false; readonly result: unknown } | { readonly failed: true; readonly error: unknown };
 
 /** What verification needs of a method. */
-export interface VerifierContext {
-  readonly signature: Signature;
-  readonly rules: RuleMatcher;
+export interface VerifierContext extends SplitContext {
+  readonly device: string;
   readonly tolerance: number;
   /** Makes a check call. It throws only what says nothing about the arguments, such as a lack of memory. */
   call(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<CallOutcome>;
@@ -72,7 +69,7 @@ export class Verifier {
     const evidence =
       known && stillServes(known, merged, outcome.result, singles)
         ? known
-        : newEvidence(inferSplit(context.signature, context.rules, merged, outcome.result, singles), first);
+        : newEvidence(inferSplit(context, merged, outcome.result, singles), first);
     const answers = applySplit(evidence.split, outcome.result, merged);
     for (const [index, single] of singles.entries())
       await this.confirm(evidence.split, samples, index, answers[index], single);
@@ -86,7 +83,7 @@ export class Verifier {
 
   /** Compares one request's answer from a batch with its answer alone. */
   async confirm(split: Split, requests: readonly DissectedRequest[], index: number, answer: unknown, single: unknown) {
-    const difference = compare(answer, single, this.context.tolerance);
+    const difference = await this.#compare(answer, single);
     if (!difference) return;
     // Rounding depends on a batch's shape and not on the neighbours' values. Among copies of itself, in a batch of
     // the same shape, a request that was only rounded is rounded the same way.
@@ -99,7 +96,7 @@ export class Verifier {
         split,
         requests.map(() => request),
       );
-      difference.mixes = amongCopies !== undefined && !compare(amongCopies[index], single, this.context.tolerance);
+      difference.mixes = amongCopies !== undefined && !(await this.#compare(amongCopies[index], single));
       difference.near ||= !difference.mixes && hasRanking(single);
     }
     throw difference;
@@ -112,6 +109,11 @@ export class Verifier {
     throw new PlanFault('error', ['the model'], 'accepts a request in a batch that it refuses alone');
   }
 
+  #compare(actual: unknown, expected: unknown): Promise<PlanFault | undefined> {
+    const { tolerance, rules, device } = this.context;
+    return compareInFull(actual, expected, tolerance, rules.resultSteps, device);
+  }
+
   async #answers(split: Split, requests: readonly DissectedRequest[]): Promise<unknown[] | undefined> {
     const merged = merge(requests);
     const outcome = await this.context.call(merged.args, merged.layout.widened);
@@ -121,7 +123,7 @@ export class Verifier {
   async #tryKeyOrders(request: DissectedRequest, single: unknown): Promise<void> {
     for (const reordering of made.REORDERINGS) {
       const outcome = await this.context.call(made.reorder(request, reordering).items);
-      if (outcome.failed || compare(outcome.result, single, this.context.tolerance)) {
+      if (outcome.failed || (await this.#compare(outcome.result, single))) {
         throw new PlanFault('value', ['result'], 'depends on the order of dict keys');
       }
     }
@@ -187,7 +189,7 @@ export class Verifier {
     const answers = await this.#answers(split, pair);
     if (!answers) return false;
     await this.confirm(split, pair, place, answers[place], single);
-    const difference = compare(answers[1 - place], twins[1 - place], this.context.tolerance);
+    const difference = await this.#compare(answers[1 - place], twins[1 - place]);
     if (difference) throw Object.assign(difference, { mixes: true });
     return true;
   }

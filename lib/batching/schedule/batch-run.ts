@@ -1,4 +1,5 @@
 import { hasCode } from '../../support/errors.js';
+import { retainKept } from '../../values/tree/kept-in.js';
 import { rowsOf } from '../merge/layout.js';
 import { PlanFault } from '../merge/plan-fault.js';
 import { vouchesFor } from '../plans/evidence.js';
@@ -60,9 +61,13 @@ export class BatchRun {
   /** Settles every job, unless it throws ERR_TORCH_DEVICE_LOST. The first model call is made before this returns. */
   async run(batch: Batch): Promise<void> {
     const tasks = [taskFor(batch)];
-    for (let task = tasks.shift(); task; task = tasks.shift()) {
-      if (task.kind === 'alone') await this.#runAlone(task.jobs);
-      else tasks.unshift(...(task.kind === 'review' ? this.#review(task) : await this.#advance(task)));
+    try {
+      for (let task = tasks.shift(); task; task = tasks.shift()) {
+        if (task.kind === 'alone') await this.#runAlone(task.jobs);
+        else tasks.unshift(...(task.kind === 'review' ? this.#review(task) : await this.#advance(task)));
+      }
+    } finally {
+      this.#calls.release();
     }
     if (this.#fault && !this.#mergedAny) this.#planCache.warn(this.#fault);
   }
@@ -194,7 +199,8 @@ export class BatchRun {
     if (job.settled) return;
     try {
       if (outcome.failed) throw outcome.error;
-      job.resolve(this.#planCache.intake.answer(outcome.result));
+      const answer = this.#planCache.intake.answer(outcome.result);
+      job.resolve(this.#planCache.target.statePlaces ? retainKept(answer) : answer);
       job.settled = true;
     } catch (error) {
       fail(job, error);

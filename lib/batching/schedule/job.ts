@@ -1,12 +1,12 @@
 import { type Link, LinkedList } from '../../support/linked-list.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
-import type { Sequence } from '../../values/tree/value.js';
+import type { ItemList } from '../../values/tree/value.js';
 import type { DissectedRequest } from '../merge/layout.js';
 import type { CallOutcome } from '../plans/verifier.js';
 
 /** A request that waits for its answer. */
 export interface Job {
-  readonly root: Sequence;
+  readonly root: ItemList;
   /** Device tensors to dispose of once nothing will run this request again. */
   readonly held: Tensor[];
   arrived: number;

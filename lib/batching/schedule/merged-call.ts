@@ -29,7 +29,7 @@ export async function callMerged(
   plan: Plan,
   requests: readonly QueuedRequest[],
 ): Promise<MergedOutcome> {
-  const { target, rules, verify } = planCache;
+  const { target, rules, verify, watches } = planCache;
   const first = requests[0] as QueuedRequest;
   const found = plan.evidenceFor(first);
   // Without verification, the split is guessed from the batch itself until one leaves no doubt.
@@ -54,7 +54,11 @@ export async function callMerged(
   try {
     if (outcome.failed) return { kind: 'threw', error: outcome.error };
     const evidence =
-      known ?? newEvidence(inferSplit(target.signature, rules.matcher, merged, outcome.result, undefined), first);
+      known ??
+      newEvidence(
+        inferSplit({ signature: target.signature, rules, watches }, merged, outcome.result, undefined),
+        first,
+      );
     if (!known) plan.trust(evidence);
     if (evidence.ambiguous.length > 0 && requests.some((each) => isDoubtful(evidence, each)))
       return { kind: 'unsplit' };
@@ -70,6 +74,7 @@ export async function callMerged(
     }
     if (comparable && anyRanAlone())
       await compareKnown(verifierFor(planCache, calls, first), evidence, requests, answers);
+    if (target.statePlaces) answers = await calls.separate(answers);
     // Another batch may have shown the plan to be wrong while this one ran.
     return plan.evidence && plan.takes(requests) ? { kind: 'answered', answers } : { kind: 'unsplit' };
   } finally {

@@ -1,5 +1,8 @@
 import type { WatchOptions } from '../../bridge/addon.js';
+import { keep } from '../../bridge/kept.js';
 import { hasCode } from '../../support/errors.js';
+import type { KeptTensor } from '../../values/tensor/kept.js';
+import { keptIn, replaceKept } from '../../values/tree/kept-in.js';
 import type { Value } from '../../values/tree/value.js';
 import type { PlanCache } from '../plans/plan-cache.js';
 import type { CheckCalls } from '../plans/plan-check.js';
@@ -21,6 +24,8 @@ export class ModelCalls implements CheckCalls {
   readonly #planCache: PlanCache;
   readonly #counters: Counters;
   readonly #stateVersion: number | undefined;
+  /** The kept tensors of every result so far. */
+  readonly #kept: KeptTensor[] = [];
   #unpaidCalls = 0;
   #unpaidMs = 0;
 
@@ -44,7 +49,23 @@ export class ModelCalls implements CheckCalls {
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) throw error;
       outcome = { failed: true, error };
     }
+    if (this.#planCache.target.statePlaces && !outcome.failed) keptIn(outcome.result, this.#kept);
     return { outcome, ms: performance.now() - start };
+  }
+
+  /** Gives each answer's part of a merged state memory of its own, so that an idle sequence holds no other's. */
+  async separate(answers: unknown[]): Promise<unknown[]> {
+    const cuts = keptIn(answers).filter(({ origin }) => origin);
+    if (cuts.length === 0) return answers;
+    const copies = await keep(cuts, this.#planCache.target.device);
+    for (const copy of copies) this.#kept.push(copy);
+    let next = 0;
+    return replaceKept(answers, (kept) => (kept.origin ? copies[next++] : kept)) as unknown[];
+  }
+
+  /** Call it when the batch is over. What an answer holds has been retained by then. */
+  release(): void {
+    for (const kept of this.#kept.splice(0)) kept.dispose();
   }
 
   bookServed(requests: number, ms: number): void {

@@ -4,10 +4,10 @@ import { hasCode, TorchError } from '../../support/errors.js';
 import { MAX_TIMER_MS } from '../../support/limits.js';
 import { LinkedList } from '../../support/linked-list.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
-import type { Sequence } from '../../values/tree/value.js';
+import type { ItemList } from '../../values/tree/value.js';
 import type { PlanCache } from '../plans/plan-cache.js';
 import type { Settings } from '../settings/options.js';
-import { type BatcherStats, Counters } from '../settings/stats.js';
+import { Counters } from '../settings/stats.js';
 import type { Backlog } from '../settings/target.js';
 import { BatchRun } from './batch-run.js';
 import { fail, type Job } from './job.js';
@@ -28,7 +28,7 @@ export class Scheduler implements Backlog {
   readonly #planCache: PlanCache;
   readonly #settings: Settings;
   readonly #queue: Queue;
-  readonly #counters = new Counters();
+  readonly #counters: Counters;
   /** With maxDelayMs, the jobs that made a batch full, which then need not wait out the delay. */
   readonly #fullBatchLeaders = new LinkedList<Job>();
   /** The jobs of each running batch that may take more than one model call. */
@@ -44,7 +44,8 @@ export class Scheduler implements Backlog {
   #retained = false;
   #whenIdle: (() => void)[] = [];
 
-  constructor(planCache: PlanCache, settings: Settings) {
+  constructor(planCache: PlanCache, settings: Settings, counters = new Counters()) {
+    this.#counters = counters;
     this.#planCache = planCache;
     this.#settings = settings;
     this.#queue = new Queue(
@@ -55,12 +56,8 @@ export class Scheduler implements Backlog {
     this.#delayMs = settings.maxDelayMs;
   }
 
-  get #queued(): number {
+  get queued(): number {
     return this.#queue.size + Math.max(this.#bypassing - this.#planCache.target.concurrency, 0);
-  }
-
-  stats(): BatcherStats {
-    return this.#counters.read(this.#queued);
   }
 
   /** Whether a call that came now would have nothing to wait for. */
@@ -70,14 +67,14 @@ export class Scheduler implements Backlog {
 
   assertRoom(): void {
     const { maxQueueSize } = this.#settings;
-    if (this.#queued < maxQueueSize) return;
+    if (this.queued < maxQueueSize) return;
     const message = `The batcher's queue is full (${maxQueueSize} waiting). Try again later, or raise maxQueueSize.`;
     throw new TorchError('ERR_TORCH_QUEUE_FULL', message);
   }
 
   /** Hands a request to the model now, unmerged. With `asBatch`, later calls gather behind it. */
   runNow(
-    root: Sequence,
+    root: ItemList,
     signal: AbortSignal | undefined,
     asBatch: boolean,
     options?: NativeCallOptions,
@@ -127,8 +124,17 @@ export class Scheduler implements Backlog {
     return now - began;
   }
 
+  /** Queues a request, and starts what can start. */
+  submit(root: ItemList, limits: WaitLimits | undefined): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      if (limits) this.#enqueueUntil(limits, root, resolve, reject);
+      else this.enqueue(root, resolve, reject);
+      this.pump();
+    });
+  }
+
   /** Copies a request and queues it. Call `pump` afterwards. */
-  enqueue(root: Sequence, resolve: Job['resolve'], reject: Job['reject']): Job {
+  enqueue(root: ItemList, resolve: Job['resolve'], reject: Job['reject']): Job {
     const held: Tensor[] = [];
     try {
       const copy = this.#planCache.intake.admit(root, held);
@@ -159,7 +165,12 @@ export class Scheduler implements Backlog {
   }
 
   /** Like `enqueue`, for a job that may be withdrawn. */
-  enqueueUntil({ signal, queueTimeoutMs }: WaitLimits, root: Sequence, resolve: Job['resolve'], reject: Job['reject']) {
+  #enqueueUntil(
+    { signal, queueTimeoutMs }: WaitLimits,
+    root: ItemList,
+    resolve: Job['resolve'],
+    reject: Job['reject'],
+  ) {
     const andStop = (settle: (value: unknown) => void) => (value: unknown) => {
       stopListening?.();
       clearTimeout(timer);

@@ -1,4 +1,4 @@
-import { abortSignal, flag, listOf, readOptions, text } from '../../values/input/options.js';
+import { abortSignal, flag, listOf, readOptions, satisfying, text } from '../../values/input/options.js';
 import type { Path } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { readOutputs } from '../../values/tree/outputs.js';
@@ -10,12 +10,24 @@ export interface RunOptions {
   outputs?: readonly Path[];
   /** Leaves the result's tensors on the model's device. */
   keepOnDevice?: boolean;
+  /** The call draws the random numbers that Python draws after `torch.manual_seed(seed)`. It is never merged. */
+  seed?: number | bigint;
 }
 
-const RUN_OPTIONS = { signal: abortSignal, outputs: listOf(text), keepOnDevice: flag };
+/** @internal PyTorch's range, in which a negative seed counts from 2^64. */
+export const seedOption = satisfying<number | bigint>('a whole number of at most 64 bits', (value) =>
+  typeof value === 'bigint' ? value >= -(2n ** 63n) && value < 2n ** 64n : Number.isSafeInteger(value),
+);
+
+const RUN_OPTIONS = { signal: abortSignal, outputs: listOf(text), keepOnDevice: flag, seed: seedOption };
 
 /** @internal The options of `run`, on a method or a batcher. */
 export function readRunOptions(signature: Signature, options: unknown) {
-  const { signal, outputs, keepOnDevice = false } = readOptions('options', options, RUN_OPTIONS);
-  return { signal, outputs: outputs && readOutputs(signature, outputs), keepOnDevice };
+  const { signal, outputs, keepOnDevice = false, seed } = readOptions('options', options, RUN_OPTIONS);
+  return {
+    signal,
+    outputs: outputs && readOutputs(signature, outputs),
+    keepOnDevice,
+    seed: seed === undefined ? seed : BigInt.asUintN(64, BigInt(seed)),
+  };
 }

@@ -1,5 +1,6 @@
 import type { NativeCallOptions } from '../../bridge/addon.js';
 import type { CallStyle } from '../../values/check/suggestions.js';
+import type { Step } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
 
@@ -10,6 +11,12 @@ export type Run = (args: readonly Value[], options?: NativeCallOptions) => Promi
 export interface Backlog {
   /** Passes them all to the model before it returns, since its state is about to change. */
   handOver(): void;
+}
+
+/** Where a part of a sequence's state goes in, and where it comes out again. A constant never comes out. */
+export interface StatePlace {
+  readonly to: readonly Step[];
+  readonly from: readonly Step[] | undefined;
 }
 
 /** All that batching knows of a method. */
@@ -29,13 +36,13 @@ export interface BatchTarget {
   readonly stateful: boolean;
   /** Changes with each call that writes state which this method reads. */
   readonly stateVersion?: number;
+  /**
+   * Set where the calls are steps of sequences. The module's state is then a last parameter, `self`, and a call gives
+   * `{ result, self }`. Whoever receives that owns the kept tensors in it.
+   */
+  readonly statePlaces?: readonly StatePlace[];
   /** Which methods write which attributes, where this one is concerned. */
   describeState?(): string[];
-  /**
-   * Throws for a bad request, and once the model is disposed. The values point at the caller's buffers.
-   * With `sample`, declared shapes are taken to lack the batch axis.
-   */
-  check(request: unknown, style: CallStyle, sample: boolean): Value[];
   /** With a signal, a call that has not started is withdrawn, and the promise rejects with the signal's reason. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown>;
   /** A copy of the method that takes a list at each of these positions, where the method takes a tuple of one. */
@@ -43,4 +50,13 @@ export interface BatchTarget {
   /** Holds off the model's disposal, and keeps `run` working, until the matching `release`. */
   retain(backlog: Backlog): void;
   release(backlog: Backlog): void;
+}
+
+/** A method that callers' requests go to as they are. */
+export interface CheckingTarget extends BatchTarget {
+  /**
+   * Throws for a bad request, and once the model is disposed. The values point at the caller's buffers.
+   * With `sample`, declared shapes are taken to lack the batch axis.
+   */
+  check(request: unknown, style: CallStyle, sample: boolean): Value[];
 }

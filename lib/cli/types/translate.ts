@@ -1,4 +1,5 @@
 import { fieldAt, itemsAt, keysAt } from '../../model/method-facts.js';
+import { returnedDTypes } from '../../typed/contract.js';
 import type { FactsAt } from '../../values/input/tensor-facts.js';
 import type { Field, Type } from '../../values/schema/types.js';
 import { label, literal, propertyKey, typeName } from './names.js';
@@ -78,6 +79,8 @@ export class Translator {
         if (type.key.kind !== 'str' && !isNumber(type.key)) return map;
         return `Record<${type.key.kind === 'str' ? 'string' : 'number'}, ${value}> | ${map}`;
       }
+      case 'int':
+        return known?.values.some(({ isDType }) => isDType) ? `torch.DType | ${ACCEPTED.int}` : ACCEPTED.int;
       case 'enum':
       case 'class':
         return this.returned(type, known);
@@ -93,6 +96,10 @@ export class Translator {
           `${modifier}${propertyKey(name)}: ${this.returned(type, fieldAt(known, name, index))}`,
       );
     switch (type.kind) {
+      case 'tensor': {
+        const dtypes = returnedDTypes(known?.values ?? []).map(literal);
+        return dtypes.length > 0 ? `typed.TensorOf<${dtypes.join(' | ')}>` : RETURNED.tensor;
+      }
       case 'optional':
         return `${this.returned(type.element, known)} | null`;
       case 'future':

@@ -7,7 +7,7 @@ import { formatPath, type Pattern, type Step } from '../../values/schema/paths.j
 import type { SignatureDescription } from '../../values/schema/signature.js';
 import type { Type } from '../../values/schema/types.js';
 import { Tensor } from '../../values/tensor/tensor.js';
-import type { Dictionary, Sequence, Value } from '../../values/tree/value.js';
+import type { Dictionary, ItemList, Value } from '../../values/tree/value.js';
 import type { Convention, LoweredCall } from '../common/contract.js';
 import { refuse } from '../common/refuse.js';
 import {
@@ -137,12 +137,13 @@ export class CompiledMethod implements Convention {
   /** Checks again, since batching makes arguments of its own. */
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
     const { given, layouts } = this.check(args);
-    const wanted = options?.outputs && new Set([this.#result]);
-    if (wanted) for (const path of options.outputs ?? []) selectNodes(this.#result, path, wanted);
-    const outputs = wanted && [...wanted].flatMap((node) => (node.kind === 'leaf' ? [[String(node.index)]] : []));
+    const wanted = options?.outputs && this.#nodesOn(options.outputs);
+    const [outputs, kept] = [wanted, options?.kept && this.#nodesOn(options.kept)].map(
+      (nodes) => nodes && [...nodes].flatMap((node) => (node.kind === 'leaf' ? [[String(node.index)]] : [])),
+    );
     return {
       args: [list(given.map(({ tensor }) => tensor)), list(layouts.map((layout) => list(layout.map(BigInt))))],
-      options: options && { ...options, outputs },
+      options: options && { ...options, outputs, kept },
       lift: (results) => buildTree(this.#result, (leaf) => (results as unknown[] | null)?.[leaf] ?? null, wanted),
     };
   }
@@ -150,6 +151,12 @@ export class CompiledMethod implements Convention {
   /** Compiled code reports an error as text that ends in its C++ stack. */
   explain(failure: Failure): Failure {
     return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
+  }
+
+  #nodesOn(paths: readonly (string | null)[][]): Set<Tree> {
+    const nodes = new Set([this.#result]);
+    for (const path of paths) selectNodes(this.#result, path, nodes);
+    return nodes;
   }
 
   #checkEmptyAxes(given: readonly Given[], sizes: Sizes): void {
@@ -177,7 +184,7 @@ export class CompiledMethod implements Convention {
     const visit = (tree: Tree, value: Value | undefined, steps: readonly Step[]): void => {
       if (value === undefined) throw refuse({ steps }, 'missing. The package was compiled to take it.');
       if (tree.kind !== 'leaf') {
-        const { keys, items } = (value ?? {}) as Partial<Dictionary | (Sequence & { keys: undefined })>;
+        const { keys, items } = (value ?? {}) as Partial<Dictionary | (ItemList & { keys: undefined })>;
         if (!items) throw refuse({ steps }, `expected a container of ${listNames(tree.steps)}.`);
         const names = keys?.map(String);
         for (const [index, step] of tree.steps.entries()) {

@@ -9,7 +9,7 @@ import { summariseArchive } from './summary.js';
 /** The addon takes a TorchScript method's arguments as they are. */
 export function scriptConvention(
   path: string,
-  { signature, outline }: NativeMethod,
+  { signature, outline, dtypeParameters }: NativeMethod,
   { examples }: ModelDescription,
 ): Convention {
   const stored = Object.hasOwn(examples, path) ? examples[path] : undefined;
@@ -19,7 +19,12 @@ export function scriptConvention(
     signature,
     outline,
     example,
-    facts: example ? learnFromExample(signature, example) : [],
+    facts: [
+      ...(example ? learnFromExample(signature, example) : []),
+      ...signature.parameters.flatMap(({ name }, position) =>
+        dtypeParameters.includes(position) ? { steps: [name], value: { isDType: true, accepted: 'float32' } } : [],
+      ),
+    ],
     maxRows: Number.POSITIVE_INFINITY,
     watchable: true,
     lower: (args, options) => ({ args, options }),

@@ -1,13 +1,20 @@
 import { listNames } from '../../support/text.js';
 import { assertAttached } from '../input/create-tensor.js';
 import { Mismatch } from '../input/mismatch.js';
+import type { FactsAt } from '../input/tensor-facts.js';
 import { asComplex } from '../input/write-elements.js';
 import { backend } from '../tensor/backend.js';
-import { dtypeOfArray } from '../tensor/dtypes.js';
+import { DTYPES, dtypeOfArray, isDType, TORCH_DTYPE_NUMBERS } from '../tensor/dtypes.js';
 import type { Value } from '../tree/value.js';
 
-export function checkInt(value: unknown): Value {
+export function checkDType(value: unknown): Value {
+  if (isDType(value)) return BigInt(TORCH_DTYPE_NUMBERS[value]);
+  throw Mismatch.expected(`a dtype (${DTYPES.join(', ')})`, value);
+}
+
+export function checkInt(value: unknown, known?: FactsAt): Value {
   if (Number.isSafeInteger(value)) return BigInt(value as number);
+  if (typeof value === 'string' && known?.values.some((facts) => facts.isDType)) return checkDType(value);
   if (typeof value !== 'bigint') {
     throw Mismatch.expected('int', value, Number.isInteger(value) ? 'Beyond 2^53, pass a bigint.' : undefined);
   }

@@ -12,6 +12,7 @@ import {
   type TensorData,
 } from '../tensor/dtypes.js';
 import { allocate, elementReader } from '../tensor/elements.js';
+import type { DTypeOfSource, Inferred } from '../tensor/narrowing.js';
 import { Tensor } from '../tensor/tensor.js';
 import { argumentError, describeValue, Mismatch } from './mismatch.js';
 import { fromNested } from './nested-arrays.js';
@@ -28,6 +29,17 @@ export type TensorSource =
   | readonly TensorSource[];
 
 /** Copies a typed array, an array (nested, or flat with a shape) or a scalar into a new tensor. */
+export function tensor<D extends DType>(
+  data: TensorSource,
+  shape: readonly number[] | undefined,
+  dtype: D,
+): Tensor<Inferred<D>>;
+export function tensor<Source extends TensorSource>(
+  data: Source,
+  shape?: readonly number[],
+  dtype?: undefined,
+): Tensor<Inferred<DTypeOfSource<Source>>>;
+export function tensor(data: TensorSource, shape?: readonly number[], dtype?: DType): Tensor;
 export function tensor(data: TensorSource, shape?: readonly number[], dtype?: DType): Tensor {
   if (dtype !== undefined && !isDType(dtype)) throw argumentError('dtype', `one of ${DTYPES.join(', ')}`, dtype);
   let place = 'shape';

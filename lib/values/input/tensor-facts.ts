@@ -21,6 +21,8 @@ export interface Facts extends TensorDeclaration {
   onOtherKey?: (key: string) => void;
   /** From a traced file's example: it guides plain arrays, but other dtypes and shapes may work too. */
   example?: boolean;
+  /** This int is a torch.dtype, so it may be given by name. */
+  isDType?: boolean;
   /** What a made-up call can pass here: a shape for a tensor, and otherwise a value. */
   accepted?: unknown;
 }

@@ -52,6 +52,16 @@ export function typesAt(signature: SignatureDescription, [first = null, ...rest]
   );
 }
 
+/** The type of one place as it is declared, Optional included. Inside a Union, it is that of the first member that has it. */
+export function declaredTypeAt(signature: SignatureDescription, steps: readonly PatternStep[]): Type | undefined {
+  const outer = steps.length > 1 ? typesAt(signature, steps.slice(0, -1)) : [];
+  const inner = steps.length > 1 ? outer.flatMap(children) : roots(signature);
+  return (
+    inner.find(([name]) => name === null || String(name) === String(steps.at(-1)))?.[1] ??
+    outer.find(({ kind }) => kind === 'any')
+  );
+}
+
 /** The path of every leaf of a signature, with `*` for the items of lists and dicts. */
 export function leafPaths(signature: SignatureDescription): Path[] {
   const visit = (steps: PatternStep[], type: Type): Path[] => {

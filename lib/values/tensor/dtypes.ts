@@ -114,3 +114,22 @@ export function elementCount(shape: readonly number[]): number {
   }
   return count;
 }
+
+/** PyTorch's own number for each dtype, which is what a `torch.dtype` is inside a model. */
+export const TORCH_DTYPE_NUMBERS: Readonly<Record<DType, number>> = {
+  uint8: 0,
+  int8: 1,
+  int16: 2,
+  int32: 3,
+  int64: 4,
+  float16: 5,
+  float32: 6,
+  float64: 7,
+  complex64: 9,
+  complex128: 10,
+  bool: 11,
+  bfloat16: 15,
+  uint16: 27,
+  uint32: 28,
+  uint64: 29,
+};

@@ -6,6 +6,8 @@ import { spellShape } from '../../support/text.js';
 import { backend } from './backend.js';
 import { DTYPE_INFO, type DType, type DTypeInfo, elementCount, type TensorData } from './dtypes.js';
 import { type Element, elementReader, elementToJson, type JsonElement } from './elements.js';
+import type { TensorMethods } from './methods.js';
+import type { DataOf, ElementOf, Inferred } from './narrowing.js';
 
 export type NestedArray<T> = T | NestedArray<T>[];
 
@@ -17,13 +19,28 @@ export interface TensorJson {
 
 const SHOWN_ELEMENTS = 8;
 
-/** A dense, row-major tensor. Make one with `tensor()`. */
-export class Tensor {
+/** @internal What a KeptTensor has for a device, wherever it lies. */
+export const KEPT_DEVICE = 'kept';
+
+declare const dtypeMark: unique symbol;
+
+export interface Tensor<D extends DType = DType>
+  extends TensorMethods<Tensor, Tensor<Inferred<'int64'>>, Tensor<Inferred<'bool'>>> {
+  /**
+   * Never present. It makes the compiler look at `data` before it refuses one tensor for another, so that a
+   * `Tensor<'float32'>` takes an inferred float32 tensor and no other.
+   */
+  readonly [dtypeMark]?: `${D['length']}`;
+}
+
+/** A dense, row-major tensor. Make one with `tensor()`. `Tensor<'float32'>` narrows `data`, `item()` and `toArray()`. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: lib/ops/methods.ts adds the methods that are declared above
+export class Tensor<D extends DType = DType> {
   readonly dtype: DType;
   readonly shape: readonly number[];
   readonly device: string;
   /** The elements of a CPU tensor, flat. float16 and bfloat16 are raw bits; complex numbers are pairs. */
-  declare readonly data: TensorData;
+  declare readonly data: DataOf<D>;
   /** What holds native memory: a device tensor's handle, or a large result's buffer. */
   #native: Handle<'tensor'> | ArrayBufferLike | undefined;
   #disposed = false;
@@ -44,8 +61,8 @@ export class Tensor {
     this.device = device;
     this.#native = native;
     // An own property, so that deep equality and structuredClone see the elements.
-    if (data) this.data = data;
-    else withholdData(this, () => onDeviceError(device));
+    if (data) this.data = data as DataOf<D>;
+    else if (device !== KEPT_DEVICE) withholdData(this, () => onDeviceError(device));
   }
 
   /** @internal Unlike instanceof, a borrowed prototype does not pass. */
@@ -73,7 +90,7 @@ export class Tensor {
   }
 
   /** The elements, decoded and nested by shape. A 0-d tensor gives its one element. */
-  toArray<T = NestedArray<Element>>(): T {
+  toArray<T = NestedArray<ElementOf<D>>>(): T {
     const read = readerOf(this, true);
     let next = 0;
     const build = (axis: number): NestedArray<Element> => {
@@ -87,7 +104,7 @@ export class Tensor {
   }
 
   /** The value of a one-element tensor. */
-  item<T = Element>(): T {
+  item<T = ElementOf<D>>(): T {
     const read = readerOf(this, false);
     if (elementCount(this.shape) === 1) return read(0) as T;
     throw new TorchError(
@@ -103,6 +120,9 @@ export class Tensor {
   }
 
   /** A copy on another device or of another dtype, converted as PyTorch's `to` does. */
+  to<To extends DType>(options: { device?: string; dtype: To }): Promise<Tensor<Inferred<To>>>;
+  to(options: { device?: string; dtype?: undefined }): Promise<this>;
+  to(options: { device?: string; dtype?: DType }): Promise<Tensor>;
   to(options: { device?: string; dtype?: DType }): Promise<Tensor> {
     return backend.convert(this, options) as Promise<Tensor>;
   }

@@ -1,5 +1,6 @@
 import { backend } from '../tensor/backend.js';
 import type { DType } from '../tensor/dtypes.js';
+import { KeptTensor } from '../tensor/kept.js';
 import { Tensor } from '../tensor/tensor.js';
 import type { ScriptObject } from './script-object.js';
 
@@ -8,7 +9,7 @@ interface UnionMember {
   member?: number;
 }
 
-export interface Sequence extends UnionMember {
+export interface ItemList extends UnionMember {
   readonly kind: 'list' | 'tuple';
   readonly items: Value[];
   /** A NamedTuple's fields. */
@@ -45,7 +46,7 @@ export type Value =
   | string
   | Uint8Array
   | Tensor
-  | Sequence
+  | ItemList
   | Dictionary
   | Named
   | Assembly
@@ -59,6 +60,10 @@ export type Value =
  */
 export function snapshot(value: Value, held: Tensor[]): Value {
   if (typeof value !== 'object' || value === null) return value;
+  if (value instanceof KeptTensor) {
+    held.push(value.retain());
+    return value;
+  }
   if (Tensor.isTensor(value)) {
     const handle = Tensor.handleOf(value);
     if (!handle) return new Tensor(value.dtype, value.shape.slice(), value.data.slice());

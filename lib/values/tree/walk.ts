@@ -1,12 +1,12 @@
 import { isPlainObject, setOwn } from '../../support/objects.js';
 import type { Step } from '../schema/paths.js';
 import { Tensor } from '../tensor/tensor.js';
-import type { Assembly, Dictionary, Sequence, Value } from './value.js';
+import type { Assembly, Dictionary, ItemList, Value } from './value.js';
 
 // There are two kinds of tree: arguments, which are checked Values, and results, which are plain JS values.
 // The arguments of a request are one tuple whose fields are the parameters.
 
-export type Container = Sequence | Dictionary;
+export type Container = ItemList | Dictionary;
 
 /** A device tensor that was given its batch axis is an assembly of one part. */
 export type Dense = Tensor | Assembly;
@@ -89,4 +89,37 @@ export function mapResult(value: unknown, replace: (item: unknown, key: unknown)
     keys,
     opened.entries.map(([key, item]) => replace(item, key)),
   );
+}
+
+/** The value at a place in the arguments, if there is one. */
+export function valueAt(value: Value, steps: readonly Step[]): Value | undefined {
+  if (steps.length === 0) return value;
+  const child = argumentChildren(value)?.find(([step]) => String(step) === String(steps[0]));
+  return child && valueAt(child[1], steps.slice(1));
+}
+
+/** A copy of the arguments with another value at a place that they have. */
+export function withValueAt(value: Value, [first, ...rest]: readonly Step[], replacement: Value): Value {
+  if (first === undefined || !isContainer(value)) return replacement;
+  const change = (item: Value, index: number) =>
+    String(stepAt(value, index)) === String(first) ? withValueAt(item, rest, replacement) : item;
+  return { ...value, items: value.items.map(change) };
+}
+
+/** What a caller could pass to get this value again. */
+export function plainOf(value: Value): unknown {
+  if (typeof value !== 'object' || value === null || !('kind' in value)) return value;
+  switch (value.kind) {
+    case 'list':
+    case 'tuple':
+      return value.names ? closeResult('record', value.names, value.items.map(plainOf)) : value.items.map(plainOf);
+    case 'dict':
+      return closeResult('map', value.keys.map(plainOf), value.items.map(plainOf));
+    case 'complex':
+      return { re: value.re, im: value.im };
+    case 'object':
+      return value.object;
+    default:
+      return 'name' in value ? value.name : undefined;
+  }
 }

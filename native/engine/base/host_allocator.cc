@@ -4,9 +4,12 @@
 #include <c10/core/alignment.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
+#include <set>
+#include <utility>
 #include <vector>
 
 #if defined(__linux__) && defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
@@ -27,6 +30,51 @@ constexpr size_t kMinCachedBytes = 128 << 10;
 constexpr size_t kMaxCachedBytes = 512 << 20;
 constexpr size_t kMaxCachedBlocks = 64;
 constexpr uintptr_t kHugePage = 2 << 20;
+
+constexpr size_t kMinForeignBytes = 64 << 10;
+
+thread_local std::function<void*(size_t)> provider;
+
+// The blocks of a provider that LibTorch has not let go of.
+class ForeignBlocks {
+ public:
+  static ForeignBlocks& Get() {
+    static auto* blocks = new ForeignBlocks;
+    return *blocks;
+  }
+
+  void Add(void* block) {
+    const std::lock_guard lock(mutex_);
+    blocks_.insert(block);
+    any_ = true;
+  }
+
+  bool Remove(void* block) {
+    if (!any_) return false;
+    const std::lock_guard lock(mutex_);
+    const bool found = blocks_.erase(block) > 0;
+    any_ = !blocks_.empty();
+    return found;
+  }
+
+  bool Contains(void* block) {
+    const std::lock_guard lock(mutex_);
+    return blocks_.contains(block);
+  }
+
+ private:
+  std::atomic<bool> any_ = false;
+  std::mutex mutex_;
+  std::set<void*> blocks_;
+};
+
+// One fault in place of 512.
+void AskForHugePages(void* data, size_t bytes) {
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+}
 
 // Its blocks are plain malloc blocks, like those of LibTorch's own allocator, so either can free the other's.
 class HostAllocator final : public c10::Allocator {
@@ -59,6 +107,7 @@ class HostAllocator final : public c10::Allocator {
   };
 
   static void Free(void* data) {
+    if (ForeignBlocks::Get().Remove(data)) return;
     const size_t bytes = malloc_usable_size(data);
     HostAllocator& self = Get();
     if (const size_t lines = bytes / c10::gAlignment; lines > 0 && lines <= kMaxSmallLines) {
@@ -82,6 +131,11 @@ class HostAllocator final : public c10::Allocator {
   }
 
   void* Large(size_t bytes) {
+    if (void* foreign = bytes >= kMinForeignBytes && provider ? provider(bytes) : nullptr) {
+      ForeignBlocks::Get().Add(foreign);
+      AskForHugePages(foreign, bytes);
+      return foreign;
+    }
     void* data = bytes >= kMinCachedBytes ? Take(bytes) : nullptr;
     return data != nullptr ? data : Fresh(bytes);
   }
@@ -93,11 +147,7 @@ class HostAllocator final : public c10::Allocator {
       TORCH_CHECK(posix_memalign(&data, c10::gAlignment, bytes) == 0, "The host is out of memory: it cannot allocate ",
                   bytes, " bytes.");
     }
-    const auto address = reinterpret_cast<uintptr_t>(data);
-    const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage;
-    const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
-    // One fault in place of 512.
-    if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+    AskForHugePages(data, bytes);
     return data;
   }
 
@@ -138,7 +188,19 @@ void InstallHostAllocator() {
 }
 
 void ReleaseHostCache() { HostAllocator::Get().Release(); }
+
+ForeignMemory::ForeignMemory(std::function<void*(size_t)> provide) { provider = std::move(provide); }
+
+ForeignMemory::~ForeignMemory() { provider = nullptr; }
+
+bool ForeignMemory::IsInUse(void* block) { return ForeignBlocks::Get().Contains(block); }
 #else
+ForeignMemory::ForeignMemory(std::function<void*(size_t)>) {}
+
+ForeignMemory::~ForeignMemory() = default;
+
+bool ForeignMemory::IsInUse(void*) { return false; }
+
 void InstallHostAllocator() {}
 
 void ReleaseHostCache() {}

@@ -38,7 +38,7 @@ at::Tensor Lane::Staging(const at::Tensor& like) {
       at::from_blob(block->get(), like.sizes(), [block](void*) { FreePinned(*block); }, at::dtype(like.scalar_type())));
 }
 
-at::Tensor Lane::BringIn(at::Tensor tensor, bool owned) {
+at::Tensor Lane::BringIn(at::Tensor tensor, bool copies, bool casts) {
   if (tensor.device() != device()) {
     const bool staged = tensor.is_cpu();
     if (staged) {
@@ -47,10 +47,10 @@ at::Tensor Lane::BringIn(at::Tensor tensor, bool owned) {
       ThrowIfLost(tensor.device());
     }
     tensor = tensor.to(tensor.options().device(device()), /*non_blocking=*/staged);
-    owned = true;
+    copies = false;
   }
-  const at::ScalarType wanted = dtype_ && tensor.is_floating_point() ? *dtype_ : tensor.scalar_type();
-  if (owned && wanted == tensor.scalar_type()) return tensor;
+  const at::ScalarType wanted = casts && dtype_ && tensor.is_floating_point() ? *dtype_ : tensor.scalar_type();
+  if (!copies && wanted == tensor.scalar_type()) return tensor;
   return tensor.to(wanted, /*non_blocking=*/false, /*copy=*/true);
 }
 

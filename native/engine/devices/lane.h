@@ -23,8 +23,8 @@ class Lane {
   c10::Device device() const { return stream_.device(); }
   std::optional<at::ScalarType> dtype() const { return dtype_; }
 
-  // Returns a tensor that the model may write. `owned` says that `tensor` already is one.
-  at::Tensor BringIn(at::Tensor tensor, bool owned);
+  // The tensor on this lane's device. With `copies` it is new memory, even if it was there already.
+  at::Tensor BringIn(at::Tensor tensor, bool copies, bool casts = true);
 
   // The result can be read after Wait().
   at::Tensor StartCopyToHost(const at::Tensor& tensor);

@@ -16,7 +16,7 @@ Packet ConvertTensor(const Packet& arguments, c10::Device device, at::ScalarType
   Lane lane(TransferStream(device.is_cpu() && held != nullptr ? held->tensor.device() : device));
   return lane.Run(code::kArgument, [&] {
     at::Tensor converted = UnpackArguments(arguments, {c10::Argument("tensor")}, lane)[0].toTensor().to(dtype);
-    return Pack(std::move(converted), lane, {.keep_on_device = !device.is_cpu(), .outputs = std::nullopt});
+    return Pack(std::move(converted), lane, {.keep_on_device = !device.is_cpu()});
   });
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/formats/formats.h"
+#include "engine/model/step.h"
 #include "engine/program/program.h"
 #include "engine/threads/strand.h"
 #include "engine/wire/pack.h"
@@ -17,6 +18,9 @@ struct CallOptions : PackOptions {
   // Runs on a copy of the state.
   bool warm_up = false;
   std::optional<WatchOptions> watch;
+  std::optional<uint64_t> seed;
+  // For a sequence. The call then gives the record {result, self}, whose second part is the new state.
+  std::optional<StepOptions> step;
 };
 
 // A program on its device, with the queue and the streams of its calls. Methods return what JavaScript is to see.
@@ -31,9 +35,12 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   Strand& strand() { return *strand_; }
 
   Packet Open(const std::string& path, MethodForm form);
+  // The state that a sequence starts from, as a step would give it. It reads nothing that a call writes.
+  Packet StartState();
   // Call these only during a turn of the strand.
   Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
-  Packet Attribute(const std::string& path);
+  // `state` holds a sequence's values, where there is a step.
+  Packet Attribute(const std::string& path, const Packet& state, const std::optional<StepOptions>& step);
   Packet Optimization(Callable& method);
   // Frees the program. No other call may be running.
   Packet Close();
@@ -42,6 +49,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   template <class Work>
   Packet OnLane(const char* otherwise, bool casts, Work&& work);
   Program& program();
+  Packet CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane);
 
   const LoadOptions options_;
   const std::shared_ptr<Strand> strand_;

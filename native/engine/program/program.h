@@ -43,10 +43,21 @@ struct StateUse {
   bool reads = false;
 };
 
-// All that a program's calls write, apart from the weights that they only read. Only its program can look inside.
+// One part of the state that each sequence has for itself.
+struct StateSlot {
+  std::string name;
+  c10::TypePtr type;
+  bool changed_in_place;
+  // As the file holds it. It must never be written.
+  c10::IValue start;
+};
+
+// All that a program's calls write, apart from the weights that they only read.
 class State {
  public:
   virtual ~State() = default;
+  // Swaps these values with those in the first slots. Only the state from `Program::SequenceState` has slots.
+  virtual void Swap(std::vector<c10::IValue>& values) = 0;
 };
 
 class Callable {
@@ -59,6 +70,10 @@ class Callable {
   virtual c10::IValue Watch(State&, std::vector<c10::IValue>, const WatchOptions&) {
     throw Failure(code::kArgument, "This method cannot be watched.");
   }
+  // Whether a call may change, or keep, a tensor in the argument at this position.
+  virtual bool MayWrite(size_t) const { return true; }
+  // The positions of the int parameters that stand for a torch.dtype.
+  virtual std::vector<int64_t> DTypeParameters() { return {}; }
   // The positions of the parameters that take a list in the widened form of this method.
   virtual std::vector<int64_t> Widenable() { return {}; }
   // The keys and lengths that the result is known to have, nested as the result is.
@@ -83,11 +98,15 @@ class Program {
   virtual c10::IValue Describe() = 0;
   // Called by the JavaScript thread, while other methods may be running. The program owns what it returns.
   virtual Callable& Open(const std::string& path, MethodForm form) = 0;
-  virtual c10::IValue Attribute(const std::string& path) = 0;
+  virtual c10::IValue Attribute(State& state, const std::string& path) = 0;
   // The state that the file was loaded into.
   virtual State& OwnState() = 0;
   // A copy of that as it is now, over the same weights. It covers what the methods that are open by now write.
   virtual std::unique_ptr<State> NewState() = 0;
+  // Opening a method may add to these, at the end.
+  virtual std::shared_ptr<const std::vector<StateSlot>> Slots() const = 0;
+  // What every sequence's values are swapped into for a step. Outside its slots it is as the file was, but for caches.
+  virtual std::shared_ptr<State> SequenceState() = 0;
   virtual int64_t WeightBytes() const = 0;
   // Whether a call writes anything, be it only a cache. It can turn true when a method is opened.
   virtual bool WritesItself() const = 0;

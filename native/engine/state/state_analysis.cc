@@ -280,6 +280,15 @@ StateAnalysis AnalyseState(const ModuleTree& tree, const std::vector<GraphPtr>& 
     analysis.writes.assigned.merge(Locations(by_method[index].assigned));
     analysis.writes.changed_in_place.merge(Locations(by_method[index].changed_in_place));
   }
+  const Regions escaping = aliases.Escaping();
+  for (size_t index = 0; index < graphs.size(); ++index) {
+    Regions at_risk = escaping;
+    for (Node* node : AllNodes(*graphs[index])) at_risk.merge(aliases.WrittenBy(node));
+    std::erase_if(at_risk, [](const Region* region) { return region->kind != Region::kTensor; });
+    for (Value* argument : graphs[index]->inputs().slice(1)) {
+      analysis.methods[index].writes_argument.push_back(Overlap(aliases.Reachable({argument}), at_risk));
+    }
+  }
   if (!analysis.writes.Any()) return analysis;
 
   Locations state = FindState(aliases, analysis.writes, graphs);

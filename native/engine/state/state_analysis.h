@@ -12,6 +12,8 @@ struct MethodState {
   Locations writes;
   // Whether any state that some method writes can reach this one.
   bool reads = false;
+  // For each argument, whether a tensor in it may be changed, now or after the module has kept it.
+  std::vector<bool> writes_argument;
 };
 
 struct StateAnalysis {

@@ -25,6 +25,7 @@ class StateCopier {
     if (value.isObject()) {
       const ObjectPtr object = value.toObjectRef().copy();
       copy = object;
+      if (value.isModule()) modules[&value.toObjectRef()] = object;
       for (size_t slot = 0; slot < object->slots().size(); ++slot) {
         const Location location = AttributeOf(&value.toObjectRef(), object->type()->getAttributeName(slot));
         if (!value.isModule() || object->getSlot(slot).isModule() || writes_.changed_in_place.contains(location)) {
@@ -49,8 +50,11 @@ class StateCopier {
     return copy;
   }
 
+  std::map<ModuleId, ObjectPtr> modules;
+
  private:
   at::Tensor CopyTensor(const at::Tensor& tensor) {
+    if (!tensor.defined()) return tensor;
     if (tensor.layout() != at::kStrided || tensor.is_quantized() || tensor.is_nested()) return tensor.detach().clone();
     at::Tensor& bytes = storages_[tensor.storage().unsafeGetStorageImpl()];
     if (!bytes.defined()) {
@@ -71,11 +75,26 @@ class StateCopier {
 
 }  // namespace
 
+void StateCopy::Swap(const Location& location, IValue& value) {
+  if (location.module == nullptr) return constants[location].swap(value);
+  const ObjectPtr& module = modules.at(location.module);
+  const size_t slot = module->type()->getAttributeSlot(location.attribute);
+  module->setSlot(slot, std::exchange(value, module->getSlot(slot)));
+}
+
+std::vector<IValue> CopyValues(const std::vector<IValue>& values) {
+  const c10::InferenceMode outside(false);
+  const at::NoGradGuard no_grad;
+  const Writes none;
+  StateCopier copier(none);
+  return c10::fmap(values, [&](const IValue& value) { return copier.Copy(value); });
+}
+
 StateCopy CopyState(const ObjectPtr& root, const Writes& writes) {
   const c10::InferenceMode outside(false);
   const at::NoGradGuard no_grad;
   StateCopier copier(writes);
-  StateCopy copy{copier.Copy(IValue(root)).toObject(), {}};
+  StateCopy copy{copier.Copy(IValue(root)).toObject(), {}, std::move(copier.modules)};
   for (const Location& location : writes.changed_in_place) {
     if (location.module == nullptr) copy.constants[location] = copier.Copy(location.constant);
   }

@@ -63,8 +63,8 @@ Recorder::Recorder(const WatchPoints& points, const WatchOptions& options, c10::
     return;
   }
   seen_.resize(points.sites.size());
-  for (size_t index = 0; index < std::min(arguments.size(), options.merged.size()); ++index) {
-    const std::vector<at::Tensor> tensors = TensorsOf(arguments[index]);
+  for (size_t index = 0; index < options.merged.size(); ++index) {
+    const std::vector<at::Tensor> tensors = TensorsOf(index < arguments.size() ? arguments[index] : options.state);
     for (const int64_t position : options.merged[index]) Mark(tensors.at(position));
   }
 }

@@ -23,6 +23,8 @@ struct WatchOptions {
   Mode mode = kGuard;
   // For each argument, which of its tensors, counted depth first, hold the requests' own data.
   std::vector<std::vector<int64_t>> merged;
+  // A sequence's state, which counts as one more argument.
+  c10::IValue state;
   // Some of that data is text or numbers in lists.
   bool plain_items = false;
   // The blocks are numbered within one compilation of the method, which this names.

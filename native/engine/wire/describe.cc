@@ -115,6 +115,8 @@ c10::impl::GenericDict Record(std::initializer_list<std::pair<const char*, IValu
 
 std::string ShortName(const c10::NamedType& type) { return type.name() ? type.name()->name() : "object"; }
 
+IValue DescribeType(const c10::TypePtr& type) { return DescribeType(type, 0); }
+
 IValue DescribeSignature(const c10::FunctionSchema& schema) {
   return Record({{"name", schema.name()},
                  {"parameters", DescribeFields(schema.arguments(), true, 0)},

@@ -19,4 +19,7 @@ c10::IValue DescribeSignature(const c10::FunctionSchema& schema);
 // A method's schema as its caller sees it.
 c10::FunctionSchema WithoutSelf(const c10::FunctionSchema& schema);
 
+// The form of Type in lib/values/schema/types.ts.
+c10::IValue DescribeType(const c10::TypePtr& type);
+
 }  // namespace ltn

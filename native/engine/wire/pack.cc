@@ -6,6 +6,7 @@
 #include <memory>
 #include <sstream>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,23 @@ Selection Narrow(Selection paths) {
   return one_ends_here ? std::nullopt : paths;
 }
 
+Selection SelectionOf(const std::vector<OutputPath>& paths) {
+  return Narrow(Selection(std::in_place, paths.begin(), paths.end()));
+}
+
+struct Place {
+  Selection wanted = std::nullopt;
+  Selection kept{std::in_place};
+
+  bool IsKept() const { return !kept; }
+  bool FollowsPaths() const { return wanted || (kept && !kept->empty()); }
+};
+
+struct HandleCapsule : torch::CustomClassHolder {
+  explicit HandleCapsule(std::shared_ptr<Resource> resource) : resource(std::move(resource)) {}
+  const std::shared_ptr<Resource> resource;
+};
+
 std::string StepName(const IValue& key) {
   if (key.isString()) return key.toStringRef();
   if (key.isBool()) return key.toBool() ? "true" : "false";
@@ -38,7 +56,7 @@ std::string StepName(const IValue& key) {
 }
 
 Selection Select(const Selection& selection, const IValue& key) {
-  if (!selection) return std::nullopt;
+  if (!selection || selection->empty()) return selection;
   const std::string name = StepName(key);
   Selection below(std::in_place);
   for (const auto path : *selection) {
@@ -46,6 +64,8 @@ Selection Select(const Selection& selection, const IValue& key) {
   }
   return Narrow(std::move(below));
 }
+
+Place Select(const Place& place, const IValue& key) { return {Select(place.wanted, key), Select(place.kept, key)}; }
 
 at::Tensor Densify(at::Tensor tensor, bool as_float32) {
   if (tensor.requires_grad()) tensor = tensor.detach();
@@ -68,35 +88,38 @@ at::Tensor Exclusive(at::Tensor tensor) {
 
 class Packer {
  public:
-  Packer(Lane& lane, bool keep_on_device) : lane_(lane), keep_on_device_(keep_on_device) {
+  Packer(Lane& lane, const PackOptions& options) : lane_(lane), options_(options) {
     packet_.words.reserve(64);
     Word(0);
   }
 
-  void Handle(std::shared_ptr<Resource> resource) {
-    Open(Tag::kList, 2);
-    Open(Tag::kHandle, Attach(std::move(resource)));
-  }
-
-  void Value(const IValue& value, const Selection& selection, int depth) {
+  void Value(const IValue& value, const Place& place, int depth) {
     if (depth > kMaxResultDepth)
       throw Failure(code::kExecution, "The result nests too deeply. Does it contain itself?");
-    if (value.isNone() || (selection && selection->empty())) return Open(Tag::kNone);
-    if (value.isList()) return List(value.toListRef(), selection, depth + 1);
-    if (value.isTuple()) return Tuple(value.toTupleRef(), selection, depth + 1);
-    if (value.isGenericDict()) return Dict(value.toGenericDict(), selection, depth + 1);
+    if (value.isNone() || (place.wanted && place.wanted->empty())) return Open(Tag::kNone);
+    if (value.isList()) return List(value.toListRef(), place, depth + 1);
+    if (value.isTuple()) return Tuple(value.toTupleRef(), place, depth + 1);
+    if (value.isGenericDict()) return Dict(value.toGenericDict(), place, depth + 1);
     if (value.isFuture()) {
       value.toFuture()->waitAndThrow();
-      return Value(value.toFuture()->value(), selection, depth + 1);
+      return Value(value.toFuture()->value(), place, depth + 1);
     }
-    if (selection) return Open(Tag::kNone);
-    if (value.isTensor()) return Tensor(value.toTensor(), depth);
+    if (place.wanted) return Open(Tag::kNone);
+    if (value.isTensor()) return Tensor(value.toTensor(), place, depth);
     if (value.isObject()) return Object(value, depth + 1);
+    if (const auto* handle = value.isCapsule() ? dynamic_cast<HandleCapsule*>(value.toCapsule().get()) : nullptr) {
+      return Open(Tag::kHandle, Attach(handle->resource));
+    }
     Scalar(value);
   }
 
   // Call it once the packed value is gone, so that reference counts tell what the model still holds.
   Packet Finish() {
+    for (Deferred& each : kept_) {
+      const auto kept = KeptFor(std::move(each.tensor));
+      packet_.words[each.index] = static_cast<double>(kept->serial);
+      packet_.attachments[packet_.words[each.index + 1]] = kept;
+    }
     for (Deferred& each : deferred_) {
       if (each.attached && !each.tensor.is_cpu()) each.tensor = Exclusive(std::move(each.tensor));
     }
@@ -118,6 +141,16 @@ class Packer {
     bool attached;
     size_t index;
   };
+
+  std::shared_ptr<KeptTensor> KeptFor(at::Tensor tensor) {
+    if (given_.empty() && options_.arguments != nullptr) {
+      for (const auto& each : options_.arguments->attachments) {
+        if (auto kept = std::dynamic_pointer_cast<KeptTensor>(each)) given_[kept->tensor.unsafeGetTensorImpl()] = kept;
+      }
+    }
+    const auto unchanged = given_.find(tensor.unsafeGetTensorImpl());
+    return unchanged != given_.end() ? unchanged->second : std::make_shared<KeptTensor>(Exclusive(std::move(tensor)));
+  }
 
   void Word(double word) { packet_.words.push_back(word); }
   void Open(Tag tag) { Word(static_cast<double>(tag)); }
@@ -172,20 +205,26 @@ class Packer {
     Word(value.toComplexDouble().imag());
   }
 
-  void Tensor(const at::Tensor& given, int depth) {
-    if (!given.defined()) return Open(Tag::kNone);
-    if (given.is_nested()) return Value(given.unbind(), std::nullopt, depth + 1);
-    at::Tensor tensor = Densify(given, lane_.dtype().has_value());
-    const bool on_device = !tensor.is_cpu();
-    // Only the lane's own device is waited for, so a tensor on another one might not be finished.
-    const bool stays = on_device && keep_on_device_ && tensor.device() == lane_.device();
-    const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
-    Open(stays      ? Tag::kDeviceTensor
-         : attached ? Tag::kBufferTensor
-                    : Tag::kInlineTensor,
-         DTypeCode(tensor.scalar_type()));
+  void Layout(Tag tag, const at::Tensor& tensor) {
+    Open(tag, DTypeCode(tensor.scalar_type()));
     Word(tensor.dim());
     for (const int64_t size : tensor.sizes()) Word(size);
+  }
+
+  void Tensor(const at::Tensor& given, const Place& place, int depth) {
+    if (!given.defined()) return Open(Tag::kNone);
+    if (given.is_nested()) return Value(given.unbind(), place, depth + 1);
+    at::Tensor tensor = Densify(given, lane_.dtype() && !place.IsKept());
+    if (place.IsKept() && tensor.dim() > 0) {
+      Layout(Tag::kKeptTensor, tensor);
+      kept_.push_back({std::move(tensor), true, Reserve(sizeof(double))});
+      return Word(Attach(nullptr));
+    }
+    const bool on_device = !tensor.is_cpu();
+    // Only the lane's own device is waited for, so a tensor on another one might not be finished.
+    const bool stays = on_device && options_.keep_on_device && !place.IsKept() && tensor.device() == lane_.device();
+    const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
+    Layout(stays ? Tag::kDeviceTensor : attached ? Tag::kBufferTensor : Tag::kInlineTensor, tensor);
     if (stays) Text(tensor.device().str());
     if (!attached && (!on_device || tensor.numel() == 0)) return Bytes(tensor.const_data_ptr(), tensor.nbytes());
 
@@ -195,25 +234,25 @@ class Packer {
     deferred_.push_back({std::move(tensor), attached, index});
   }
 
-  void List(c10::ArrayRef<IValue> items, const Selection& selection, int depth) {
+  void List(c10::ArrayRef<IValue> items, const Place& place, int depth) {
     Open(Tag::kList, items.size());
     int64_t index = 0;
-    for (const IValue& item : items) Value(item, Select(selection, index++), depth);
+    for (const IValue& item : items) Value(item, Select(place, index++), depth);
   }
 
-  void Tuple(const c10::ivalue::Tuple& tuple, const Selection& selection, int depth) {
+  void Tuple(const c10::ivalue::Tuple& tuple, const Place& place, int depth) {
     const auto& items = tuple.elements();
     const auto schema = tuple.type()->schema();
-    if (!schema) return List(items.asArrayRef(), selection, depth);
+    if (!schema) return List(items.asArrayRef(), place, depth);
     Open(Tag::kRecord, items.size());
     for (size_t index = 0; index < items.size(); ++index) {
       const std::string& name = schema->arguments()[index].name();
       Text(name);
-      Value(items[index], selection ? Select(selection, name) : std::nullopt, depth);
+      Value(items[index], place.FollowsPaths() ? Select(place, name) : place, depth);
     }
   }
 
-  void Dict(const c10::impl::GenericDict& dict, const Selection& selection, int depth) {
+  void Dict(const c10::impl::GenericDict& dict, const Place& place, int depth) {
     const auto is_text = [](const auto& entry) { return entry.key().isString() && IsUtf8(entry.key().toStringView()); };
     const bool record = dict.empty() ? dict.keyType()->kind() == c10::TypeKind::StringType
                                      : std::all_of(dict.begin(), dict.end(), is_text);
@@ -222,9 +261,9 @@ class Packer {
       if (record) {
         Text(entry.key().toStringView());
       } else {
-        Value(entry.key(), std::nullopt, depth);
+        Value(entry.key(), {}, depth);
       }
-      Value(entry.value(), Select(selection, entry.key()), depth);
+      Value(entry.value(), Select(place, entry.key()), depth);
     }
   }
 
@@ -232,33 +271,35 @@ class Packer {
     auto held = std::make_shared<HeldObject>(value, lane_.stream());
     Open(Tag::kObject, Attach(held));
     Text(held->ClassName());
-    Value(held->MethodNames(), std::nullopt, depth);
-    Value(held->Fields(), std::nullopt, depth);
+    Value(held->MethodNames(), {}, depth);
+    Value(held->Fields(), {}, depth);
   }
 
   Lane& lane_;
-  const bool keep_on_device_;
+  const PackOptions& options_;
   Packet packet_;
   std::vector<Deferred> deferred_;
+  // Their index is the word for the serial number.
+  std::vector<Deferred> kept_;
+  std::unordered_map<const void*, std::shared_ptr<KeptTensor>> given_;
 };
 
 }  // namespace
 
 Packet Pack(IValue value, Lane& lane, const PackOptions& options) {
-  Selection selection;
-  if (options.outputs) selection = Narrow(Selection(std::in_place, options.outputs->begin(), options.outputs->end()));
-  Packer packer(lane, options.keep_on_device);
-  packer.Value(value, selection, 0);
+  Packer packer(lane, options);
+  packer.Value(value, {options.outputs ? SelectionOf(*options.outputs) : std::nullopt, SelectionOf(options.kept)}, 0);
   value = IValue();
   return packer.Finish();
 }
 
+IValue HandleTo(std::shared_ptr<Resource> resource) {
+  return IValue::make_capsule(c10::make_intrusive<HandleCapsule>(std::move(resource)));
+}
+
 Packet PackHandle(std::shared_ptr<Resource> resource, IValue description) {
   Lane host(NewStream(c10::kCPU));
-  Packer packer(host, false);
-  packer.Handle(std::move(resource));
-  packer.Value(description, std::nullopt, 0);
-  return packer.Finish();
+  return Pack(c10::ivalue::Tuple::create(HandleTo(std::move(resource)), std::move(description)), host);
 }
 
 }  // namespace ltn

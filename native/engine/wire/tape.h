@@ -38,7 +38,17 @@ enum class Tag {
   kComplex,       // real and imaginary part
   kObject,        // attachment; in results also the class as text, a list of methods and a record of fields
   kDefault,
-  kHandle,  // attachment
+  kKeptTensor,     // only in results: layout, serial number, attachment
+  kDerivedTensor,  // only in arguments: a Derivation, what that lists, and a tensor
+  kHandle,         // attachment
+};
+
+// How a tensor is made from a kept one. lib/values/tensor/kept.ts says what each is for.
+enum class Derivation {
+  kCut,    // count, that many offsets and sizes in pairs, and the layout that the block is given
+  kScale,  // the factor, and whether signs are dropped first
+  kHalve,
+  kZero,
 };
 
 inline constexpr size_t kMaxInlineBytes = 4096;

@@ -38,12 +38,13 @@ class Unpacker {
  public:
   Unpacker(const Packet& packet, Lane& lane) : tape_(packet), lane_(lane) {}
 
-  std::vector<IValue> Arguments(c10::ArrayRef<c10::Argument> parameters) {
+  std::vector<IValue> Arguments(c10::ArrayRef<c10::Argument> parameters, c10::ArrayRef<TensorUse> uses) {
     Require(tape_.Count() == static_cast<int64_t>(parameters.size()));
     std::vector<IValue> values;
     // They become the interpreter's stack.
     values.reserve(parameters.size() + 16);
     for (const c10::Argument& parameter : parameters) {
+      use_ = values.size() < uses.size() ? uses[values.size()] : TensorUse();
       const Tag tag = tape_.NextTag();
       Require(tag != Tag::kDefault || parameter.default_value().has_value());
       values.push_back(tag == Tag::kDefault ? Default(*parameter.default_value()) : Value(tag, parameter.type(), 0));
@@ -53,7 +54,7 @@ class Unpacker {
 
  private:
   IValue Default(const IValue& value) {
-    return value.isTensor() ? lane_.BringIn(value.toTensor(), /*owned=*/false) : value.deepcopy();
+    return value.isTensor() ? lane_.BringIn(value.toTensor(), /*copies=*/true) : value.deepcopy();
   }
 
   IValue Value(const TypePtr& type, int depth) { return Value(tape_.NextTag(), type, depth); }
@@ -119,9 +120,11 @@ class Unpacker {
       case Tag::kObject:
         return tape_.Attachment<HeldObject>().object.deepcopy();
       case Tag::kAssembly:
-        return lane_.BringIn(Assembly(), /*owned=*/true);
-      default:
-        return lane_.BringIn(Tensor(tag), /*owned=*/tag != Tag::kDeviceTensor);
+        return lane_.BringIn(Assembly(), /*copies=*/false, use_.cast);
+      default: {
+        const bool is_shared = tag == Tag::kDeviceTensor || tag == Tag::kDerivedTensor;
+        return lane_.BringIn(Tensor(tag), /*copies=*/is_shared && use_.written, use_.cast);
+      }
     }
   }
 
@@ -141,6 +144,7 @@ class Unpacker {
 
   at::Tensor Tensor(Tag tag) {
     if (tag == Tag::kDeviceTensor) return tape_.Attachment<HeldTensor>().tensor;
+    if (tag == Tag::kDerivedTensor) return Derived();
     Require(tag == Tag::kInlineTensor || tag == Tag::kBufferTensor);
     const Layout layout = ReadLayout();
     const size_t bytes = at::detail::computeStorageNbytesContiguous(layout.sizes, c10::elementSize(layout.dtype));
@@ -156,11 +160,36 @@ class Unpacker {
       tensor.unsafeGetTensorImpl()->set_storage_keep_dtype(copied.storage());
       tensor.unsafeGetTensorImpl()->set_sizes_contiguous(layout.sizes);
     }
-    if (layout.dtype == at::kBool) {
-      // Any byte but 0 and 1 is undefined behaviour in a kernel.
-      for (uint8_t& byte : std::span(static_cast<uint8_t*>(tensor.mutable_data_ptr()), bytes)) byte = byte != 0;
+    if (layout.dtype != at::kBool) return tensor;
+    // Any byte but 0 and 1 is undefined behaviour in a kernel.
+    const std::span flags(static_cast<const uint8_t*>(tensor.const_data_ptr()), bytes);
+    return std::ranges::all_of(flags, [](uint8_t flag) { return flag <= 1; }) ? tensor : tensor.view(at::kByte).ne(0);
+  }
+
+  at::Tensor Derived() {
+    const auto derivation = static_cast<Derivation>(tape_.Size(static_cast<double>(Derivation::kZero)));
+    if (derivation == Derivation::kCut) {
+      std::vector<int64_t> bounds(2 * tape_.Count());
+      for (int64_t& bound : bounds) bound = tape_.Size();
+      const Layout layout = ReadLayout();
+      at::Tensor block = Tensor(tape_.NextTag());
+      for (size_t axis = 0; 2 * axis < bounds.size(); ++axis) {
+        if (bounds[2 * axis + 1] != block.size(axis)) block = block.narrow(axis, bounds[2 * axis], bounds[2 * axis + 1]);
+      }
+      return block.sizes().equals(layout.sizes) ? block : block.reshape(layout.sizes);
     }
-    return tensor;
+    if (derivation == Derivation::kZero) return at::zeros_like(Tensor(tape_.NextTag()));
+    if (derivation == Derivation::kHalve) {
+      const at::Tensor source = Tensor(tape_.NextTag());
+      return source.to(at::kLong).add(1).floor_divide(2).clamp_min(1).to(source.scalar_type());
+    }
+    const double factor = tape_.Number();
+    const bool drops_signs = tape_.Number() != 0;
+    const at::Tensor source = Tensor(tape_.NextTag());
+    // Scaling would leave a tensor of zeros as it is, so that is filled first.
+    const at::Tensor filling = at::arange(source.numel(), source.options().dtype(at::kLong)).remainder(7).add(1).reciprocal();
+    const at::Tensor filled = at::where(source.ne(0).any(), source, filling.view(source.sizes()).to(source.scalar_type()));
+    return ((drops_signs ? filled.abs() : filled) * factor).to(source.scalar_type());
   }
 
   at::Tensor Assembly() {
@@ -170,10 +199,12 @@ class Unpacker {
       std::vector<int64_t> offsets(layout.sizes.size());
       for (int64_t& offset : offsets) offset = tape_.Size();
       at::Tensor part = Tensor(tape_.NextTag());
-      if (part.device() != lane_.device()) part = lane_.BringIn(part, /*owned=*/true);
+      if (part.device() != lane_.device()) part = lane_.BringIn(part, /*copies=*/false, /*casts=*/false);
       while (part.dim() < whole.dim()) part = part.unsqueeze(0);
       at::Tensor place = whole;
-      for (int64_t axis = 0; axis < whole.dim(); ++axis) place = place.narrow(axis, offsets[axis], part.size(axis));
+      for (int64_t axis = 0; axis < whole.dim(); ++axis) {
+        if (part.size(axis) != whole.size(axis)) place = place.narrow(axis, offsets[axis], part.size(axis));
+      }
       place.copy_(part);
     }
     return whole;
@@ -229,12 +260,13 @@ class Unpacker {
 
   TapeReader tape_;
   Lane& lane_;
+  TensorUse use_;
 };
 
 }  // namespace
 
-std::vector<IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane) {
-  return Unpacker(packet, lane).Arguments(parameters);
+std::vector<IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane, c10::ArrayRef<TensorUse> uses) {
+  return Unpacker(packet, lane).Arguments(parameters, uses);
 }
 
 }  // namespace ltn

@@ -7,7 +7,17 @@
 
 namespace ltn {
 
+// What becomes of the tensors of one argument.
+struct TensorUse {
+  // A tensor that JavaScript still holds must then be copied.
+  bool written = true;
+  // To the lane's dtype.
+  bool cast = true;
+};
+
 // Builds the IValue of each declared parameter from a packet, with tensors on the lane's device.
-std::vector<c10::IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane);
+// Parameters beyond `uses` get the default one.
+std::vector<c10::IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane,
+                                         c10::ArrayRef<TensorUse> uses = {});
 
 }  // namespace ltn

@@ -4,6 +4,7 @@
 #include <torch/csrc/inductor/aoti_runner/model_container_runner.h>
 #include <torch/csrc/jit/frontend/function_schema_parser.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <string>
@@ -38,13 +39,20 @@ at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>&
 
 // Compiled code knows only its own buffers, so any other state is swapped into them for the length of a call.
 struct PackageState : State {
+  void Swap(std::vector<c10::IValue>& values) override {
+    auto value = values.begin();
+    for (auto& [method, tensors] : buffers) {
+      for (at::Tensor& tensor : tensors) std::swap(tensor, (value++)->toTensor());
+    }
+  }
+
   // By method. The model's own state has none.
-  std::map<const Callable*, std::vector<at::Tensor>> buffers;
+  std::map<std::string, std::vector<at::Tensor>> buffers;
 };
 
 class CompiledMethod : public Callable {
  public:
-  CompiledMethod(const PackagePlan::Method& plan, const UnpackedFolder& folder, const LoadOptions& options) {
+  CompiledMethod(const PackagePlan::Method& plan, const UnpackedFolder& folder, const LoadOptions& options) : name_(plan.name) {
     const auto& runners = torch::inductor::getAOTIModelRunnerRegistry();
     const auto create = runners.find(c10::DeviceTypeName(options.device.type(), /*lower_case=*/true));
     if (create == runners.end()) {
@@ -69,7 +77,7 @@ class CompiledMethod : public Callable {
     arguments.clear();
 
     auto& copies = static_cast<PackageState&>(state).buffers;
-    std::vector<at::Tensor>* other = copies.empty() ? nullptr : &copies.at(this);
+    std::vector<at::Tensor>* other = copies.empty() ? nullptr : &copies.at(name_);
     SwapState(other);
     const auto swap_back = c10::make_scope_exit([&] { SwapState(other); });
 
@@ -95,6 +103,7 @@ class CompiledMethod : public Callable {
     for (size_t index = 0; index < state_.size(); ++index) state_[index].copy_(incoming[index]);
   }
 
+  const std::string name_;
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
   // Outlives the runner.
   std::optional<EmbeddedWeights> embedded_weights_;
@@ -119,6 +128,16 @@ class PackageProgram : public Program {
         weight_bytes_ += weight.numel() * weight.element_size();
       }
     }
+    std::vector<StateSlot> slots;
+    for (const auto& [name, method] : methods_) {
+      const auto& state = std::ranges::find(package.methods, name, &PackagePlan::Method::name)->state;
+      for (const std::string& buffer : state) {
+        // A step reads its values into the code's own buffers, and so never changes them.
+        slots.push_back({buffer, c10::TensorType::get(), false, method.constants().at(buffer).clone()});
+      }
+      if (stateful_) sequence_state_->buffers[name].resize(state.size());
+    }
+    slots_ = std::make_shared<const std::vector<StateSlot>>(std::move(slots));
     // A GPU's kernels are read when they first run. The CPU's are mapped by now, so not even a kill leaves files.
     if (options.device.is_cpu()) folder_.reset();
   }
@@ -142,7 +161,13 @@ class PackageProgram : public Program {
     throw Failure(code::kArgument, "There is no method \"" + path + "\". Methods: " + c10::Join(", ", Names()) + ".");
   }
 
-  c10::IValue Attribute(const std::string& path) override {
+  c10::IValue Attribute(State& state, const std::string& path) override {
+    auto slot = slots_->begin();
+    for (const auto& [name, tensors] : static_cast<PackageState&>(state).buffers) {
+      for (const at::Tensor& tensor : tensors) {
+        if ((slot++)->name == path) return tensor;
+      }
+    }
     for (const auto& [name, method] : methods_) {
       const auto found = method.constants().find(path);
       if (found != method.constants().end()) return found->second;
@@ -155,10 +180,12 @@ class PackageProgram : public Program {
 
   std::unique_ptr<State> NewState() override {
     auto state = std::make_unique<PackageState>();
-    for (const auto& [name, method] : methods_) state->buffers[&method] = method.CopyBuffers();
+    for (const auto& [name, method] : methods_) state->buffers[name] = method.CopyBuffers();
     return state;
   }
 
+  std::shared_ptr<const std::vector<StateSlot>> Slots() const override { return slots_; }
+  std::shared_ptr<State> SequenceState() override { return sequence_state_; }
   int64_t WeightBytes() const override { return weight_bytes_; }
   bool WritesItself() const override { return stateful_; }
   const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
@@ -173,6 +200,8 @@ class PackageProgram : public Program {
   std::optional<UnpackedFolder> folder_;
   std::map<std::string, CompiledMethod> methods_;
   PackageState own_state_;
+  const std::shared_ptr<PackageState> sequence_state_ = std::make_shared<PackageState>();
+  std::shared_ptr<const std::vector<StateSlot>> slots_;
   int64_t parameters_ = 0;
   int64_t weight_bytes_ = 0;
   bool stateful_ = false;

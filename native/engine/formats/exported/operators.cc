@@ -92,6 +92,17 @@ std::vector<Value*> FitOperands(Emitter& emitter, const OperatorCall& call, c10:
   return inputs;
 }
 
+// The kernels behind `torch.fft` leave it to their callers to check the axes, and read out of bounds otherwise.
+void CheckTransformAxes(Emitter& emitter, const OperatorCall& call, Value* input, Json where) {
+  std::set<int64_t> axes;
+  for (const Value* item : call.operands[1]->items) axes.insert(torch::jit::constant_as<int64_t>(item).value_or(-1));
+  if (axes.empty() || axes.size() != call.operands[1]->items.size() || *axes.begin() < 0) {
+    where.Fail(call.schema->name() + " needs distinct axes of 0 or more");
+  }
+  emitter.RaiseUnless(emitter.Call(aten::gt, {emitter.Call(aten::dim, {input}), *axes.rbegin()}),
+                      "A Fourier transform names an axis that its input lacks.");
+}
+
 }  // namespace
 
 const c10::FunctionSchema& FindOperator(const std::string& target) {
@@ -116,6 +127,7 @@ std::vector<Value*> EmitOperator(Emitter& emitter, OperatorCall call, c10::Devic
   const std::vector<Value*> inputs = FitOperands(emitter, call, device, where);
   // The exporter puts one after each `torch.tensor`. It would count as a write, which keeps constants from folding.
   if (schema.name() == "aten::detach_") return inputs;
+  if (schema.name().starts_with("aten::_fft_")) CheckTransformAxes(emitter, call, inputs[0], where);
   if (schema.name() == "aten::sym_numel") return {emitter.Call(aten::numel, {inputs[0]})};
 
   Graph& graph = emitter.graph();

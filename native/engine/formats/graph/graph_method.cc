@@ -86,10 +86,10 @@ c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& cod
                                    std::vector<c10::IValue> arguments, std::optional<c10::IValue> recorder) const {
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
-  const auto& [root, constants] = static_cast<GraphState&>(state).contents;
+  const auto& [root, constants, modules] = static_cast<GraphState&>(state).contents;
   if (!constants.empty() && CallsSubmodule(*plan.optimized.graph)) {
     throw Failure(code::kArgument,
-                  "warmup: this model's traced code keeps state behind an interface, which a warm-up would change.");
+                  "This model's traced code keeps state behind an interface, where it cannot be copied. So it can have neither a warm-up nor a sequence.");
   }
   arguments.emplace(arguments.begin(), root);
   for (const Location& each : plan.constants)
@@ -129,6 +129,8 @@ c10::IValue GraphMethod::Watch(State& state, std::vector<c10::IValue> arguments,
   // lib/batching/plans/watch.ts knows these words.
   throw Failure(code::kExecution, "The call took a branch that no check has seen.");
 }
+
+std::vector<int64_t> GraphMethod::DTypeParameters() { return FindDTypeParameters(*lowered_.graph); }
 
 c10::IValue GraphMethod::Outline() { return OutlineResult(*lowered_.graph); }
 

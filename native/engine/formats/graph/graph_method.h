@@ -8,20 +8,13 @@
 #include <utility>
 #include <vector>
 
+#include "engine/formats/graph/file_state.h"
 #include "engine/formats/graph/lowering.h"
 #include "engine/ir/writes.h"
 #include "engine/passes/optimize.h"
 #include "engine/program/program.h"
-#include "engine/state/state_copy.h"
 
 namespace ltn {
-
-struct GraphState : State {
-  explicit GraphState(StateCopy contents) : contents(std::move(contents)) {}
-
-  // In the model's own state, `constants` is empty and the graphs' own are used.
-  const StateCopy contents;
-};
 
 // What the methods of one module share. `writes` is replaced when a newly opened method adds to it.
 class SharedModule {
@@ -51,11 +44,13 @@ class SharedModule {
 // The graph goes straight to the interpreter: LibTorch's executor would stall to profile and specialise it.
 class GraphMethod : public Callable {
  public:
-  GraphMethod(const SharedModule& shared, LoweredMethod lowered) : shared_(shared), lowered_(std::move(lowered)) {}
+  GraphMethod(const SharedModule& shared, LoweredMethod lowered, std::vector<bool> writes_argument) : shared_(shared), lowered_(std::move(lowered)), writes_argument_(std::move(writes_argument)) {}
 
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;
   c10::IValue Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) override;
+  bool MayWrite(size_t position) const override { return shared_.options.grad || writes_argument_.at(position); }
+  std::vector<int64_t> DTypeParameters() override;
   std::vector<int64_t> Widenable() override { return lowered_.widenable; }
   c10::IValue Outline() override;
   c10::IValue Optimization() override;
@@ -88,6 +83,7 @@ class GraphMethod : public Callable {
 
   const SharedModule& shared_;
   const LoweredMethod lowered_;
+  const std::vector<bool> writes_argument_;
   std::mutex mutex_;
   std::shared_ptr<const Plan> plan_;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/failure.h"
+#include "engine/devices/devices.h"
 #include "engine/formats/graph/graph_method.h"
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/lowering.h"
@@ -20,6 +21,9 @@ namespace {
 
 using c10::IValue;
 using torch::jit::Function;
+
+// lib/model/core/state.ts spells it the same way.
+constexpr const char* kSetter = "setAttribute(";
 
 std::vector<std::string> MethodNames(const c10::ClassType& type) {
   std::vector<std::string> names;
@@ -97,13 +101,13 @@ class GraphProgram : public Program {
     if (opened) return *opened;
     const LoweredMethod method = form == MethodForm::kPlain     ? Lower(path)
                                  : form == MethodForm::kWidened ? Analyse(path, lowering_.Lower(AddressOf(path), true))
-                                                                : Analyse("setAttribute(" + path + ")", SetterOf(path));
+                                                                : Analyse(kSetter + path + ")", SetterOf(path));
     UpdateState();
-    return *(opened = std::make_unique<GraphMethod>(shared_, method));
+    return *(opened = std::make_unique<GraphMethod>(shared_, method, writes_argument_.at(method.graph.get())));
   }
 
-  IValue Attribute(const std::string& path) override {
-    const auto [owner, steps, name] = Resolve(path);
+  IValue Attribute(State& state, const std::string& path) override {
+    const auto [owner, steps, name] = Resolve(path, static_cast<GraphState&>(state).contents.root);
     if (auto constant = owner->type()->findConstant(name)) return *constant;
     const auto slot = owner->type()->findAttributeSlot(name);
     if (!slot) throw Failure(code::kArgument, "There is no attribute \"" + path + "\". " + Contents(*owner->type()));
@@ -116,6 +120,8 @@ class GraphProgram : public Program {
   std::unique_ptr<State> NewState() override {
     return std::make_unique<GraphState>(CopyState(root(), *shared_.writes()));
   }
+  std::shared_ptr<const std::vector<StateSlot>> Slots() const override { return file_state_.Slots(); }
+  std::shared_ptr<State> SequenceState() override { return file_state_.SequenceState(); }
   int64_t WeightBytes() const override { return weights_.bytes; }
   bool WritesItself() const override { return shared_.writes()->Any(); }
   const std::map<std::string, StateUse>& StateUses() const override { return state_uses_; }
@@ -130,8 +136,8 @@ class GraphProgram : public Program {
   const ObjectPtr& root() const { return shared_.tree.root(); }
 
   // The submodule that all but the last step of a dotted path lead to, and that step.
-  Resolved Resolve(const std::string& path) const {
-    Resolved found{root(), {}, {}};
+  static Resolved Resolve(const std::string& path, const ObjectPtr& root) {
+    Resolved found{root, {}, {}};
     size_t start = 0;
     for (size_t dot = path.find('.'); dot != std::string::npos; start = dot + 1, dot = path.find('.', start)) {
       if (!Descend(found, path.substr(start, dot - start))) {
@@ -152,7 +158,7 @@ class GraphProgram : public Program {
   }
 
   MethodAddress AddressOf(const std::string& path) const {
-    Resolved place = Resolve(path);
+    Resolved place = Resolve(path, root());
     // Naming a submodule means calling it, as in Python. So does the root's forward.
     const bool calls_module = (!place.owner->type()->findMethod(place.name) && Descend(place, place.name)) || path == "forward";
     Function* method = place.owner->type()->findMethod(calls_module ? "forward" : place.name);
@@ -163,7 +169,7 @@ class GraphProgram : public Program {
   }
 
   LoweredMethod SetterOf(const std::string& path) const {
-    const auto [owner, steps, name] = Resolve(path);
+    const auto [owner, steps, name] = Resolve(path, root());
     if (owner->type()->findConstant(name)) {
       throw Failure(code::kArgument, "\"" + path + "\" is a constant, which was compiled into the model's code.");
     }
@@ -182,7 +188,7 @@ class GraphProgram : public Program {
   // Adds a method to those that UpdateState looks at.
   LoweredMethod Analyse(const std::string& path, LoweredMethod method) {
     analysed_.push_back(lowering_.ForAnalysis(*method.graph));
-    analysed_paths_.push_back(path);
+    analysed_methods_.emplace_back(path, method.graph.get());
     is_state_current_ = false;
     return method;
   }
@@ -190,23 +196,35 @@ class GraphProgram : public Program {
   void UpdateState() {
     if (is_state_current_) return;
     StateAnalysis analysis = AnalyseState(shared_.tree, analysed_);
-    shared_.SetWrites(std::move(analysis.writes));
+    Locations of_sequences;
     for (size_t index = 0; index < analysed_.size(); ++index) {
-      StateUse& use = state_uses_[analysed_paths_[index]];
-      use.reads |= analysis.methods[index].reads;
-      for (const Location& location : analysis.methods[index].writes) use.writes.insert(shared_.tree.NameOf(location));
+      const auto& [path, graph] = analysed_methods_[index];
+      const MethodState& method = analysis.methods[index];
+      StateUse& use = state_uses_[path];
+      use.reads |= method.reads;
+      for (const Location& location : method.writes) use.writes.insert(shared_.tree.NameOf(location));
+      // A sequence has no setter.
+      if (!path.starts_with(kSetter)) of_sequences.insert(method.writes.begin(), method.writes.end());
+      writes_argument_[graph] = method.writes_argument;
     }
+    file_state_.Update(analysis.writes, of_sequences);
+    // Its copies were made on this stream, and a call may read them from another.
+    if (analysis.writes.Any()) FinishCurrentStream(shared_.options.device);
+    shared_.SetWrites(std::move(analysis.writes));
     is_state_current_ = true;
   }
 
   ModuleFile file_;
   SharedModule shared_;
   const Lowering lowering_;
-  GraphState own_state_{{root(), {}}};
+  GraphState own_state_{{root(), {}, {}}};
+  FileState file_state_{shared_.tree};
   Weights weights_;
   std::map<std::string, LoweredMethod> lowered_;
   std::vector<GraphPtr> analysed_;
-  std::vector<std::string> analysed_paths_;
+  // The path and the lowered graph of each.
+  std::vector<std::pair<std::string, const Graph*>> analysed_methods_;
+  std::map<const Graph*, std::vector<bool>> writes_argument_;
   std::map<std::string, StateUse> state_uses_;
   bool is_state_current_ = false;
   std::map<std::pair<std::string, MethodForm>, std::unique_ptr<GraphMethod>> methods_;

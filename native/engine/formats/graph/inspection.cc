@@ -7,6 +7,7 @@
 
 #include "engine/base/dtypes.h"
 #include "engine/wire/describe.h"
+#include "engine/ir/effects.h"
 
 namespace ltn {
 namespace {
@@ -112,5 +113,31 @@ IValue DescribeExample(const IValue& example) {
 }
 
 IValue OutlineResult(Graph& graph) { return Outline(graph.outputs()[0]); }
+
+std::vector<int64_t> FindDTypeParameters(Graph& graph) {
+  std::set<const Value*> dtypes;
+  for (size_t before = -1; std::exchange(before, dtypes.size()) != dtypes.size();) {
+    for (Node* node : AllNodes(graph)) {
+      const auto flow_back = [&](Value* from, Value* to) {
+        if (dtypes.contains(to)) dtypes.insert(from);
+      };
+      const c10::FunctionSchema* schema = node->maybeSchema();
+      for (size_t index = 0; schema && index < std::min(schema->arguments().size(), node->inputs().size()); ++index) {
+        if (schema->arguments()[index].name().ends_with("dtype")) dtypes.insert(node->input(index));
+      }
+      if (node->kind() == prim::dtype) dtypes.insert(node->output());
+      if (IsTypeRefinement(node)) flow_back(node->input(0), node->output());
+      if (!node->blocks().empty()) ForEachPassedValue(node, flow_back);
+      if (!Is(node, {"eq", "ne"})) continue;
+      flow_back(node->input(0), node->input(1));
+      flow_back(node->input(1), node->input(0));
+    }
+  }
+  std::vector<int64_t> positions;
+  for (const Value* parameter : graph.inputs().slice(1)) {
+    if (dtypes.contains(parameter)) positions.push_back(parameter->offset() - 1);
+  }
+  return positions;
+}
 
 }  // namespace ltn

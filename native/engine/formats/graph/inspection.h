@@ -26,4 +26,7 @@ c10::IValue DescribeExample(const c10::IValue& example);
 // A record of the constant keys of each dict in the result, nested as the result is; None where nothing is known.
 c10::IValue OutlineResult(Graph& graph);
 
+// A saved file types a torch.dtype as int, so only its uses tell. The positions leave out self.
+std::vector<int64_t> FindDTypeParameters(Graph& graph);
+
 }  // namespace ltn

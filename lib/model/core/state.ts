@@ -1,14 +1,14 @@
-import type { Backlog } from '../batching/settings/target.js';
-import type { StateUse } from '../bridge/descriptions.js';
-import { listNames } from '../support/text.js';
+import type { Backlog } from '../../batching/settings/target.js';
+import type { StateUse } from '../../bridge/descriptions.js';
+import { listNames } from '../../support/text.js';
 
 /** Which methods of a model write state, and the order between their calls and those that wait in batchers. */
 export class ModelState {
   /** How many calls that write state have been made. */
   version = 0;
   #uses = new Map<string, StateUse>();
-  /** With the method that each belongs to. */
-  readonly #backlogs = new Map<Backlog, string>();
+  /** With the method that each belongs to. Those of sequences have none, since this state is nothing to them. */
+  readonly #backlogs = new Map<Backlog, string | undefined>();
 
   constructor(uses: readonly StateUse[]) {
     this.update(uses);
@@ -40,7 +40,7 @@ export class ModelState {
     return this.#backlogs.size > 0;
   }
 
-  addBacklog(backlog: Backlog, method: string): void {
+  addBacklog(backlog: Backlog, method: string | undefined): void {
     this.#backlogs.set(backlog, method);
   }
 
@@ -50,7 +50,7 @@ export class ModelState {
 
   /** The addon runs calls in the order it gets them, so those made earlier must reach it before one that writes. */
   beforeWrite(): void {
-    for (const [backlog, method] of this.#backlogs) if (this.isReadBy(method)) backlog.handOver();
+    for (const [backlog, method] of this.#backlogs) if (method && this.isReadBy(method)) backlog.handOver();
     this.version++;
   }
 }

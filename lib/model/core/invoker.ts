@@ -1,16 +1,16 @@
-import type { Backlog, BatchTarget, Run } from '../batching/settings/target.js';
-import { addon, type NativeCallOptions, type Ticket } from '../bridge/addon.js';
-import type { Example, NativeMethod, Optimization } from '../bridge/descriptions.js';
-import { type OperationOptions, perform, performSync } from '../bridge/operations.js';
-import { writeValues } from '../bridge/writer.js';
-import type { Convention, LoweredCall } from '../formats/common/contract.js';
-import type { Handle } from '../support/handles.js';
-import { ArgumentChecker } from '../values/check/arguments.js';
-import type { CallStyle } from '../values/check/suggestions.js';
-import { type Facts, readDeclarations } from '../values/input/tensor-facts.js';
-import type { Path, Pattern } from '../values/schema/paths.js';
-import { Signature } from '../values/schema/signature.js';
-import type { Value } from '../values/tree/value.js';
+import type { Backlog, BatchTarget, CheckingTarget, Run } from '../../batching/settings/target.js';
+import { addon, type NativeCallOptions, type Ticket } from '../../bridge/addon.js';
+import type { Example, NativeMethod, Optimization } from '../../bridge/descriptions.js';
+import { type OperationOptions, perform, performSync } from '../../bridge/operations.js';
+import { writeValues } from '../../bridge/writer.js';
+import type { Convention, LoweredCall } from '../../formats/common/contract.js';
+import type { Handle } from '../../support/handles.js';
+import { ArgumentChecker } from '../../values/check/arguments.js';
+import type { CallStyle } from '../../values/check/suggestions.js';
+import { type Facts, readDeclarations } from '../../values/input/tensor-facts.js';
+import type { Path, Pattern } from '../../values/schema/paths.js';
+import { Signature } from '../../values/schema/signature.js';
+import type { Value } from '../../values/tree/value.js';
 import type { NativeModel } from './native-model.js';
 import { describeWrites, setterName } from './state.js';
 
@@ -20,7 +20,7 @@ function send(ticket: Ticket, method: Handle<'method'>, { args, options }: Lower
 }
 
 /** Checks and runs the calls of one method. `Method` is its public face, and batching drives it directly. */
-export class Invoker implements BatchTarget {
+export class Invoker implements CheckingTarget {
   readonly signature: Signature;
   readonly example: Example | undefined;
   /** What the file shows comes first, so that the user's declarations override it. */
@@ -28,16 +28,16 @@ export class Invoker implements BatchTarget {
   readonly outline: unknown;
   readonly #native: NativeMethod;
   readonly #convention: Convention;
-  readonly #model: NativeModel;
-  readonly #path: string;
+  readonly model: NativeModel;
+  readonly path: string;
   readonly #checker: ArgumentChecker;
   #widened: { positions: number[]; run: Run } | undefined;
 
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
-    this.#model = model;
-    this.#path = form === 'setter' ? setterName(path) : path;
+    this.model = model;
+    this.path = form === 'setter' ? setterName(path) : path;
     this.#native = model.open(path, form);
-    const convention = model.file.convention(this.#path, this.#native, model.description);
+    const convention = model.file.convention(this.path, this.#native, model.description);
     this.#convention = convention;
     this.signature = new Signature(convention.signature);
     this.example = convention.example;
@@ -47,15 +47,15 @@ export class Invoker implements BatchTarget {
   }
 
   get concurrency(): number {
-    return this.#model.settings.concurrency;
+    return this.model.settings.concurrency;
   }
 
   get device(): string {
-    return this.#model.settings.device;
+    return this.model.settings.device;
   }
 
   get dtype(): BatchTarget['dtype'] {
-    return this.#model.settings.dtype;
+    return this.model.settings.dtype;
   }
 
   get maxRows(): number {
@@ -67,17 +67,17 @@ export class Invoker implements BatchTarget {
   }
 
   get stateful(): boolean {
-    return this.#model.state.isWrittenBy(this.#path);
+    return this.model.state.isWrittenBy(this.path);
   }
 
   get stateVersion(): number {
-    const { state } = this.#model;
-    return state.version > 0 && state.isReadBy(this.#path) ? state.version : 0;
+    const { state } = this.model;
+    return state.version > 0 && state.isReadBy(this.path) ? state.version : 0;
   }
 
   describeState(): string[] {
-    const { state } = this.#model;
-    return state.isReadBy(this.#path) ? state.writers.map(describeWrites) : [];
+    const { state } = this.model;
+    return state.isReadBy(this.path) ? state.writers.map(describeWrites) : [];
   }
 
   describeSizes(): string[] {
@@ -91,16 +91,26 @@ export class Invoker implements BatchTarget {
   }
 
   assertOpen(): void {
-    this.#model.assertOpen();
+    this.model.assertOpen();
   }
 
   check(request: unknown, style: CallStyle, sample = false): Value[] {
     this.assertOpen();
-    const args = this.#checker.check(request, style, sample);
-    if (!sample) this.#convention.check?.(args);
+    const args = this.checkTypes(request, style, sample);
+    if (!sample) this.checkTogether(args);
     // A getter in the request may have disposed of the model.
     this.assertOpen();
     return args;
+  }
+
+  /** The first half of `check`: each argument by itself. */
+  checkTypes(request: unknown, style: CallStyle, sample: boolean): Value[] {
+    return this.#checker.check(request, style, sample);
+  }
+
+  /** The second half: what the format asks of the arguments together, such as sizes that are tied. */
+  checkTogether(args: readonly Value[]): void {
+    this.#convention.check?.(args);
   }
 
   /** It may throw, where batching has made arguments that the method cannot take. */
@@ -118,29 +128,42 @@ export class Invoker implements BatchTarget {
 
   widen(): { positions: number[]; run: Run } | undefined {
     if (this.#widened || this.#native.widenable.length === 0) return this.#widened;
-    const { handle } = this.#model.open(this.#path, 'widened');
+    const { handle } = this.model.open(this.path, 'widened');
     const run: Run = (args, options) =>
-      perform((ticket) => send(ticket, handle, { args, options }), { owner: this.#model });
+      perform((ticket) => send(ticket, handle, { args, options }), { owner: this.model });
     this.#widened = { positions: this.#native.widenable, run };
     return this.#widened;
   }
 
   retain(backlog: Backlog): void {
-    this.#model.retain(backlog, this.#path);
+    this.model.retain(backlog, this.path);
   }
 
   release(backlog: Backlog): void {
-    this.#model.release(backlog);
+    this.model.release(backlog);
   }
 
   #lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
-    if (this.stateful) this.#model.state.beforeWrite();
+    if (options?.step) return this.#lowerStep(args, options, options.step.given);
+    if (this.stateful) this.model.state.beforeWrite();
     return this.#convention.lower(args, options);
+  }
+
+  /** A sequence's state follows the arguments, and comes back beside the result. */
+  #lowerStep(args: readonly Value[], options: NativeCallOptions, given: number): LoweredCall {
+    const count = args.length - given;
+    const { lift, ...call } = this.#convention.lower(args.slice(0, count), options);
+    const lowered = { args: [...call.args, ...args.slice(count)], options: call.options };
+    if (!lift) return lowered;
+    return {
+      ...lowered,
+      lift: (both) => ({ ...(both as object), result: lift((both as { result: unknown }).result) }),
+    };
   }
 
   #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {
     return {
-      owner: this.#model,
+      owner: this.model,
       signal,
       explain: (failure) => this.#convention.explain(failure, args, this.facts),
     };

@@ -1,0 +1,104 @@
+import type { Backlog } from '../../batching/settings/target.js';
+import type { MethodForm, StepOptions } from '../../bridge/addon.js';
+import { addon } from '../../bridge/addon.js';
+import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
+import { perform, performSync } from '../../bridge/operations.js';
+import { writeValues } from '../../bridge/writer.js';
+import type { Format, OpenedFile } from '../../formats/common/contract.js';
+import { TorchError } from '../../support/errors.js';
+import type { Handle } from '../../support/handles.js';
+import type { Field } from '../../values/schema/types.js';
+import type { Value } from '../../values/tree/value.js';
+import { ModelState } from './state.js';
+
+export interface ModelSettings {
+  readonly format: Format;
+  readonly device: string;
+  readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
+  readonly concurrency: number;
+}
+
+/** The lifetime of one native model, which all its methods and batchers share. */
+export class NativeModel {
+  readonly state: ModelState;
+  /** The state that each sequence has for itself. Opening a method may replace it by a longer list. */
+  stateFields: readonly Field[];
+  /** What to free with the model. */
+  readonly onDispose: (() => void)[] = [];
+  readonly #handle: Handle<'model'>;
+  #disposal: Promise<void> | undefined;
+  #whenReleased: (() => void) | undefined;
+
+  constructor(
+    handle: Handle<'model'>,
+    readonly description: ModelDescription,
+    readonly settings: ModelSettings,
+    readonly file: OpenedFile,
+  ) {
+    this.#handle = handle;
+    this.stateFields = description.stateFields;
+    this.state = new ModelState(description.stateUses);
+  }
+
+  get disposed(): boolean {
+    return this.#disposal !== undefined;
+  }
+
+  assertOpen(): void {
+    if (this.#disposal) throw new TorchError('ERR_TORCH_DISPOSED', 'This model was disposed. Load it again.');
+  }
+
+  open(path: string, form: MethodForm): NativeMethod {
+    const [handle, { stateUses, stateFields, ...method }] = performSync(
+      () => addon().openMethod(this.#handle, path, form),
+      {
+        owner: this,
+      },
+    ) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & Pick<ModelDescription, 'stateUses' | 'stateFields'>];
+    this.state.update(stateUses);
+    if (stateFields.length > this.stateFields.length) this.stateFields = stateFields;
+    return { handle, ...method };
+  }
+
+  /** With `step`, it is that of a sequence whose state is `values`. */
+  attribute(path: string, values: readonly Value[] = [], step?: StepOptions): unknown {
+    const { tape, attachments } = writeValues(values);
+    return performSync(() => addon().attribute(this.#handle, path, tape, attachments, step), { owner: this });
+  }
+
+  /** The state that the file holds, in the form in which a step gives it. */
+  startState(): unknown {
+    return performSync(() => addon().startState(this.#handle));
+  }
+
+  /** Holds off disposal for calls that wait in a batcher. The addon itself waits for those that have reached it. */
+  retain(backlog: Backlog, method?: string): void {
+    this.state.addBacklog(backlog, method);
+  }
+
+  release(backlog: Backlog): void {
+    this.state.removeBacklog(backlog);
+    if (!this.state.hasBacklog) this.#whenReleased?.();
+  }
+
+  dispose(): Promise<void> {
+    this.#disposal ??= this.#close();
+    return this.#disposal;
+  }
+
+  async #close(): Promise<void> {
+    if (this.state.hasBacklog) {
+      await new Promise<void>((resolve) => {
+        this.#whenReleased = resolve;
+      });
+    }
+    for (const free of this.onDispose.splice(0)) free();
+    await perform((ticket) => addon().close(ticket, this.#handle));
+  }
+
+  /** For a model that no caller has seen yet. */
+  disposeSync(): void {
+    this.#disposal = Promise.resolve();
+    performSync((ticket) => addon().close(ticket, this.#handle));
+  }
+}

@@ -1,0 +1,176 @@
+// State that a signature passes in and out: where it goes in a request, and where it is taken from a result.
+import { createHash } from 'node:crypto';
+import { keepSync } from '../../bridge/kept.js';
+import { TorchError } from '../../support/errors.js';
+import { isPlainObject } from '../../support/objects.js';
+import { checkerFor } from '../../values/check/checker.js';
+import { CheckContext } from '../../values/input/check-context.js';
+import { argumentError, Mismatch } from '../../values/input/mismatch.js';
+import { readOptions, record, text } from '../../values/input/options.js';
+import type { FactsAt } from '../../values/input/tensor-facts.js';
+import { covers, formatPath, type Path, PathMatcher, parsePath, type Step } from '../../values/schema/paths.js';
+import { declaredTypeAt, resolvePath } from '../../values/schema/type-paths.js';
+import type { Type } from '../../values/schema/types.js';
+import { bytesOf } from '../../values/tensor/equal.js';
+import { Tensor } from '../../values/tensor/tensor.js';
+import type { Value } from '../../values/tree/value.js';
+import { argumentChildren, mapResult, openResult, places, plainOf, rebuild } from '../../values/tree/walk.js';
+import type { Invoker } from '../core/invoker.js';
+
+export interface CarryOptions {
+  /** The place in each result that holds the next value. Without it, `initial` is a constant. */
+  from?: Path;
+  initial: unknown;
+}
+
+/** @internal */
+export interface Carry {
+  readonly to: readonly Step[];
+  readonly from: readonly Step[] | undefined;
+  /** Which of a sequence's carried values it is. */
+  readonly index: number;
+}
+
+const refusal = (path: Path, problem: string) =>
+  new TorchError('ERR_TORCH_ARGUMENT', `options.carry: ${path} ${problem}`, { path });
+
+function readPlace(path: Path): Step[] {
+  const steps = parsePath(path);
+  if (steps.includes(null)) throw refusal(path, 'has a wildcard. Name the list or dict that holds them all.');
+  return steps as Step[];
+}
+
+/** @internal */
+export function readCarries(given: unknown, where: string): (Carry & { readonly initial: unknown })[] {
+  const carries = Object.entries(record(given, where)).map(([path, options], index) => {
+    const place = `${where}[${JSON.stringify(path)}]`;
+    const { from, initial } = readOptions(place, record(options, place), { from: text, initial: (value) => value });
+    if (initial === undefined) throw argumentError(`${place}.initial`, 'the first value, or null for None', initial);
+    const steps = from === undefined ? undefined : readPlace(from);
+    if (steps && steps[0] !== 'result')
+      throw refusal(from as string, 'is not in the result. Write it as in result[1].');
+    return { to: readPlace(path), from: steps, index, initial };
+  });
+  for (const { to, index } of carries) {
+    const outer = carries.find((other) => other.index !== index && covers(other.to, to));
+    if (outer) throw refusal(formatPath(to), `is inside ${formatPath(outer.to)}, which is carried already.`);
+  }
+  return carries;
+}
+
+/** @internal Whether a carry is meant for this method. Throws where it is, and does not fit. */
+export function appliesTo({ signature }: Invoker, { to, from }: Carry): boolean {
+  if (!signature.parameters.some(({ name }) => name === to[0])) return false;
+  for (const steps of from ? [to, from] : [to]) resolvePath(signature, 'options.carry', formatPath(steps));
+  return true;
+}
+
+/**
+ * @internal Checks a first value, and copies its tensors to the model's device. `byContent` lets batching see that two
+ * sequences began with the same.
+ */
+export function upload(invoker: Invoker, to: readonly Step[], initial: unknown, byContent: boolean): unknown {
+  const known = to.reduce((at: FactsAt, step) => at?.step(step), new PathMatcher(invoker.facts));
+  const check = checkerFor(declaredTypeAt(invoker.signature, to) as Type);
+  let value: Value;
+  try {
+    value = check(initial, known, new CheckContext(invoker.model, false));
+  } catch (thrown) {
+    throw Mismatch.at(thrown, ...to).toError();
+  }
+  const tensors = [...places(value, argumentChildren)].map(([, each]) => each).filter(Tensor.isTensor);
+  const kept = keepSync(tensors, invoker.device);
+  for (const [index, tensor] of tensors.entries()) {
+    const copy = kept[index];
+    if (!byContent || tensor.device !== 'cpu' || !copy?.serial) continue;
+    copy.identity = `${tensor.dtype} ${tensor.shape} ${createHash('sha256').update(bytesOf(tensor)).digest('base64')}`;
+  }
+  let next = 0;
+  return plainOf(rebuild(value, (each) => (Tensor.isTensor(each) ? kept[next++] : undefined)));
+}
+
+/** A copy of a caller's container with a value put in. Containers that are missing on the way are made. */
+function put(
+  container: unknown,
+  [step, ...rest]: readonly Step[],
+  value: unknown,
+  replaces: boolean,
+  path: () => Path,
+): unknown {
+  if (step === undefined) {
+    if (replaces || container === undefined || container === null) return value;
+    throw new TorchError('ERR_TORCH_ARGUMENT', `${path()}: this sequence carries it, so leave it out.`, {
+      path: path(),
+    });
+  }
+  const inner = (item: unknown) => put(item, rest, value, replaces, path);
+  const outer = container ?? (typeof step === 'number' ? [] : {});
+  if (Array.isArray(outer)) return Object.assign(outer.slice(), { [step]: inner(outer[step as number]) });
+  if (isPlainObject(outer)) return { ...outer, [step]: inner(Object.hasOwn(outer, step) ? outer[step] : undefined) };
+  // The checker will say what is wrong with anything else.
+  if (!(outer instanceof Map)) return outer;
+  const key = [...outer.keys()].find((each) => String(each) === String(step)) ?? step;
+  return new Map(outer).set(key, inner(outer.get(key)));
+}
+
+/** The value at a place in a result; undefined where there is none. */
+function pick(value: unknown, [step, ...rest]: readonly Step[]): unknown {
+  if (step === undefined) return value;
+  const entry = openResult(value)?.entries.find(([key]) => String(key) === String(step));
+  return entry && pick(entry[1], rest);
+}
+
+function blank(value: unknown, [step, ...rest]: readonly Step[]): unknown {
+  if (step === undefined) return null;
+  return mapResult(value, (item, key) => (String(key) === String(step) ? blank(item, rest) : item)) ?? value;
+}
+
+/** @internal The carries of one method. */
+export class Carrier {
+  readonly carries: readonly Carry[];
+  /** For the addon. */
+  readonly keptPaths: string[][];
+  readonly #names: readonly string[];
+  /** The positions of the parameters that are carried whole. */
+  readonly #positions: readonly number[];
+
+  constructor(invoker: Invoker, all: readonly Carry[]) {
+    this.carries = all.filter((carry) => appliesTo(invoker, carry)).map(({ to, from, index }) => ({ to, from, index }));
+    this.keptPaths = this.carries.flatMap(({ from }) => (from ? [from.slice(1).map(String)] : []));
+    this.#names = invoker.signature.parameters.map(({ name }) => name);
+    const isWhole = (name: string) => this.carries.some(({ to }) => to.length === 1 && to[0] === name);
+    this.#positions = [...this.#names.keys()].filter((position) => isWhole(this.#names[position] as string));
+  }
+
+  /** A caller's request with the carried values in it. With `replaces`, it has earlier ones there already. */
+  complete(request: unknown, values: readonly unknown[], replaces: boolean): unknown {
+    if (this.carries.length === 0 || typeof request !== 'object' || request === null) return request;
+    let whole: unknown = Array.isArray(request) && !replaces ? this.#withGaps(request) : request;
+    for (const { to, index } of this.carries) {
+      const steps = Array.isArray(whole) ? to.with(0, this.#names.indexOf(to[0] as string)) : to;
+      whole = put(whole, steps, values[index], replaces, () => formatPath(to));
+    }
+    return whole;
+  }
+
+  /** Takes the next values out of a result. Throws, and takes nothing, where one is not there. */
+  advance(result: unknown, values: readonly unknown[]): { result: unknown; values: unknown[] } {
+    const next = values.slice();
+    let rest = result;
+    for (const { from, index } of this.carries) {
+      if (!from) continue;
+      next[index] = pick(result, from.slice(1));
+      if (next[index] === undefined) throw refusal(formatPath(from), 'is not in the result.');
+      rest = blank(rest, from.slice(1));
+    }
+    return { result: rest, values: next };
+  }
+
+  /** Arguments by position leave out the parameters that are carried, unless they are so many that they cannot. */
+  #withGaps(args: readonly unknown[]): readonly unknown[] {
+    if (args.length > this.#names.length - this.#positions.length) return args;
+    const spread = args.slice();
+    for (const position of this.#positions) if (position < spread.length) spread.splice(position, 0, undefined);
+    return spread;
+  }
+}

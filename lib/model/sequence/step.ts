@@ -1,0 +1,200 @@
+import type { StepBatcher } from '../../batching/batcher.js';
+import { deliver } from '../../batching/deliver.js';
+import type { readRunOptions } from '../../batching/settings/run-options.js';
+import type { NativeCallOptions } from '../../bridge/addon.js';
+import { onAbort } from '../../support/abort.js';
+import { hasCode } from '../../support/errors.js';
+import type { CallStyle } from '../../values/check/suggestions.js';
+import { reading } from '../../values/input/mismatch.js';
+import type { Tensor } from '../../values/tensor/tensor.js';
+import { disposeKept, retainKept } from '../../values/tree/kept-in.js';
+import { assertOutputExists } from '../../values/tree/outputs.js';
+import { snapshot, type Value } from '../../values/tree/value.js';
+import { plainOf } from '../../values/tree/walk.js';
+import { HiddenState } from './hidden-state.js';
+import type { SequenceState } from './sequence-state.js';
+import type { StepResult, StepTarget } from './step-target.js';
+import type { Turn } from './turns.js';
+
+/** What a step needs of its sequence. */
+export interface StepOwner {
+  /** The state now. The sequence owns it. */
+  read(): SequenceState;
+  /** Takes over a new state. */
+  write(state: SequenceState): void;
+}
+
+export type StepOptions = Partial<ReturnType<typeof readRunOptions>> & { readonly queueTimeoutMs?: number | undefined };
+
+/** One call of a sequence, from its arguments to its answer. */
+export class Step implements Turn {
+  readonly #owner: StepOwner;
+  readonly #target: StepTarget;
+  readonly #batcher: StepBatcher | undefined;
+  readonly #options: StepOptions;
+  readonly #held: Tensor[] = [];
+  #args: Value[];
+  /** Whether the carried values in `#args` may be out of date. */
+  #waited = false;
+  #settled = false;
+  #resolve: (result: unknown) => void = () => {};
+  #reject: (reason: unknown) => void = () => {};
+  #stopListening: (() => void) | undefined;
+
+  /** Throws for a request that does not fit. `carried` only fills the places, unless the step starts at once. */
+  constructor(
+    owner: StepOwner,
+    target: StepTarget,
+    batcher: StepBatcher | undefined,
+    options: StepOptions,
+    request: unknown,
+    style: CallStyle,
+    carried: readonly unknown[],
+  ) {
+    this.#owner = owner;
+    this.#target = target;
+    this.#batcher = batcher;
+    this.#options = options;
+    const whole = reading('request', () => target.carrier.complete(request, carried, false));
+    this.#args = target.invoker.checkTypes(whole, style, batcher?.stack ?? false);
+  }
+
+  /** Call it before the step is queued. One that `waits` copies its arguments. */
+  answer(waits: boolean): Promise<unknown> {
+    const { signal } = this.#options;
+    // A synchronous call may yet have to run it again, so the caller's buffers cannot be relied on in either case.
+    this.#args = this.#args.map((value) => snapshot(value, this.#held));
+    this.#waited = waits;
+    if (signal) this.#stopListening = onAbort(signal, () => this.#settle(this.#reject, signal.reason));
+    return new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+  }
+
+  start(done: () => void): void {
+    if (this.#settled) done();
+    else void this.#run().then(done);
+  }
+
+  finishNow(): void {
+    if (this.#settled) return;
+    try {
+      this.#settle(this.#resolve, this.#deliver(this.runSync()));
+    } catch (error) {
+      this.#settle(this.#reject, error);
+    }
+  }
+
+  runSync(): unknown {
+    const [args, options] = this.#prepare();
+    try {
+      return this.#commit(this.#direct(args, (all) => this.#target.runSync(all, options), true));
+    } catch (error) {
+      if (!this.#mayHaveWritten(error)) throw error;
+      this.#salvage(this.#direct(args, (all) => this.#target.runSync(all, salvaging(options)), false));
+      throw error;
+    }
+  }
+
+  async #run(): Promise<void> {
+    const target = this.#target;
+    const { signal, seed, queueTimeoutMs } = this.#options;
+    try {
+      const [args, options] = this.#prepare();
+      const merges = seed === undefined && this.#owner.read().hidden.covers(target.fields);
+      const limits = signal || queueTimeoutMs !== undefined ? { signal, queueTimeoutMs } : undefined;
+      let outcome: StepResult;
+      try {
+        const running = this.#batcher?.submit(target, args, limits, merges ? undefined : options);
+        outcome = (await (running ?? target.run(args, signal, options))) as StepResult;
+      } catch (error) {
+        if (this.#settled || !this.#mayHaveWritten(error)) throw error;
+        this.#salvage(await this.#direct(args, (all) => target.run(all, undefined, salvaging(options)), false));
+        throw error;
+      }
+      if (this.#settled) this.#discard(outcome);
+      else this.#settle(this.#resolve, this.#deliver(this.#commit(outcome)));
+    } catch (error) {
+      this.#settle(this.#reject, error);
+    }
+  }
+
+  /** The arguments with the state as it is now. */
+  #prepare(): [Value[], NativeCallOptions] {
+    const { invoker, carrier, fields } = this.#target;
+    const { hidden, carried } = this.#owner.read();
+    const stack = this.#batcher?.stack ?? false;
+    const isStale = this.#waited && carrier.carries.length > 0;
+    const args = isStale
+      ? invoker.checkTypes(carrier.complete(this.#args.map(plainOf), carried, true), 'run', stack)
+      : this.#args;
+    if (!stack) invoker.checkTogether(args);
+    const { seed, outputs, keepOnDevice = false } = this.#options;
+    const packing = this.#batcher ? undefined : { outputs, keepOnDevice };
+    return [[...args, hidden.value], { ...packing, seed, step: hidden.stepOptions(fields) }];
+  }
+
+  /** Runs past the batcher's queue, which must still give samples their batch axis. */
+  #direct<T>(args: Value[], run: (args: readonly Value[]) => T, isAnswer: boolean): T {
+    if (!this.#batcher?.stack) return run(args);
+    const held: Tensor[] = [];
+    try {
+      const { intake, root } = this.#batcher.intakeOf(this.#target, args);
+      const outcome = run(intake.admit(root, held).items);
+      return isAnswer ? (intake.answer(outcome) as T) : outcome;
+    } finally {
+      for (const tensor of held) tensor.dispose();
+    }
+  }
+
+  /** Gives the sequence its new state, and returns the rest of the result. */
+  #commit(outcome: StepResult): unknown {
+    const hidden = new HiddenState(this.#target.fields, outcome.self);
+    try {
+      const { result, values } = this.#target.carrier.advance(outcome.result, this.#owner.read().carried);
+      this.#owner.write({ hidden: hidden.retain(), carried: retainKept(values) });
+      return result;
+    } finally {
+      hidden.release();
+      disposeKept(outcome.result);
+    }
+  }
+
+  #discard({ result, self }: StepResult): void {
+    new HiddenState(this.#target.fields, self).release();
+    disposeKept(result);
+  }
+
+  /** A model keeps what it wrote before it threw, and so must a sequence. Running the step again gets that state. */
+  #mayHaveWritten(error: unknown): boolean {
+    return this.#target.invoker.stateful && hasCode(error, 'ERR_TORCH_EXECUTION');
+  }
+
+  #salvage(outcome: StepResult): void {
+    if (this.#settled) return this.#discard(outcome);
+    disposeKept(outcome.result);
+    const carried = retainKept(this.#owner.read().carried);
+    this.#owner.write({ hidden: new HiddenState(this.#target.fields, outcome.self), carried });
+  }
+
+  #deliver(result: unknown): unknown {
+    const { outputs, keepOnDevice = false } = this.#options;
+    if (this.#batcher)
+      return outputs || keepOnDevice ? deliver(result, { outputs, keepOnDevice }, this.#target.device) : result;
+    for (const path of outputs ?? []) assertOutputExists(result, path, ['result']);
+    return result;
+  }
+
+  #settle(settle: (value: unknown) => void, value: unknown): void {
+    if (this.#settled) return;
+    this.#settled = true;
+    this.#stopListening?.();
+    for (const tensor of this.#held) tensor.dispose();
+    settle(value);
+  }
+}
+
+function salvaging(options: NativeCallOptions): NativeCallOptions {
+  return { ...options, step: options.step && { ...options.step, salvages: true } };
+}

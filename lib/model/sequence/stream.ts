@@ -1,0 +1,137 @@
+import type { StepBatcher } from '../../batching/batcher.js';
+import { TorchError } from '../../support/errors.js';
+import type { CallStyle } from '../../values/check/suggestions.js';
+import type { Invoker } from '../core/invoker.js';
+import type { NativeModel } from '../core/native-model.js';
+import type { Carry } from './carry.js';
+import { releaseState, retainState, type SequenceState } from './sequence-state.js';
+import { Step, type StepOptions, type StepOwner } from './step.js';
+import { StepTarget } from './step-target.js';
+import { Turns } from './turns.js';
+
+/** What a sequence and its forks have in common. */
+export interface StreamSetup {
+  readonly model: NativeModel;
+  readonly open: (path: string) => Invoker;
+  readonly batcher: StepBatcher | undefined;
+  readonly carries: readonly Carry[];
+}
+
+/** The state and the order of one sequence. `Sequence` is its public face. */
+export class Stream implements StepOwner {
+  readonly setup: StreamSetup;
+  readonly #initial: SequenceState;
+  readonly #turns: Turns;
+  #state: SequenceState | undefined;
+  #lastTarget: StepTarget | undefined;
+  #disposal: Promise<void> | undefined;
+
+  /** Takes over `initial`. */
+  constructor(setup: StreamSetup, initial: SequenceState) {
+    this.setup = setup;
+    this.#initial = initial;
+    this.#state = retainState(initial);
+    this.#turns = new Turns(setup.model);
+  }
+
+  get disposed(): boolean {
+    return this.#disposal !== undefined;
+  }
+
+  assertOpen(): void {
+    if (this.#disposal) throw new TorchError('ERR_TORCH_DISPOSED', 'This Sequence was disposed. Make a new one.');
+    this.setup.model.assertOpen();
+  }
+
+  read(): SequenceState {
+    return this.#state as SequenceState;
+  }
+
+  write(state: SequenceState | undefined): void {
+    releaseState(this.#state);
+    this.#state = state;
+  }
+
+  call(invoker: Invoker, request: unknown, style: CallStyle, options: StepOptions): Promise<unknown> {
+    const before = this.#turns.isIdle ? this.#state : undefined;
+    const step = this.#stepOf(invoker, request, style, options, before ?? this.#initial);
+    this.#batcherOf(invoker)?.assertOpen();
+    options.signal?.throwIfAborted();
+    // A getter in the request may have made a call of its own.
+    const answer = step.answer(!this.#turns.isIdle || before !== this.#state);
+    this.#turns.add(step);
+    return answer;
+  }
+
+  callSync(invoker: Invoker, args: unknown[]): unknown {
+    this.assertOpen();
+    this.#turns.catchUp();
+    return this.#stepOf(invoker, args, 'call', {}, this.read()).runSync();
+  }
+
+  attribute(path: string): unknown {
+    this.assertOpen();
+    this.#turns.catchUp();
+    const { model } = this.setup;
+    const { hidden } = this.read();
+    return model.attribute(path, hidden.value.items, hidden.stepOptions(model.stateFields));
+  }
+
+  reset(): void {
+    this.assertOpen();
+    this.#turns.afterwards(() => this.write(retainState(this.#initial)));
+  }
+
+  fork(): Stream {
+    this.assertOpen();
+    const fork = new Stream(this.setup, retainState(this.#initial));
+    let proceed = () => {};
+    if (!this.#turns.isIdle) {
+      const start = (done: () => void) => {
+        proceed = done;
+      };
+      fork.#turns.add({ start, finishNow: () => this.#turns.catchUp() });
+    }
+    this.#turns.afterwards(() => {
+      fork.write(retainState(this.read()));
+      proceed();
+    });
+    return fork;
+  }
+
+  dispose(): Promise<void> {
+    this.#disposal ??= new Promise((resolve) =>
+      this.#turns.afterwards(() => {
+        this.write(undefined);
+        releaseState(this.#initial);
+        resolve();
+      }),
+    );
+    return this.#disposal;
+  }
+
+  /** A batcher serves the method that it was made for. */
+  #batcherOf(invoker: Invoker): StepBatcher | undefined {
+    const { batcher } = this.setup;
+    return batcher?.target === invoker ? batcher : undefined;
+  }
+
+  #stepOf(
+    invoker: Invoker,
+    request: unknown,
+    style: CallStyle,
+    options: StepOptions,
+    { carried }: SequenceState,
+  ): Step {
+    this.assertOpen();
+    const { model, carries } = this.setup;
+    const last = this.#lastTarget;
+    const target =
+      last?.invoker === invoker && last.fields === model.stateFields ? last : StepTarget.of(invoker, carries);
+    this.#lastTarget = target;
+    const step = new Step(this, target, this.#batcherOf(invoker), options, request, style, carried);
+    // A getter in the request may have disposed of either.
+    this.assertOpen();
+    return step;
+  }
+}

@@ -1,0 +1,43 @@
+import { addon } from '../bridge/addon.js';
+import { TorchError } from '../support/errors.js';
+import type { Ops } from './declarations.js';
+import { OPERATOR_NAMES } from './names.js';
+import { Operator } from './operator.js';
+
+export type { Ops };
+
+function refusal(name: string): TorchError {
+  const plain = name.replace(/_$/, '');
+  const reason = OPERATOR_NAMES.includes(plain)
+    ? `it writes to its argument, which no operator here does. ops.${plain} returns a new tensor`
+    : "it is one of LibTorch's inner operators, or can reach outside its tensors";
+  return new TorchError('ERR_TORCH_OPERATOR', `ops.${name} is not offered: ${reason}.`);
+}
+
+/** An operator that PyTorch has says why it is missing here. Any other name is simply not there. */
+const withheld = new Proxy(
+  {},
+  {
+    get(target, name, receiver) {
+      if (
+        typeof name !== 'string' ||
+        name in target ||
+        !/^\w+$/.test(name) ||
+        /^(then|to[A-Z].*|__\w+[^_])$/.test(name)
+      )
+        return Reflect.get(target, name, receiver);
+      if (!addon().operatorNames().includes(name)) return undefined;
+      return () => {
+        throw refusal(name);
+      };
+    },
+  },
+);
+
+function offer(name: string): [string, PropertyDescriptor] {
+  const operator = new Operator(name);
+  return [name, { enumerable: true, value: (...args: unknown[]) => operator.call(args) }];
+}
+
+/** ATen's operators by their PyTorch names. They are synchronous, and a last object holds keyword arguments. */
+export const ops: Ops = Object.create(withheld, Object.fromEntries(OPERATOR_NAMES.map(offer)));
