@@ -28,6 +28,18 @@ class Mlp(nn.Module):
         return self.layers(x)
 
 
+class CachedAttention(nn.Module):
+    """The part of a decoder's step that grows with its cache."""
+
+    def forward(self, x: Tensor, past: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        x = x.view(-1, 12, 1, 64)
+        grown: list[tuple[Tensor, Tensor]] = []
+        for keys, values in past:
+            grown.append((torch.cat([keys, x], 2), torch.cat([values, x], 2)))
+            x = nn.functional.scaled_dot_product_attention(x, grown[-1][0], grown[-1][1])
+        return x.flatten(1), grown
+
+
 def convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
 
@@ -70,6 +82,7 @@ def build() -> dict[str, nn.Module]:
     networks: dict[str, nn.Module] = {
         "add_one": AddOne(),
         "dict100": AddOneToEach(),
+        "cached_attention": CachedAttention(),
         "mlp": Mlp(),
         "resnet18": ResNet18(),
     }

@@ -2,7 +2,7 @@
 import { imageTensor, load, type Tensor } from 'libtorch-node';
 import sharp from 'sharp';
 
-const model = await load<[Tensor], Tensor>('.cache/real/resnet18.pt');
+const model = await load<[Tensor], Tensor<'float32'>>('.cache/real/resnet18.pt');
 const labels: string[] = JSON.parse(String(model.extraFiles['labels.json']));
 
 async function read(file: string) {
@@ -13,7 +13,7 @@ async function read(file: string) {
 const files = process.argv.slice(2);
 const requests = await Promise.all(files.map(async (file) => [await read(file)] as const));
 
-for (const [i, result] of (await model.batch(requests, { stack: true })).entries()) {
-  const logits = result.toArray() as number[];
-  console.log(`${files[i]}: ${labels[logits.indexOf(Math.max(...logits))]}`);
+for (const [i, logits] of (await model.batch(requests, { stack: true })).entries()) {
+  const [score, label] = logits.softmax(0).max(0);
+  console.log(`${files[i]}: ${labels[Number(label.item())]} (${score.item().toFixed(2)})`);
 }

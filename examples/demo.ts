@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, type Tensor } from 'libtorch-node';
 
-type Reading = { digit: Tensor; confidence: Tensor };
+type Reading = { digit: Tensor<'int64'>; confidence: Tensor<'float32'> };
 type HeldOut = { pixels: number[][][]; labels: number[]; predictions: number[] };
 
 const folder = join(__dirname, '..', 'models', 'demo');
@@ -36,7 +36,7 @@ function draw(readings: Reading[]) {
   const printRow = (cells: string[]) => console.log(cells.map((cell) => cell.padEnd(19)).join(''));
   const shade = (ink: number) => ' ░▒▓█'.charAt(Math.round(ink / 4)).repeat(2);
   for (let y = 0; y < 8; y++) printRow(readings.map((_, i) => heldOut.pixels[i]?.[y]?.map(shade).join('') ?? ''));
-  printRow(readings.map(({ digit, confidence }) => `  ${digit.item()} (${percent(Number(confidence.item()))})`));
+  printRow(readings.map(({ digit, confidence }) => `  ${digit.item()} (${percent(confidence.item())})`));
 }
 
 /** Prints the median of several rounds, because the first ones warm up and verify the batching. */

@@ -5,7 +5,8 @@ import sharp from 'sharp';
 type Box = [left: number, top: number, right: number, bottom: number];
 const [input = 'examples/photos/coffee.jpg', output = 'boxes.jpg'] = process.argv.slice(2);
 
-const model = await load<[Tensor], { boxes: Tensor; scores: Tensor; classes: Tensor }>('.cache/real/detr.pt');
+type Found = { boxes: Tensor<'float32'>; scores: Tensor<'float32'>; classes: Tensor<'int64'> };
+const model = await load<[Tensor], Found>('.cache/real/detr.pt');
 const labels: Record<string, string> = JSON.parse(String(model.extraFiles['labels.json']));
 
 const photo = sharp(input).autoOrient().resize(800, 800, { fit: 'inside' });
@@ -15,10 +16,10 @@ const { boxes, scores, classes } = await model.forward(image);
 
 const escapeXml = (text: string) => text.replace(/[<&]/g, (character) => `&#${character.charCodeAt(0)};`);
 let shapes = '';
-for (const [i, [left, top, right, bottom]] of (boxes.toArray() as [Box[]])[0].entries()) {
-  const score = Number(scores.data[i]);
-  if (score < 0.8) continue;
-  const caption = `${labels[String(classes.data[i])]} ${score.toFixed(2)}`;
+const sure = scores.flatten().ge(0.8).nonzero().flatten();
+for (const i of Array.from(sure.data, Number)) {
+  const [left, top, right, bottom] = boxes.squeeze(0).select(0, i).toArray<Box>();
+  const caption = `${labels[String(classes.data[i])]} ${scores.data[i]?.toFixed(2)}`;
   console.log(caption);
   shapes += `<svg x="${100 * left}%" y="${100 * top}%" width="${100 * (right - left)}%" height="${100 * (bottom - top)}%">
     <rect width="100%" height="100%" fill="none" stroke="lime" stroke-width="6"/>

@@ -11,7 +11,7 @@ const readJson = (name: string) => JSON.parse(readFileSync(`.cache/real/minilm-t
 const tokenizer = new Tokenizer(readJson('tokenizer'), readJson('tokenizer_config'));
 
 // The traced file knows that its inputs are int64, so plain arrays will do.
-const model = await load<[Tokens], Tensor>('.cache/real/minilm.pt', { warmup: true });
+const model = await load<[Tokens], Tensor<'float32'>>('.cache/real/minilm.pt', { warmup: true });
 const batcher = model.batcher({ stack: true, rules: { 'tokens.*': { pad: 0 } } });
 
 const app = Fastify();

@@ -1,7 +1,8 @@
 // Recommends items to visitors whose histories differ in length. The model's weights are random.
 import { load, type Tensor } from 'libtorch-node';
 
-const model = await load<[Record<string, number[]>], { items: Tensor; scores: Tensor }>('.cache/real/recommender.pt');
+type Ranking = { items: Tensor<'int64'>; scores: Tensor<'float32'> };
+const model = await load<[Record<string, number[]>], Ranking>('.cache/real/recommender.pt');
 // Keys ending in __values and __offsets are a ragged feature: the batcher joins the values and rebases the offsets.
 const batcher = model.batcher({ maxBatchSize: 64 });
 

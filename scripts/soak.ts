@@ -2,6 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { soakCalls } from './soak/calls.js';
 import { soakLargeResults, soakLoads } from './soak/loops.js';
+import { soakSequences } from './soak/sequences.js';
 import { soakServer } from './soak/server.js';
 
 const PARTS = new Map([
@@ -9,6 +10,7 @@ const PARTS = new Map([
   ['loads', soakLoads],
   ['sync', () => soakLargeResults('sync')],
   ['awaited', () => soakLargeResults('awaited')],
+  ['sequences', soakSequences],
   ['server', soakServer],
 ]);
 

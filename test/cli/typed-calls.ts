@@ -1,5 +1,5 @@
 // Compiled by types.test.ts beside the modules that it generates. A call marked as an error must not compile.
-import { type Model, type Tensor, tensor } from 'libtorch-node';
+import { type DType, type Model, ops, type Tensor, type TensorData, tensor } from 'libtorch-node';
 import { type Box, load as loadContainers } from './containers.js';
 import { load as loadNested } from './nested.js';
 import { load as loadObjects } from './objects.js';
@@ -102,4 +102,61 @@ export async function exportedArchive() {
   scored.scores;
   // @ts-expect-error: a missing field
   model.run({ items: [x, x], span: { start: x }, ...rest });
+}
+
+export async function narrowing(plain: Tensor, dtype: DType, source: Float32Array | BigInt64Array) {
+  const { data } = tensor(new Float32Array(2));
+  expectType<Float32Array>(data);
+  expectType<number>(data[0] * data[1]);
+  expectType<Tensor<'float32'>>(tensor([[1, 2]]));
+  expectType<Tensor<'bool'>>(tensor([true]));
+  expectType<bigint>(tensor([1], [], 'int64').item());
+  expectType<Uint16Array>((await plain.to({ dtype: 'bfloat16' })).data);
+  expectType<Float32Array>((await x.to({ device: 'cpu' })).data);
+  expectType<Tensor>(x as Tensor<'float32'>);
+  const [scored] = await (await loadNested('m.pt2')).forward(...([] as never as [never, never, never, never]));
+  expectType<[Float32Array, BigInt64Array]>([scored.score.data, scored.span.end.data]);
+
+  // @ts-expect-error: another dtype
+  expectType<Tensor<'float32'>>(tensor([1n]));
+  // @ts-expect-error: any dtype
+  expectType<Tensor<'float32'>>(plain);
+  // @ts-expect-error: any dtype
+  expectType<Float32Array>(plain.data);
+  // @ts-expect-error: a dtype that is known only at run time
+  expectType<Float32Array>(tensor([1], [1], dtype).data);
+  // @ts-expect-error: one of two
+  expectType<Float32Array>(tensor(source).data);
+  // @ts-expect-error: one of two
+  expectType<Float32Array>([x, tensor([1n])][0].data);
+}
+
+/** All this compiled before tensors had a dtype in their type. */
+export async function widening(plain: Tensor) {
+  let state = tensor([0]);
+  state = plain;
+  state = tensor([1n]);
+  state = await state.to({ dtype: 'float16' });
+  [x].push(tensor([true]), plain);
+  expectType<TensorData>(plain.data);
+  expectType<DType>(plain.dtype);
+  expectType<Float32Array>(plain.data as Float32Array);
+  expectType<number[][]>(plain.toArray<number[][]>());
+  expectType<number>(plain.item());
+  expectType<Tensor[]>([[1], [2]].map((row) => tensor(row)));
+  return state.dtype === 'int64';
+}
+
+export async function operators() {
+  const [scores, labels] = x.softmax(-1).topk(5);
+  expectType<[Float32Array, BigInt64Array]>([scores.data, labels.data]);
+  expectType<bigint>(x.argmax().item());
+  expectType<Tensor[]>([ops.cat([x, x], 0), ops.zeros([2, 3], { dtype: 'float64' }), x.reshape(1, 1), x.sum(0, { keepdim: true })]);
+  const model = await loadRanker('m.pt');
+  expectType<Tensor>((await model.sequence({ batcher: model.batcher() }).forward({ user: x, dense: x })).logits);
+  expectType<Tensor>((await model.sequence({ carry: { 'features.user': { initial: x } } }).forward({ dense: x })).logits);
+  // @ts-expect-error: no such keyword
+  x.sum({ axis: 0 });
+  // @ts-expect-error: no such operator
+  ops.from_file('a');
 }

@@ -39,6 +39,18 @@ const WORK = {
         Promise.all(numbers.map((n) => batcher.call([n], rounds))).then(check),
       ]);
   },
+  sequence(copy) {
+    const model = copy.loadSync(modelFile('sequences/fussy'));
+    const batcher = model.batcher();
+    const stream = async (n) => {
+      const caller = model.sequence({ batcher });
+      const totals = await Promise.all([caller, caller, caller.fork()].map((each) => each.forward([[n, 0, 0, 0]])));
+      assert.deepEqual(totals.map(([total]) => total.max().item()), [n, 2 * n, n]);
+      // The rest is left to the collector.
+      if (n % 2) await caller.dispose();
+    };
+    return () => Promise.all([1, 2, 3, 4].map(stream));
+  },
 };
 
 /** So that work is pending whenever the end comes. */

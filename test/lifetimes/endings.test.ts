@@ -18,7 +18,7 @@ const threw = {
 };
 
 const scenarios = [
-  ...['load', 'call', 'batch'].flatMap((work) => [
+  ...['load', 'call', 'batch', 'sequence'].flatMap((work) => [
     ['normal', work, answered],
     ['exit', work, exited],
     ['uncaught', work, threw],

@@ -42,7 +42,7 @@ test("the embedding service gives Python's embeddings from text", async () => {
 
 test('the classifier names a cat and a coffee', () => {
   exportReal('resnet18');
-  expect(run('classify.mts', cat, coffee)).toMatch(/cat\.jpg: .*cat\n.*coffee\.jpg: espresso/);
+  expect(run('classify.mts', cat, coffee)).toMatch(/cat\.jpg: .*cat \(0\.\d+\)\n.*coffee\.jpg: espresso/);
 });
 
 test('the detector finds the cup and the spoon, and draws boxes', async () => {
@@ -60,4 +60,10 @@ test('the recommender merges its requests', () => {
   const output = run('recommend.mts');
   expect(output).toMatch(/^user 0: \d+(, \d+){4}$/m);
   expect(Number(/200 requests took (\d+)/.exec(output)?.[1])).toBeLessThan(20);
+});
+
+test('the audio example hears speech where Python does', () => {
+  const { speech } = pythonAnswers('silero').streams.at(-1);
+  const traces = run('stream-audio.mts', ...Array(3).fill('.cache/real/vowel.wav')).match(/[.#]+$/gm);
+  expect(traces).toEqual(Array(3).fill(speech.map((each) => (each > 0.5 ? '#' : '.')).join('')));
 });

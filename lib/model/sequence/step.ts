@@ -172,7 +172,10 @@ export class Step implements Turn {
   }
 
   #salvage(outcome: StepResult): void {
-    if (this.#settled) return this.#discard(outcome);
+    if (this.#settled) {
+      this.#discard(outcome);
+      return;
+    }
     disposeKept(outcome.result);
     const carried = retainKept(this.#owner.read().carried);
     this.#owner.write({ hidden: new HiddenState(this.#target.fields, outcome.self), carried });

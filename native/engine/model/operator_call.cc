@@ -12,6 +12,7 @@
 #include "engine/devices/devices.h"
 #include "engine/ir/graphs.h"
 #include "engine/ir/unsafe_operators.h"
+#include "engine/model/operator_guards.h"
 #include "engine/wire/describe.h"
 #include "engine/wire/pack.h"
 #include "engine/wire/unpack.h"
@@ -75,6 +76,7 @@ Packet HeldOperator::Call(const Packet& arguments, c10::Device device) const {
       if (TakesTensor(parameter) && !value.isTensor()) value = at::native::wrapped_scalar_tensor(value.toScalar());
       if (IsWrittenUnannounced(parameter) && value.isTensor()) value = value.toTensor().clone();
     }
+    RefuseFatalArguments(schema, stack);
     handle_.callBoxed(stack);
     // Otherwise it would show what that memory held before.
     if (schema.name().find("empty") != std::string::npos) stack[0].toTensor().zero_();
