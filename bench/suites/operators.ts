@@ -6,7 +6,13 @@ import { python } from '../../scripts/python.js';
 import { duration, median, printTable, times } from '../support/report.js';
 
 const CASES = [
-  { title: 'mul, add, tanh, softmax, sub on 16 MB', size: 2048, calls: 60, ours: (x: Tensor) => x.mul(2).add(1).tanh().softmax(-1).sub(x), theirs: 'x.mul(2).add(1).tanh().softmax(-1).sub(x)' },
+  {
+    title: 'mul, add, tanh, softmax, sub on 16 MB',
+    size: 2048,
+    calls: 60,
+    ours: (x: Tensor) => x.mul(2).add(1).tanh().softmax(-1).sub(x),
+    theirs: 'x.mul(2).add(1).tanh().softmax(-1).sub(x)',
+  },
   { title: 'argmax of 4 elements', size: 2, calls: 20_000, ours: (x: Tensor) => x.argmax(), theirs: 'x.argmax()' },
 ];
 

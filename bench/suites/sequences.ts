@@ -7,16 +7,29 @@ import { benchFile, root } from '../support/files.js';
 import { duration, median, printTable, times } from '../support/report.js';
 
 function compareStreams(): void {
-  const sides = { ours: 'Sequences and a batcher', 'one-thread': 'onnxruntime-node, one thread', 'all-threads': 'onnxruntime-node, all threads' };
+  const sides = {
+    ours: 'Sequences and a batcher',
+    'one-thread': 'onnxruntime-node, one thread',
+    'all-threads': 'onnxruntime-node, all threads',
+  };
   const script = join(root, 'bench', 'sides', 'streams.ts');
   const rounds = Array.from({ length: 3 }, () =>
-    Object.keys(sides).map((side) => execFileSync(process.execPath, [...process.execArgv, script, side], { encoding: 'utf8' }).split(' ').map(Number)),
+    Object.keys(sides).map((side) =>
+      execFileSync(process.execPath, [...process.execArgv, script, side], { encoding: 'utf8' })
+        .split(' ')
+        .map(Number),
+    ),
   );
   const of = (side: number, figure: number) => median(rounds.map((round) => round[side]?.[figure] ?? NaN));
   const rival = Math.max(of(1, 0), of(2, 0));
   printTable(
     ['200 silero-vad streams', 'Chunks a second', 'Against the better rival', 'Resident'],
-    Object.values(sides).map((title, side) => [title, of(side, 0).toFixed(0), times(of(side, 0) / rival), `${of(side, 1).toFixed(0)} MiB`]),
+    Object.values(sides).map((title, side) => [
+      title,
+      of(side, 0).toFixed(0),
+      times(of(side, 0) / rival),
+      `${of(side, 1).toFixed(0)} MiB`,
+    ]),
   );
 }
 
@@ -57,7 +70,10 @@ async function main(): Promise<void> {
   const rounds: number[][] = [];
   for (let round = 0; round < 5; round++) rounds.push([await busyTime(decoder, 128), await busyTime(decoder, 2048)]);
   for (const [index, tokens] of ['128', '2,048'].entries()) {
-    rows.push([`Event-loop time of a step, ${tokens} tokens carried`, duration(median(rounds.map((round) => round[index] ?? NaN)))]);
+    rows.push([
+      `Event-loop time of a step, ${tokens} tokens carried`,
+      duration(median(rounds.map((round) => round[index] ?? NaN))),
+    ]);
   }
   printTable(['Measure', 'Median'], rows);
 }

@@ -23,7 +23,12 @@ if __name__ == "__main__":
             "shapes": [x.reshape(3, 2), x.reshape(-1), x.permute(1, 0), x.unsqueeze(0).squeeze(0), x[:, 1:3]],
             "pieces": [list(x.split(2, 1)), list(x.split([1, 2], 1))],
             "joined": [torch.cat([x, y], 0), torch.stack([x, y], dim=2), functional.pad(x, [1, 0], value=9)],
-            "made": [torch.zeros(2, 3, dtype=torch.float64), torch.ones(2, 1), torch.arange(3), torch.arange(0, 1, 0.25)],
+            "made": [
+                torch.zeros(2, 3, dtype=torch.float64),
+                torch.ones(2, 1),
+                torch.arange(3),
+                torch.arange(0, 1, 0.25),
+            ],
             "picked": [x.index_select(1, torch.tensor([2, 0])), x[torch.tensor([True, False])], x.where(x > 0, y)],
             "clamped": x.clamp(y.min(), 0.5),
             "argmax": x.bfloat16().neg().argmax(1),

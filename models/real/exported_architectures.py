@@ -1,4 +1,4 @@
-"""Exports small, randomly weighted versions of transformers' architectures, and records their answers at three sizes."""
+"""Exports small, randomly weighted versions of transformers' architectures, and records answers at three sizes."""
 
 import warnings
 from typing import Any
@@ -40,4 +40,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    write_answers(OUTPUT / "exported_architectures", {kind: record(kind) for kind in TEXT + ENCODER_DECODER + IMAGE + AUDIO})
+    write_answers(
+        OUTPUT / "exported_architectures", {kind: record(kind) for kind in TEXT + ENCODER_DECODER + IMAGE + AUDIO}
+    )

@@ -1,4 +1,4 @@
-"""Exports the modules that PyTorch tests itself with, with dynamic sizes, and records the eager answers at two sizes."""
+"""Exports the modules that PyTorch tests itself with, with dynamic sizes, and records eager answers at two sizes."""
 
 import copy
 import warnings
@@ -17,7 +17,9 @@ from models.support import case, write_answers
 def with_more_rows(args: tuple) -> tuple:
     """Each tensor that is as long as the first, with its first row once more."""
     rows = next(len(each) for each in pytree.tree_leaves(args) if isinstance(each, torch.Tensor) and each.dim())
-    return pytree.tree_map_only(torch.Tensor, lambda t: torch.cat([t, t[:1]]) if t.dim() and len(t) == rows else t, args)
+    return pytree.tree_map_only(
+        torch.Tensor, lambda t: torch.cat([t, t[:1]]) if t.dim() and len(t) == rows else t, args
+    )
 
 
 def first_axis(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Exports pretrained text models (all Apache-2.0): MiniLM, DistilBERT for SST-2, and a step of distilgpt2 with a cache."""
+"""Exports pretrained text models (all Apache-2.0): MiniLM, DistilBERT for SST-2, and a cached step of distilgpt2."""
 
 from typing import Any
 
@@ -31,14 +31,19 @@ class Step(torch.nn.Module):
 def embedder() -> dict[str, Any]:
     model, tokenizer = pretrained()
     tokens = tokenize(tokenizer, SENTENCES)
-    torch.export.save(export(model, (tokens,), dynamic_shapes=(dict.fromkeys(tokens, AXES),)), OUTPUT / "minilm_export.pt2")
+    torch.export.save(
+        export(model, (tokens,), dynamic_shapes=(dict.fromkeys(tokens, AXES),)), OUTPUT / "minilm_export.pt2"
+    )
     return text_answers(model, tokenizer, SENTENCES)
 
 
 def classifier() -> dict[str, Any]:
     """With no wrapper: keywords in, and a Hugging Face output."""
     name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-    model, tokenizer = AutoModelForSequenceClassification.from_pretrained(name).eval(), AutoTokenizer.from_pretrained(name)
+    model, tokenizer = (
+        AutoModelForSequenceClassification.from_pretrained(name).eval(),
+        AutoTokenizer.from_pretrained(name),
+    )
     tokens = tokenize(tokenizer, SENTENCES)
     torch.export.save(export(model, (), tokens, dynamic_shapes=dict.fromkeys(tokens, AXES)), OUTPUT / "sst2_export.pt2")
     return text_answers(lambda each: model(**each), tokenizer, SENTENCES)

@@ -39,7 +39,11 @@ def record(info: Any, operator: Any, sample: Any) -> dict[str, Any]:
     same = operator(*pytree.tree_map(as_javascript_has_it, args), **keywords)
     torch.testing.assert_close(same, result, atol=0, rtol=0, equal_nan=True)
     pytree.tree_map(as_javascript_has_it, result)
-    return {"args": Encoded(pytree.tree_map(spelled, args)), "keywords": Encoded(pytree.tree_map(spelled, keywords)), "result": Encoded(result)}
+    return {
+        "args": Encoded(pytree.tree_map(spelled, args)),
+        "keywords": Encoded(pytree.tree_map(spelled, keywords)),
+        "result": Encoded(result),
+    }
 
 
 if __name__ == "__main__":

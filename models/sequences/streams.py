@@ -164,7 +164,9 @@ def stream(module: nn.Module, name: str) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     torch.manual_seed(0)
     hidden = [Voice(), Clock(), Fussy(), Window(), Gossip(), Peak(), Outliers()]
-    answers: dict[str, Any] = {type(each).__name__.lower(): stream(each, type(each).__name__.lower()) for each in hidden}
+    answers: dict[str, Any] = {
+        type(each).__name__.lower(): stream(each, type(each).__name__.lower()) for each in hidden
+    }
 
     recurrent, state = save(Recurrent(), "sequences/recurrent"), (torch.zeros(1, 1, 3), torch.zeros(1, 1, 3))
     answers["recurrent"] = []

@@ -48,7 +48,8 @@ Environment& Environment::Of(Napi::Env env) {
   return *environment;
 }
 
-Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn, bool is_main_thread)
+Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function complete, Napi::Function warn,
+                         bool is_main_thread)
     : tape_reference_(Napi::Persistent(tape)),
       tape_(WordsOf(tape)),
       is_main_thread_(is_main_thread),
@@ -65,7 +66,9 @@ Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments, bo
   const auto list = attachments.As<Napi::Array>();
   for (uint32_t index = 0, count = list.Length(); index < count; ++index) {
     const Napi::Value item = list[index];
-    packet.attachments.push_back(!item.IsTypedArray() ? Unwrap<Resource>(item) : borrows ? BorrowFromJs(item) : CopyFromJs(item));
+    packet.attachments.push_back(!item.IsTypedArray() ? Unwrap<Resource>(item)
+                                 : borrows            ? BorrowFromJs(item)
+                                                      : CopyFromJs(item));
   }
   return packet;
 }
@@ -79,8 +82,7 @@ Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool may_lend
     for (auto& resource : packet.attachments) {
       auto tensor = std::dynamic_pointer_cast<HeldTensor>(resource);
       const bool is_buffer = tensor && tensor->tensor.is_cpu() && dynamic_cast<KeptTensor*>(tensor.get()) == nullptr;
-      list[next++] = is_buffer ? ExportBuffer(env, std::move(tensor), may_lend)
-                                                       : Wrap(env, std::move(resource));
+      list[next++] = is_buffer ? ExportBuffer(env, std::move(tensor), may_lend) : Wrap(env, std::move(resource));
     }
     if (overflows) list[next] = CopyToJs(env, packet.words.data(), packet.words.size() * sizeof(double));
     result = list;
@@ -92,6 +94,7 @@ Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool may_lend
 
 Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::function<Packet()> work) {
   const Napi::Env env = ticket_value.Env();
+  ReportHeldMemory(env);
   const int64_t ticket = ticket_value.As<Napi::Number>().Int64Value();
   if (ticket == 0) {
     std::variant<Packet, Failure> outcome;

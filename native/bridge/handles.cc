@@ -6,13 +6,15 @@
 namespace ltn {
 namespace {
 
+// A step replaces a sequence's state by one of the same size. Told of each half, V8 would collect for no reason.
+thread_local int64_t unreported_bytes = 0;
+
 struct Holder {
   std::shared_ptr<Resource> resource;
-  int64_t reported_bytes;
+  int64_t bytes;
 
-  void Release(napi_env env) {
-    int64_t total = 0;
-    napi_adjust_external_memory(env, -std::exchange(reported_bytes, 0), &total);
+  void Release() {
+    unreported_bytes -= std::exchange(bytes, 0);
     resource.reset();
   }
 };
@@ -32,18 +34,21 @@ Holder& HolderOf(Napi::Value handle) {
 Napi::Value Wrap(Napi::Env env, std::shared_ptr<Resource> resource) {
   const int64_t bytes = resource->Bytes();
   auto holder = std::make_unique<Holder>(Holder{std::move(resource), bytes});
-  const auto handle = Napi::External<Holder>::New(env, holder.get(), [](Napi::Env env, Holder* collected) {
-    collected->Release(env);
+  const auto handle = Napi::External<Holder>::New(env, holder.get(), [](Napi::Env, Holder* collected) {
+    collected->Release();
     delete collected;
   });
   holder.release();
   handle.TypeTag(&kHandleTag);
-  // The collector sees only a small object, and would otherwise be in no hurry.
-  Napi::MemoryManagement::AdjustExternalMemory(env, bytes);
+  unreported_bytes += bytes;
   return handle;
 }
 
-void ReleaseHandle(Napi::Value handle) { HolderOf(handle).Release(handle.Env()); }
+void ReportHeldMemory(Napi::Env env) {
+  if (unreported_bytes != 0) Napi::MemoryManagement::AdjustExternalMemory(env, std::exchange(unreported_bytes, 0));
+}
+
+void ReleaseHandle(Napi::Value handle) { HolderOf(handle).Release(); }
 
 std::shared_ptr<Resource> ResourceOf(Napi::Value handle) { return HolderOf(handle).resource; }
 

@@ -14,6 +14,10 @@ Napi::Value Wrap(Napi::Env env, std::shared_ptr<Resource> resource);
 
 void ReleaseHandle(Napi::Value handle);
 
+// Tells the garbage collector how the memory behind handles has changed. It sees only small objects, and would
+// otherwise be in no hurry. Every operation begins with this.
+void ReportHeldMemory(Napi::Env env);
+
 // Null once released. Throws for anything but a handle of this addon.
 std::shared_ptr<Resource> ResourceOf(Napi::Value handle);
 

@@ -109,11 +109,13 @@ CallOptions ReadCallOptions(Napi::Value value) {
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
   options.warm_up = given.Get("warmUp").ToBoolean();
   options.step = ReadStepOptions(given["step"]);
-  if (const auto watch = given.Get("watch"); watch.IsObject()) options.watch = ReadWatchOptions(watch.As<Napi::Object>());
+  if (const auto watch = given.Get("watch"); watch.IsObject())
+    options.watch = ReadWatchOptions(watch.As<Napi::Object>());
   if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadPaths(outputs);
   if (const auto kept = given.Get("kept"); kept.IsArray()) options.kept = ReadPaths(kept);
   bool lossless = true;
-  if (const auto seed = given.Get("seed"); seed.IsBigInt()) options.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);
+  if (const auto seed = given.Get("seed"); seed.IsBigInt())
+    options.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);
   return options;
 }
 

@@ -46,7 +46,8 @@ Napi::Value Operate(Arguments arguments) {
   const c10::Device device(Text(arguments[1]));
   const Packet packet = environment.ReadPacket(arguments[2], arguments[3], /*borrows=*/true);
   const ResultBuffers results(arguments[4].As<Napi::Function>());
-  return environment.Perform(Napi::Number::New(arguments.Env(), 0), nullptr, [&] { return overload->Call(packet, device); });
+  return environment.Perform(Napi::Number::New(arguments.Env(), 0), nullptr,
+                             [&] { return overload->Call(packet, device); });
 }
 
 Napi::Value Share(Arguments arguments) { return Wrap(arguments.Env(), Unwrap<HeldTensor>(arguments[0])); }

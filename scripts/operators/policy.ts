@@ -19,10 +19,12 @@ const WITHHELD: Record<string, RegExp> = {
   'works on a layout that JavaScript cannot hold':
     /sparse|nested|mkldnn|quantize|^q_|^qscheme|qparams|^int_repr|coalesce|(^|_)(c?row|c?col)_indices|^(indices|values)(_copy)?$|^(hspmm|smm|sspaddmm|to_padded_tensor|to_dense|dense_dim)$/,
   'touches files or the process': /^(from_file|record_stream|fused_moving_avg_obs_fake_quant)$/,
-  'asks or changes what no tensor here has': /^(is_(conj|contiguous|distributed|inference|neg|vulkan_available)|get_device|get_gradients|chalf|lift\w*|(un)?flatten_dense_tensors)$/,
+  'asks or changes what no tensor here has':
+    /^(is_(conj|contiguous|distributed|inference|neg|vulkan_available)|get_device|get_gradients|chalf|lift\w*|(un)?flatten_dense_tensors)$/,
   'gives a dtype as a number': /^(promote_types|result_type)$/,
   'works on named axes': /^(align_|refine_names|rename)/,
-  'reads or writes out of bounds when its arguments disagree': /^(embedding_bag|lstm|gru|rnn_relu|rnn_tanh|ctc_loss|segment_reduce|fractional_max_pool.d|lu_unpack|(linalg_)?(lu|ldl)_solve)$/,
+  'reads or writes out of bounds when its arguments disagree':
+    /^(embedding_bag|lstm|gru|rnn_relu|rnn_tanh|ctc_loss|segment_reduce|fractional_max_pool.d|lu_unpack|(linalg_)?(lu|ldl)_solve)$/,
   'is deprecated, and can divide by zero': /^range$/,
 };
 

@@ -151,10 +151,17 @@ export async function operators() {
   const [scores, labels] = x.softmax(-1).topk(5);
   expectType<[Float32Array, BigInt64Array]>([scores.data, labels.data]);
   expectType<bigint>(x.argmax().item());
-  expectType<Tensor[]>([ops.cat([x, x], 0), ops.zeros([2, 3], { dtype: 'float64' }), x.reshape(1, 1), x.sum(0, { keepdim: true })]);
+  expectType<Tensor[]>([
+    ops.cat([x, x], 0),
+    ops.zeros([2, 3], { dtype: 'float64' }),
+    x.reshape(1, 1),
+    x.sum(0, { keepdim: true }),
+  ]);
   const model = await loadRanker('m.pt');
   expectType<Tensor>((await model.sequence({ batcher: model.batcher() }).forward({ user: x, dense: x })).logits);
-  expectType<Tensor>((await model.sequence({ carry: { 'features.user': { initial: x } } }).forward({ dense: x })).logits);
+  expectType<Tensor>(
+    (await model.sequence({ carry: { 'features.user': { initial: x } } }).forward({ dense: x })).logits,
+  );
   // @ts-expect-error: no such keyword
   x.sum({ axis: 0 });
   // @ts-expect-error: no such operator

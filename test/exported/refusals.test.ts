@@ -14,7 +14,8 @@ test.each<[string, (parts) => unknown, string | RegExp]>([
   ['an older schema', ({ program }) => (program.schema_version.major = 7), 'schema 7.20 is older'],
   [
     'a newer minor schema with something new',
-    ({ program, node }) => Object.assign(program.schema_version, { minor: 99 }) && Object.assign(node('relu'), { stream: 1 }),
+    ({ program, node }) =>
+      Object.assign(program.schema_version, { minor: 99 }) && Object.assign(node('relu'), { stream: 1 }),
     /schema 8.99 is newer.*unknown field stream/,
   ],
   ['the layout of 2.8', ({ records }) => (records['data/weights/model.pt'] = 'x'), /older layout.*pickled/],

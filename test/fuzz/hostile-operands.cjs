@@ -15,7 +15,10 @@ const pick = (items) => items[Math.floor(random() * items.length)];
 const several = (count, make) => Array.from({ length: count }, make);
 
 const WILD = [-1, -2, -7, 0, 0, 5, 33, 2 ** 45, -(2 ** 45), 2n ** 63n - 1n, -(2n ** 63n)];
-const WORDS = 'mean sum none max amax prod constant reflect circular same valid floor trunc tanh L ij fro linear ortho reduced left i,i ij,jk'.split(' ');
+const WORDS =
+  'mean sum none max amax prod constant reflect circular same valid floor trunc tanh L ij fro linear ortho reduced left i,i ij,jk'.split(
+    ' ',
+  );
 const INTEGERS = /ind(ex|ices)|offsets|target|pivots|lengths|sorter|repeats|batch_sizes/;
 
 /** Most of a call agrees on its sizes and dtype, or the first check would turn nearly all of them away. */
@@ -25,7 +28,10 @@ function makeCall({ parameters }) {
   const mostly = (usual, others) => (random() < care ? usual : pick(others));
   const integer = () => mostly(pick([0, 1, 1, size]), WILD);
   const makeTensor = (name) => {
-    const own = mostly(INTEGERS.test(name) ? pick(['int64', 'int64', 'int32']) : /mask|cond/.test(name) ? 'bool' : dtype, ['int64', 'bool', 'float32', 'float16']);
+    const own = mostly(
+      INTEGERS.test(name) ? pick(['int64', 'int64', 'int32']) : /mask|cond/.test(name) ? 'bool' : dtype,
+      ['int64', 'bool', 'float32', 'float16'],
+    );
     const shape = several(random() < 0.5 ? rank : pick([0, 1, 1, 2, 2, 3]), () => mostly(size, [0, 1, 2, 4, 12]));
     const element = () => {
       if (own === 'bool') return random() < 0.5;
@@ -33,14 +39,32 @@ function makeCall({ parameters }) {
       if (own === 'int32') return mostly(pick([0, 1]), [-1, 2 ** 30, -(2 ** 31)]);
       return own === 'int64' ? integer() : mostly(random(), [Number.NaN, Infinity, -1e30, 1e9, 0, -3]);
     };
-    return tensor(several(shape.reduce((a, b) => a * b, 1), element), shape, own);
+    return tensor(
+      several(
+        shape.reduce((a, b) => a * b, 1),
+        element,
+      ),
+      shape,
+      own,
+    );
   };
   const make = (parameter, type) => {
     if (type.kind === 'optional') return random() < 0.3 ? null : make(parameter, type.element);
-    if (type.kind === 'list') return several(mostly(parameter.repeats || pick([1, 2, 2, rank]), [0, 1, 3, 4, 6]), () => make(parameter, type.element));
+    if (type.kind === 'list')
+      return several(mostly(parameter.repeats || pick([1, 2, 2, rank]), [0, 1, 3, 4, 6]), () =>
+        make(parameter, type.element),
+      );
     if (parameter.enumeration === 'dtype') return mostly(dtype, ['bool', 'float16', 'int8', 'uint16']);
     const fraction = () => mostly(pick([0.5, 1, 2]), [0, -1, Number.NaN, Infinity, 1e30]);
-    const makers = { tensor: () => makeTensor(parameter.name), int: integer, float: fraction, scalar: () => pick([integer, fraction])(), bool: () => random() < 0.5, str: () => pick(WORDS), device: () => 'cpu' };
+    const makers = {
+      tensor: () => makeTensor(parameter.name),
+      int: integer,
+      float: fraction,
+      scalar: () => pick([integer, fraction])(),
+      bool: () => random() < 0.5,
+      str: () => pick(WORDS),
+      device: () => 'cpu',
+    };
     return makers[type.kind]();
   };
   const given = parameters.filter((each) => !isFixed(each) && (!each.hasDefault || random() < 0.5));

@@ -45,7 +45,10 @@ const WORK = {
     const stream = async (n) => {
       const caller = model.sequence({ batcher });
       const totals = await Promise.all([caller, caller, caller.fork()].map((each) => each.forward([[n, 0, 0, 0]])));
-      assert.deepEqual(totals.map(([total]) => total.max().item()), [n, 2 * n, n]);
+      assert.deepEqual(
+        totals.map(([total]) => total.max().item()),
+        [n, 2 * n, n],
+      );
       // The rest is left to the collector.
       if (n % 2) await caller.dispose();
     };

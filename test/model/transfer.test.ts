@@ -17,5 +17,8 @@ test("a worker's large result can be transferred", async () => {
     worker.on('message', (message) => messages.push(message));
     await events.once(worker, 'exit');
     console.log(JSON.stringify([messages[0].map((buffer) => new Float32Array(buffer).at(-1)), messages[1]]));`);
-  expect(JSON.parse(stdout || 'null'), stderr).toEqual([[2, 3], [0, 0]]);
+  expect(JSON.parse(stdout || 'null'), stderr).toEqual([
+    [2, 3],
+    [0, 0],
+  ]);
 });

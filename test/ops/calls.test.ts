@@ -17,7 +17,14 @@ test.each(
     'max of two': () => x.max(y),
     sum: () => x.sum(1, { keepdim: true }),
     std: () => [x.std(1), x.std(false), ops.std({ input: x, dim: [0], correction: 0 })],
-    promotion: () => [ids.add(1), ids.add(0.5), ids.div(2), ids.div(2, { rounding_mode: 'floor' }), ops.sub(1, x), half.mul(3)],
+    promotion: () => [
+      ids.add(1),
+      ids.add(0.5),
+      ids.div(2),
+      ids.div(2, { rounding_mode: 'floor' }),
+      ops.sub(1, x),
+      half.mul(3),
+    ],
     shapes: () => [x.reshape(3, 2), x.reshape([-1]), x.permute(1, 0), x.unsqueeze(0).squeeze(0), x.slice(1, 1, 3)],
     pieces: () => [x.split(2, 1), x.split([1, 2], 1)],
     joined: () => [ops.cat([x, y], 0), ops.stack([x, y.toArray()], { dim: 2 }), x.pad([1, 0], { value: 9 })],
@@ -30,7 +37,10 @@ test.each(
 
 test('a call that fits no overload lists them, and one that fits one says where it does not', async () => {
   const code = 'ERR_TORCH_ARGUMENT';
-  await expectError(() => x.max('a'), { code, message: ['the string "a"', 'max(self: Tensor, other: Tensor)', 'keepdim?: bool'] });
+  await expectError(() => x.max('a'), {
+    code,
+    message: ['the string "a"', 'max(self: Tensor, other: Tensor)', 'keepdim?: bool'],
+  });
   await expectError(() => x.topk(1.5), { code, path: 'k' });
   await expectError(() => x.sum({ axis: 1 }), { code, message: 'axis' });
   await expectError(() => ops.zeros([1], { dtype: 'float' }), { code, path: 'dtype' });
@@ -44,7 +54,13 @@ describe.each([10, 300_000])('with %d elements', (length) => {
 
   test('no argument changes, and no result shares its memory', () => {
     const source = ramp();
-    for (const result of [source.reshape(-1), ops.alias(source), ops.dropout(source, 0, false), source.add(0), ...source.chunk(2)]) {
+    for (const result of [
+      source.reshape(-1),
+      ops.alias(source),
+      ops.dropout(source, 0, false),
+      source.add(0),
+      ...source.chunk(2),
+    ]) {
       expect(result.data.buffer.byteLength).toBe(result.data.byteLength);
       result.data.fill(-1);
     }
@@ -84,7 +100,10 @@ test.each(['from_file', 'as_strided', '_unsafe_index', 'set', 'sparse_coo_tensor
   '%s is not offered',
   async (name) => {
     expect(Object.keys(ops)).not.toContain(name);
-    await expectError(() => ops[name](x), { code: 'ERR_TORCH_OPERATOR', message: name === 'add_' ? 'ops.add returns' : name });
+    await expectError(() => ops[name](x), {
+      code: 'ERR_TORCH_OPERATOR',
+      message: name === 'add_' ? 'ops.add returns' : name,
+    });
     expect(ops[`${name}x`]).toBeUndefined();
   },
 );
@@ -97,12 +116,17 @@ test('arguments that end a Python process are refused', async () => {
     () => ops.fmod(least, least.mul(0).sub(1)),
     () => ops.lcm(tensor([-(2n ** 63n)]), tensor([3n])),
     () => ops.repeat_interleave(tensor([0n, 1n, -1n]), { output_size: 0 }),
-    () => ops.linalg_eigvals([[1, Number.NaN], [1, 1]]),
+    () =>
+      ops.linalg_eigvals([
+        [1, Number.NaN],
+        [1, 1],
+      ]),
   ];
   for (const call of calls) await expectError(call, { code: 'ERR_TORCH_ARGUMENT' });
   await expectError(() => ops.arange(-1, 0.5, 0.5, { dtype: 'int64' }), { code: 'ERR_TORCH_EXECUTION' });
 });
 
 test.runIf(runtime().libtorch.startsWith('2.13'))('the declarations are those of the schemas', () => {
-  for (const [path, text] of Object.entries(generatedFiles())) expect(readFileSync(join(root, path), 'utf8')).toBe(text);
+  for (const [path, text] of Object.entries(generatedFiles()))
+    expect(readFileSync(join(root, path), 'utf8')).toBe(text);
 });

@@ -68,6 +68,10 @@ class ForeignBlocks {
   std::set<void*> blocks_;
 };
 
+// A cache that grows by a token in each call then fits the block of the last. Pages that are never touched cost
+// nothing.
+size_t WithRoomToGrow(size_t bytes) { return bytes > kMaxCachedBytes ? bytes : bytes + bytes / 8; }
+
 // One fault in place of 512.
 void AskForHugePages(void* data, size_t bytes) {
   const auto address = reinterpret_cast<uintptr_t>(data);
@@ -136,8 +140,9 @@ class HostAllocator final : public c10::Allocator {
       AskForHugePages(foreign, bytes);
       return foreign;
     }
-    void* data = bytes >= kMinCachedBytes ? Take(bytes) : nullptr;
-    return data != nullptr ? data : Fresh(bytes);
+    if (bytes < kMinCachedBytes) return Fresh(bytes);
+    void* data = Take(bytes);
+    return data != nullptr ? data : Fresh(WithRoomToGrow(bytes));
   }
 
   void* Fresh(size_t bytes) {

@@ -64,7 +64,8 @@ void Intercept() {
   // Another copy of the addon has done all this, and its kernels serve this one too.
   if (dispatcher.hasBackendFallbackForDispatchKey(kSeeded)) return;
   // Never destroyed: calls may be running at exit.
-  (new torch::Library(torch::Library::IMPL, "_", kSeeded, __FILE__, __LINE__))->fallback(torch::CppFunction::makeFallthrough());
+  (new torch::Library(torch::Library::IMPL, "_", kSeeded, __FILE__, __LINE__))
+      ->fallback(torch::CppFunction::makeFallthrough());
   auto* library = new torch::Library(torch::Library::IMPL, "aten", kSeeded, __FILE__, __LINE__);
   library->impl("native_dropout", UnfusedDropout);
   for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
@@ -83,6 +84,7 @@ c10::DispatchKey InterceptingKey() {
 }  // namespace
 
 SeedGuard::SeedGuard(uint64_t seed)
-    : generators_(c10::DebugInfoKind::PRODUCER_INFO, std::make_shared<Generators>(seed)), intercepts_(InterceptingKey()) {}
+    : generators_(c10::DebugInfoKind::PRODUCER_INFO, std::make_shared<Generators>(seed)),
+      intercepts_(InterceptingKey()) {}
 
 }  // namespace ltn

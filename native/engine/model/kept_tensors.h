@@ -8,8 +8,8 @@ namespace ltn {
 // A KeptTensor for each tensor, on the device and with memory of its own.
 Packet KeepTensors(const Packet& arguments, c10::Device device);
 
-// Takes two lists of tensors of equal layouts, and a tolerance. For each pair it gives the same few elements of both: an
-// even sample, and those at which the first is furthest from the second. If those agree, all do.
+// Takes two lists of tensors of equal layouts, and a tolerance. For each pair it gives the same few elements of both:
+// an even sample, and those at which the first is furthest from the second. If those agree, all do.
 Packet ExcerptTensors(const Packet& arguments, c10::Device device);
 
 }  // namespace ltn

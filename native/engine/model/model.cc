@@ -94,7 +94,8 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
     if (options.step) return CallInSequence(method, arguments, options, lane);
     const auto scratch = options.warm_up ? program().NewState() : nullptr;
     State& state = scratch ? *scratch : program().OwnState();
-    auto values = UnpackArguments(arguments, method.Schema().arguments(), lane, arguments.attachments.empty() ? std::vector<TensorUse>() : TensorUsesOf(method));
+    auto values = UnpackArguments(arguments, method.Schema().arguments(), lane,
+                                  arguments.attachments.empty() ? std::vector<TensorUse>() : TensorUsesOf(method));
     if (options.watch) return Pack(method.Watch(state, std::move(values), *options.watch), lane, options);
     return Pack(method.Run(state, std::move(values)), lane, options);
   });
@@ -107,7 +108,8 @@ Packet Model::CallInSequence(Callable& method, const Packet& arguments, const Ca
   c10::IValue result;
   try {
     auto& values = step.arguments();
-    result = watch ? method.Watch(step.state(), std::move(values), *watch) : method.Run(step.state(), std::move(values));
+    result =
+        watch ? method.Watch(step.state(), std::move(values), *watch) : method.Run(step.state(), std::move(values));
   } catch (const std::exception&) {
     if (!options.step->salvages) throw;
   }
@@ -127,7 +129,8 @@ Packet Model::StartState() {
   const at::NoGradGuard no_grad;
   return OnLane(code::kExecution, false, [&](Lane& lane) {
     const auto slots = program().Slots();
-    return Pack(PresentState(*slots, c10::fmap(*slots, [](const StateSlot& slot) { return slot.start; })), lane, {.kept = {OutputPath()}});
+    return Pack(PresentState(*slots, c10::fmap(*slots, [](const StateSlot& slot) { return slot.start; })), lane,
+                {.kept = {OutputPath()}});
   });
 }
 

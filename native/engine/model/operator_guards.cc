@@ -11,7 +11,9 @@
 namespace ltn {
 namespace {
 
-at::Tensor AsTensor(const c10::IValue& value) { return value.isTensor() ? value.toTensor() : at::native::wrapped_scalar_tensor(value.toScalar()); }
+at::Tensor AsTensor(const c10::IValue& value) {
+  return value.isTensor() ? value.toTensor() : at::native::wrapped_scalar_tensor(value.toScalar());
+}
 
 bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::count(names, name.substr(name.rfind(':') + 1)) > 0;
@@ -25,7 +27,8 @@ void RefuseOverflowingQuotient(const at::Tensor& first, const at::Tensor& second
   const int64_t least = type == at::kInt ? std::numeric_limits<int32_t>::min() : std::numeric_limits<int64_t>::min();
   const at::Tensor is_least = first.to(type).eq(least);
   const at::Tensor fatal = is_euclid ? is_least | second.to(type).eq(least) : is_least & second.to(type).eq(-1);
-  if (fatal.any().item<bool>()) throw Failure(code::kArgument, "the result for " + std::to_string(least) + " does not fit its dtype.");
+  if (fatal.any().item<bool>())
+    throw Failure(code::kArgument, "the result for " + std::to_string(least) + " does not fit its dtype.");
 }
 
 }  // namespace
@@ -40,7 +43,8 @@ void RefuseFatalArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::
     if (AsTensor(arguments[*schema.argumentIndexWithName("repeats")]).lt(0).any().item<bool>()) {
       throw Failure(code::kArgument, "repeats cannot be negative.");
     }
-  } else if (IsOneOf(name, {"linalg_eigvals", "linalg_eig"}) && !arguments[0].toTensor().isfinite().all().item<bool>()) {
+  } else if (IsOneOf(name, {"linalg_eigvals", "linalg_eig"}) &&
+             !arguments[0].toTensor().isfinite().all().item<bool>()) {
     throw Failure(code::kArgument, "the matrix holds a NaN or an infinity.");
   }
 }

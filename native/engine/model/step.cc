@@ -24,7 +24,10 @@ constexpr size_t kMaxOpenValues = 1024;
 
 // JavaScript cannot tell 2.0 from 2, so the type must.
 bool IsDefinite(const c10::TypePtr& type) {
-  static constexpr TypeKind kKinds[] = {TypeKind::TensorType, TypeKind::IntType, TypeKind::FloatType, TypeKind::BoolType, TypeKind::StringType, TypeKind::NoneType, TypeKind::OptionalType, TypeKind::ListType, TypeKind::TupleType, TypeKind::DictType, TypeKind::EnumType, TypeKind::DeviceObjType};
+  static constexpr TypeKind kKinds[] = {TypeKind::TensorType,   TypeKind::IntType,    TypeKind::FloatType,
+                                        TypeKind::BoolType,     TypeKind::StringType, TypeKind::NoneType,
+                                        TypeKind::OptionalType, TypeKind::ListType,   TypeKind::TupleType,
+                                        TypeKind::DictType,     TypeKind::EnumType,   TypeKind::DeviceObjType};
   if (std::ranges::count(kKinds, type->kind()) == 0) return false;
   return type->kind() == TypeKind::EnumType || std::ranges::all_of(type->containedTypes(), IsDefinite);
 }
@@ -51,7 +54,8 @@ class RoundTrip {
   bool Keeps(const IValue& value) {
     if (++count_ > kMaxOpenValues) return false;
     const auto keeps = [&](const IValue& item) { return Keeps(item); };
-    if (value.isTensor()) return IsOrdinary(value.toTensor()) && IsApart(value.toTensor().storage().unsafeGetStorageImpl());
+    if (value.isTensor())
+      return IsOrdinary(value.toTensor()) && IsApart(value.toTensor().storage().unsafeGetStorageImpl());
     if (value.isTuple()) return std::ranges::all_of(value.toTupleRef().elements(), keeps);
     if (value.isList()) return IsApart(value.internalToPointer()) && std::ranges::all_of(value.toListRef(), keeps);
     if (!value.isGenericDict()) return true;
@@ -121,7 +125,8 @@ Step::Step(Program& program, const StepOptions& options, const Callable* method,
   arguments_.resize(count);
 
   std::vector<IValue> shared = options.sealed ? options.sealed->values : std::vector<IValue>();
-  while (values_.size() + shared.size() < options.wanted) shared.push_back((*slots_)[values_.size() + shared.size()].start);
+  while (values_.size() + shared.size() < options.wanted)
+    shared.push_back((*slots_)[values_.size() + shared.size()].start);
   std::ranges::move(CopyValues(shared), std::back_inserter(values_));
   TapeReader::Require(values_.size() == options.wanted);
   start_ = c10::ivalue::Tuple::create(values_);
@@ -142,7 +147,8 @@ IValue Step::Finish() {
 IValue PresentState(const std::vector<StateSlot>& slots, std::vector<IValue> values) {
   RoundTrip round_trip;
   for (size_t index = 0; index < values.size(); ++index) {
-    if (!round_trip.Keeps(slots[index], values[index])) return HandleTo(std::make_shared<SealedState>(std::move(values)));
+    if (!round_trip.Keeps(slots[index], values[index]))
+      return HandleTo(std::make_shared<SealedState>(std::move(values)));
   }
   const std::vector<std::string> names = DistinctNames(slots);
   auto record = Record();

@@ -61,7 +61,8 @@ class StateCopier {
       const auto length = static_cast<int64_t>(tensor.storage().nbytes());
       bytes = ViewOfStorage(tensor, at::kByte, {length}, {1}, 0).clone();
     }
-    at::Tensor copy = ViewOfStorage(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
+    at::Tensor copy =
+        ViewOfStorage(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
     if (!tensor.requires_grad() || !tensor.is_leaf()) return copy;
     copy.set_requires_grad(true);
     if (tensor.grad().defined()) copy.mutable_grad() = tensor.grad().clone();

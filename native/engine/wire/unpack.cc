@@ -174,7 +174,8 @@ class Unpacker {
       const Layout layout = ReadLayout();
       at::Tensor block = Tensor(tape_.NextTag());
       for (size_t axis = 0; 2 * axis < bounds.size(); ++axis) {
-        if (bounds[2 * axis + 1] != block.size(axis)) block = block.narrow(axis, bounds[2 * axis], bounds[2 * axis + 1]);
+        if (bounds[2 * axis + 1] != block.size(axis))
+          block = block.narrow(axis, bounds[2 * axis], bounds[2 * axis + 1]);
       }
       return block.sizes().equals(layout.sizes) ? block : block.reshape(layout.sizes);
     }
@@ -187,8 +188,10 @@ class Unpacker {
     const bool drops_signs = tape_.Number() != 0;
     const at::Tensor source = Tensor(tape_.NextTag());
     // Scaling would leave a tensor of zeros as it is, so that is filled first.
-    const at::Tensor filling = at::arange(source.numel(), source.options().dtype(at::kLong)).remainder(7).add(1).reciprocal();
-    const at::Tensor filled = at::where(source.ne(0).any(), source, filling.view(source.sizes()).to(source.scalar_type()));
+    const at::Tensor filling =
+        at::arange(source.numel(), source.options().dtype(at::kLong)).remainder(7).add(1).reciprocal();
+    const at::Tensor filled =
+        at::where(source.ne(0).any(), source, filling.view(source.sizes()).to(source.scalar_type()));
     return ((drops_signs ? filled.abs() : filled) * factor).to(source.scalar_type());
   }
 
@@ -265,7 +268,8 @@ class Unpacker {
 
 }  // namespace
 
-std::vector<IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane, c10::ArrayRef<TensorUse> uses) {
+std::vector<IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane,
+                                    c10::ArrayRef<TensorUse> uses) {
   return Unpacker(packet, lane).Arguments(parameters, uses);
 }
 

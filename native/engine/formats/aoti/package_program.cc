@@ -30,7 +30,8 @@ at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>&
     if (strides.at(axis) == 0) distinct = distinct.narrow(axis, 0, 1);
   }
   if (distinct.numel() < input.numel() && !at::allclose(distinct, input, 0, 0, /*equal_nan=*/true)) {
-    throw Failure(code::kArgument, "The package was compiled from an expanded example, and the rows of an input differ.");
+    throw Failure(code::kArgument,
+                  "The package was compiled from an expanded example, and the rows of an input differ.");
   }
   const at::Tensor storage = at::zeros({layout[0]}, input.options());
   storage.as_strided(distinct.sizes(), strides).copy_(distinct);
@@ -52,7 +53,8 @@ struct PackageState : State {
 
 class CompiledMethod : public Callable {
  public:
-  CompiledMethod(const PackagePlan::Method& plan, const UnpackedFolder& folder, const LoadOptions& options) : name_(plan.name) {
+  CompiledMethod(const PackagePlan::Method& plan, const UnpackedFolder& folder, const LoadOptions& options)
+      : name_(plan.name) {
     const auto& runners = torch::inductor::getAOTIModelRunnerRegistry();
     const auto create = runners.find(c10::DeviceTypeName(options.device.type(), /*lower_case=*/true));
     if (create == runners.end()) {

@@ -14,7 +14,9 @@
 namespace ltn {
 namespace {
 
-bool IsAutocastable(at::ScalarType dtype) { return dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16; }
+bool IsAutocastable(at::ScalarType dtype) {
+  return dtype == at::kFloat || dtype == at::kHalf || dtype == at::kBFloat16;
+}
 
 bool HasAutocastRule(const c10::FunctionSchema& schema, const std::string& device) {
   const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name());
@@ -46,7 +48,8 @@ void CastAsAutocastDid(Emitter& emitter, const Scope& scope, Json result, Operat
   }
   // A dtype that comes from nowhere is the work of a rule for some operator inside this one.
   const bool is_unexplained = !has_result_dtype && !schema.argumentIndexWithName("dtype");
-  if (!is_unexplained && !IsMadeOfProducts(schema.name()) && !HasAutocastRule(schema, result["device"]["type"].Text())) {
+  if (!is_unexplained && !IsMadeOfProducts(schema.name()) &&
+      !HasAutocastRule(schema, result["device"]["type"].Text())) {
     return;
   }
   Value* wanted = emitter.Constant(dtype);

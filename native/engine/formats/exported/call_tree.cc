@@ -89,7 +89,8 @@ class SpecReader {
   }
 
   static void ReadKeys(Json keys, CallTree& tree) {
-    tree.steps = c10::fmap(keys.Items(), [](Json key) { return key.IsText() ? IValue(key.Text()) : IValue(key.Int()); });
+    tree.steps =
+        c10::fmap(keys.Items(), [](Json key) { return key.IsText() ? IValue(key.Text()) : IValue(key.Int()); });
     tree.kind = CallTree::kDict;
   }
 

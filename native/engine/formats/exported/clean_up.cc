@@ -51,14 +51,17 @@ void LoosenStrides(const torch::jit::Module& module, Graph& graph,
   const std::vector<Node*> nodes = AllNodes(graph);
   std::vector<Node*> views = NodesOf(graph, {"view"});
   std::erase_if(views, [](Node* view) { return view->input(1)->type()->kind() != c10::TypeKind::ListType; });
-  const std::vector<Node*> strided = NodesOf(graph, {"as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter"});
+  const std::vector<Node*> strided =
+      NodesOf(graph, {"as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter"});
   const bool writes = std::ranges::any_of(nodes, [](Node* node) { return !MutatedInputs(node).empty(); });
 
   if ((writes && !views.empty()) || (!strided.empty() && !odd_inputs.empty())) {
     const ModuleTree tree(module);
     const Aliases aliases(tree, {graph.shared_from_this()});
     for (const auto& [input, name] : odd_inputs) {
-      if (std::ranges::none_of(strided, [&](Node* each) { return Overlap(aliases.Of(each->input(0)), aliases.Of(input)); })) continue;
+      if (std::ranges::none_of(strided,
+                               [&](Node* each) { return Overlap(aliases.Of(each->input(0)), aliases.Of(input)); }))
+        continue;
       throw Unsupported("it reads " + name + " by the strides of its example, which was a slice or an expansion. " +
                         "Export it with a contiguous example.");
     }

@@ -54,7 +54,8 @@ class WrittenViews {
     const auto integer = [&](const char* part) { return Read(prefix + part, c10::IntType::get()); };
     const auto integers = [&](const char* part) { return Read(prefix + part, c10::ListType::ofInts()); };
     if (notes_.contains(prefix + "_storage_offset")) {
-      return emitter_.Call(aten::as_strided, {base, integers("_size"), integers("_stride"), integer("_storage_offset")});
+      return emitter_.Call(aten::as_strided,
+                           {base, integers("_size"), integers("_stride"), integer("_storage_offset")});
     }
     if (!notes_.contains(prefix + "_slice_dim")) return base;
     return emitter_.Call(aten::slice, {base, integer("_slice_dim"), integer("_slice_start"), integer("_slice_end")});
@@ -76,13 +77,15 @@ void Translator::Functionalized(const Step& step) {
   std::map<std::string, Json> notes;
   for (size_t index = 1; index < step.inputs.size(); ++index) {
     const std::string name = step.inputs[index]["name"].Text();
-    schema.argumentIndexWithName(name) ? own.inputs.push_back(step.inputs[index]) : void(notes.emplace(name, step.At(index)));
+    schema.argumentIndexWithName(name) ? own.inputs.push_back(step.inputs[index])
+                                       : void(notes.emplace(name, step.At(index)));
   }
   WrittenViews views(emitter_, step.scope, step.node, std::move(notes));
   OperatorCall call = ReadCall(own, target);
   for (size_t index = 0; index < call.operands.size(); ++index) {
     const c10::Argument& parameter = schema.arguments()[index];
-    if (parameter.alias_info() && parameter.alias_info()->isWrite()) call.operands[index] = views.Argument(parameter.name());
+    if (parameter.alias_info() && parameter.alias_info()->isWrite())
+      call.operands[index] = views.Argument(parameter.name());
   }
   std::vector<Value*> results = Emit(step, std::move(call));
   if (results.empty()) results.push_back(emitter_.Constant({}));

@@ -111,7 +111,9 @@ void JsonDocument::ReadValue(int depth) {
   } else if (first == '[' || first == '{') {
     ReadMembers(first == '[' ? ']' : '}', depth + 1);
   } else {
-    const auto is_word = [](unsigned char each) { return std::isalnum(each) || each == '+' || each == '-' || each == '.'; };
+    const auto is_word = [](unsigned char each) {
+      return std::isalnum(each) || each == '+' || each == '-' || each == '.';
+    };
     while (is_word(text_[position_])) ++position_;
     if (position_ == start) Fail("a value is missing", start);
   }

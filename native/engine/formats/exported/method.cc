@@ -39,9 +39,16 @@ class MethodBuilder {
  public:
   MethodBuilder(torch::jit::Module& root, std::string home, Json program, const StoredWeights& weights,
                 c10::Device device)
-      : root_(root), home_(std::move(home)), program_(program), module_(program["graph_module"]),
-        source_(module_["graph"]), weights_(weights), translator_(*graph_, device),
-        scope_(translator_.NewScope(source_)), parameters_(ReadParameterTree(module_)), result_(ReadResultTree(module_)) {}
+      : root_(root),
+        home_(std::move(home)),
+        program_(program),
+        module_(program["graph_module"]),
+        source_(module_["graph"]),
+        weights_(weights),
+        translator_(*graph_, device),
+        scope_(translator_.NewScope(source_)),
+        parameters_(ReadParameterTree(module_)),
+        result_(ReadResultTree(module_)) {}
 
   IValue AddAs(const std::string& name) {
     graph_->addInput("self")->setType(root_.type());
@@ -184,7 +191,8 @@ class MethodBuilder {
       }
     }
     if (result_.CountLeaves() != leaves.size()) module_.Fail("its result does not fit its graph");
-    return result_.Build(*graph_, c10::fmap(leaves, [](Value* leaf) { return c10::unshapedType(leaf->type()); }), leaves);
+    return result_.Build(*graph_, c10::fmap(leaves, [](Value* leaf) { return c10::unshapedType(leaf->type()); }),
+                         leaves);
   }
 
   IValue DescribeLeaf(Json argument) const {
@@ -212,12 +220,13 @@ class MethodBuilder {
       return Record({{"expression", each.first}, {"min", bound("min_val")}, {"max", bound("max_val")}});
     };
     const auto guards = program_.Find("guards_code");
-    return Record({{"parameters", parameters_.Describe()},
-                   {"result", result_.Describe()},
-                   {"inputs", DescribeEach(user_inputs_, leaf)},
-                   {"outputs", DescribeEach(user_outputs_, leaf)},
-                   {"ranges", DescribeEach(program_["range_constraints"].Members(), range)},
-                   {"guards", c10::fmap(guards ? guards->Items() : std::vector<Json>(), [](Json each) { return each.Text(); })}});
+    return Record(
+        {{"parameters", parameters_.Describe()},
+         {"result", result_.Describe()},
+         {"inputs", DescribeEach(user_inputs_, leaf)},
+         {"outputs", DescribeEach(user_outputs_, leaf)},
+         {"ranges", DescribeEach(program_["range_constraints"].Members(), range)},
+         {"guards", c10::fmap(guards ? guards->Items() : std::vector<Json>(), [](Json each) { return each.Text(); })}});
   }
 
   torch::jit::Module& root_;

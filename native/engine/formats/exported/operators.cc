@@ -53,10 +53,13 @@ c10::Symbol PinOverload(const c10::FunctionSchema& schema) {
   if (pinned->insert(name).second) {
     const bool only_has_effects = schema.returns().empty() && !schema.hasAnyAliasInfo();
     const auto run = [original = schema.operator_name()](torch::jit::Stack& stack) {
-      c10::Dispatcher::singleton().findSchemaOrThrow(original.name.c_str(), original.overload_name.c_str()).callBoxed(stack);
+      c10::Dispatcher::singleton()
+          .findSchemaOrThrow(original.name.c_str(), original.overload_name.c_str())
+          .callBoxed(stack);
     };
-    torch::jit::registerOperator({name, "", schema.arguments(), schema.returns(), torch::jit::Operation(run),
-                                  only_has_effects ? c10::AliasAnalysisKind::CONSERVATIVE : c10::AliasAnalysisKind::FROM_SCHEMA});
+    torch::jit::registerOperator(
+        {name, "", schema.arguments(), schema.returns(), torch::jit::Operation(run),
+         only_has_effects ? c10::AliasAnalysisKind::CONSERVATIVE : c10::AliasAnalysisKind::FROM_SCHEMA});
   }
   return c10::Symbol::fromQualString(name);
 }
@@ -82,7 +85,8 @@ std::vector<Value*> FitOperands(Emitter& emitter, const OperatorCall& call, c10:
     if (!operand && parameter.default_value()) operand = {emitter.Constant(*parameter.default_value()), {}};
     Value* input = operand ? emitter.Fit(*operand, parameter.type(), parameter.N()) : nullptr;
     if (input == nullptr) {
-      where.Fail(c10::str(schema.operator_name(), " needs a ", parameter.type()->repr_str(), " for ", parameter.name()));
+      where.Fail(
+          c10::str(schema.operator_name(), " needs a ", parameter.type()->repr_str(), " for ", parameter.name()));
     }
     // Without a tensor to follow, no device would mean the CPU.
     const bool places = parameter.name() == "device" && IsNone(input) && std::ranges::none_of(inputs, IsTensor) &&

@@ -28,8 +28,9 @@ void RequireNothingNew(Json program) {
                                "torch_version", "guards_code"});
   const Json module = program["graph_module"];
   RequireKnownFields(module, {"graph", "signature", "module_call_graph", "metadata", "treespec_namedtuple_fields"});
-  RequireKnownFields(module["graph"], {"inputs", "outputs", "nodes", "tensor_values", "sym_int_values", "sym_bool_values",
-                                       "sym_float_values", "custom_obj_values", "is_single_tensor_return"});
+  RequireKnownFields(module["graph"],
+                     {"inputs", "outputs", "nodes", "tensor_values", "sym_int_values", "sym_bool_values",
+                      "sym_float_values", "custom_obj_values", "is_single_tensor_return"});
   for (const Json node : module["graph"]["nodes"].Items()) {
     RequireKnownFields(node, {"target", "inputs", "outputs", "metadata", "is_hop_single_tensor_return", "name"});
   }
@@ -49,7 +50,8 @@ c10::IValue WithinSchema(Json program, const Read& read) {
     const std::string_view reason = failure.what();
     problem += c10::str(" (", reason.substr(reason.find(": ") + 2), ")");
   }
-  throw Unsupported(problem + ". Export it with PyTorch 2.13" + (major < kSchemaMajor ? "." : ", or update libtorch-node."));
+  throw Unsupported(problem + ". Export it with PyTorch 2.13" +
+                    (major < kSchemaMajor ? "." : ", or update libtorch-node."));
 }
 
 ModuleFile ReadModuleFile(const ExportedPlan& plan, CheckedArchive& archive, const LoadOptions& options) {

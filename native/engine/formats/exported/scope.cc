@@ -29,8 +29,10 @@ c10::TypePtr TypeOfKind(std::string_view kind) {
 }
 
 Failure UnknownKind(std::string_view kind) {
-  if (kind != "as_custom_obj") return Unsupported(c10::str("it has an argument of a kind that is not read, ", kind, "."));
-  return Unsupported("it holds a pickled object of a custom class, which is not read. Script or trace the model instead.");
+  if (kind != "as_custom_obj")
+    return Unsupported(c10::str("it has an argument of a kind that is not read, ", kind, "."));
+  return Unsupported(
+      "it holds a pickled object of a custom class, which is not read. Script or trace the model instead.");
 }
 
 }  // namespace
@@ -115,7 +117,8 @@ void Scope::Bind(const std::vector<Json>& arguments, const std::vector<Value*>& 
     }
   }
   if (names.size() != values.size()) {
-    (arguments.empty() ? graph_ : arguments[0]).Fail(c10::str(names.size(), " names stand for ", values.size(), " values"));
+    (arguments.empty() ? graph_ : arguments[0])
+        .Fail(c10::str(names.size(), " names stand for ", values.size(), " values"));
   }
   for (size_t index = 0; index < names.size(); ++index) BindOne(names[index].first, names[index].second, values[index]);
 }

@@ -88,7 +88,8 @@ OperatorCall Translator::ReadCall(const Step& step, const std::string& target) {
     const std::string name = step.inputs[index]["name"].Text();
     const auto position = name.empty() ? std::optional<int>(index) : schema.argumentIndexWithName(name);
     if (!position || static_cast<size_t>(*position) >= call.operands.size()) {
-      throw MissingOperator(c10::str(schema.operator_name(), " with the argument ", name.empty() ? c10::str(index) : name));
+      throw MissingOperator(
+          c10::str(schema.operator_name(), " with the argument ", name.empty() ? c10::str(index) : name));
     }
     call.operands[*position] = step.scope.Read(step.At(index));
   }

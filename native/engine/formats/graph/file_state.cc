@@ -32,13 +32,15 @@ void FileState::Update(const Writes& writes, const Locations& state) {
     }
   }
   std::vector<Location> newly_changed;
-  std::ranges::set_difference(writes.changed_in_place, writes_.changed_in_place, std::back_inserter(newly_changed), std::less<>());
+  std::ranges::set_difference(writes.changed_in_place, writes_.changed_in_place, std::back_inserter(newly_changed),
+                              std::less<>());
   ReplaceByCopies(start_, newly_changed);
   writes_ = writes;
 
   slots_ = std::make_shared<const std::vector<StateSlot>>(c10::fmap(locations_, [&](const Location& each) {
     const c10::TypePtr type = each.module ? each.module->type()->getAttribute(each.attribute) : each.constant.type();
-    return StateSlot{tree_.NameOf(each), c10::unshapedType(type), writes.changed_in_place.contains(each), start_.at(each)};
+    return StateSlot{tree_.NameOf(each), c10::unshapedType(type), writes.changed_in_place.contains(each),
+                     start_.at(each)};
   }));
   sequence_state_.reset();
 }

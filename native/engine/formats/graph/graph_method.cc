@@ -89,7 +89,8 @@ c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& cod
   const auto& [root, constants, modules] = static_cast<GraphState&>(state).contents;
   if (!constants.empty() && CallsSubmodule(*plan.optimized.graph)) {
     throw Failure(code::kArgument,
-                  "This model's traced code keeps state behind an interface, where it cannot be copied. So it can have neither a warm-up nor a sequence.");
+                  "This model's traced code keeps state behind an interface, where it cannot be copied. So it can have "
+                  "neither a warm-up nor a sequence.");
   }
   arguments.emplace(arguments.begin(), root);
   for (const Location& each : plan.constants)

@@ -19,7 +19,8 @@ namespace ltn {
 // What the methods of one module share. `writes` is replaced when a newly opened method adds to it.
 class SharedModule {
  public:
-  SharedModule(const torch::jit::Module& module, LoadOptions options, bool is_script) : tree(module), options(std::move(options)), is_script(is_script) {}
+  SharedModule(const torch::jit::Module& module, LoadOptions options, bool is_script)
+      : tree(module), options(std::move(options)), is_script(is_script) {}
 
   std::shared_ptr<const Writes> writes() const {
     const std::lock_guard lock(mutex_);
@@ -44,7 +45,8 @@ class SharedModule {
 // The graph goes straight to the interpreter: LibTorch's executor would stall to profile and specialise it.
 class GraphMethod : public Callable {
  public:
-  GraphMethod(const SharedModule& shared, LoweredMethod lowered, std::vector<bool> writes_argument) : shared_(shared), lowered_(std::move(lowered)), writes_argument_(std::move(writes_argument)) {}
+  GraphMethod(const SharedModule& shared, LoweredMethod lowered, std::vector<bool> writes_argument)
+      : shared_(shared), lowered_(std::move(lowered)), writes_argument_(std::move(writes_argument)) {}
 
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;

@@ -55,7 +55,9 @@ ModuleFile Prepared(ModuleFile file, const LoadOptions& options) {
 class GraphProgram : public Program {
  public:
   GraphProgram(ModuleFile file, const LoadOptions& options)
-      : file_(Prepared(std::move(file), options)), shared_(file_.module, options, file_.is_script), lowering_(shared_.tree, file_.is_script) {
+      : file_(Prepared(std::move(file), options)),
+        shared_(file_.module, options, file_.is_script),
+        lowering_(shared_.tree, file_.is_script) {
     // Every method of the root counts from the start, since any of them may write what the others read.
     for (const std::string& name : MethodNames(*root()->type())) {
       try {
@@ -90,7 +92,7 @@ class GraphProgram : public Program {
     return Record({{"methods", methods},
                    {"extraFiles", extra_files},
                    {"examples", examples},
-{"calls", file_.calls},
+                   {"calls", file_.calls},
                    {"bakedTraining", baked_training},
                    {"parameters", weights_.parameters},
                    {"operators", ListOperators(file_.module)}});
@@ -160,7 +162,8 @@ class GraphProgram : public Program {
   MethodAddress AddressOf(const std::string& path) const {
     Resolved place = Resolve(path, root());
     // Naming a submodule means calling it, as in Python. So does the root's forward.
-    const bool calls_module = (!place.owner->type()->findMethod(place.name) && Descend(place, place.name)) || path == "forward";
+    const bool calls_module =
+        (!place.owner->type()->findMethod(place.name) && Descend(place, place.name)) || path == "forward";
     Function* method = place.owner->type()->findMethod(calls_module ? "forward" : place.name);
     if (method == nullptr || !method->isGraphFunction()) {
       throw Failure(code::kArgument, "There is no method \"" + path + "\". " + Contents(*place.owner->type()));

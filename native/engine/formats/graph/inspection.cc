@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "engine/base/dtypes.h"
-#include "engine/wire/describe.h"
 #include "engine/ir/effects.h"
+#include "engine/wire/describe.h"
 
 namespace ltn {
 namespace {
@@ -80,10 +80,11 @@ IValue ListStrings(Graph& graph) {
 
 IValue FindBakedTraining(Graph& graph) {
   for (Node* node : AllNodes(graph)) {
-    const bool drops = Is(node, {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout", "native_dropout"}) &&
-                       IsConstant(node->input(2), true) && torch::jit::constant_as<double>(node->input(1)) != 0.0;
-    const bool tracks = Is(node, {"batch_norm", "_native_batch_norm_legit_functional"}) && IsConstant(InputNamed(node, "training"), true) &&
-                        !IsNone(InputNamed(node, "running_mean"));
+    const bool drops =
+        Is(node, {"dropout", "dropout_", "feature_dropout", "feature_dropout_", "alpha_dropout", "native_dropout"}) &&
+        IsConstant(node->input(2), true) && torch::jit::constant_as<double>(node->input(1)) != 0.0;
+    const bool tracks = Is(node, {"batch_norm", "_native_batch_norm_legit_functional"}) &&
+                        IsConstant(InputNamed(node, "training"), true) && !IsNone(InputNamed(node, "running_mean"));
     if (drops || tracks) return node->kind().toUnqualString();
   }
   return {};

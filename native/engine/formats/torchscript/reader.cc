@@ -29,7 +29,8 @@ ModuleFile ReadScriptFile(Source source, c10::Device device) {
   torch::jit::ExtraFilesMap extra_files = archive.ListExtraFiles();
   return archive.Checking([&] {
     torch::jit::Module module = torch::jit::load(archive.input(), device, extra_files);
-    return ModuleFile{std::move(module), std::move(extra_files), ReadExamples(archive.reader()), {}, /*is_script=*/true};
+    return ModuleFile{
+        std::move(module), std::move(extra_files), ReadExamples(archive.reader()), {}, /*is_script=*/true};
   });
 }
 
