@@ -30,7 +30,8 @@ test('the public types are the recorded ones (after a change that is meant, run 
 });
 
 test('every declaration of the release is still there, with all its members', () => {
-  const now = new Map(paragraphs(current).map((lines) => [lines[0], lines]));
+  // A function may have gained overloads before its own.
+  const now = new Map(paragraphs(current).flatMap((lines) => lines.map((line) => [line, lines])));
   const recorded = readFileSync(join(__dirname, 'released', 'api.txt'), 'utf8');
   const released = paragraphs(WIDENED.reduce((text, [before, after]) => text.replaceAll(before, after), recorded));
   expect(released.length).toBeGreaterThan(50);

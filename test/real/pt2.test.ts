@@ -209,6 +209,23 @@ test('a package that writes a buffer has state of its own, which warm-up leaves 
   expect((await second.forward([[1, 1]])).toArray()).toEqual([[1, 1]]);
 });
 
+test('sequences of a package each have its buffers to themselves', async () => {
+  const counter = await loadReal('counter.pt2');
+  await counter.forward([[100, 100]]);
+  const [first, second] = [counter.sequence(), counter.sequence()];
+  await first.forward([[1, 2]]);
+  const totals = await Promise.all([first, second, counter].map((each) => each.forward([[1, 1]])));
+  expect(totals.map((total) => [...total.data])).toEqual([[2, 3], [1, 1], [101, 101]]);
+});
+
+test("a sequence carries a package's cache from empty", async () => {
+  const small = await loadReal('small_sizes.pt2');
+  const caller = small.sequence({ carry: { arg1: { from: 'result[1]', initial: zeros(1, 0, 4) } } }).method('cached');
+  await caller.call([[[1, 2, 3, 4]]], [[1]]);
+  const [sum, cache] = await caller.call([[[10, 10, 10, 10]]], [[1, 1]]);
+  expect([sum.toArray(), cache]).toEqual([[[11, 12, 13, 14]], null]);
+});
+
 test.each([
   ['while the model is in use', `await loading; process.kill(process.pid, 'SIGKILL');`],
   [

@@ -138,7 +138,7 @@ export class CompiledMethod implements Convention {
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
     const { given, layouts } = this.check(args);
     const wanted = options?.outputs && this.#nodesOn(options.outputs);
-    const [outputs, kept] = [wanted, options?.kept && this.#nodesOn(options.kept)].map(
+    const [outputs, kept] = [wanted, options?.kept?.length ? this.#nodesOn(options.kept) : undefined].map(
       (nodes) => nodes && [...nodes].flatMap((node) => (node.kind === 'leaf' ? [[String(node.index)]] : [])),
     );
     return {

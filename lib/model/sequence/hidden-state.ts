@@ -45,7 +45,11 @@ export class HiddenState {
     let start = starts.get(model);
     if (!start) {
       const made = new HiddenState(model.stateFields, model.startState());
-      model.onDispose.push(() => made.release());
+      model.onDispose.push(() => {
+        // A sequence that was dropped never gives up its share, so only the collector can free this then.
+        starts.delete(model);
+        made.release();
+      });
       starts.set(model, made);
       start = made;
     }
