@@ -12,7 +12,7 @@ export default defineConfig({
           ...shared,
           name: 'unit',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/real/**'],
+          exclude: ['test/real/**', 'test/fake-cuda/**'],
           testTimeout: 2 * minutes,
           hookTimeout: 2 * minutes,
         },
@@ -24,6 +24,15 @@ export default defineConfig({
           include: ['test/gpu/*.test.ts'],
           env: { TEST_DEVICE: 'cuda' },
           testTimeout: 2 * minutes,
+        },
+      },
+      {
+        test: {
+          ...shared,
+          name: 'fake-cuda',
+          include: ['test/fake-cuda/*.test.ts'],
+          globalSetup: 'test/fake-cuda/setup.ts',
+          testTimeout: 5 * minutes,
         },
       },
       {

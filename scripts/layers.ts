@@ -3,11 +3,14 @@ import { dirname, join, normalize } from 'node:path/posix';
 
 /** Lowest first. A file may use those of its own folder and of folders before it, as long as no circle forms. */
 export const LAYERS = [
-  ...under('native/engine', 'base threads devices wire ir state watch kernels/gemm kernels passes'),
+  ...under(
+    'native/engine',
+    'base threads devices wire ir state watch kernels/vector kernels/gemm kernels/convolution kernels passes/matching passes',
+  ),
   'native/ops',
   ...under(
     'native/engine',
-    'program formats/archive formats/graph formats/torchscript formats/exported formats/aoti formats model',
+    'program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats model',
   ),
   ...['native/bridge', 'native/preload', 'native'],
   ...under('lib', 'support runtime install'),

@@ -33,7 +33,10 @@ export function publicDeclarations(dist: string): string {
   const follow = (file: string, name: string) => {
     const { declared, sources } = readModule(file);
     if (sources.has(name)) return follow(sources.get(name), name);
-    const text = declared.get(name)?.join('\n').replace(/^\}\n(?=class )/m, '}\n\n');
+    const text = declared
+      .get(name)
+      ?.join('\n')
+      .replace(/^\}\n(?=class )/m, '}\n\n');
     if (!text || found.has(text)) return;
     found.add(text);
     for (const word of new Set<string>(text.match(/\b[A-Z]\w*/g))) follow(file, word);

@@ -215,7 +215,11 @@ test('sequences of a package each have its buffers to themselves', async () => {
   const [first, second] = [counter.sequence(), counter.sequence()];
   await first.forward([[1, 2]]);
   const totals = await Promise.all([first, second, counter].map((each) => each.forward([[1, 1]])));
-  expect(totals.map((total) => [...total.data])).toEqual([[2, 3], [1, 1], [101, 101]]);
+  expect(totals.map((total) => [...total.data])).toEqual([
+    [2, 3],
+    [1, 1],
+    [101, 101],
+  ]);
 });
 
 test("a sequence carries a package's cache from empty", async () => {
