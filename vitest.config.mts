@@ -30,7 +30,8 @@ export default defineConfig({
         test: {
           ...shared,
           name: 'fake-cuda',
-          include: ['test/fake-cuda/*.test.ts'],
+          include: ['test/fake-cuda/*.test.ts', 'test/gpu/*.test.ts'],
+          env: { TEST_DEVICE: 'cuda', FAKE_CUDA_DEVICES: '2' },
           globalSetup: 'test/fake-cuda/setup.ts',
           testTimeout: 5 * minutes,
         },

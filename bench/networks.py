@@ -40,6 +40,37 @@ class CachedAttention(nn.Module):
         return x.flatten(1), grown
 
 
+class EncoderLayer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.query, self.key, self.value, self.mix = (nn.Linear(384, 384) for _ in range(4))
+        self.feed = nn.Sequential(nn.Linear(384, 1536), nn.GELU(), nn.Linear(1536, 384))
+        self.first_norm, self.second_norm = nn.LayerNorm(384), nn.LayerNorm(384)
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        q, k, v = [each.unflatten(2, (12, 32)).transpose(1, 2) for each in [self.query(x), self.key(x), self.value(x)]]
+        attended = nn.functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+        x = self.first_norm(x + self.mix(attended))
+        return self.second_norm(x + self.feed(x))
+
+
+class MiniLmShaped(nn.Module):
+    """MiniLM's layers and pooling, for a machine that has no transformers package."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.words, self.places, self.norm = nn.Embedding(30522, 384), nn.Embedding(512, 384), nn.LayerNorm(384)
+        self.layers = nn.ModuleList(EncoderLayer() for _ in range(6))
+
+    def forward(self, tokens: dict[str, Tensor]) -> Tensor:
+        ids, mask = tokens["input_ids"], tokens["attention_mask"]
+        x = self.norm(self.words(ids) + self.places.weight[: ids.size(1)])
+        visible = mask[:, None, None, :] > 0
+        for layer in self.layers:
+            x = layer(x, visible)
+        return nn.functional.normalize((x * mask[:, :, None]).sum(1), dim=1)
+
+
 def convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
 
@@ -92,5 +123,5 @@ def build() -> dict[str, nn.Module]:
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    for name, network in build().items():
+    for name, network in {**build(), "minilm": MiniLmShaped().eval()}.items():
         torch.jit.script(network).save(folder / f"{name}.pt")

@@ -10,7 +10,17 @@ const MAX_MIB = 50;
 const SOURCES = [
   ...['CMakeLists.txt', 'LICENSE', 'package.json', 'tsconfig.json', 'vitest.config.mts'],
   ...['bench', 'dist', 'native', 'scripts/python.ts'],
-  ...['models/files', 'models/gpu', 'test/gpu', 'test/native', 'test/support'],
+  ...[
+    'models/files',
+    'models/gpu',
+    'models/batching/quantised.pt',
+    'models/exported',
+    'models/sequences',
+    'models/values/objects.pt',
+    'test/gpu',
+    'test/native',
+    'test/support',
+  ],
 ];
 const TOOLS = ['vitest', 'tsx', 'node-api-headers'];
 

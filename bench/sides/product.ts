@@ -1,10 +1,9 @@
-import { configure, load, Tensor, tensor } from '../../dist/index.js';
+import { load, Tensor, tensor } from '../../dist/index.js';
 import { elementsOf } from '../support/workloads.js';
 import { settings, takeTurns } from './turns.js';
 
 async function main(): Promise<void> {
-  configure({ threads: settings.threads });
-  const model = await load(settings.file, { device: settings.device ?? 'cpu' });
+  const model = await load(settings.file, { device: settings.device ?? 'cpu', ...settings.options });
   await takeTurns(({ inputs, freshInput, sync, callers = 1 }) => {
     const tensors = inputs.map((spec) => [spec.name, tensor(elementsOf(spec), spec.shape)] as const);
     const only = tensors[0]?.[1] as Tensor;

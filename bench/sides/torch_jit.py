@@ -18,6 +18,8 @@ def make(spec: dict[str, Any]) -> torch.Tensor:
 
 def prepare(model: Any, device: str, workload: dict[str, Any]) -> Callable[[], Any]:
     tensors = {spec["name"]: make(spec) for spec in workload["inputs"]}
+    if len(tensors) > 1 and device != "cpu":
+        return lambda: model({name: each.to(device) for name, each in tensors.items()}).cpu()
     if len(tensors) > 1:
         return lambda: model(tensors)
     x = tensors["x"]

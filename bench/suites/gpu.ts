@@ -18,30 +18,33 @@ async function main(): Promise<void> {
   execFileSync(interpreter, ['-W', 'ignore', join(root, 'bench', 'networks.py'), folder], { stdio: 'inherit' });
   const latencies: string[][] = [];
   const throughputs: string[][] = [];
-  for (const network of process.env.BENCH_NETWORKS === 'mlp' ? (['mlp'] as const) : (['mlp', 'resnet18'] as const)) {
+  for (const network of process.env.BENCH_NETWORKS === 'mlp'
+    ? (['mlp'] as const)
+    : (['mlp', 'minilm', 'resnet18'] as const)) {
     const settings = { file: join(folder, `${network}.pt`), threads: availableParallelism(), device };
     const [ours, python] = [Side.node('product', settings), Side.python(interpreter, settings)];
+    const graphed = Side.node('product', { ...settings, options: { cudaGraphs: true, concurrency: 2 } });
     for (const rows of [1, 64]) {
       const inputs = inputsOf(network, rows);
-      const [async = NaN, sync = NaN, theirs = NaN] = await compare(
+      const [plain = NaN, replayed = NaN, theirs = NaN] = await compare(
         [
           [ours, { inputs }],
-          [ours, { inputs, sync: true }],
+          [graphed, { inputs }],
           [python, { inputs }],
         ],
         TOLERANCE,
       );
       latencies.push([
         `${network}, batch ${rows}`,
-        ...[async, sync, theirs].map(duration),
-        times(async / theirs),
-        times(sync / theirs),
+        ...[plain, replayed, theirs].map(duration),
+        times(plain / theirs),
+        times(replayed / theirs),
       ]);
     }
     const [perCall = NaN, ready = NaN] = await compare(
       [
-        [ours, { inputs: inputsOf(network, 1), callers: CALLERS }],
-        [ours, { inputs: inputsOf(network, CALLERS) }],
+        [graphed, { inputs: inputsOf(network, 1), callers: CALLERS }],
+        [graphed, { inputs: inputsOf(network, CALLERS) }],
       ],
       TOLERANCE,
     );
@@ -51,11 +54,10 @@ async function main(): Promise<void> {
       duration(ready / CALLERS),
       `${((100 * ready) / CALLERS / perCall).toFixed(0)}%`,
     ]);
-    ours.close();
-    python.close();
+    for (const side of [ours, graphed, python]) side.close();
   }
   console.log(`On ${device}:\n`);
-  printTable(['Median', 'Ours', 'Ours, synchronous', 'Python', "Latency over Python's", 'Synchronous'], latencies);
+  printTable(['Median', 'Ours', 'With graphs', 'Python', "Latency over Python's", 'With graphs'], latencies);
   printTable(['Per row', `${CALLERS} callers`, 'One ready-made batch', 'Share of its throughput'], throughputs);
 }
 

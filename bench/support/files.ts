@@ -6,14 +6,21 @@ import { runPython } from '../../scripts/python.js';
 export const root = resolve(__dirname, '..', '..');
 export const benchFolder = join(root, '.cache', 'bench');
 
-/** The path of one of the files that bench/export.py writes, such as `mlp.pt`. They are exported when first needed. */
-export function benchFile(name: string): string {
-  const sources = ['export.py', 'networks.py'].map((file) => readFileSync(join(root, 'bench', file), 'utf8'));
+/** Runs a script of bench/ that writes networks into a folder, unless it has run since it last changed. */
+function exportOnce(script: string, folder: string): string {
+  const sources = [script, 'networks.py'].map((file) => readFileSync(join(root, 'bench', file), 'utf8'));
   const digest = createHash('sha256').update(sources.join()).digest('hex');
-  const receipt = join(benchFolder, 'exported');
+  const receipt = join(folder, 'exported');
   if (!existsSync(receipt) || readFileSync(receipt, 'utf8') !== digest) {
-    runPython('bench/export.py', [benchFolder]);
+    runPython(`bench/${script}`, [folder]);
     writeFileSync(receipt, digest);
   }
-  return join(benchFolder, name);
+  return folder;
 }
+
+/** The path of one of the files that bench/export.py writes, such as `mlp.pt`. They are exported when first needed. */
+export const benchFile = (name: string): string => join(exportOnce('export.py', benchFolder), name);
+
+/** The same for bench/architectures.py. */
+export const architectureFile = (name: string): string =>
+  join(exportOnce('architectures.py', join(benchFolder, 'architectures')), name);

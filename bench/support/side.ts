@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import type { LoadOptions } from '../../dist/index.js';
 import { root } from './files.js';
 import { median } from './report.js';
 import type { Workload } from './workloads.js';
@@ -17,6 +18,10 @@ export interface SideSettings {
   file: string;
   threads: number;
   device?: string;
+  /** For our side. */
+  options?: LoadOptions;
+  /** For Python's: what runs the file, where that is not `torch.jit` as it stands. */
+  runtime?: 'frozen' | 'openvino';
 }
 
 // A stopped process would never notice that its input has closed.

@@ -18,7 +18,14 @@ export interface PackagePlan {
   folder: string;
   records: string[];
   /** `weights` is empty where the library holds them. `state` names the tensors that a call writes. */
-  methods: { name: string; library: string; weights: string; state: string[] }[];
+  methods: {
+    name: string;
+    library: string;
+    weights: string;
+    state: string[];
+    hostInputs: number[];
+    weightBytes: number;
+  }[];
 }
 
 /** The programs of a torch.export archive, and the method that each becomes. `forward` comes first. */
@@ -45,6 +52,8 @@ export interface NativeLoadOptions {
   dtype: string | undefined;
   optimize: boolean;
   grad: boolean;
+  cudaGraphs: boolean;
+  quantize: boolean;
   concurrency: number;
 }
 
@@ -154,6 +163,8 @@ export interface Addon {
   librariesUsingTorch(): string[];
   /** Calls `open`, which must not throw, unless another thread has opened a library since `known` were listed. */
   openIfUnchanged(known: number, open: () => void): boolean;
+  /** Does the slow part of `devices` on an inference thread. */
+  startDriver(ticket: Ticket, type: string): Outcome;
   devices(type: string): NativeDevices;
   /** As in 90 for sm_90, or 0 where the driver does not say. */
   cudaCapability(index: number): number;
@@ -189,6 +200,7 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   overloads: true,
   operate: true,
   close: true,
+  startDriver: true,
   operatorNames: false,
   attach: false,
   cancel: false,

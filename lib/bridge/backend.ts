@@ -9,17 +9,22 @@ import type { Backend, ObjectMethod } from '../values/tensor/backend.js';
 import { backend } from '../values/tensor/backend.js';
 import { DTYPES } from '../values/tensor/dtypes.js';
 import { Tensor } from '../values/tensor/tensor.js';
+import { snapshot } from '../values/tree/value.js';
 import { addon } from './addon.js';
-import { resolveDevice } from './devices.js';
+import { resolveDevice, startDriver } from './devices.js';
 import { perform, performSync } from './operations.js';
 import { writeValues } from './writer.js';
 
 async function convert(source: Tensor, options: unknown): Promise<Tensor> {
   Tensor.handleOf(source);
   const { device, dtype = source.dtype } = readOptions('options', options, { device: text, dtype: oneOf(DTYPES) });
+  const starting = device === undefined ? undefined : startDriver([device]);
+  // The caller may change its tensor meanwhile. One that is on a device has found the driver started.
+  const elements = starting && source.device === 'cpu' ? snapshot(source, []) : source;
+  if (elements !== source) await starting;
   const target = device === undefined ? source.device : resolveDevice(device);
   return perform((ticket) => {
-    const { tape, attachments } = writeValues([source]);
+    const { tape, attachments } = writeValues([elements]);
     return addon().convert(ticket, target, dtype, tape, attachments);
   }) as Promise<Tensor>;
 }

@@ -5,6 +5,7 @@ import { loadAddon } from '../runtime/load-addon.js';
 import { namesIn } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { addon } from './addon.js';
+import { perform } from './operations.js';
 
 export interface CudaStatus {
   available: boolean;
@@ -71,6 +72,20 @@ function whyCudaIsUnusable(): string | undefined {
   if (cudaLoadError !== undefined) return `A CUDA library failed to load: ${cudaLoadError}. ${fix}`;
   const { count, problem } = addon().devices('cuda');
   return count === 0 ? explainCudaProblem(problem, hasNvidiaDriver()) : undefined;
+}
+
+let driverHasStarted = false;
+
+/**
+ * The first question about CUDA starts its driver, which can take seconds. This starts it off the event loop, if one
+ * of these devices will need it. Undefined where there is nothing to wait for.
+ */
+export function startDriver(devices: readonly string[]): Promise<void> | undefined {
+  const isNeeded = !driverHasStarted && devices.some((device) => /^(auto|cuda)\b/.test(device));
+  if (!isNeeded || !loadAddon().libtorch.cudaBuild) return undefined;
+  return perform((ticket) => addon().startDriver(ticket, 'cuda')).then(() => {
+    driverHasStarted = true;
+  });
 }
 
 const failedForGood = (device: string): string => `${device} has failed for good. Restart the process.`;

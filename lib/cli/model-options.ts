@@ -11,6 +11,8 @@ export interface ModelFlags {
   opLibrary?: string[];
   device?: string;
   dtype?: LoadOptions['dtype'];
+  quantize?: LoadOptions['quantize'];
+  cudaGraphs?: boolean;
   optimize?: boolean;
   grad?: boolean;
 }
@@ -42,7 +44,9 @@ export function addModelOptions(command: Command): Command {
   return addOpLibraryOption(command)
     .option('--method <name>', 'the method to call, such as encode or model.inference', 'forward')
     .option('--tensor <path=dtype[shape]>', "declare a tensor, as in ids=int64 or 'x=float32[-1,3]'", parseDeclaration)
-    .option('--device <device>', 'auto, cpu, cuda or cuda:N', 'auto')
+    .option('--device <device>', 'auto, cpu, cuda or cuda:N; several with commas', 'auto')
+    .option('--cuda-graphs', 'replay captured graphs for shapes that recur')
+    .option('--quantize <kind>', 'int8: run linear layers in int8, on the CPU')
     .option('--dtype <dtype>', 'cast the model to float16, bfloat16 or float32')
     .option('--no-optimize', "give Python's results bit for bit")
     .option('--grad', 'for a model that differentiates inside its method');
@@ -64,7 +68,19 @@ export function readingOptions({ opLibrary }: ModelFlags): LoadOptions {
 }
 
 export function withMethod<T>(file: string, flags: ModelFlags & LoadOptions, use: (method: Method) => Promise<T>) {
-  const { method = 'forward', tensor, opLibrary, device, dtype, optimize, grad, concurrency } = flags;
-  const options = { device, dtype, optimize, grad, concurrency, opLibraries: opLibrary };
+  const {
+    method = 'forward',
+    tensor,
+    opLibrary,
+    device,
+    dtype,
+    optimize,
+    grad,
+    concurrency,
+    quantize,
+    cudaGraphs,
+  } = flags;
+  const placement = device?.includes(',') ? { devices: device.split(',') } : { device };
+  const options = { ...placement, quantize, cudaGraphs, dtype, optimize, grad, concurrency, opLibraries: opLibrary };
   return withModel(file, options, (model) => use(model.method(method, { tensors: tensor })));
 }

@@ -1,6 +1,6 @@
 import type { Failure } from '../bridge/failures.js';
-import { type ModelSource, nameOf, withBytes } from './archive/bytes.js';
-import { ZipArchive } from './archive/zip.js';
+import { type ModelSource, nameOf } from './archive/bytes.js';
+import { textsOf } from './archive/search.js';
 import { missingOperator } from './operators/operators.js';
 
 const SAVE_BEFORE = 'Save the model before that step: load() optimises it for this machine.';
@@ -18,16 +18,8 @@ const UNREADABLE: readonly (readonly [RegExp, string])[] = [
 ];
 
 function findUnreadable(source: ModelSource): string | undefined {
-  try {
-    return withBytes(source, (bytes) => {
-      const archive = new ZipArchive(bytes);
-      const code = archive.names.filter((name) => name.endsWith('.py')).map((name) => archive.read(name).toString());
-      return UNREADABLE.find(([pattern]) => code.some((text) => pattern.test(text)))?.[1];
-    });
-  } catch {
-    // Then it is damaged, which the caller says.
-    return undefined;
-  }
+  const code = textsOf(source, /\.py$/);
+  return UNREADABLE.find(([pattern]) => code.some((text) => pattern.test(text)))?.[1];
 }
 
 /** Names the cause of a failure to read a file that looked like a model. */

@@ -26,6 +26,8 @@ export interface MethodOptions {
 export class Model<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
   readonly methods: string[];
   readonly device: string;
+  /** The device of each copy. The first is `device`. */
+  readonly devices: string[];
   readonly extraFiles: Record<string, Buffer> = {};
   readonly #native: NativeModel;
   readonly #forwardTensors: Record<Path, unknown>;
@@ -39,6 +41,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     this.#forwardTensors = forwardTensors ?? {};
     this.methods = [...native.description.methods];
     this.device = native.settings.device;
+    this.devices = native.copies.map(({ settings }) => settings.device);
     const files = native.description.extraFiles;
     for (const [name, contents] of files instanceof Map ? files : Object.entries(files)) {
       setOwn(this.extraFiles, String(name), typeof contents === 'string' ? Buffer.from(contents) : contents);
@@ -130,7 +133,8 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   setAttribute(path: string, value: unknown): void {
     Model.#of(this).#native.assertOpen();
     const setter = this.#setter(dottedPath(path, 'path'), value);
-    setter.runSync(setter.check([value], 'call'));
+    const args = setter.check([value], 'call');
+    for (const copy of setter.copies) copy.runSyncHere(args);
   }
 
   #setter(path: string, value: unknown): Invoker {
@@ -160,6 +164,6 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   [inspect.custom](): string {
     if (!(#native in this)) return 'Model';
     const methods = this.methods.map((name) => String(this.#opened.get(name)?.signature ?? `${name}(…)`));
-    return `Model on ${this.device}${this.#native.disposed ? ', disposed' : ''} { ${methods.join('; ')} }`;
+    return `Model on ${this.devices.join(' and ')}${this.#native.disposed ? ', disposed' : ''} { ${methods.join('; ')} }`;
   }
 }

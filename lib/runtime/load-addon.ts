@@ -4,6 +4,7 @@ import { TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
 import { type Build, findBuild, namedBuildFolder, openAddon, type Preload } from './builds.js';
 import { cachedLibTorches, cacheFolder } from './cache.js';
+import { cudaLibrariesToPreload } from './cuda-libraries.js';
 import { INSTALL_COMMAND, type LibTorch, libraryPath, libTorchFromEnvironment } from './libtorch.js';
 import { libraryFile, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
 
@@ -64,6 +65,7 @@ function refuseAnotherLibTorch(libtorch: LibTorch, preload: Preload): void {
 /** Returns why CUDA could not be loaded, where only the CPU part of a CUDA build was. */
 function openLibTorch(libtorch: LibTorch, preload: Preload): string | undefined {
   try {
+    for (const path of libtorch.cudaBuild ? cudaLibrariesToPreload(libtorch.path) : []) preload.openLibrary(path);
     preload.openLibrary(libraryPath(libtorch.path, 'torch'));
     return undefined;
   } catch (error) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "engine/base/failure.h"
+#include "engine/devices/pinned.h"
 
 namespace ltn {
 namespace {
@@ -38,12 +39,13 @@ void EndLoan(napi_env, void* data, void* hint) {
 
 }  // namespace
 
-std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array) {
+std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array, c10::Device destination) {
   // Asked of Node-API directly, because Napi::TypedArray::ArrayBuffer() refuses shared memory.
   void* data = nullptr;
   napi_get_typedarray_info(typed_array.Env(), typed_array, nullptr, nullptr, &data, nullptr, nullptr);
   const size_t length = typed_array.As<Napi::TypedArray>().ByteLength();
-  at::Tensor copy = at::detail::empty_cpu({static_cast<int64_t>(length)}, at::kByte);
+  at::Tensor copy = destination.is_cpu() ? at::Tensor() : TakeSpareStaging(destination, length);
+  if (!copy.defined()) copy = at::detail::empty_cpu({static_cast<int64_t>(length)}, at::kByte);
   if (length > 0) std::memcpy(copy.mutable_data_ptr(), data, length);
   return std::make_shared<HeldTensor>(std::move(copy));
 }
@@ -52,7 +54,7 @@ std::shared_ptr<Resource> BorrowFromJs(Napi::Value typed_array) {
   void* data = nullptr;
   napi_value buffer = nullptr;
   napi_get_typedarray_info(typed_array.Env(), typed_array, nullptr, nullptr, &data, &buffer, nullptr);
-  if (!Napi::Value(typed_array.Env(), buffer).IsArrayBuffer()) return CopyFromJs(typed_array);
+  if (!Napi::Value(typed_array.Env(), buffer).IsArrayBuffer()) return CopyFromJs(typed_array, c10::kCPU);
   const auto length = static_cast<int64_t>(typed_array.As<Napi::TypedArray>().ByteLength());
   return std::make_shared<HeldTensor>(at::from_blob(data, {length}, at::kByte));
 }

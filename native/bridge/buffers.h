@@ -12,7 +12,7 @@
 namespace ltn {
 
 // A typed array's bytes. JavaScript's memory cannot be pinned, so inputs are always copied.
-std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array);
+std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array, c10::Device destination);
 
 // The same without a copy, for work that ends before any JavaScript runs. Shared memory is copied all the same.
 std::shared_ptr<Resource> BorrowFromJs(Napi::Value typed_array);

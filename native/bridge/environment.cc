@@ -19,7 +19,8 @@ class Operation : public Task {
   void Run() noexcept override {
     const c10::WarningUtils::WarningHandlerGuard collecting(warnings_.get());
     try {
-      if (mailbox_->Wants(completion_.ticket)) completion_.outcome = work_();
+      const StopScope stoppable(mailbox_->Begin(completion_.ticket));
+      if (StopScope::Current()) completion_.outcome = work_();
     } catch (...) {
       completion_.outcome = CurrentFailure(code::kExecution);
     }
@@ -57,7 +58,8 @@ Environment::Environment(Napi::Env env, Napi::ArrayBuffer tape, Napi::Function c
       warn_(Napi::Persistent(warn)),
       mailbox_(Mailbox::Open(env, [this](Napi::Env env, Completion done) { Deliver(env, std::move(done)); })) {}
 
-Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments, bool borrows) const {
+Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments, c10::Device destination,
+                               bool borrows) const {
   const std::span<double> words = own_tape.IsUndefined() ? tape_ : WordsOf(own_tape.As<Napi::ArrayBuffer>());
   // The first word is the number of words in use.
   TapeReader::Require(!words.empty() && words[0] >= 1 && words[0] <= static_cast<double>(words.size()));
@@ -68,7 +70,7 @@ Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments, bo
     const Napi::Value item = list[index];
     packet.attachments.push_back(!item.IsTypedArray() ? Unwrap<Resource>(item)
                                  : borrows            ? BorrowFromJs(item)
-                                                      : CopyFromJs(item));
+                                                      : CopyFromJs(item, destination));
   }
   return packet;
 }
@@ -92,7 +94,8 @@ Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool may_lend
   return result;
 }
 
-Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::function<Packet()> work) {
+Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::function<Packet()> work,
+                                 c10::Device device) {
   const Napi::Env env = ticket_value.Env();
   ReportHeldMemory(env);
   const int64_t ticket = ticket_value.As<Napi::Number>().Int64Value();
@@ -116,7 +119,7 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
   if (strand != nullptr) {
     strand->Post(std::move(operation));
   } else {
-    Submit(std::move(operation));
+    Submit(device, std::move(operation));
   }
   mailbox_->Expect(env);
   return env.Undefined();

@@ -22,11 +22,12 @@ class Environment {
 
   // Copies the arguments out of JavaScript's memory, which may change as soon as the call returns.
   // Work that ends before the call returns, and writes to none of them, may borrow the large ones instead.
-  Packet ReadPacket(Napi::Value own_tape, Napi::Value attachments, bool borrows = false) const;
+  Packet ReadPacket(Napi::Value own_tape, Napi::Value attachments, c10::Device destination = c10::kCPU,
+                    bool borrows = false) const;
 
   // With ticket 0, does the work now and returns its outcome. Otherwise an inference thread does, and `complete` gets
-  // the outcome. `strand` may be null.
-  Napi::Value Perform(Napi::Value ticket, Strand* strand, std::function<Packet()> work);
+  // the outcome. Without a strand, it is one of the threads of `device`.
+  Napi::Value Perform(Napi::Value ticket, Strand* strand, std::function<Packet()> work, c10::Device device = c10::kCPU);
 
   void Cancel(int64_t ticket) { mailbox_->Cancel(ticket); }
 

@@ -29,15 +29,20 @@ void Mailbox::Expect(Napi::Env env) {
 void Mailbox::Cancel(int64_t ticket) {
   const std::lock_guard lock(mutex_);
   cancelled_.insert(ticket);
+  for (const auto& [running, stop] : running_) {
+    if (running == ticket) *stop = true;
+  }
 }
 
-bool Mailbox::Wants(int64_t ticket) {
+StopFlag Mailbox::Begin(int64_t ticket) {
   const std::lock_guard lock(mutex_);
-  return wake_ != nullptr && !cancelled_.contains(ticket);
+  if (wake_ == nullptr || cancelled_.contains(ticket)) return nullptr;
+  return running_.emplace_back(ticket, std::make_shared<std::atomic<bool>>(false)).second;
 }
 
 void Mailbox::Send(Completion completion) {
   const std::lock_guard lock(mutex_);
+  std::erase_if(running_, [&](const auto& each) { return each.first == completion.ticket; });
   if (wake_ == nullptr) return;
   arrived_.push_back(std::move(completion));
   if (arrived_.size() == 1) napi_call_threadsafe_function(wake_, nullptr, napi_tsfn_nonblocking);
@@ -71,6 +76,7 @@ void Mailbox::Close() {
   const std::lock_guard lock(mutex_);
   napi_release_threadsafe_function(std::exchange(wake_, nullptr), napi_tsfn_abort);
   arrived_.clear();
+  for (const auto& [ticket, stop] : running_) *stop = true;
 }
 
 }  // namespace ltn

@@ -6,9 +6,11 @@
 #include <memory>
 #include <mutex>
 #include <unordered_set>
+#include <utility>
 #include <variant>
 #include <vector>
 
+#include "engine/threads/stop.h"
 #include "engine/wire/tape.h"
 
 namespace ltn {
@@ -28,8 +30,8 @@ class Mailbox {
   void Expect(Napi::Env env);
   void Cancel(int64_t ticket);
 
-  // For any thread.
-  bool Wants(int64_t ticket);
+  // For any thread. `Begin` gives null for work that nobody wants, and else the flag that is set if that changes.
+  StopFlag Begin(int64_t ticket);
   void Send(Completion completion);
 
  private:
@@ -43,6 +45,7 @@ class Mailbox {
   napi_threadsafe_function wake_ = nullptr;
   std::vector<Completion> arrived_;
   std::unordered_set<int64_t> cancelled_;
+  std::vector<std::pair<int64_t, StopFlag>> running_;
 };
 
 }  // namespace ltn

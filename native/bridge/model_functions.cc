@@ -23,13 +23,20 @@ std::vector<std::string> ReadTexts(Napi::Value value) {
   return texts;
 }
 
+std::vector<int64_t> ReadIntegers(Napi::Value value) {
+  const auto given = value.As<Napi::Array>();
+  std::vector<int64_t> integers;
+  for (uint32_t index = 0; index < given.Length(); ++index) integers.push_back(given.Get(index).As<Napi::Number>());
+  return integers;
+}
+
 PackagePlan ReadPackagePlan(Napi::Object given) {
   PackagePlan plan{Text(given["folder"]), ReadTexts(given["records"]), {}};
   const auto methods = given.Get("methods").As<Napi::Array>();
   for (uint32_t index = 0; index < methods.Length(); ++index) {
     const auto each = methods.Get(index).As<Napi::Object>();
-    plan.methods.push_back(
-        {Text(each["name"]), Text(each["library"]), Text(each["weights"]), ReadTexts(each["state"])});
+    plan.methods.push_back({Text(each["name"]), Text(each["library"]), Text(each["weights"]), ReadTexts(each["state"]),
+                            ReadIntegers(each["hostInputs"]), each.Get("weightBytes").As<Napi::Number>().Int64Value()});
   }
   return plan;
 }
@@ -46,6 +53,8 @@ LoadOptions ReadLoadOptions(Napi::Object given) {
   if (given.Get("dtype").IsString()) options.dtype = DTypeNamed(Text(given["dtype"]));
   options.optimize = given.Get("optimize").ToBoolean();
   options.grad = given.Get("grad").ToBoolean();
+  options.cuda_graphs = given.Get("cudaGraphs").ToBoolean();
+  options.quantize = given.Get("quantize").ToBoolean();
   options.concurrency = given.Get("concurrency").As<Napi::Number>();
   return options;
 }
@@ -58,13 +67,6 @@ std::vector<Checksum> ReadChecksums(Napi::Array given) {
         {Text(each["name"]), each.Get("crc").As<Napi::Number>().Uint32Value(), each.Get("compressed").ToBoolean()});
   }
   return checksums;
-}
-
-std::vector<int64_t> ReadIntegers(Napi::Value value) {
-  const auto given = value.As<Napi::Array>();
-  std::vector<int64_t> integers;
-  for (uint32_t index = 0; index < given.Length(); ++index) integers.push_back(given.Get(index).As<Napi::Number>());
-  return integers;
 }
 
 WatchOptions ReadWatchOptions(Napi::Object given) {
@@ -129,9 +131,10 @@ Napi::Value Load(Arguments arguments) {
     const auto bytes = arguments[1].As<Napi::Uint8Array>();
     source.bytes.assign(reinterpret_cast<const char*>(bytes.Data()), bytes.ByteLength());
   }
+  const LoadOptions options = ReadLoadOptions(given);
   auto work = [plan = ReadFormatPlan(given.Get("file").As<Napi::Object>()), source = std::move(source),
-               options = ReadLoadOptions(given)]() mutable { return Model::Load(plan, std::move(source), options); };
-  return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, std::move(work));
+               options]() mutable { return Model::Load(plan, std::move(source), options); };
+  return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, std::move(work), options.device);
 }
 
 Napi::Value OpenMethod(Arguments arguments) {
@@ -163,7 +166,7 @@ Napi::Value Optimization(Arguments arguments) {
 Napi::Value Call(Arguments arguments) {
   Environment& environment = Environment::Of(arguments.Env());
   const auto method = Unwrap<HeldMethod>(arguments[1]);
-  auto work = [method, packet = environment.ReadPacket(arguments[2], arguments[3]),
+  auto work = [method, packet = environment.ReadPacket(arguments[2], arguments[3], method->model->device()),
                options = ReadCallOptions(arguments[4])] {
     return method->model->Call(method->callable, packet, options);
   };

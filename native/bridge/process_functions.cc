@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "bridge/exports.h"
@@ -8,6 +9,7 @@
 #include "engine/devices/cuda_driver.h"
 #include "engine/devices/devices.h"
 #include "engine/threads/thread_count.h"
+#include "engine/wire/pack.h"
 #include "ops/libraries.h"
 
 namespace ltn {
@@ -48,6 +50,14 @@ Napi::Value Devices(Arguments arguments) {
   result["count"] = found.count;
   if (!found.problem.empty()) result["problem"] = found.problem;
   return result;
+}
+
+Napi::Value StartDriver(Arguments arguments) {
+  auto work = [type = Text(arguments[1])] {
+    CountDevices(type);
+    return PackOnHost({});
+  };
+  return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, std::move(work));
 }
 
 Napi::Value Lost(Arguments arguments) {
@@ -118,6 +128,7 @@ void ExportProcessFunctions(Napi::Object exports) {
   Export<ListLibraries>(exports, "librariesUsingTorch");
   Export<OpenLibraryAlone>(exports, "openIfUnchanged");
   Export<Devices>(exports, "devices");
+  Export<StartDriver>(exports, "startDriver");
   Export<Lost>(exports, "lostDevices");
   Export<Memory>(exports, "memory");
   Export<ReleaseCached>(exports, "releaseCachedMemory");

@@ -13,20 +13,20 @@ namespace {
 
 Napi::Value Convert(Arguments arguments) {
   Environment& environment = Environment::Of(arguments.Env());
-  auto work = [device = c10::Device(Text(arguments[1])), dtype = DTypeNamed(Text(arguments[2])),
-               packet = environment.ReadPacket(arguments[3], arguments[4])] {
+  const c10::Device device(Text(arguments[1]));
+  auto work = [device, dtype = DTypeNamed(Text(arguments[2])),
+               packet = environment.ReadPacket(arguments[3], arguments[4], device)] {
     return ConvertTensor(packet, device, dtype);
   };
-  return environment.Perform(arguments[0], nullptr, std::move(work));
+  return environment.Perform(arguments[0], nullptr, std::move(work), device);
 }
 
 template <Packet (*Work)(const Packet&, c10::Device)>
 Napi::Value OnDevice(Arguments arguments) {
   Environment& environment = Environment::Of(arguments.Env());
-  auto work = [device = c10::Device(Text(arguments[1])), packet = environment.ReadPacket(arguments[2], arguments[3])] {
-    return Work(packet, device);
-  };
-  return environment.Perform(arguments[0], nullptr, std::move(work));
+  const c10::Device device(Text(arguments[1]));
+  auto work = [device, packet = environment.ReadPacket(arguments[2], arguments[3])] { return Work(packet, device); };
+  return environment.Perform(arguments[0], nullptr, std::move(work), device);
 }
 
 Napi::Value Overloads(Arguments arguments) {
@@ -44,7 +44,7 @@ Napi::Value Operate(Arguments arguments) {
   Environment& environment = Environment::Of(arguments.Env());
   const auto overload = Unwrap<HeldOperator>(arguments[0]);
   const c10::Device device(Text(arguments[1]));
-  const Packet packet = environment.ReadPacket(arguments[2], arguments[3], /*borrows=*/true);
+  const Packet packet = environment.ReadPacket(arguments[2], arguments[3], device, /*borrows=*/true);
   const ResultBuffers results(arguments[4].As<Napi::Function>());
   return environment.Perform(Napi::Number::New(arguments.Env(), 0), nullptr,
                              [&] { return overload->Call(packet, device); });

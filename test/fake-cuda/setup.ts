@@ -1,6 +1,6 @@
 import { fakeCudaEnvironment } from '../../scripts/fake-cuda.js';
 
-/** Once, before the files that each need it start side by side. */
+/** The processes that run the tests inherit this, and so do theirs. */
 export function setup(): void {
-  fakeCudaEnvironment();
+  Object.assign(process.env, fakeCudaEnvironment());
 }

@@ -1,14 +1,14 @@
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { expectClose, expectError } from '../support/index.js';
-import { answers, counting, device, loadOnDevice, rounding, rowsOf } from './device.js';
+import { answers, computing, counting, device, loadOnDevice, rounding, rowsOf } from './device.js';
 
 const rows = rowsOf(answers.mlp.args[0]);
 const expected = rowsOf(answers.mlp.result);
 const toDevice = (values) => Promise.all(values.map((value) => value.to({ device })));
 const asRequests = (values) => values.map((value) => [value]);
 
-test('a batch of small inputs is merged on the host and moved once per leaf', async () => {
+computing('a batch of small inputs is merged on the host and moved once per leaf', async () => {
   const model = await loadOnDevice('tools');
   const requests = rows.map((_, index) => [{ a: tensor([index]), b: tensor([[index, 1]]) }]);
   const sums = await counting({ uploads: 2, downloads: 2 }, () => model.batch(requests, { verify: false }));
@@ -18,14 +18,14 @@ test('a batch of small inputs is merged on the host and moved once per leaf', as
   );
 });
 
-test('device tensors are merged on the device', async () => {
+computing('device tensors are merged on the device', async () => {
   const model = await loadOnDevice('mlp');
   const requests = asRequests(await toDevice(rows));
   const results = await counting({ uploads: 0, downloads: 1 }, () => model.batch(requests, { verify: false }));
   expectClose(results, expected, rounding);
 });
 
-test.each([
+computing.each([
   ['host', async () => rows],
   ['device', () => toDevice(rows)],
 ])('a batcher verifies and merges %s tensors', async (_, inputs) => {
@@ -35,7 +35,7 @@ test.each([
   expect(batcher.stats().checkCalls).toBeGreaterThan(0);
 });
 
-test('a batcher leaves results on the device, merged or not', async () => {
+computing('a batcher leaves results on the device, merged or not', async () => {
   const batcher = (await loadOnDevice('mlp')).batcher();
   const results = await Promise.all(rows.map((row) => batcher.run([row], { keepOnDevice: true })));
   expect(results.map((result) => result.device)).toEqual(rows.map(() => device));
@@ -43,13 +43,13 @@ test('a batcher leaves results on the device, merged or not', async () => {
   expect(batcher.stats().batchSizes).toEqual({ 1: 1, 7: 1 });
 });
 
-test('host and device tensors may be mixed, and cast', async () => {
+computing('host and device tensors may be mixed, and cast', async () => {
   const model = await loadOnDevice('mlp', { dtype: 'float16' });
   const mixed = [...rows.slice(0, 4), ...(await toDevice(rows.slice(4)))];
   expectClose(await model.batch(asRequests(mixed)), expected, { atol: 2 ** -9 });
 });
 
-test('device samples are stacked and padded', async () => {
+computing('device samples are stacked and padded', async () => {
   const rowSums = (await loadOnDevice('tools')).method('row_sums');
   const samples = await toDevice([tensor([1, 2, 3]), tensor([4, 5]), tensor([6, 7, 8])]);
   const options = { stack: true, verify: false, rules: { x: { pad: 100, padSide: 'left' } } };
@@ -58,13 +58,13 @@ test('device samples are stacked and padded', async () => {
   expect(sums.map((sum) => sum.item())).toEqual([6, 109, 21]);
 });
 
-test('a call that runs out of memory fails, and the next one works', async () => {
+computing('a call that runs out of memory fails, and the next one works', async () => {
   const greedy = (await loadOnDevice('mlp')).method('greedy');
   await expectError(greedy.call(...answers.mlp.args), { code: 'ERR_TORCH_OUT_OF_MEMORY', message: ['smaller'] });
   expectClose(await greedy.call(rows[0]), expected[0], rounding);
 });
 
-test.each([true, false])('the batcher halves a batch that runs out of memory, with verify: %s', async (verify) => {
+computing.each([true, false])('the batcher halves a batch that runs out of memory, with verify: %s', async (verify) => {
   const batcher = (await loadOnDevice('mlp')).method('greedy').batcher({ maxDelayMs: 20, verify });
   for (let round = 0; round < 2; round++) {
     expectClose(await Promise.all(rows.map((row) => batcher.call(row))), expected, rounding);
@@ -72,7 +72,7 @@ test.each([true, false])('the batcher halves a batch that runs out of memory, wi
   expect(batcher.stats().batchSizes[4]).toBe(4);
 });
 
-test('a request that the model refuses fails alone, and the device lives', async () => {
+computing('a request that the model refuses fails alone, and the device lives', async () => {
   const batcher = (await loadOnDevice('tools')).method('positive').batcher({ maxDelayMs: 20 });
   const outcomes = await Promise.allSettled([1, 2, -3, 4].map((value) => batcher.call([value])));
   expect(outcomes.map(({ value, reason }) => value?.item() ?? reason.code)).toEqual([1, 2, 'ERR_TORCH_EXECUTION', 4]);

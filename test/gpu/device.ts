@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { load, loadSync, memory, runtime, tensor } from '../../dist/index.js';
 import { modelPath, readAnswers, root, runNode } from '../support/index.js';
 
@@ -7,6 +7,10 @@ import { modelPath, readAnswers, root, runNode } from '../support/index.js';
 export const kind = process.env.TEST_DEVICE ?? 'privateuseone';
 export const device = `${kind}:0`;
 export const isStandIn = kind === 'privateuseone';
+/** The runtime of test/fake-cuda, whose kernels compute nothing. */
+export const isFake = Boolean(process.env.FAKE_CUDA_DEVICES);
+/** A test that needs the results of kernels. */
+export const computing = test.skipIf(isFake);
 
 const standIn = resolve(root, process.env.LIBTORCH_NODE_BUILD || 'build', 'Release', 'stand_in.test-library');
 const opLibraries = isStandIn ? [standIn] : [];
@@ -15,7 +19,7 @@ const counters = isStandIn ? loadSync(modelPath('gpu/counts'), { device: 'cpu', 
 if (!isStandIn && !runtime().cuda.available) throw new Error(`These tests need CUDA. ${runtime().cuda.reason}`);
 export const deviceCount = isStandIn ? 2 : runtime().cuda.devices.length;
 
-export const answers = readAnswers('gpu/answers');
+export const answers = { ...readAnswers('gpu/answers'), ...readAnswers('gpu/trap_answers') };
 /** A GPU sums in another order than the CPU that gave the answers. */
 export const rounding = { atol: 1e-5, rtol: 1e-4 };
 
@@ -33,6 +37,13 @@ export async function counting(expected: Record<string, unknown>, action) {
   const result = await action();
   if (counters) expect(counters.forwardSync(names)).toEqual(expected);
   return result;
+}
+
+/** The warnings that are emitted from now until the test ends, as `CODE: message`. */
+export function watchWarnings(): () => string[] {
+  const spy = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  onTestFinished(() => spy.mockRestore());
+  return () => spy.mock.calls.map(([message, options]) => `${options.code}: ${message}`);
 }
 
 export const toHost = (value) => value.to({ device: 'cpu' });

@@ -1,16 +1,23 @@
 import { expect, test } from 'vitest';
 import { expectClose, readAnswers } from '../support/index.js';
-import { device, loadOnDevice, rounding } from './device.js';
+import { computing, device, loadOnDevice, rounding } from './device.js';
 
 const answers = readAnswers('exported/2.11');
 
-test.each(['ranker', 'nested', 'constants', 'tied', 'counter', 'counter_decomposed', 'branches', 'loops', 'shared'])(
-  'the archive %s runs on the device',
-  async (name) => {
-    const model = await loadOnDevice(`exported/2.11/${name}.pt2`);
-    for (const { args, result } of answers[name].calls) expectClose(await model.forward(...args), result, rounding);
-  },
-);
+computing.each([
+  'ranker',
+  'nested',
+  'constants',
+  'tied',
+  'counter',
+  'counter_decomposed',
+  'branches',
+  'loops',
+  'shared',
+])('the archive %s runs on the device', async (name) => {
+  const model = await loadOnDevice(`exported/2.11/${name}.pt2`);
+  for (const { args, result } of answers[name].calls) expectClose(await model.forward(...args), result, rounding);
+});
 
 test("an archive's results are made on the device", async () => {
   const model = await loadOnDevice('exported/2.11/ranker.pt2');

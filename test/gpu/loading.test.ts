@@ -1,12 +1,12 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { expectClose, expectError, readAnswers } from '../support/index.js';
-import { answers, device, deviceCount, kind, loadOnDevice, rounding } from './device.js';
+import { answers, computing, device, deviceCount, kind, loadOnDevice, rounding } from './device.js';
 
 const { args, result } = answers.mlp;
 
 describe.each([true, false])('with optimize: %s', (optimize) => {
-  test.each([
+  computing.each([
     [kind, device],
     [`${kind}:${deviceCount - 1}`, `${kind}:${deviceCount - 1}`],
   ])('%s holds the input, the weights and plain attributes', async (given, name) => {
@@ -17,25 +17,25 @@ describe.each([true, false])('with optimize: %s', (optimize) => {
     expectClose(model.forwardSync(...args), result, rounding);
   });
 
-  test.each(['saved_on_cuda', 'frozen_on_cuda', 'traced_on_cuda'])('a file %s runs', async (name) => {
+  computing.each(['saved_on_cuda', 'frozen_on_cuda', 'traced_on_cuda'])('a file %s runs', async (name) => {
     const shifted = readAnswers('files/shifted')['three rows'];
     const model = await loadOnDevice(`files/${name}`, { optimize });
     expectClose(await model.forward(...shifted.args), shifted.result, rounding);
   });
 
-  test.each(['masked', 'packed'])('%s, traced on the CPU, runs', async (name) => {
+  computing.each(['masked', 'packed'])('%s, traced on the CPU, runs', async (name) => {
     const model = await loadOnDevice(name, { optimize });
     expectClose(await model.forward(...answers[name].args), answers[name].result, rounding);
   });
 
-  test.each([device, 'cpu'])('a script that names a GPU runs on %s', async (chosen) => {
+  computing.each([device, 'cpu'])('a script that names a GPU runs on %s', async (chosen) => {
     const model = await loadOnDevice('names_cuda', { device: chosen, optimize });
     const sum = await model.run([tensor([1, 2])], { keepOnDevice: true });
     expect(sum.device).toBe(chosen);
     expect((await sum.to({ device: 'cpu' })).toArray()).toEqual([3, 4]);
   });
 
-  test.each([
+  computing.each([
     ['float16', 2 ** -9],
     ['bfloat16', 2 ** -6],
   ])('%s casts floats, and nothing else', async (dtype, atol) => {
@@ -67,10 +67,17 @@ test.each(['gpu', 'meta', 'xla', `${kind}:-1`, `${kind}:256`, `${kind}:0:0`])('%
   await expectError(loadOnDevice('mlp', { device: name }), { code: 'ERR_TORCH_DEVICE', message: [name] });
 });
 
-test('state stays on the device, and earlier results keep their values', async () => {
+computing('state stays on the device, and earlier results keep their values', async () => {
   const model = await loadOnDevice('total', { concurrency: 2, warmup: [[[9, 9]]] });
   const totals = await Promise.all([1, 2, 3].map((step) => model.run([[step, 1]], { keepOnDevice: true })));
   const values = await Promise.all(totals.map(async (total) => (await total.to({ device: 'cpu' })).toArray()));
   expect(values.join(' ')).toBe('1,1 3,2 6,3');
   expect(model.attribute('total').toArray()).toEqual([6, 3]);
+});
+
+test('a quantised file is refused clearly', async () => {
+  await expectError(loadOnDevice('batching/quantised'), {
+    code: 'ERR_TORCH_DEVICE',
+    message: ['is quantised', "device: 'cpu'"],
+  });
 });

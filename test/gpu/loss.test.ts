@@ -1,14 +1,16 @@
-// An embedding index out of range trips a device-side assertion, so each test needs a process of its own.
+// An embedding index that is computed on the device, and is out of range, trips a device-side assertion, so each test needs a process of its own.
 import { expect, test } from 'vitest';
 import { answers, device, deviceCount, inChild, isStandIn } from './device.js';
 
 const LOST = 'ERR_TORCH_DEVICE_LOST';
+// The fake runtime must be told which kernel is to fail.
+process.env.FAKE_CUDA_FAULTY_KERNEL = 'indexSelect';
 const CODE_OF = `const codeOf = (promise) => promise.then(() => 'worked', (error) => error.code);`;
 
 test('a failed device refuses everything after, and the process and the CPU go on', async () => {
   const outcome = await inChild(
     `${CODE_OF}
-    const [lookup, tools, onCpu] = [await open('lookup'), await open('tools'), await open('lookup', { device: 'cpu' })];
+    const [lookup, tools, onCpu] = [await open('lookups'), await open('tools'), await open('lookup', { device: 'cpu' })];
     const kept = await torch.tensor([1n]).to({ device });
     let large = await tools.method('echo').call(new Float32Array(300000).fill(3));
     const { code, message } = await lookup.forward([99n]).catch((error) => error);
@@ -32,7 +34,7 @@ test('a failed device refuses everything after, and the process and the CPU go o
 
 test('a batcher does not retry, and rejects what is queued', async () => {
   const { codes, stats } = await inChild(`${CODE_OF}
-    const batcher = (await open('lookup')).batcher({ maxBatchSize: 4, maxDelayMs: 20, verify: false });
+    const batcher = (await open('lookups')).batcher({ maxBatchSize: 4, maxDelayMs: 20, verify: false });
     const codes = await Promise.all([0n, 99n, ...Array(10).fill(1n)].map((id) => codeOf(batcher.call([id]))));
     return { codes, stats: batcher.stats() };`);
   expect(codes).toEqual(Array(12).fill(LOST));
@@ -43,12 +45,12 @@ test('a batcher does not retry, and rejects what is queued', async () => {
 test('a server stops being ready', async () => {
   const statuses = await inChild(`
     const { serve } = require('./dist/serve/index.js');
-    const { url, close } = await serve(modelPath('gpu/lookup'), { port: 0, load: { device, opLibraries }, log() {} });
+    const { url, close } = await serve(modelPath('gpu/lookups'), { port: 0, load: { device, opLibraries }, log() {} });
     const statusOf = async (route, init) => (await fetch(url + '/v2/' + route, init)).status;
-    const body = JSON.stringify({ inputs: [{ name: 'input', datatype: 'INT64', shape: [1], data: [99] }] });
+    const body = JSON.stringify({ inputs: [{ name: 'ids', datatype: 'INT64', shape: [1], data: [99] }] });
     const statuses = [
       await statusOf('health/ready'),
-      await statusOf('models/lookup/infer', { method: 'POST', body }),
+      await statusOf('models/lookups/infer', { method: 'POST', body }),
       await statusOf('health/ready'),
     ];
     await close();
@@ -59,7 +61,14 @@ test('a server stops being ready', async () => {
 // CUDA does not promise this.
 test.runIf(isStandIn)('another device goes on', async () => {
   const codes = await inChild(`${CODE_OF}
-    const [first, last] = [await open('lookup'), await open('lookup', { device: kind + ':${deviceCount - 1}' })];
+    const [first, last] = [await open('lookups'), await open('lookups', { device: kind + ':${deviceCount - 1}' })];
     return [await codeOf(first.forward([99n])), await codeOf(last.forward([0n]))];`);
   expect(codes).toEqual([LOST, 'worked']);
+});
+
+test.runIf(isStandIn)("a model's copy on another device takes over", async () => {
+  const codes = await inChild(`${CODE_OF}
+    const model = await open('lookups', { device: undefined, devices: [device, kind + ':1'] });
+    return [await codeOf(model.forward([99n])), await codeOf(model.forward([0n])), await codeOf(model.forward([0n]))];`);
+  expect(codes).toEqual([LOST, 'worked', 'worked']);
 });

@@ -1,8 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect } from 'vitest';
 import { ops, tensor } from '../../dist/index.js';
-import { counting, device, toHost } from './device.js';
+import { computing, counting, device, toHost } from './device.js';
 
-test('an operator runs where its tensors are, and leaves its result there', async () => {
+computing('an operator runs where its tensors are, and leaves its result there', async () => {
   const x = await tensor([
     [1, 2],
     [3, 4],

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { answers, chunk, decoderCarry, zeros } from '../sequences/support.js';
 import { expectClose } from '../support/index.js';
-import { counting, loadOnDevice, rounding } from './device.js';
+import { computing, counting, loadOnDevice, rounding } from './device.js';
 
-test.each(['clock', 'fussy', 'window'])("sequences of %s give PyTorch's stream, merged or not", async (name) => {
+computing.each(['clock', 'fussy', 'window'])("sequences of %s give PyTorch's stream, merged or not", async (name) => {
   const model = await loadOnDevice(`sequences/${name}`);
   const batcher = model.batcher();
   await Promise.all(

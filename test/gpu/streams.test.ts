@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { releaseCachedMemory, tensor } from '../../dist/index.js';
 import { expectClose } from '../support/index.js';
-import { allocatorFigures, answers, device, loadOnDevice, rounding } from './device.js';
+import { allocatorFigures, answers, computing, device, loadOnDevice, rounding } from './device.js';
 
-test.each([true, false])("a fork keeps to its caller's stream, with optimize: %s", async (optimize) => {
+computing.each([true, false])("a fork keeps to its caller's stream, with optimize: %s", async (optimize) => {
   const forked = (await loadOnDevice('mlp', { optimize })).method('forked');
   expectClose(await forked.call(...answers.twice.args), answers.twice.result, rounding);
 });

@@ -3,6 +3,7 @@
 #include <ATen/native/CPUFallback.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
+#include <ATen/ops/convolution.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/view_native.h>
 #include <c10/core/DeviceGuard.h>
@@ -96,6 +97,24 @@ Tensor IndexSelect(const Tensor& self, int64_t axis, const Tensor& index) {
   return SeenFromHost(self).index_select(axis, allowed).to(self.device());
 }
 
+// LibTorch leaves convolutions to each device. It has no half-precision kernel for every CPU, so this one widens.
+Tensor Convolve(const Tensor& input, const Tensor& weight, const optional<Tensor>& bias, IntArrayRef stride,
+                IntArrayRef padding, IntArrayRef dilation, bool transposed, IntArrayRef output_padding,
+                int64_t groups) {
+  const bool outer = std::exchange(in_kernel, true);
+  const auto leave = c10::make_scope_exit([&] { in_kernel = outer; });
+  const auto wide = [](const Tensor& tensor) {
+    return tensor.defined() ? tensor.cpu().to(at::kFloat).contiguous() : tensor;
+  };
+  const Tensor result = at::convolution(wide(input), wide(weight), wide(bias.value_or(Tensor())), stride, padding,
+                                        dilation, transposed, output_padding, groups);
+  // As cuDNN lays it out.
+  const bool channels_last = input.suggest_memory_format() == at::MemoryFormat::ChannelsLast ||
+                             weight.suggest_memory_format() == at::MemoryFormat::ChannelsLast;
+  return result.to(input.options(), false, true,
+                   channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+}
+
 void Fallback(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   optional<at::Device> common;
   for (const c10::IValue& argument : torch::jit::last(*stack, op.schema().arguments().size())) {
@@ -125,6 +144,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_reshape_alias", at::native::_reshape_alias);
   library.impl("_copy_from", CopyFrom);
   library.impl("_copy_from_and_resize", CopyFromAndResize);
+  library.impl("convolution_overrideable", Convolve);
   library.impl("index_select", IndexSelect);
 }
 

@@ -14,7 +14,7 @@ import type { Job, QueuedRequest } from './job.js';
 import { fail } from './job.js';
 import type { MergedOutcome } from './merged-call.js';
 import { callMerged } from './merged-call.js';
-import { ModelCalls, StateChanged } from './model-calls.js';
+import { Interrupted, ModelCalls } from './model-calls.js';
 import type { Outlook } from './next-step.js';
 import { nextStep } from './next-step.js';
 import type { Batch } from './queue.js';
@@ -52,9 +52,9 @@ export class BatchRun {
   /** The first that ended a plan. */
   #fault: PlanFault | undefined;
 
-  constructor(planCache: PlanCache, counters: Counters, requeue: Requeue) {
+  constructor(planCache: PlanCache, counters: Counters, jobs: readonly Job[], requeue: Requeue) {
     this.#planCache = planCache;
-    this.#calls = new ModelCalls(planCache, counters);
+    this.#calls = new ModelCalls(planCache, counters, jobs);
     this.#requeue = requeue;
   }
 
@@ -91,6 +91,7 @@ export class BatchRun {
         }
         case 'merge': {
           const outcome = await callMerged(this.#planCache, this.#calls, plan, requests);
+          if (outcome.kind === 'threw' && outcome.error instanceof Interrupted) return [];
           const stopped = outcome.kind === 'threw' && isGuardStop(outcome.error);
           return stopped && requests.length <= 3
             ? await this.#watchBranch(plan, requests)
@@ -151,8 +152,8 @@ export class BatchRun {
     if (hasCode(thrown, 'ERR_TORCH_DEVICE_LOST')) throw thrown;
     if (hasCode(thrown, 'ERR_TORCH_OUT_OF_MEMORY')) return this.#halve(plan, requests, thrown);
     if (thrown instanceof PlanFault) return [...this.#blame(plan, thrown, requests), together(requests)];
-    // Anything but a change of state is a bug of ours. The requests still get their answers.
-    if (!(thrown instanceof StateChanged)) this.#planCache.reportUnexpected(plan, thrown);
+    // Anything but an interruption is a bug of ours. The requests still get their answers.
+    if (!(thrown instanceof Interrupted)) this.#planCache.reportUnexpected(plan, thrown);
     return [alone(requests)];
   }
 
@@ -186,7 +187,7 @@ export class BatchRun {
   async #runAlone(jobs: readonly Job[]): Promise<void> {
     for (const job of jobs) {
       if (job.settled) continue;
-      const { outcome, ms } = job.alone ?? (await this.#calls.call(job.root.items));
+      const { outcome, ms } = job.alone ?? (await this.#calls.call([job], job.root.items));
       job.alone = undefined;
       this.#calls.bookServed(1, ms);
       this.#settle(job, outcome);

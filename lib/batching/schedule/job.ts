@@ -10,6 +10,8 @@ export interface Job {
   /** Device tensors to dispose of once nothing will run this request again. */
   readonly held: Tensor[];
   arrived: number;
+  /** Its caller's, which may give up on it. */
+  signal: AbortSignal | undefined;
   readonly resolve: (result: unknown) => void;
   readonly reject: (reason: unknown) => void;
   /** Set while it waits. */

@@ -47,6 +47,7 @@ export async function callMerged(
 
   const merged = mergeOrFault(requests);
   const { outcome, ms } = await calls.call(
+    requests.map(({ job }) => job),
     merged.args,
     merged.layout.widened,
     plan.guard?.unwatched.length ? plan.guard : undefined,

@@ -1,5 +1,6 @@
 import type { WatchOptions } from '../../bridge/addon.js';
 import { keep } from '../../bridge/kept.js';
+import { onAbort } from '../../support/abort.js';
 import { hasCode } from '../../support/errors.js';
 import type { KeptTensor } from '../../values/tensor/kept.js';
 import { keptIn, replaceKept } from '../../values/tree/kept-in.js';
@@ -11,8 +12,28 @@ import type { Counters } from '../settings/stats.js';
 import type { Run } from '../settings/target.js';
 import type { Job, QueuedRequest } from './job.js';
 
-/** Ends a check when the method turns out to write state, or the state that it reads changes. */
-export class StateChanged {}
+/**
+ * Ends a call that nobody waits for any more. It also ends a check when the method turns out to write state, or the
+ * state that it reads changes.
+ */
+export class Interrupted {}
+
+/** Aborts once every one of these jobs has been given up. Undefined where some caller cannot give up. */
+function whenAbandoned(jobs: readonly Job[]): { signal: AbortSignal; stopListening(): void } | undefined {
+  const waiting = jobs.filter(({ settled }) => !settled);
+  if (waiting.length === 0 || !waiting.every(({ signal }) => signal)) return undefined;
+  const controller = new AbortController();
+  let left = waiting.length;
+  const stops = waiting.map(({ signal }) =>
+    onAbort(signal as AbortSignal, () => --left === 0 && controller.abort(new Interrupted())),
+  );
+  return {
+    signal: controller.signal,
+    stopListening() {
+      for (const stop of stops) stop();
+    },
+  };
+}
 
 export interface TimedCall {
   readonly outcome: CallOutcome;
@@ -23,31 +44,37 @@ export interface TimedCall {
 export class ModelCalls implements CheckCalls {
   readonly #planCache: PlanCache;
   readonly #counters: Counters;
+  readonly #jobs: readonly Job[];
   readonly #stateVersion: number | undefined;
   /** The kept tensors of every result so far. */
   readonly #kept: KeptTensor[] = [];
   #unpaidCalls = 0;
   #unpaidMs = 0;
 
-  constructor(planCache: PlanCache, counters: Counters) {
+  constructor(planCache: PlanCache, counters: Counters, jobs: readonly Job[]) {
+    this.#jobs = jobs;
     this.#planCache = planCache;
     this.#counters = counters;
     this.#stateVersion = planCache.target.stateVersion;
   }
 
-  /** A call that is not booked yet. It throws only when the device is lost. */
-  async call(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<TimedCall> {
+  /** A call for these jobs that is not booked yet. It throws only when the device is lost. */
+  async call(jobs: readonly Job[], args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<TimedCall> {
     const start = performance.now();
     const options = watch && { watch };
+    const abandoned = whenAbandoned(jobs);
+    const signal = abandoned?.signal;
     let outcome: CallOutcome;
     try {
       outcome = {
         failed: false,
-        result: await (widened ? widened(args, options) : this.#planCache.target.run(args, undefined, options)),
+        result: await (widened ? widened(args, signal, options) : this.#planCache.target.run(args, signal, options)),
       };
     } catch (error) {
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) throw error;
       outcome = { failed: true, error };
+    } finally {
+      abandoned?.stopListening();
     }
     if (this.#planCache.target.statePlaces && !outcome.failed) keptIn(outcome.result, this.#kept);
     return { outcome, ms: performance.now() - start };
@@ -99,8 +126,9 @@ export class ModelCalls implements CheckCalls {
   /** A lack of memory says nothing about the plan, so it is thrown. */
   async #callForCheck(args: readonly Value[], widened?: Run, watch?: WatchOptions): Promise<TimedCall> {
     const { target } = this.#planCache;
-    if (target.stateful || target.stateVersion !== this.#stateVersion) throw new StateChanged();
-    const call = await this.call(args, widened, watch);
+    if (target.stateful || target.stateVersion !== this.#stateVersion) throw new Interrupted();
+    const call = await this.call(this.#jobs, args, widened, watch);
+    if (call.outcome.failed && call.outcome.error instanceof Interrupted) throw call.outcome.error;
     this.#unpaidCalls++;
     this.#unpaidMs += call.ms;
     if (!call.outcome.failed || !hasCode(call.outcome.error, 'ERR_TORCH_OUT_OF_MEMORY')) return call;

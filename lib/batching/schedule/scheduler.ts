@@ -142,6 +142,7 @@ export class Scheduler implements Backlog {
         root: copy,
         held,
         arrived: 0,
+        signal: undefined,
         resolve,
         reject,
         position: undefined,
@@ -186,12 +187,13 @@ export class Scheduler implements Backlog {
       giveUp(new TorchError('ERR_TORCH_QUEUE_FULL', `The request timed out in the queue after ${queueTimeoutMs} ms.`));
     };
     const job = this.enqueue(root, andStop(resolve), andStop(reject));
+    job.signal = signal;
     const stopListening = signal && onAbort(signal, () => giveUp(signal.reason));
     const timer =
       queueTimeoutMs === undefined ? undefined : setTimeout(timeOut, Math.min(queueTimeoutMs, MAX_TIMER_MS));
   }
 
-  /** Rejects a job. One that is already in a running batch only has its answer thrown away. */
+  /** Rejects a job. One that is already in a running batch has its answer thrown away. */
   withdraw(job: Job, reason: unknown): void {
     if (this.#queue.remove(job)) disposeAll(job.held);
     fail(job.successor ?? job, reason);
@@ -276,7 +278,7 @@ export class Scheduler implements Backlog {
       return batches;
     };
     try {
-      await new BatchRun(this.#planCache, this.#counters, requeue).run(batch);
+      await new BatchRun(this.#planCache, this.#counters, jobs, requeue).run(batch);
     } catch (error) {
       for (const job of jobs) fail(job, error);
       if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) this.#rejectQueued(error);

@@ -5,7 +5,7 @@ import type { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
 
 /** Runs checked arguments, which it reads before it returns. Resolves to the result as callers see it. */
-export type Run = (args: readonly Value[], options?: NativeCallOptions) => Promise<unknown>;
+export type Run = (args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions) => Promise<unknown>;
 
 /** Calls that were accepted, and that may still have to run. */
 export interface Backlog {
@@ -26,6 +26,8 @@ export interface BatchTarget {
   readonly concurrency: number;
   /** The dtype that the model was cast to. Its results are float32 all the same. */
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
+  /** Its linear layers round to int8. */
+  readonly quantized?: boolean;
   /** Where the model runs. Rounding is coarser on CUDA. */
   readonly device: string;
   /** The largest batch that a compiled model takes. */
@@ -43,7 +45,7 @@ export interface BatchTarget {
   readonly statePlaces?: readonly StatePlace[];
   /** Which methods write which attributes, where this one is concerned. */
   describeState?(): string[];
-  /** With a signal, a call that has not started is withdrawn, and the promise rejects with the signal's reason. */
+  /** With a signal, the call is withdrawn or stopped, and the promise rejects with the signal's reason. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown>;
   /** A copy of the method that takes a list at each of these positions, where the method takes a tuple of one. */
   widen(): { readonly positions: readonly number[]; readonly run: Run } | undefined;

@@ -24,7 +24,8 @@ import { checkIndices } from './indices.js';
 import { bindSizes, checkRepeats, checkShapes, type Given, layoutOf } from './shapes.js';
 import { runsWithEmptyAxes } from './source/empty-axes.js';
 import type { Sizes } from './source/expression.js';
-import { findLookups, type Lookup } from './source/lookups.js';
+import type { Lookup } from './source/lookup.js';
+import { findLookups } from './source/lookups.js';
 import type { CompiledInput, Wrapper } from './source/wrapper.js';
 
 function union(...kinds: ('tensor' | 'int' | 'float' | 'bool' | 'str' | 'none')[]): Type {

@@ -12,6 +12,12 @@ import { readWrapper } from './source/wrapper.js';
 
 const MODEL_RECORD = /^data\/aotinductor\/([^/]+)\/[^/]+$/;
 
+const REFUSED_OPTIONS: Record<keyof FormatOptions, string> = {
+  dtype: 'the dtypes of a compiled package are fixed. Cast the model before you export it.',
+  grad: 'a compiled package records no gradients. Use a TorchScript file.',
+  quantize: 'the layers of a compiled package are fixed. Load the archive from torch.export.save.',
+};
+
 /** All that can be known of a compiled package without loading its code. */
 class CompiledPackage implements OpenedFile {
   readonly #methods = new Map<string, CompiledMethod>();
@@ -26,12 +32,8 @@ class CompiledPackage implements OpenedFile {
 
   /** Refuses a package that cannot run on this processor, or whose inputs could not be checked. */
   constructor(source: ModelSource, options: FormatOptions) {
-    if (options.dtype || options.grad) {
-      const problem = options.dtype
-        ? 'dtype: the dtypes of a compiled package are fixed. Cast the model before you export it.'
-        : 'grad: a compiled package records no gradients. Use a TorchScript file.';
-      throw new TorchError('ERR_TORCH_ARGUMENT', `options.${problem}`);
-    }
+    const refused = (Object.keys(REFUSED_OPTIONS) as (keyof FormatOptions)[]).find((name) => options[name]);
+    if (refused) throw new TorchError('ERR_TORCH_ARGUMENT', `options.${refused}: ${REFUSED_OPTIONS[refused]}`);
     this.#source = source;
     try {
       withBytes(source, (bytes) => this.#read(new ZipArchive(bytes)));
@@ -101,7 +103,9 @@ class CompiledPackage implements OpenedFile {
       );
     }
     this.#methods.set(name, method);
-    this.native.methods.push({ name, library, weights, state: wrapper.state });
+    const { state, weightBytes, inputs } = wrapper;
+    const hostInputs = inputs.flatMap(({ isOnHost }, index) => (isOnHost ? index : []));
+    this.native.methods.push({ name, library, weights, state, hostInputs, weightBytes });
     this.native.records.push(...records.filter((record) => !/\.cpp$|_metadata\.json$/.test(record)));
   }
 }

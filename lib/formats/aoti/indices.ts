@@ -4,7 +4,7 @@ import type { Assembly } from '../../values/tree/value.js';
 import { refuse } from '../common/refuse.js';
 import type { Given } from './shapes.js';
 import type { Sizes } from './source/expression.js';
-import type { Lookup, Loop } from './source/lookups.js';
+import type { Lookup, Loop } from './source/lookup.js';
 
 type Elements = ArrayLike<number | bigint>;
 

@@ -49,9 +49,12 @@ export function hostProblem(metadata: Metadata, flags: ReadonlySet<string> | und
   return `was compiled for the instruction set ${metadata.AOTI_CPU_ISA}, and this CPU lacks ${missing.join(', ')}`;
 }
 
+/** From here on Triton compiles for targets such as sm_90a, whose code and PTX run on that exact GPU only. */
+const FIRST_EXACT_TARGET = 90;
+
 /** Kernels run on later GPUs of their own generation. `portable` ones carry PTX, which any later GPU can compile. */
 export function runsOnGpu(compiled: number, actual: number, portable: boolean): boolean {
-  if (actual < compiled) return false;
+  if (actual < compiled || compiled >= FIRST_EXACT_TARGET) return actual === compiled;
   return portable || Math.floor(actual / 10) === Math.floor(compiled / 10);
 }
 

@@ -15,6 +15,7 @@ export type ModelFormat = 'torchscript' | 'export' | 'aotinductor';
 export interface FormatOptions {
   readonly dtype: string | undefined;
   readonly grad: boolean;
+  readonly quantize: string | undefined;
 }
 
 export interface Format {

@@ -2,8 +2,8 @@ import { dirname, join } from 'node:path';
 import { loadAddon } from '../../runtime/load-addon.js';
 import { namesIn } from '../../runtime/platform.js';
 import { messageOf } from '../../support/text.js';
-import { type ModelSource, withBytes } from '../archive/bytes.js';
-import { ZipArchive } from '../archive/zip.js';
+import type { ModelSource } from '../archive/bytes.js';
+import { textsOf } from '../archive/search.js';
 import { openOperatorLibrary } from './libraries.js';
 
 /** Why the library beside LibTorch could not be opened. */
@@ -22,17 +22,8 @@ function findTorchvision(root: string): string | undefined {
 }
 
 function usesTorchvision(source: ModelSource): boolean {
-  try {
-    return withBytes(source, (bytes) => {
-      const archive = new ZipArchive(bytes);
-      return archive.names
-        .filter((name) => /\/code\/.*\.py$|\/(aotinductor|models)\/.*\.json$/.test(name))
-        .some((name) => /ops\.torchvision\.|torchvision::/.test(archive.read(name).toString('latin1')));
-    });
-  } catch {
-    // The file is damaged. The load that follows reports that.
-    return false;
-  }
+  const code = textsOf(source, /\/code\/.*\.py$|\/(aotinductor|models)\/.*\.json$/);
+  return code.some((text) => /ops\.torchvision\.|torchvision::/.test(text));
 }
 
 /** Opens the real torchvision for a model that uses it. Where there is none that opens, the built-ins serve. */

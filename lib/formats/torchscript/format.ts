@@ -1,8 +1,8 @@
 import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
-import { resolveDevice } from '../../bridge/devices.js';
 import { PathMatcher } from '../../values/schema/paths.js';
 import type { Convention, Format } from '../common/contract.js';
 import { missingOperator } from '../operators/operators.js';
+import { deviceFor } from './device.js';
 import { contrastWithExample, learnFromExample } from './examples.js';
 import { summariseArchive } from './summary.js';
 
@@ -47,6 +47,10 @@ export const torchScript: Format = {
   platform: 'pytorch_libtorch',
   matches: (names) =>
     [/^[^/]*\/constants\.pkl$/, /^[^/]*\/data\.pkl$/].every((each) => names.some((name) => each.test(name))),
-  open: () => ({ device: resolveDevice, native: { format: 'torchscript' }, convention: scriptConvention }),
+  open: (source) => ({
+    device: (wanted) => deviceFor(source, wanted),
+    native: { format: 'torchscript' },
+    convention: scriptConvention,
+  }),
   summarise: summariseArchive,
 };

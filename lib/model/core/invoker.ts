@@ -11,6 +11,7 @@ import { type Facts, readDeclarations } from '../../values/input/tensor-facts.js
 import type { Path, Pattern } from '../../values/schema/paths.js';
 import { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
+import { countPending, holdsClass, kindOf, leastBusy } from './copies.js';
 import type { NativeModel } from './native-model.js';
 import { describeWrites, setterName } from './state.js';
 
@@ -30,7 +31,10 @@ export class Invoker implements CheckingTarget {
   readonly #convention: Convention;
   readonly model: NativeModel;
   readonly path: string;
+  /** The method in each of the model's copies, this one first. */
+  readonly copies: readonly Invoker[];
   readonly #checker: ArgumentChecker;
+  readonly #hasClasses: boolean;
   #widened: { positions: number[]; run: Run } | undefined;
 
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
@@ -43,11 +47,18 @@ export class Invoker implements CheckingTarget {
     this.example = convention.example;
     this.outline = convention.outline;
     this.facts = [...convention.facts, ...readDeclarations(this.signature, tensors)];
-    this.#checker = new ArgumentChecker(this.signature, this.facts, model);
+    this.#checker = new ArgumentChecker(this.signature, this.facts, model.first);
+    const { parameters, returns } = this.signature;
+    this.#hasClasses = model.copies.length > 1 && [returns, ...parameters.map(({ type }) => type)].some(holdsClass);
+    this.copies = [this, ...model.copies.slice(1).map((copy) => new Invoker(copy, path, tensors, form))];
   }
 
   get concurrency(): number {
-    return this.model.settings.concurrency;
+    return this.model.settings.concurrency * (this.#spreads(undefined) ? this.copies.length : 1);
+  }
+
+  get quantized(): boolean {
+    return this.model.settings.quantize;
   }
 
   get device(): string {
@@ -115,12 +126,17 @@ export class Invoker implements CheckingTarget {
 
   /** It may throw, where batching has made arguments that the method cannot take. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
-    const call = this.#lower(args, options);
-    const result = perform((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, signal));
-    return call.lift ? result.then(call.lift) : result;
+    if (!this.#spreads(options)) return this.#runHere(args, signal, options);
+    const copy = leastBusy(this.copies);
+    return countPending(copy.model, copy.#runHere(args, signal, options));
   }
 
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
+    return (this.#spreads(options) ? leastBusy(this.copies) : this).runSyncHere(args, options);
+  }
+
+  /** On this copy, whatever the others are doing. */
+  runSyncHere(args: readonly Value[], options?: NativeCallOptions): unknown {
     const call = this.#lower(args, options);
     const result = performSync((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, undefined));
     return call.lift ? call.lift(result) : result;
@@ -128,9 +144,15 @@ export class Invoker implements CheckingTarget {
 
   widen(): { positions: number[]; run: Run } | undefined {
     if (this.#widened || this.#native.widenable.length === 0) return this.#widened;
-    const { handle } = this.model.open(this.path, 'widened');
-    const run: Run = (args, options) =>
-      perform((ticket) => send(ticket, handle, { args, options }), { owner: this.model });
+    const handles = this.copies.map(({ model }) => model.open(this.path, 'widened').handle);
+    const run: Run = (args, signal, options) => {
+      const copy = this.#spreads(options) ? leastBusy(this.copies) : this;
+      const handle = handles[this.copies.indexOf(copy)] as Handle<'method'>;
+      return countPending(
+        copy.model,
+        perform((ticket) => send(ticket, handle, { args, options }), { owner: this.model.first, signal }),
+      );
+    };
     this.#widened = { positions: this.#native.widenable, run };
     return this.#widened;
   }
@@ -141,6 +163,23 @@ export class Invoker implements CheckingTarget {
 
   release(backlog: Backlog): void {
     this.model.release(backlog);
+  }
+
+  /**
+   * Whether any copy may take the call. State and classes live in the first copy alone, and a sequence's state in its own. What
+   * batching learns by watching holds for one kind of device.
+   */
+  #spreads(options: NativeCallOptions | undefined): boolean {
+    if (this.copies.length === 1 || this.#hasClasses || options?.step || options?.warmUp) return false;
+    if (options?.watch && !this.copies.every(({ device }) => kindOf(device) === kindOf(this.device))) return false;
+    const { state } = this.model;
+    return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
+  }
+
+  #runHere(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+    const call = this.#lower(args, options);
+    const result = perform((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, signal));
+    return call.lift ? result.then(call.lift) : result;
   }
 
   #lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
@@ -163,7 +202,7 @@ export class Invoker implements CheckingTarget {
 
   #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {
     return {
-      owner: this.model,
+      owner: this.model.first,
       signal,
       explain: (failure) => this.#convention.explain(failure, args, this.facts),
     };

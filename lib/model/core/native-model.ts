@@ -16,6 +16,7 @@ export interface ModelSettings {
   readonly device: string;
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
   readonly concurrency: number;
+  readonly quantize: boolean;
 }
 
 /** The lifetime of one native model, which all its methods and batchers share. */
@@ -25,6 +26,11 @@ export class NativeModel {
   stateFields: readonly Field[];
   /** What to free with the model. */
   readonly onDispose: (() => void)[] = [];
+  /** With the `devices` option: the first copy, which stands for the model, and on that one all the copies. */
+  first: NativeModel = this;
+  copies: readonly NativeModel[] = [this];
+  /** Calls that have not ended, counted only where there are several copies. Infinite once its device is lost. */
+  pendingCalls = 0;
   readonly #handle: Handle<'model'>;
   #disposal: Promise<void> | undefined;
   #whenReleased: (() => void) | undefined;
@@ -40,19 +46,24 @@ export class NativeModel {
     this.state = new ModelState(description.stateUses);
   }
 
+  adoptCopies(others: readonly NativeModel[]): void {
+    this.copies = [this, ...others];
+    for (const other of others) other.first = this;
+  }
+
   get disposed(): boolean {
     return this.#disposal !== undefined;
   }
 
   assertOpen(): void {
-    if (this.#disposal) throw new TorchError('ERR_TORCH_DISPOSED', 'This model was disposed. Load it again.');
+    if (this.first.#disposal) throw new TorchError('ERR_TORCH_DISPOSED', 'This model was disposed. Load it again.');
   }
 
   open(path: string, form: MethodForm): NativeMethod {
     const [handle, { stateUses, stateFields, ...method }] = performSync(
       () => addon().openMethod(this.#handle, path, form),
       {
-        owner: this,
+        owner: this.first,
       },
     ) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & Pick<ModelDescription, 'stateUses' | 'stateFields'>];
     this.state.update(stateUses);
@@ -63,7 +74,7 @@ export class NativeModel {
   /** With `step`, it is that of a sequence whose state is `values`. */
   attribute(path: string, values: readonly Value[] = [], step?: StepOptions): unknown {
     const { tape, attachments } = writeValues(values);
-    return performSync(() => addon().attribute(this.#handle, path, tape, attachments, step), { owner: this });
+    return performSync(() => addon().attribute(this.#handle, path, tape, attachments, step), { owner: this.first });
   }
 
   /** The state that the file holds, in the form in which a step gives it. */
@@ -93,7 +104,8 @@ export class NativeModel {
       });
     }
     for (const free of this.onDispose.splice(0)) free();
-    await perform((ticket) => addon().close(ticket, this.#handle));
+    const others = this.copies.slice(1).map((other) => other.dispose());
+    await Promise.all([perform((ticket) => addon().close(ticket, this.#handle)), ...others]);
   }
 
   /** For a model that no caller has seen yet. */

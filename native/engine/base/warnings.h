@@ -14,6 +14,7 @@ namespace ltn {
 namespace warning {
 inline constexpr const char* kFromModel = "TORCH_MODEL_WARNING";
 inline constexpr const char* kPassFailed = "TORCH_PASS_FAILED";
+inline constexpr const char* kNotCaptured = "TORCH_NOT_CAPTURED";
 }  // namespace warning
 
 // Keeps each distinct warning once, until the JavaScript thread that started the work takes it.
@@ -39,5 +40,9 @@ class WarningLog : public c10::WarningHandler, public std::enable_shared_from_th
   std::vector<Warning> new_;
   std::atomic<bool> has_new_{false};
 };
+
+inline void Warn(const char* code, const std::string& message) {
+  if (WarningLog* log = WarningLog::Current()) log->Add(code, message);
+}
 
 }  // namespace ltn

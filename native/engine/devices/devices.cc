@@ -2,7 +2,7 @@
 
 #include <ATen/core/CachingHostAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
-#include <c10/core/StreamGuard.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
@@ -11,12 +11,17 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "engine/base/failure.h"
 #include "engine/base/warnings.h"
 #include "engine/devices/cuda_driver.h"
+#include "engine/devices/cuda_graph.h"
+#include "engine/devices/gate.h"
+#include "engine/devices/pinned.h"
+#include "engine/threads/stop.h"
 
 namespace ltn {
 namespace {
@@ -25,6 +30,7 @@ struct UsedDevice {
   c10::Device device;
   c10::Stream transfers;
   std::string lost_because;
+  int64_t outside_bytes = 0;
 };
 
 struct Registry {
@@ -73,14 +79,42 @@ std::string WhyCudaGpusAreTooOld(int count) {
   return c10::str("no kernel image: the GPU is sm_", newest, ", and this LibTorch starts at sm_", oldest);
 }
 
-// at::launch hands on LibTorch's other thread-local settings, but not these two.
+// at::launch hands on LibTorch's other thread-local settings, but not these.
 void LaunchFork(std::function<void()> task) {
   WarningLog* log = WarningLog::Current();
-  at::launch([log = log != nullptr ? log->shared_from_this() : nullptr, task = std::move(task)] {
-    const c10::WarningUtils::WarningHandlerGuard warnings(log.get());
-    const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
-    task();
-  });
+  at::launch(
+      [log = log != nullptr ? log->shared_from_this() : nullptr, stop = StopScope::Current(), task = std::move(task)] {
+        const StopScope stoppable(stop);
+        const c10::WarningUtils::WarningHandlerGuard warnings(log.get());
+        const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
+        task();
+      });
+}
+
+c10::Stream NewStream(c10::Device device) {
+  ThrowIfLost(device);
+  try {
+    const DeviceUse use;
+    // Otherwise starting the back end makes a context on the first device too.
+    const c10::DeviceGuard on_device(device);
+    at::globalContext().lazyInitDevice(device.type());
+    GuardPinnedFrees(device.type());
+    const c10::impl::VirtualGuardImpl backend(device.type());
+    // The first stream starts the device, which is too slow to do under the lock.
+    const c10::Stream stream = backend.getStreamFromGlobalPool(device, false);
+    const std::lock_guard lock(TheRegistry().mutex);
+    if (!TheRegistry().used.contains(device.str())) {
+      TheRegistry().used.emplace(device.str(), UsedDevice{device, backend.getStreamFromGlobalPool(device, false), {}});
+    }
+    return stream;
+  } catch (...) {
+    throw CurrentFailure(code::kDevice);
+  }
+}
+
+void CountOutside(c10::Device device, int64_t bytes) {
+  const std::lock_guard lock(TheRegistry().mutex);
+  TheRegistry().used.at(device.str()).outside_bytes += bytes;
 }
 
 }  // namespace
@@ -109,26 +143,15 @@ DeviceCount CountDevices(const std::string& type_name) {
   }
 }
 
-c10::Stream NewStream(c10::Device device) {
+c10::Stream ThreadStream(c10::Device device) {
   if (device.is_cpu()) return c10::Stream(c10::Stream::DEFAULT, device);
-  ThrowIfLost(device);
-  try {
-    at::globalContext().lazyInitDevice(device.type());
-    const c10::impl::VirtualGuardImpl backend(device.type());
-    // The first stream starts the device, which is too slow to do under the lock.
-    const c10::Stream stream = backend.getStreamFromGlobalPool(device, false);
-    const std::lock_guard lock(TheRegistry().mutex);
-    if (!TheRegistry().used.contains(device.str())) {
-      TheRegistry().used.emplace(device.str(), UsedDevice{device, backend.getStreamFromGlobalPool(device, false), {}});
-    }
-    return stream;
-  } catch (...) {
-    throw CurrentFailure(code::kDevice);
-  }
+  thread_local std::unordered_map<c10::Device, c10::Stream> streams;
+  if (const auto known = streams.find(device); known != streams.end()) return known->second;
+  return streams.emplace(device, NewStream(device)).first->second;
 }
 
 c10::Stream TransferStream(c10::Device device) {
-  if (device.is_cpu()) return NewStream(device);
+  if (device.is_cpu()) return ThreadStream(device);
   for (const UsedDevice& used : UsedDevices()) {
     if (used.device == device) return used.transfers;
   }
@@ -142,17 +165,7 @@ void FinishCurrentStream(c10::Device device) {
 
 std::function<void(std::function<void()>)> ForkLauncher(c10::Device device) {
   if (device.is_cpu()) return LaunchFork;
-  return [stream = c10::impl::VirtualGuardImpl(device.type()).getStream(device)](std::function<void()> task) {
-    LaunchFork([stream, task = std::move(task)] {
-      c10::OptionalStreamGuard guard;
-      try {
-        guard.reset_stream(stream);
-      } catch (const c10::Error&) {
-        // The device has failed. The caller waits for this task, which will fail and say so.
-      }
-      task();
-    });
-  };
+  return [](const std::function<void()>& task) { task(); };
 }
 
 void MarkLost(c10::Device device, const std::string& reason) {
@@ -176,25 +189,52 @@ std::vector<std::string> LostDevices() {
   return names;
 }
 
+bool HasFailed(c10::Device device) {
+  if (device.is_cpu()) return false;
+  try {
+    ThrowIfLost(device);
+    const c10::DeviceGuard on_device(device);
+    ThreadStream(device).synchronize();
+    return false;
+  } catch (...) {
+    return true;
+  }
+}
+
 std::vector<DeviceMemory> MeasureDevices() {
   constexpr auto kAll = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
   std::vector<DeviceMemory> figures;
   for (const UsedDevice& used : UsedDevices()) {
     if (auto* allocator = WorkingAllocator(used)) {
       const auto stats = allocator->getDeviceStats(used.device.index());
-      figures.push_back({used.device.str(), stats.allocated_bytes[kAll].current, stats.reserved_bytes[kAll].current});
+      figures.push_back({used.device.str(), stats.allocated_bytes[kAll].current + used.outside_bytes,
+                         stats.reserved_bytes[kAll].current + used.outside_bytes});
     }
   }
   return figures;
 }
 
 void ReleaseCachedMemory() {
+  const DeviceUse use;
   for (const UsedDevice& used : UsedDevices()) {
     auto* allocator = WorkingAllocator(used);
     if (allocator == nullptr) continue;
+    const c10::DeviceGuard on_device(used.device);
+    if (const SoleDeviceUse alone{std::chrono::milliseconds(0)}; alone && used.device.is_cuda())
+      ClearCublasWorkspaces();
     allocator->emptyCache();
+    ReleaseSpareStaging();
     if (auto* pinned = at::getHostAllocator(used.device.type())) pinned->empty_cache();
   }
 }
+
+OutsideMemory::OutsideMemory(c10::Device device, int64_t bytes) : device_(device), bytes_(bytes) {
+  // LibTorch's allocator words the failure, where the one who takes the memory would only say that something failed.
+  at::empty({bytes}, at::device(device).dtype(at::kByte));
+  ReleaseCachedMemory();
+  CountOutside(device, bytes);
+}
+
+OutsideMemory::~OutsideMemory() { CountOutside(device_, -bytes_); }
 
 }  // namespace ltn

@@ -1,52 +1,64 @@
 #include "engine/devices/lane.h"
 
-#include <memory>
 #include <string>
 #include <utility>
 
 #include "engine/devices/devices.h"
+#include "engine/devices/pinned.h"
 #include "engine/threads/thread_count.h"
 
 namespace ltn {
 namespace {
 
-// CUDA records an event as it frees pinned memory. On a failed device that throws, which in a destructor is fatal.
-void FreePinned(c10::DataPtr& block) noexcept {
-  try {
-    if (void* context = block.release_context()) block.get_deleter()(context);
-  } catch (...) {
-    // The block is lost with the device.
-  }
-}
+thread_local Lane* current_lane = nullptr;
 
 }  // namespace
 
 Lane::Lane(c10::Stream stream, std::optional<at::ScalarType> dtype) : stream_(stream), dtype_(dtype) {}
 
+Lane::~Lane() {
+  if (use_) current_lane = outer_;
+}
+
+Lane* Lane::Current() { return current_lane; }
+
 void Lane::Enter() {
   ApplyThreadCount();
   if (device().is_cpu()) return;
   ThrowIfLost(device());
+  use_.emplace();
+  outer_ = std::exchange(current_lane, this);
   guard_.reset_stream(stream_);
 }
 
 at::Tensor Lane::Staging(const at::Tensor& like) {
-  c10::Allocator* pinned = at::globalContext().getPinnedMemoryAllocator(device().type());
-  const auto block = std::make_shared<c10::DataPtr>(pinned->allocate(like.nbytes()));
-  // Such a tensor does not own its memory, so Pack copies a result out of it: users keep no pinned pages.
-  return in_flight_.emplace_back(
-      at::from_blob(block->get(), like.sizes(), [block](void*) { FreePinned(*block); }, at::dtype(like.scalar_type())));
+  const at::Tensor bytes = NewStaging(device(), like.nbytes());
+  return in_flight_.emplace_back(at::empty({0}, like.scalar_type()).set_(bytes.storage(), 0, like.sizes()));
+}
+
+at::Tensor Lane::HostCopyOf(const at::Tensor& tensor) const {
+  for (const auto& [on_device, on_host] : integers_) {
+    if (!tensor.has_storage() || !on_device.is_alias_of(tensor) || on_host.dtype() != tensor.dtype()) continue;
+    return on_host.as_strided(tensor.sizes(), tensor.strides(), tensor.storage_offset());
+  }
+  return {};
+}
+
+void Lane::NoteCopy(const at::Tensor& copy, const at::Tensor& original) {
+  const at::Tensor on_host = HostCopyOf(original);
+  if (on_host.defined() && on_host.storage_offset() == 0) integers_.emplace_back(copy, on_host);
 }
 
 at::Tensor Lane::BringIn(at::Tensor tensor, bool copies, bool casts) {
-  if (tensor.device() != device()) {
-    const bool staged = tensor.is_cpu();
-    if (staged) {
-      tensor = Staging(tensor).copy_(tensor);
-    } else {
-      ThrowIfLost(tensor.device());
-    }
-    tensor = tensor.to(tensor.options().device(device()), /*non_blocking=*/staged);
+  if (tensor.is_cpu() && !device().is_cpu()) {
+    const at::Tensor staged = IsStaging(tensor) ? in_flight_.emplace_back(tensor) : Staging(tensor).copy_(tensor);
+    tensor = staged.to(staged.options().device(device()), /*non_blocking=*/true);
+    if (tensor.scalar_type() == at::kLong || tensor.scalar_type() == at::kInt) integers_.emplace_back(tensor, staged);
+    copies = false;
+  } else if (tensor.device() != device()) {
+    ThrowIfLost(tensor.device());
+    const DeviceUse use;
+    tensor = tensor.to(device());
     copies = false;
   }
   const at::ScalarType wanted = casts && dtype_ && tensor.is_floating_point() ? *dtype_ : tensor.scalar_type();
@@ -63,6 +75,7 @@ at::Tensor Lane::StartCopyToHost(const at::Tensor& tensor) {
 void Lane::Wait() {
   if (device().is_cpu()) return;
   stream_.synchronize();
+  integers_.clear();
   in_flight_.clear();
 }
 

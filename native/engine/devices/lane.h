@@ -2,11 +2,14 @@
 
 #include <c10/core/StreamGuard.h>
 
+#include <memory>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "engine/base/failure.h"
 #include "engine/base/torch.h"
+#include "engine/devices/gate.h"
 
 namespace ltn {
 
@@ -18,6 +21,11 @@ class Lane {
  public:
   // With `dtype`, floating-point tensors are cast to it on the way in and to float32 on the way out.
   explicit Lane(c10::Stream stream, std::optional<at::ScalarType> dtype = std::nullopt);
+  Lane(const Lane&) = delete;
+  ~Lane();
+
+  // The lane on a device that this thread is running, or null.
+  static Lane* Current();
 
   c10::Stream stream() const { return stream_; }
   c10::Device device() const { return stream_.device(); }
@@ -30,6 +38,14 @@ class Lane {
   at::Tensor StartCopyToHost(const at::Tensor& tensor);
 
   void Wait();
+
+  // The same view of the host's copy, for a view of integers that this lane uploaded. Otherwise undefined.
+  at::Tensor HostCopyOf(const at::Tensor& tensor) const;
+  // Says that `copy` has the elements and the layout of `original`.
+  void NoteCopy(const at::Tensor& copy, const at::Tensor& original);
+
+  // Lets go of it when the lane ends, and so after its last kernel.
+  void Hold(std::shared_ptr<void> thing) { held_.push_back(std::move(thing)); }
 
   // Runs `work` on this lane, and throws what it throws as a Failure.
   template <class Work>
@@ -49,8 +65,13 @@ class Lane {
 
   const c10::Stream stream_;
   const std::optional<at::ScalarType> dtype_;
+  std::optional<DeviceUse> use_;
   c10::OptionalStreamGuard guard_;
+  Lane* outer_ = nullptr;
   std::vector<at::Tensor> in_flight_;
+  // Each on the device, and on the host.
+  std::vector<std::pair<at::Tensor, at::Tensor>> integers_;
+  std::vector<std::shared_ptr<void>> held_;
 };
 
 }  // namespace ltn

@@ -91,7 +91,7 @@ std::vector<Value*> MutatedInputs(Node* node) {
 bool AllocatesResult(const Node* node) {
   const std::string_view qualified = node->kind().toQualString();
   if (qualified.starts_with("torchvision::")) return Is(node, {"nms", "roi_align", "roi_pool", "deform_conv2d"});
-  if (qualified.starts_with("libtorch_node::")) return !Is(node, {"cast"});
+  if (qualified.starts_with("libtorch_node::")) return !IsOwnCast(node);
   if (qualified.starts_with("quantized::")) return qualified.find("_norm") != qualified.npos || Is(node, {"prelu"});
   // With one operand, it may return a view.
   if (Is(node, {"einsum"}))
@@ -129,6 +129,8 @@ std::vector<Value*> AliasedInputs(Node* node) {
 bool IsTypeRefinement(const Node* node) {
   return IsBuiltIn(node) && Is(node, {"unchecked_cast", "unchecked_unwrap_optional", "_unwrap_optional"});
 }
+
+bool IsOwnCast(const Node* node) { return std::string_view(node->kind().toQualString()) == "libtorch_node::cast"; }
 
 bool ExtractsItem(const Node* node) {
   return IsBuiltIn(node) && Is(node, {"__getitem__", "TupleIndex", "TupleUnpack", "ListUnpack"});

@@ -22,6 +22,9 @@ std::vector<Value*> AliasedInputs(Node* node);
 // Hands on its one input under another static type.
 bool IsTypeRefinement(const Node* node);
 
+// Was put in for the `dtype` option. Each output is the input at its position, or a copy with the same strides.
+bool IsOwnCast(const Node* node);
+
 // Takes an item, or all the items, out of the container that is its first input.
 bool ExtractsItem(const Node* node);
 

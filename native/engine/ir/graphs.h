@@ -99,6 +99,16 @@ inline std::optional<at::Tensor> ConstantTensor(const Value* value) {
   return constant->toTensor();
 }
 
+// A constant, or what an attribute held when the model was loaded.
+inline std::optional<c10::IValue> StoredValue(const Value* value, const ObjectPtr& root) {
+  if (value->type() == root->type()) return root;
+  const Node* node = value->node();
+  if (node->kind() != prim::GetAttr) return torch::jit::toIValue(value);
+  const auto owner = StoredValue(node->input(), root);
+  if (!owner || !owner->isObject()) return std::nullopt;
+  return owner->toObjectRef().getAttr(node->s(attr::name));
+}
+
 // The node that uses a value, if there is exactly one use.
 inline Node* SoleUser(const Value* value) { return value->uses().size() == 1 ? value->uses()[0].user : nullptr; }
 

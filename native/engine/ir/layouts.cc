@@ -12,7 +12,7 @@ namespace {
 // ATen's other operators give the same values for any strides. A custom one promises nothing.
 bool ReadsStrides(const Node* node) {
   const std::string_view name = node->kind().toUnqualString();
-  if (!node->kind().is_aten() && !node->kind().is_prim()) return !AllocatesResult(node);
+  if (!node->kind().is_aten() && !node->kind().is_prim()) return !AllocatesResult(node) && !IsOwnCast(node);
   if (node->kind() == aten::view) return node->input(1)->type()->kind() != c10::TypeKind::ListType;
   // Random numbers are dealt out in the order of memory.
   if (ComparesIdentity(node) || node->isNondeterministic()) return true;
@@ -26,30 +26,30 @@ bool ReadsStrides(const Node* node) {
 bool AliasesWhateverTheStrides(Node* node) {
   const Value* format = InputNamed(node, "memory_format");
   return AllocatesResult(node) || !node->blocks().empty() || BuildsContainer(node) || ExtractsItem(node) ||
-         IsTypeRefinement(node) || !MutatedInputs(node).empty() || (Is(node, {"to"}) && (!format || IsNone(format))) ||
-         Is(node, {"GetAttr",
-                   "select",
-                   "slice",
-                   "narrow",
-                   "permute",
-                   "transpose",
-                   "t",
-                   "squeeze",
-                   "unsqueeze",
-                   "expand",
-                   "expand_as",
-                   "split",
-                   "split_with_sizes",
-                   "chunk",
-                   "ConstantChunk",
-                   "unbind",
-                   "detach",
-                   "type_as",
-                   "size",
-                   "list",
-                   "items",
-                   "values",
-                   "keys"});
+         IsTypeRefinement(node) || IsOwnCast(node) || !MutatedInputs(node).empty() ||
+         (Is(node, {"to"}) && (!format || IsNone(format))) || Is(node, {"GetAttr",
+                                                                        "select",
+                                                                        "slice",
+                                                                        "narrow",
+                                                                        "permute",
+                                                                        "transpose",
+                                                                        "t",
+                                                                        "squeeze",
+                                                                        "unsqueeze",
+                                                                        "expand",
+                                                                        "expand_as",
+                                                                        "split",
+                                                                        "split_with_sizes",
+                                                                        "chunk",
+                                                                        "ConstantChunk",
+                                                                        "unbind",
+                                                                        "detach",
+                                                                        "type_as",
+                                                                        "size",
+                                                                        "list",
+                                                                        "items",
+                                                                        "values",
+                                                                        "keys"});
 }
 
 // Whether nothing but `user` ever sees this memory. Then it cannot matter whether `user` hands on a view or a copy.

@@ -8,7 +8,9 @@
 
 #include "engine/kernels/attention.h"
 #include "engine/kernels/cast.h"
+#include "engine/kernels/ids.h"
 #include "engine/kernels/numbers.h"
+#include "engine/threads/stop.h"
 #include "engine/watch/recorder.h"
 
 namespace ltn {
@@ -39,6 +41,8 @@ constexpr OwnKernel kOwnKernels[] = {
      RunAttention},
     {"watch", "(...) -> ()", Recorder::RunWatch},
     {"enter", "(int recorder, int block) -> ()", Recorder::RunEnter},
+    {"check_ids", "(Tensor ids, Tensor table, int axis) -> ()", RunIdCheck},
+    {"stop_point", "() -> ()", [](torch::jit::Stack&) { TORCH_CHECK(!StopScope::IsSet(), "The call was stopped."); }},
     {"cast", "(...) -> ...", RunCast},
     {"number", "(int function, Any a, Any b, int kind) -> Any", RunNumber},
     {"wrap", "(Any number) -> Tensor", [](torch::jit::Stack& stack) { stack.back() = WrapNumber(stack.back()); }},

@@ -1,6 +1,6 @@
 #include "engine/model/model.h"
 
-#include <c10/util/ScopeExit.h>
+#include <c10/core/DeviceGuard.h>
 
 #include <memory>
 #include <string>
@@ -28,12 +28,22 @@ c10::IValue DescribeStateUses(const Program& program) {
 
 }  // namespace
 
-Model::Model(const LoadOptions& options) : options_(options), strand_(std::make_shared<Strand>(options.concurrency)) {
-  AllowThreads(options.concurrency);
+Model::Model(const LoadOptions& options)
+    : options_(options), strand_(std::make_shared<Strand>(options.device, options.concurrency)) {
+  AllowThreads(options.device, options.concurrency);
 }
 
-Model::~Model() {
-  if (program_) --live.models;
+Model::~Model() { FreeProgram(); }
+
+void Model::FreeProgram() {
+  if (!program_) return;
+  --live.models;
+  if (device().is_cpu()) return program_.reset();
+  const DeviceUse use;
+  // A compiled package throws in its destructors when it cannot free its memory, so a failed device keeps it all.
+  if (HasFailed(device())) return static_cast<void>(program_.release());
+  const c10::DeviceGuard on_device(device());
+  program_.reset();
 }
 
 Program& Model::program() {
@@ -42,22 +52,15 @@ Program& Model::program() {
 }
 
 template <class Work>
-Packet Model::OnLane(const char* otherwise, bool casts, Work&& work) {
-  std::unique_lock streams(streams_mutex_);
-  if (free_streams_.empty()) free_streams_.push_back(NewStream(options_.device));
-  Lane lane(free_streams_.back(), casts ? options_.dtype : std::nullopt);
-  free_streams_.pop_back();
-  streams.unlock();
-  const auto give_back = c10::make_scope_exit([&] {
-    streams.lock();
-    free_streams_.push_back(lane.stream());
-  });
+auto Model::OnLane(const char* otherwise, bool casts, Work&& work) {
+  Lane lane(ThreadStream(device()), casts ? options_.dtype : std::nullopt);
   return lane.Run(otherwise, [&] { return work(lane); });
 }
 
 Packet Model::Load(const FormatPlan& plan, Source source, const LoadOptions& options) {
   auto model = std::make_shared<Model>(options);
-  return model->OnLane(code::kModelFile, false, [&](Lane& lane) {
+  Lane lane(TransferStream(options.device));
+  return lane.Run(code::kModelFile, [&] {
     const at::NoGradGuard no_grad;
     model->program_ = LoadAnyProgram(plan, std::move(source), options);
     ++live.models;
@@ -73,7 +76,7 @@ Packet Model::Load(const FormatPlan& plan, Source source, const LoadOptions& opt
 
 Packet Model::Open(const std::string& path, MethodForm form) {
   const at::NoGradGuard no_grad;
-  Callable& method = program().Open(path, form);
+  Callable& method = *OnLane(code::kArgument, false, [&](Lane&) { return &program().Open(path, form); });
   // Attributes are written without a lock, so even a model that writes only caches must run one call at a time.
   if (program().WritesItself()) strand_->Serialize();
   return PackHandle(std::make_shared<HeldMethod>(shared_from_this(), method),
@@ -151,11 +154,9 @@ Packet Model::Optimization(Callable& method) {
 }
 
 Packet Model::Close() {
-  if (program_) --live.models;
-  program_.reset();
+  FreeProgram();
   ReleaseHostCache();
-  Lane host(NewStream(c10::kCPU));
-  return Pack({}, host);
+  return PackOnHost({});
 }
 
 }  // namespace ltn

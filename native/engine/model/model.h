@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,7 +22,7 @@ struct CallOptions : PackOptions {
   std::optional<StepOptions> step;
 };
 
-// A program on its device, with the queue and the streams of its calls. Methods return what JavaScript is to see.
+// A program on its device, with the queue of its calls. Methods return what JavaScript is to see.
 class Model : public Resource, public std::enable_shared_from_this<Model> {
  public:
   static Packet Load(const FormatPlan& plan, Source source, const LoadOptions& options);
@@ -32,6 +31,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   ~Model() override;
 
   int64_t Bytes() const override { return weight_bytes_; }
+  c10::Device device() const { return options_.device; }
   Strand& strand() { return *strand_; }
 
   Packet Open(const std::string& path, MethodForm form);
@@ -47,18 +47,15 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
 
  private:
   template <class Work>
-  Packet OnLane(const char* otherwise, bool casts, Work&& work);
+  auto OnLane(const char* otherwise, bool casts, Work&& work);
   Program& program();
+  void FreeProgram();
   Packet CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane);
 
   const LoadOptions options_;
   const std::shared_ptr<Strand> strand_;
   std::unique_ptr<Program> program_;
   int64_t weight_bytes_ = 0;
-  std::mutex streams_mutex_;
-  // Used as a stack, so a model that runs one call at a time stays on one stream. The allocator caches memory by
-  // stream.
-  std::vector<c10::Stream> free_streams_;
 };
 
 struct HeldMethod : Resource {

@@ -93,8 +93,7 @@ Packet DescribeOverloads(const std::string& name) {
     if (!handle || handle->schema().is_mutable() || TouchesFilesOrProcess(qualified)) continue;
     overloads.push_back(DescribeOverload(*handle));
   }
-  Lane host(NewStream(c10::kCPU));
-  return Pack(std::move(overloads), host);
+  return PackOnHost(std::move(overloads));
 }
 
 std::vector<std::string> ListAtenOperators() {

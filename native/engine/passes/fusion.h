@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "engine/ir/graphs.h"
@@ -34,5 +35,22 @@ Layer* LayerOf(const Node* node);
 
 // Reads a constant Optional[Tensor]. False where it is not constant.
 bool ReadOptionalTensor(const Value* value, std::optional<at::Tensor>& tensor);
+
+// What a cast of the `dtype` option was given for this value. Any other value is itself.
+Value* BeforeCast(Value* value);
+
+// In evaluation mode a batch norm is a factor and an offset for each channel.
+struct Affine {
+  at::Tensor scale;
+  at::Tensor offset;
+};
+// For a node, or null, that is such a norm of a convolution's result, with constants like the convolution's weight.
+std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at::Tensor& weight);
+
+// A scripted batch norm checks the rank of its input, which a convolution does not change.
+void AskInputForRank(Node* convolution);
+
+// reshape is view wherever view works, and it also works for strides that the model's author never saw.
+void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed);
 
 }  // namespace ltn

@@ -1,7 +1,6 @@
 #include "engine/passes/instrument.h"
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
 #include <string>
 #include <unordered_set>
@@ -165,16 +164,22 @@ WatchPoints AddReports(Graph& graph, bool with_sites) {
   return points;
 }
 
+// The same for a model's copies on several devices, which number their blocks alike. JavaScript can hold it exactly.
+int64_t FingerprintOf(Graph& graph) {
+  std::string steps;
+  for (const Node* node : AllNodes(graph)) steps += c10::str(node->kind().toQualString(), node->inputs().size(), ";");
+  return std::hash<std::string>()(steps) >> 12;
+}
+
 }  // namespace
 
 Instrumented Instrument(Graph& graph) {
-  static std::atomic<int64_t> compilations{0};
   Instrumented result{{}, graph.copy(), nullptr};
   RunForksInPlace(*result.watching);
   result.guarded = result.watching->copy();
   AddReports(*result.guarded, false);
   result.points = AddReports(*result.watching, true);
-  result.points.compilation = ++compilations;
+  result.points.compilation = FingerprintOf(*result.watching);
   return result;
 }
 

@@ -18,6 +18,7 @@ struct Pass {
 
 bool Everywhere(const PassContext&) { return true; }
 bool OnCpu(const PassContext& context) { return context.device.is_cpu(); }
+bool OnDevice(const PassContext& context) { return !context.device.is_cpu(); }
 
 constexpr Pass kPasses[] = {
     {"gradient-checks", Everywhere, FoldGradientChecks},
@@ -28,6 +29,8 @@ constexpr Pass kPasses[] = {
     {"linear-layers", OnCpu, PackLinearLayers},
     {"convolutions", OnCpu, PackConvolutions},
     {"channels-last", OnCpu, KeepChannelsLast},
+    {"batch-norms", OnDevice, FoldBatchNorms},
+    {"channels-last", OnDevice, StoreWeightsChannelsLast},
     {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},
 };
 

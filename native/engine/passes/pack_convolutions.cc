@@ -37,41 +37,12 @@ bool ReadConvolution(const Node* node, Definition& d) {
          ReadPair(node, "dilation", 1, d.dilation);
 }
 
-// In evaluation mode a batch norm is a factor and an offset for each channel.
-bool FoldBatchNorm(const Node* norm, const Value* convolved, Definition& d) {
-  if (norm == nullptr || norm->kind() != aten::batch_norm || norm->input(0) != convolved) return false;
-  std::optional<at::Tensor> gain, offset, mean, variance;
-  const auto read = [&](const char* name, std::optional<at::Tensor>& tensor) {
-    return ReadOptionalTensor(InputNamed(norm, name), tensor) && FitsChannels(tensor, d);
-  };
-  const auto epsilon = torch::jit::constant_as<double>(InputNamed(norm, "eps"));
-  const bool constant =
-      read("weight", gain) && read("bias", offset) && read("running_mean", mean) && read("running_var", variance);
-  if (!constant || !mean || !variance || !epsilon || !IsConstant(InputNamed(norm, "training"), false)) return false;
-  d.scale = gain ? (*variance + *epsilon).rsqrt() * *gain : (*variance + *epsilon).rsqrt();
-  d.bias = (d.bias ? *d.bias - *mean : -*mean) * *d.scale;
-  if (offset) d.bias->add_(*offset);
+bool FoldBatchNorm(Node* norm, const Value* convolved, Definition& d) {
+  const auto affine = ReadBatchNorm(norm, convolved, d.weight);
+  if (!affine) return false;
+  d.scale = affine->scale;
+  d.bias = d.bias ? *d.bias * affine->scale + affine->offset : affine->offset;
   return true;
-}
-
-// A scripted batch norm checks the rank of its input, which a convolution does not change.
-void AskInputForRank(Node* convolution) {
-  for (const torch::jit::Use& use : torch::jit::use_list(convolution->output()->uses())) {
-    if (use.user->kind() == aten::dim) use.user->replaceInput(0, convolution->input(0));
-  }
-}
-
-// reshape is view wherever view works, and it also works for strides that the model's author never saw.
-void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed) {
-  for (Node* view : NodesOf(graph, {"view"})) {
-    const bool is_upstream = view->owningBlock() == graph.block() && view->isBefore(first_layer);
-    const bool takes_sizes = view->input(1)->type()->kind() == c10::TypeKind::ListType;
-    if (is_upstream || !takes_sizes) continue;
-    // Its input then has Python's strides, and any error should be Python's too.
-    if (observed.contains(view->input(0))) continue;
-    view->replaceWithNewSymbol(aten::reshape);
-    view->destroy();
-  }
 }
 
 }  // namespace

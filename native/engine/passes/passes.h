@@ -42,6 +42,12 @@ int PackConvolutions(Graph& graph, const PassContext& context);
 // Lets packed convolutions hand on channels-last memory, where what follows is as fast on it.
 int KeepChannelsLast(Graph& graph, const PassContext& context);
 
+// On a device: takes a batch norm into the weights of the convolution before it.
+int FoldBatchNorms(Graph& graph, const PassContext& context);
+
+// On a device: lays out the half-precision weights of 2-D convolutions with their channels last.
+int StoreWeightsChannelsLast(Graph& graph, const PassContext& context);
+
 // Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
 int LoopScalarArithmetic(Graph& graph, const PassContext& context);
 
@@ -50,6 +56,17 @@ void RemoveUnusedNodes(Graph& graph);
 
 // Points the device constants that tracing baked in at the device in use.
 void RetargetDevices(Graph& graph, c10::Device device, bool traced);
+
+// For a device: keeps a trace's arithmetic on sizes on the host.
+int KeepSizesOnHost(Graph& graph);
+
+// For a device: checks the ids of an embedding before it runs, where they are an argument as it came from the host.
+// Run it last, since RemoveUnusedNodes would drop the checks.
+void CheckIdsOnHost(Graph& graph, const ModuleTree& tree);
+
+// Lets a StopScope end a call between operators and in each turn of a loop, once the call has made all its writes to
+// the model. Run it last too.
+void AddStopPoints(Graph& graph, const PassContext& context);
 
 // The positions, not counting self, of each Tuple[T] that an inlined method only turns into [t].
 std::vector<int64_t> FindWidenableParameters(Graph& graph);

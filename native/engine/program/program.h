@@ -19,6 +19,9 @@ struct LoadOptions {
   std::optional<at::ScalarType> dtype;
   bool optimize = true;
   bool grad = false;
+  bool cuda_graphs = false;
+  // Linear layers in int8.
+  bool quantize = false;
   int concurrency = 1;
 };
 

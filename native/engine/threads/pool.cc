@@ -13,6 +13,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -35,17 +36,43 @@ struct Worker {
   std::condition_variable wake;
 };
 
+// Over all the pools.
+std::atomic<int> unfinished_tasks{0};
+std::atomic<bool> is_exiting{false};
+
+bool IsAnyBusy() { return unfinished_tasks > 0; }
+
+// Starts no more tasks, and says whether those running have finished in time.
+bool Drain(std::chrono::milliseconds patience) {
+  is_exiting = true;
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (IsAnyBusy() && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return !IsAnyBusy();
+}
+
+// Counts a task before it looks, so that Drain either sees the task or stops it.
+bool MayStartTask() {
+  ++unfinished_tasks;
+  if (!is_exiting) return true;
+  --unfinished_tasks;
+  return false;
+}
+
 class Pool {
  public:
-  // Never destroyed: its threads outlive static destructors.
-  static Pool& Get() {
-    static auto* pool = new Pool;
-    return *pool;
+  // Never destroyed: the threads outlive static destructors.
+  static Pool& For(c10::Device device) {
+    static auto* mutex = new std::mutex;
+    static auto* pools = new std::unordered_map<c10::Device, Pool>;
+    const std::lock_guard lock(*mutex);
+    return (*pools)[device];
   }
 
   void Submit(std::unique_ptr<Task> task) {
     std::unique_lock lock(mutex_);
-    if (exiting_ || (idle_.empty() && !StartWorker())) {
+    if ((idle_.empty() && !StartWorker()) || !MayStartTask()) {
       waiting_.push_back(std::move(task));
       return;
     }
@@ -59,21 +86,6 @@ class Pool {
   void Allow(int count) {
     const std::lock_guard lock(mutex_);
     most_threads_ = std::max(most_threads_, count + 1);
-  }
-
-  bool Busy() const { return unfinished_ > 0; }
-
-  // Starts no more tasks, and says whether those running have finished in time.
-  bool Drain(std::chrono::milliseconds patience) {
-    {
-      const std::lock_guard lock(mutex_);
-      exiting_ = true;
-    }
-    const auto deadline = std::chrono::steady_clock::now() + patience;
-    while (Busy() && std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
-    return !Busy();
   }
 
  private:
@@ -92,7 +104,6 @@ class Pool {
   }
 
   void Assign(Worker& worker, std::unique_ptr<Task> task) {
-    ++unfinished_;
     worker.task = std::move(task);
     worker.has_task.store(true, std::memory_order_release);
   }
@@ -107,7 +118,7 @@ class Pool {
     };
     if (!ready() && sleeps_through(kKeepTeam)) {
       ReleaseOpenMpThreads();
-      if (sleeps_through(kKeepCache - kKeepTeam) && !Busy()) ReleaseHostCache();
+      if (sleeps_through(kKeepCache - kKeepTeam) && !IsAnyBusy()) ReleaseHostCache();
       std::unique_lock lock(mutex_);
       worker.wake.wait(lock, ready);
     }
@@ -117,7 +128,7 @@ class Pool {
 
   void BecomeFree(Worker& worker) {
     const std::lock_guard lock(mutex_);
-    if (waiting_.empty() || exiting_) {
+    if (waiting_.empty() || !MayStartTask()) {
       idle_.push_back(&worker);
       return;
     }
@@ -133,7 +144,7 @@ class Pool {
       BecomeFree(worker);
       task->Finish();
       task.reset();
-      --unfinished_;
+      --unfinished_tasks;
     }
   }
 
@@ -142,20 +153,18 @@ class Pool {
   // A stack: the thread that ran last has the warm caches and the OpenMP team.
   std::vector<Worker*> idle_;
   std::deque<std::unique_ptr<Task>> waiting_;
-  std::atomic<int> unfinished_{0};
   int most_threads_ = kUsualMostThreads;
-  bool exiting_ = false;
 };
 
 // exit() runs thread-local destructors first, then handlers and static destructors in reverse order of registration.
 // A handler registered from here therefore runs before anything of LibTorch's is destroyed.
 struct ExitGuard {
   ~ExitGuard() {
-    if (!Pool::Get().Busy()) return;
+    if (!IsAnyBusy()) return;
 #ifdef __GLIBC__
     on_exit(
         [](int status, void*) {
-          if (Pool::Get().Drain(kExitGrace)) return;
+          if (Drain(kExitGrace)) return;
           std::fflush(nullptr);
           std::_Exit(status);
         },
@@ -163,7 +172,7 @@ struct ExitGuard {
 #else
     // Without on_exit the status is unknown, so the process can only wait.
     std::atexit([] {
-      while (!Pool::Get().Drain(kExitGrace)) continue;
+      while (!Drain(kExitGrace)) continue;
     });
 #endif
   }
@@ -171,9 +180,9 @@ struct ExitGuard {
 
 }  // namespace
 
-void Submit(std::unique_ptr<Task> task) { Pool::Get().Submit(std::move(task)); }
+void Submit(c10::Device device, std::unique_ptr<Task> task) { Pool::For(device).Submit(std::move(task)); }
 
-void AllowThreads(int count) { Pool::Get().Allow(count); }
+void AllowThreads(c10::Device device, int count) { Pool::For(device).Allow(count); }
 
 void GuardExit() { thread_local ExitGuard guard; }
 

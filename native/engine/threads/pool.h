@@ -1,6 +1,8 @@
 // The inference threads. libuv's pool would stall file and DNS work, and each thread that ever ran a model keeps
-// memory, so these are few, shared by all models, and started only when all others are busy.
+// memory, so these are few, shared by all the models of a device, and started only when all others are busy.
 #pragma once
+
+#include <c10/core/Device.h>
 
 #include <memory>
 
@@ -14,10 +16,11 @@ class Task {
   virtual void Finish() noexcept = 0;
 };
 
-void Submit(std::unique_ptr<Task> task);
+// Each device has threads of its own, so a busy one starves no other, and a thread keeps memory on one device only.
+void Submit(c10::Device device, std::unique_ptr<Task> task);
 
 // Lets the pool grow beyond its usual size, for a model that is to run this many calls at once.
-void AllowThreads(int count);
+void AllowThreads(c10::Device device, int count);
 
 // Called by every JavaScript thread. Keeps exit() from destroying LibTorch under a running task.
 void GuardExit();

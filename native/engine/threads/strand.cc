@@ -32,7 +32,7 @@ void Strand::Post(std::unique_ptr<Task> task) {
   }
   ++running_;
   lock.unlock();
-  Submit(std::move(posted));
+  Submit(device_, std::move(posted));
 }
 
 void Strand::Serialize() {
@@ -68,7 +68,7 @@ void Strand::Release() {
     return;
   }
   lock.unlock();
-  Submit(std::move(next));
+  Submit(device_, std::move(next));
 }
 
 }  // namespace ltn

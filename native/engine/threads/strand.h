@@ -12,7 +12,7 @@ namespace ltn {
 // Starts one model's calls in the order they were made, a limited number at a time.
 class Strand : public std::enable_shared_from_this<Strand> {
  public:
-  explicit Strand(int limit) : limit_(limit) {}
+  Strand(c10::Device device, int limit) : device_(device), limit_(limit) {}
 
   void Post(std::unique_ptr<Task> task);
 
@@ -36,6 +36,7 @@ class Strand : public std::enable_shared_from_this<Strand> {
   void Acquire();
   void Release();
 
+  const c10::Device device_;
   std::mutex mutex_;
   std::condition_variable granted_;
   // Null stands for a thread that waits in Acquire. Only the model's JavaScript thread does, so there is at most one.

@@ -6,14 +6,15 @@
 #include <utility>
 #include <vector>
 
+#include "engine/devices/devices.h"
 #include "engine/wire/describe.h"
 #include "engine/wire/pack.h"
 #include "engine/wire/unpack.h"
 
 namespace ltn {
 
-HeldObject::HeldObject(const c10::IValue& original, c10::Stream stream)
-    : unit(original.toObjectRef().compilation_unit()), object(original.deepcopy()), stream_(stream) {
+HeldObject::HeldObject(const c10::IValue& original, c10::Device device)
+    : unit(original.toObjectRef().compilation_unit()), object(original.deepcopy()), device(device) {
   object.visit([&](const c10::IValue& part) {
     if (part.isTensor() && part.toTensor().defined()) bytes_ += part.toTensor().numel() * part.toTensor().itemsize();
     return false;
@@ -42,7 +43,7 @@ c10::IValue HeldObject::Fields() const {
 }
 
 Packet HeldObject::DescribeMethod(const std::string& name) const {
-  Lane lane(stream_);
+  Lane lane(ThreadStream(device));
   return lane.Run(code::kArgument, [&] {
     return Pack(DescribeSignature(WithoutSelf(object.toObjectRef().type()->getMethod(name).getSchema())), lane);
   });
@@ -51,12 +52,17 @@ Packet HeldObject::DescribeMethod(const std::string& name) const {
 Packet HeldObject::Call(const std::string& name, const Packet& arguments) const {
   const c10::InferenceMode inference;
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
-  Lane lane(stream_);
+  Lane lane(ThreadStream(device));
   return lane.Run(code::kExecution, [&] {
     torch::jit::Function& method = object.toObjectRef().type()->getMethod(name);
     std::vector<c10::IValue> stack = UnpackArguments(arguments, WithoutSelf(method.getSchema()).arguments(), lane);
     stack.insert(stack.begin(), object);
-    method.run(stack);
+    if (auto* graph = torch::jit::tryToGraphFunction(method)) {
+      const torch::jit::Code& code = graph->get_executor().getPlanFor(stack, /*remaining_bailout_depth=*/0).code;
+      torch::jit::InterpreterState(code, ForkLauncher(device)).run(stack);
+    } else {
+      method.run(stack);
+    }
     return Pack(c10::ivalue::Tuple::create(std::move(stack.back()), Fields()), lane);
   });
 }

@@ -9,7 +9,7 @@ namespace ltn {
 // A class instance that a model returned. It is a private copy, so its methods need no turn of the model's.
 class HeldObject : public Resource {
  public:
-  HeldObject(const c10::IValue& original, c10::Stream stream);
+  HeldObject(const c10::IValue& original, c10::Device device);
 
   int64_t Bytes() const override { return bytes_; }
   std::string ClassName() const;
@@ -23,9 +23,9 @@ class HeldObject : public Resource {
   // Keeps the class's code alive after its model is disposed.
   const std::shared_ptr<torch::jit::CompilationUnit> unit;
   const c10::IValue object;
+  const c10::Device device;
 
  private:
-  const c10::Stream stream_;
   int64_t bytes_ = 0;
 };
 

@@ -67,6 +67,13 @@ Selection Select(const Selection& selection, const IValue& key) {
 
 Place Select(const Place& place, const IValue& key) { return {Select(place.wanted, key), Select(place.kept, key)}; }
 
+bool IsDenseAlready(const at::Tensor& tensor, bool as_float32) {
+  const bool keeps_dtype = DTypeCode(tensor.scalar_type()) < kDTypes.size() &&
+                           !(as_float32 && tensor.is_floating_point() && tensor.scalar_type() != at::kFloat);
+  return keeps_dtype && tensor.layout() == at::kStrided && tensor.is_contiguous() && !tensor.is_conj() &&
+         !tensor.is_neg() && !tensor._is_zerotensor();
+}
+
 at::Tensor Densify(at::Tensor tensor, bool as_float32) {
   if (tensor.requires_grad()) tensor = tensor.detach();
   if (tensor.is_quantized()) tensor = tensor.dequantize();
@@ -79,10 +86,11 @@ at::Tensor Densify(at::Tensor tensor, bool as_float32) {
   return tensor.contiguous();
 }
 
-// A result may be the model's own attribute or constant, or a small view that would keep a large storage alive.
+// A result may be the model's own attribute or constant, a small view that would keep a large storage alive, or pinned.
 at::Tensor Exclusive(at::Tensor tensor) {
   const bool alone = tensor.use_count() == 1 && tensor.storage().use_count() == 1 &&
-                     tensor.storage().nbytes() == tensor.nbytes() && tensor.storage().resizable();
+                     tensor.storage().nbytes() == tensor.nbytes() && tensor.storage().resizable() &&
+                     !(tensor.is_cpu() && Lane::Current() != nullptr && tensor.is_pinned());
   return alone ? std::move(tensor) : tensor.clone();
 }
 
@@ -115,15 +123,12 @@ class Packer {
 
   // Call it once the packed value is gone, so that reference counts tell what the model still holds.
   Packet Finish() {
-    for (Deferred& each : kept_) {
-      const auto kept = KeptFor(std::move(each.tensor));
-      packet_.words[each.index] = static_cast<double>(kept->serial);
-      packet_.attachments[packet_.words[each.index + 1]] = kept;
-    }
+    Keep(/*on_host=*/false);
     for (Deferred& each : deferred_) {
       if (each.attached && !each.tensor.is_cpu()) each.tensor = Exclusive(std::move(each.tensor));
     }
     lane_.Wait();
+    Keep(/*on_host=*/true);
     for (Deferred& each : deferred_) {
       if (each.attached) {
         packet_.attachments[each.index] = std::make_shared<HeldTensor>(Exclusive(std::move(each.tensor)));
@@ -141,6 +146,15 @@ class Packer {
     bool attached;
     size_t index;
   };
+
+  void Keep(bool on_host) {
+    for (Deferred& each : kept_) {
+      if (!each.tensor.defined() || each.tensor.is_cpu() != on_host) continue;
+      const auto kept = KeptFor(std::move(each.tensor));
+      packet_.words[each.index] = static_cast<double>(kept->serial);
+      packet_.attachments[packet_.words[each.index + 1]] = kept;
+    }
+  }
 
   std::shared_ptr<KeptTensor> KeptFor(at::Tensor tensor) {
     if (given_.empty() && options_.arguments != nullptr) {
@@ -214,7 +228,11 @@ class Packer {
   void Tensor(const at::Tensor& given, const Place& place, int depth) {
     if (!given.defined()) return Open(Tag::kNone);
     if (given.is_nested()) return Value(given.unbind(), place, depth + 1);
-    at::Tensor tensor = Densify(given, lane_.dtype() && !place.IsKept());
+    const bool as_float32 = lane_.dtype() && !place.IsKept();
+    // The model may have only begun to copy it to the host, so nothing may read it before a wait.
+    const bool may_be_unfinished = !lane_.device().is_cpu();
+    if (may_be_unfinished && given.is_cpu() && !IsDenseAlready(given, as_float32)) lane_.Wait();
+    at::Tensor tensor = Densify(given, as_float32);
     if (place.IsKept() && tensor.dim() > 0) {
       Layout(Tag::kKeptTensor, tensor);
       kept_.push_back({std::move(tensor), true, Reserve(sizeof(double))});
@@ -226,7 +244,8 @@ class Packer {
     const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
     Layout(stays ? Tag::kDeviceTensor : attached ? Tag::kBufferTensor : Tag::kInlineTensor, tensor);
     if (stays) Text(tensor.device().str());
-    if (!attached && (!on_device || tensor.numel() == 0)) return Bytes(tensor.const_data_ptr(), tensor.nbytes());
+    if (!attached && (!(on_device || may_be_unfinished) || tensor.numel() == 0))
+      return Bytes(tensor.const_data_ptr(), tensor.nbytes());
 
     if (on_device && !stays) tensor = lane_.StartCopyToHost(tensor);
     const size_t index = attached ? Attach(nullptr) : Reserve(tensor.nbytes());
@@ -268,7 +287,9 @@ class Packer {
   }
 
   void Object(const IValue& value, int depth) {
-    auto held = std::make_shared<HeldObject>(value, lane_.stream());
+    // Its copy reads the tensors that it has on the host.
+    lane_.Wait();
+    auto held = std::make_shared<HeldObject>(value, lane_.device());
     Open(Tag::kObject, Attach(held));
     Text(held->ClassName());
     Value(held->MethodNames(), {}, depth);
@@ -293,13 +314,17 @@ Packet Pack(IValue value, Lane& lane, const PackOptions& options) {
   return packer.Finish();
 }
 
+Packet PackOnHost(IValue value) {
+  Lane host(ThreadStream(c10::kCPU));
+  return Pack(std::move(value), host);
+}
+
 IValue HandleTo(std::shared_ptr<Resource> resource) {
   return IValue::make_capsule(c10::make_intrusive<HandleCapsule>(std::move(resource)));
 }
 
 Packet PackHandle(std::shared_ptr<Resource> resource, IValue description) {
-  Lane host(NewStream(c10::kCPU));
-  return Pack(c10::ivalue::Tuple::create(HandleTo(std::move(resource)), std::move(description)), host);
+  return PackOnHost(c10::ivalue::Tuple::create(HandleTo(std::move(resource)), std::move(description)));
 }
 
 }  // namespace ltn

@@ -27,6 +27,9 @@ struct PackOptions {
 // Move the value in: a large tensor is handed over without a copy only if nothing else refers to it.
 Packet Pack(c10::IValue value, Lane& lane, const PackOptions& options = {});
 
+// For a value that no device has a part in.
+Packet PackOnHost(c10::IValue value);
+
 // Stands for a resource in a value that is to be packed. JavaScript gets a handle.
 c10::IValue HandleTo(std::shared_ptr<Resource> resource);
 

@@ -117,8 +117,11 @@ class Unpacker {
       case Tag::kDevice:
         tape_.Size();
         return Device(std::string(tape_.Text()));
-      case Tag::kObject:
-        return tape_.Attachment<HeldObject>().object.deepcopy();
+      case Tag::kObject: {
+        // It may come from the model's copy on another device.
+        const auto& held = tape_.Attachment<HeldObject>();
+        return held.object.deepcopy(held.device == lane_.device() ? std::nullopt : std::optional(lane_.device()));
+      }
       case Tag::kAssembly:
         return lane_.BringIn(Assembly(), /*copies=*/false, use_.cast);
       default: {

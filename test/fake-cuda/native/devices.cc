@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "test/fake-cuda/native/machine.h"
@@ -41,7 +42,8 @@ cudaError_t cudaGetDeviceCount(int* count) {
     fake::Note("start");
     if (fake::Setting("CUDNN", 0) == 0) SwitchOffCudnn();
   });
-  *count = fake::Setting("DEVICES", 1);
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  *count = visible != nullptr && (*visible == 0 || *visible == '-') ? 0 : fake::Setting("DEVICES", 1);
   return *count > 0 ? cudaSuccess : fake::Fail(cudaErrorNoDevice);
 }
 

@@ -1,12 +1,8 @@
-import { type Expression, parseExpression } from './expression.js';
+import { parseExpression } from './expression.js';
 import { type KernelCall, kernelCalls, linesOf } from './kernel-text.js';
+import type { Lookup } from './lookup.js';
+import { findTritonLookups } from './triton.js';
 import type { Wrapper } from './wrapper.js';
-
-export interface Loop {
-  readonly name: string;
-  readonly from: Expression;
-  readonly to: Expression;
-}
 
 /** Where a kernel reads the elements of one of its arguments. */
 interface Read {
@@ -15,17 +11,6 @@ interface Read {
   readonly loops: readonly (readonly string[])[];
   /** `wrapped` is `negative ? shifted : plain`, which counts negative indices from the end. */
   readonly form: 'plain' | 'negative' | 'shifted' | 'wrapped';
-}
-
-/** A place where compiled code uses the elements of an input as indices. */
-export interface Lookup {
-  readonly input: number;
-  /** The kernel's size arguments, which the other expressions use. */
-  readonly sizes: readonly (readonly [name: string, value: Expression])[];
-  readonly loops: readonly Loop[];
-  readonly offset: Expression;
-  readonly count: Expression;
-  readonly wraps: boolean;
 }
 
 const LOAD = /^(?:tmpbuf\[\w+\] = )?(in_ptr\d+)\[(.*)\];$|^[\w:<>,]+::loadu\((in_ptr\d+) \+ (.*?\))(?:, .*)?\);$/;
@@ -102,8 +87,8 @@ function lookupsOfCall({ inputs, body }: Wrapper, call: KernelCall, [read, bound
  * `unchecked` has the integer inputs of each kernel that may throw, and in which the scan understood nothing.
  */
 export function findLookups(wrapper: Wrapper, kernels: string): { lookups: Lookup[]; unchecked: Set<number> } {
-  const lookups: Lookup[] = [];
-  const suspects = new Set<number>();
+  const { lookups, unchecked } = findTritonLookups(wrapper);
+  const suspects = new Set(unchecked);
   const integersIn = (call: string) =>
     [...wrapper.inputs.entries()].filter(([, { name, dtype }]) => dtype.includes('int') && call.includes(`(${name}.`));
   for (const call of kernelCalls(wrapper.body, kernels)) {

@@ -3,6 +3,7 @@ import { captures } from './text.js';
 export interface Weights {
   /** How many of the module's parameters and buffers it keeps. */
   weightCount: number;
+  weightBytes: number;
   /** The tensors that a call writes, or may write. */
   state: string[];
 }
@@ -41,6 +42,17 @@ function useOf(source: string, before: string, after: string): 'reads' | 'writes
   return /out_ptr\d+\s*$/.test(parameter) ? 'writes' : 'unknown';
 }
 
+function usesOf(source: string, body: string, name: string): ReturnType<typeof useOf>[] {
+  return Array.from(body.matchAll(new RegExp(`\\b${name}\\b`, 'g')), ({ index: at }) => {
+    const line = [body.lastIndexOf('\n', at) + 1, body.indexOf('\n', at)];
+    return useOf(source, body.slice(line[0], at), body.slice(at, line[1]));
+  });
+}
+
+export function isWritten(source: string, body: string, name: string): boolean {
+  return usesOf(source, body, name).includes('writes');
+}
+
 /**
  * A buffer counts as written unless every mention of it is known to be a read. A parameter is not held to that, since
  * an exported model does not write those unless it is made to.
@@ -58,16 +70,14 @@ export function readWeights(source: string, body: string): Weights {
     throw new Error('it does not say what its weights are');
   }
   const isState = ([index, name]: [string, string]) => {
-    const uses = Array.from(body.matchAll(new RegExp(`\\b${name}\\b`, 'g')), ({ index: at }) => {
-      const line = [body.lastIndexOf('\n', at) + 1, body.indexOf('\n', at)];
-      return useOf(source, body.slice(line[0], at), body.slice(at, line[1]));
-    });
+    const uses = usesOf(source, body, name);
     const isTrusted = /^(Parameter|FoldedConstant)$/.test(kinds.get(index) ?? '');
     return uses.includes('writes') || (!isTrusted && uses.includes('unknown'));
   };
   const own = [...kinds].filter(([, kind]) => kind === 'Parameter' || kind === 'Buffer');
   return {
     weightCount: new Set(own.map(([index]) => paths.get(index))).size,
+    weightBytes: [...field('data_size', '(\\d+)').values()].reduce((sum, bytes) => sum + Number(bytes), 0),
     state: [...names].filter(isState).map(([index]) => paths.get(index) as string),
   };
 }

@@ -14,6 +14,8 @@ export interface CompiledInput {
   name: string;
   dtype: DType;
   axes: Axis[];
+  /** A package for a GPU may take some inputs on the CPU. */
+  isOnHost: boolean;
   /** Absent where no code reads it. */
   sizes?: Expression[];
   /** Absent where it is row-major. */
@@ -30,6 +32,7 @@ export interface Wrapper extends Weights {
   /** The positions of the results that are not None. */
   outputs: Set<number>;
   holdsWeights: boolean;
+  source: string;
   /** The code of one call. */
   body: string;
 }
@@ -68,7 +71,12 @@ function readInput(source: string, body: string, name: string, index: number): C
   const checks = between(source, new RegExp(`void check_input_${index}\\(`), 'AOTI_NOINLINE', 'input checks');
   const dtype = /_expected_dtype = aoti_torch_dtype_(\w+)\(/.exec(checks)?.[1];
   if (!isDType(dtype)) throw new Error(`it takes a tensor of ${dtype}, which JavaScript cannot make`);
-  const input: CompiledInput = { name, dtype, axes: readAxes(checks, name) };
+  const input: CompiledInput = {
+    name,
+    dtype,
+    axes: readAxes(checks, name),
+    isOnHost: /_expected_device_type = 0;/.test(checks),
+  };
   const compared = captures(checks, `if \\(.*\\b${name}_size\\b`).length;
   if (
     compared !== captures(checks, `if \\((\\d+ != ${name}_size\\[\\d+\\]|${name}_size\\[\\d+\\] [<>] \\d+)\\)`).length
@@ -151,6 +159,7 @@ export function readWrapper(text: string): Wrapper {
     ]),
     outputs,
     holdsWeights: embeds[1] !== 'false',
+    source,
     body,
     ...readWeights(source, body),
   };

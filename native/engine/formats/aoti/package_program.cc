@@ -13,8 +13,10 @@
 #include <vector>
 
 #include "engine/base/failure.h"
+#include "engine/devices/devices.h"
 #include "engine/formats/aoti/embedded_weights.h"
 #include "engine/formats/aoti/unpacked_folder.h"
+#include "engine/formats/replay/replayer.h"
 #include "engine/wire/describe.h"
 #include "ops/vision.h"
 
@@ -54,12 +56,15 @@ struct PackageState : State {
 class CompiledMethod : public Callable {
  public:
   CompiledMethod(const PackagePlan::Method& plan, const UnpackedFolder& folder, const LoadOptions& options)
-      : name_(plan.name) {
+      : name_(plan.name), host_inputs_(plan.host_inputs) {
     const auto& runners = torch::inductor::getAOTIModelRunnerRegistry();
     const auto create = runners.find(c10::DeviceTypeName(options.device.type(), /*lower_case=*/true));
     if (create == runners.end()) {
       throw Failure(code::kDevice, "This LibTorch cannot run compiled packages on " + options.device.str() + ".");
     }
+    if (!options.device.is_cpu()) device_weights_.emplace(options.device, plan.weight_bytes);
+    if (options.cuda_graphs && options.device.is_cuda())
+      WarnOfNoCapture(name_, "is compiled code, with no graph to judge by");
     runner_ = create->second(folder.PathOf(plan.library), options.concurrency, options.device.str(), folder.path(),
                              /*run_single_threaded=*/false);
     embedded_weights_.emplace(folder.PathOf(plan.library));
@@ -72,6 +77,7 @@ class CompiledMethod : public Callable {
 
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override {
     std::vector<at::Tensor> inputs = arguments[0].toTensorVector();
+    for (const int64_t index : host_inputs_) inputs.at(index) = inputs.at(index).cpu();
     const auto layouts = arguments[1].toListRef();
     for (size_t index = 0; index < inputs.size(); ++index) {
       inputs[index] = InCompiledLayout(inputs[index], layouts.at(index).toIntVector());
@@ -106,6 +112,8 @@ class CompiledMethod : public Callable {
   }
 
   const std::string name_;
+  const std::vector<int64_t> host_inputs_;
+  std::optional<OutsideMemory> device_weights_;
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
   // Outlives the runner.
   std::optional<EmbeddedWeights> embedded_weights_;

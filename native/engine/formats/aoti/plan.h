@@ -12,6 +12,8 @@ struct PackagePlan {
     std::string library;
     std::string weights;
     std::vector<std::string> state;
+    std::vector<int64_t> host_inputs;
+    int64_t weight_bytes;
   };
   std::string folder;
   std::vector<std::string> records;

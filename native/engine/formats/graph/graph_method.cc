@@ -13,6 +13,7 @@
 #include "engine/formats/graph/executor_steps.h"
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/precision.h"
+#include "engine/ir/fixed_work.h"
 #include "engine/passes/instrument.h"
 #include "engine/wire/describe.h"
 
@@ -24,11 +25,14 @@ bool CallsSubmodule(Graph& graph) {
   return AnyNode(graph, [](Node* node) { return node->kind() == prim::CallMethod && IsModule(node->input(0)); });
 }
 
+}  // namespace
+
 // LibTorch's interpreter may run a loop in the middle of reading the next operator's inputs. In `x + loop(x)`, the
 // loop can then have the last use of `x`, and let go of it after one round. An empty node keeps the two apart.
 // It compiles such a chain of inputs by recursion, so the same breaks up those that could overflow the stack.
-torch::jit::Code CodeFor(Graph& graph, const std::string& name) {
+torch::jit::Code GraphMethod::CodeFor(Graph& graph, const Writes& writes) const {
   const GraphPtr copy = graph.copy();
+  AddStopPoints(*copy, {shared_.tree, writes, shared_.options.device});
   constexpr size_t kMaxChain = 512;
   size_t count = 0;
   for (Node* node : AllNodes(*copy)) {
@@ -40,10 +44,21 @@ torch::jit::Code CodeFor(Graph& graph, const std::string& name) {
       if (node->next()->kind() != prim::Drop) copy->create(prim::Drop, 0)->insertAfter(node);
     }
   }
-  return torch::jit::Code(copy, name);
+  return torch::jit::Code(copy, Schema().name());
 }
 
-}  // namespace
+std::shared_ptr<Replayer> GraphMethod::ReplayerFor(Graph& graph, bool writes_constants) const {
+  const LoadOptions& options = shared_.options;
+  if (!options.cuda_graphs || !options.device.is_cuda() || Schema().name() == "setAttribute") return nullptr;
+  const std::optional<std::string> obstacle = !options.optimize || options.grad ? "is not optimised"
+                                              : !CudaGraph::IsAvailable()
+                                                  ? "runs on a LibTorch whose graphs cannot be reached"
+                                              : writes_constants ? "uses a tensor that a method writes"
+                                                                 : WhyWorkIsNotFixed(graph);
+  if (!obstacle) return std::make_shared<Replayer>(Schema().name());
+  WarnOfNoCapture(Schema().name(), *obstacle);
+  return nullptr;
+}
 
 Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   const LoadOptions& options = shared_.options;
@@ -55,11 +70,10 @@ Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   }
   Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device});
   for (const PassReport& report : optimized.reports) {
-    if (!report.failure || WarningLog::Current() == nullptr) continue;
-    WarningLog::Current()->Add(
-        warning::kPassFailed,
-        "The optimiser's pass \"" + report.name + "\" failed on " + Schema().name() +
-            ", which runs without it. The answers are the same, but may be slower: " + *report.failure);
+    if (!report.failure) continue;
+    Warn(warning::kPassFailed,
+         "The optimiser's pass \"" + report.name + "\" failed on " + Schema().name() +
+             ", which runs without it. The answers are the same, but may be slower: " + *report.failure);
   }
   return optimized;
 }
@@ -75,8 +89,14 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   const GraphPtr graph = lowered_.graph->copy();
   std::vector<Location> constants = LiftWrittenConstants(*graph, *writes);
   Optimized optimized = Prepare(graph, *writes);
-  torch::jit::Code code = CodeFor(*optimized.graph, Schema().name());
-  plan_ = std::make_shared<const Plan>(Plan{writes, std::move(optimized), std::move(constants), std::move(code), {}});
+  if (!shared_.options.device.is_cpu()) {
+    KeepSizesOnHost(*optimized.graph);
+    CheckIdsOnHost(*optimized.graph, shared_.tree);
+  }
+  torch::jit::Code code = CodeFor(*optimized.graph, *writes);
+  std::shared_ptr<Replayer> replayer = ReplayerFor(*optimized.graph, !constants.empty());
+  plan_ = std::make_shared<const Plan>(
+      Plan{writes, std::move(optimized), std::move(constants), std::move(code), std::move(replayer), {}});
   // Folded constants were computed on this stream, and the next call may read them from another.
   FinishCurrentStream(shared_.options.device);
   return plan_;
@@ -102,16 +122,18 @@ c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& cod
 
 c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
-  return Interpret(*plan, plan->code, state, std::move(arguments), std::nullopt);
+  const auto plain = [&](std::vector<c10::IValue> given) {
+    return Interpret(*plan, plan->code, state, std::move(given), std::nullopt);
+  };
+  return plan->replayer ? plan->replayer->Run(std::move(arguments), plain) : plain(std::move(arguments));
 }
 
 const GraphMethod::Watched& GraphMethod::WatchedForm(const Plan& plan) {
   const std::lock_guard lock(mutex_);
   if (plan.watched) return *plan.watched;
   Instrumented copies = Instrument(*plan.optimized.graph);
-  const std::string& name = Schema().name();
-  return plan.watched.emplace(
-      Watched{std::move(copies.points), CodeFor(*copies.watching, name), CodeFor(*copies.guarded, name)});
+  return plan.watched.emplace(Watched{std::move(copies.points), CodeFor(*copies.watching, *plan.writes),
+                                      CodeFor(*copies.guarded, *plan.writes)});
 }
 
 c10::IValue GraphMethod::Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) {

@@ -10,6 +10,7 @@
 
 #include "engine/formats/graph/file_state.h"
 #include "engine/formats/graph/lowering.h"
+#include "engine/formats/replay/replayer.h"
 #include "engine/ir/writes.h"
 #include "engine/passes/optimize.h"
 #include "engine/program/program.h"
@@ -73,6 +74,8 @@ class GraphMethod : public Callable {
     // The written constants, which the graph takes after its arguments.
     std::vector<Location> constants;
     torch::jit::Code code;
+    // Null without `cudaGraphs`, and for a method that cannot be captured.
+    std::shared_ptr<Replayer> replayer;
     // Made when batching first asks for it.
     mutable std::optional<Watched> watched;
   };
@@ -81,6 +84,8 @@ class GraphMethod : public Callable {
   const Watched& WatchedForm(const Plan& plan);
   c10::IValue Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
                         std::vector<c10::IValue> arguments, std::optional<c10::IValue> recorder) const;
+  torch::jit::Code CodeFor(Graph& graph, const Writes& writes) const;
+  std::shared_ptr<Replayer> ReplayerFor(Graph& graph, bool writes_constants) const;
   Optimized Prepare(GraphPtr graph, const Writes& writes) const;
 
   const SharedModule& shared_;

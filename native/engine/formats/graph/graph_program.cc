@@ -8,6 +8,7 @@
 
 #include "engine/base/failure.h"
 #include "engine/devices/devices.h"
+#include "engine/formats/graph/flat_weights.h"
 #include "engine/formats/graph/graph_method.h"
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/lowering.h"
@@ -68,6 +69,7 @@ class GraphProgram : public Program {
       }
     }
     if (options.dtype) CastWeights(shared_.tree, file_.module, analysed_, *options.dtype);
+    if (options.device.is_cuda()) FlattenRecurrentWeights(analysed_, root());
     lowering_.PrepareUninlinedMethods(options);
     weights_ = CountWeights(file_.module);
     UpdateState();

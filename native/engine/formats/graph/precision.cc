@@ -49,16 +49,6 @@ bool NeedsFloat32(const Node* node) {
          name.ends_with("_loss") || names->contains(node->kind().toUnqualString());
 }
 
-// A constant, or what an attribute held when the model was loaded.
-std::optional<IValue> StoredValue(const Value* value, const ObjectPtr& root) {
-  if (value->type() == root->type()) return root;
-  const Node* node = value->node();
-  if (node->kind() != prim::GetAttr) return torch::jit::toIValue(value);
-  const auto owner = StoredValue(node->input(), root);
-  if (!owner || !owner->isObject()) return std::nullopt;
-  return owner->toObjectRef().getAttr(node->s(attr::name));
-}
-
 // A constant such as the -1e9 of a mask or the 1e-12 under a root, which the dtype would turn into infinity or zero.
 std::optional<double> NumberOutOfRange(const Node* node, size_t index, at::ScalarType dtype, const ObjectPtr& root) {
   const auto constant = StoredValue(node->input(index), root);

@@ -1,0 +1,28 @@
+// Sharing calls among a model's copies on several devices.
+import { hasCode } from '../../support/errors.js';
+import { type Type, typesInside } from '../../values/schema/types.js';
+import type { NativeModel } from './native-model.js';
+
+export const kindOf = (device: string): string => device.replace(/:.*/, '');
+
+/** Each copy has compiled its classes for itself, and takes no other's instances. */
+export function holdsClass(type: Type): boolean {
+  return type.kind === 'class' || typesInside(type).some(holdsClass);
+}
+
+export function leastBusy<Copy extends { readonly model: NativeModel }>(copies: readonly Copy[]): Copy {
+  return copies.reduce((best, copy) => (copy.model.pendingCalls < best.model.pendingCalls ? copy : best));
+}
+
+export async function countPending(model: NativeModel, call: Promise<unknown>): Promise<unknown> {
+  model.pendingCalls++;
+  try {
+    return await call;
+  } catch (error) {
+    // A lost device fails at once, and would otherwise seem the least busy for ever.
+    if (hasCode(error, 'ERR_TORCH_DEVICE_LOST')) model.pendingCalls = Number.POSITIVE_INFINITY;
+    throw error;
+  } finally {
+    model.pendingCalls--;
+  }
+}
