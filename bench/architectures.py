@@ -24,7 +24,7 @@ class FirstOutput(nn.Module):
         return first
 
 
-def transformer(kind: str, head: str = "", **settings: Any) -> Callable[[], nn.Module]:
+def transformer(kind: str, head: str = "", /, **settings: Any) -> Callable[[], nn.Module]:
     config = transformers.AutoConfig.for_model(kind, **settings)
     return lambda: FirstOutput(getattr(transformers, f"AutoModel{head}").from_config(config))
 

@@ -17,7 +17,7 @@ const SOURCES = [
     'models/exported',
     'models/sequences',
     'models/values/objects.pt',
-    'test/gpu',
+    'test/gpu', 'test/sequences/support.ts',
     'test/native',
     'test/support',
   ],

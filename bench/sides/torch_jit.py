@@ -45,11 +45,25 @@ def take_turn(call: Callable[[], Any], seconds: float) -> dict[str, Any]:
     return {"milliseconds": statistics.median(timings) * 1000, "sample": first.flatten()[:4].tolist()}
 
 
+def open_model(settings: dict[str, Any], device: str) -> Any:
+    if settings.get("runtime") != "openvino":
+        model = torch.jit.load(settings["file"], map_location=device).eval()
+        return torch.jit.optimize_for_inference(model) if settings.get("runtime") == "frozen" else model
+    # Its import reports usage to a server unless the package for that is missing.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    # On a processor with bfloat16 it would use that unasked.
+    options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": settings["threads"]}
+    request = openvino.Core().compile_model(settings["file"], "CPU", options).create_infer_request()
+    return lambda x: torch.from_numpy(request.infer([x.numpy()], share_inputs=True, share_outputs=True)[0])
+
+
 def main() -> None:
     settings = json.loads(sys.argv[1])
     device = settings.get("device", "cpu")
     torch.set_num_threads(settings["threads"])
-    model = torch.jit.load(settings["file"], map_location=device).eval()
+    model = open_model(settings, device)
     with torch.inference_mode():
         for line in sys.stdin:
             order = json.loads(line)

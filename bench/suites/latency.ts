@@ -1,11 +1,8 @@
-// The product beside Python's torch.jit on the same file and onnxruntime-node on the same network.
-import { writeFileSync } from 'node:fs';
+// The cost of a call, and larger batches: the product beside Python's torch.jit on the same file and onnxruntime-node on the same network.
 import { availableParallelism } from 'node:os';
-import { join } from 'node:path';
 import { python } from '../../scripts/python.js';
-import { type Bar, drawChart } from '../support/chart.js';
-import { benchFile, benchFolder } from '../support/files.js';
-import { duration, geometricMean, printTable, times } from '../support/report.js';
+import { benchFile } from '../support/files.js';
+import { duration, printTable, times } from '../support/report.js';
 import { compare, Side } from '../support/side.js';
 import { inputsOf, type Network, type Workload } from '../support/workloads.js';
 
@@ -18,7 +15,7 @@ interface Case extends Omit<Workload, 'inputs'> {
 }
 
 const ALL: Runtime[] = ['ours', 'python', 'onnx', 'pt2'];
-const bothBatches = (name: string): Case[] => [1, 32].map((rows) => ({ title: `${name}, batch ${rows}`, rows }));
+const fullBatch = (name: string): Case[] => [{ title: `${name}, batch 32`, rows: 32 }];
 const CASES: Record<Network, Case[]> = {
   add_one: [
     { title: 'x + 1, synchronous', rows: 1, sync: true, freshInput: true, runtimes: ['ours', 'python', 'onnx'] },
@@ -26,12 +23,11 @@ const CASES: Record<Network, Case[]> = {
   ],
   dict100: [{ title: 'dict of 100 tensors, synchronous', rows: 1, sync: true, runtimes: ['ours', 'python'] }],
   mlp: [
-    ...bothBatches('MLP'),
+    ...fullBatch('MLP'),
     { title: 'MLP, 64 callers, per call', rows: 1, callers: 64, runtimes: ['ours', 'onnx'] },
   ],
-  minilm: bothBatches('MiniLM'),
+  minilm: fullBatch('MiniLM'),
   resnet18: [
-    { title: 'ResNet-18, batch 1', rows: 1 },
     // PyTorch changes its convolution algorithm at 16 images, so the compiled package takes at most 15.
     { title: 'ResNet-18, batch 32', rows: 32, runtimes: ['ours', 'python', 'onnx'] },
   ],
@@ -69,11 +65,6 @@ async function main(): Promise<void> {
   for (const network of networks) results.push(...(await measure(network as Network)));
 
   const ratio = (timings: Timings, other: Runtime) => (timings[other] ?? NaN) / (timings.ours ?? NaN);
-  const bars: Bar[] = results.map(([title, each]) => ({
-    title,
-    python: ratio(each, 'python'),
-    onnx: ratio(each, 'onnx'),
-  }));
   const shown = (value: number | undefined, format: (value: number) => string) => (value ? format(value) : '');
   const rows = results.map(([title, each]) => [
     title,
@@ -81,11 +72,7 @@ async function main(): Promise<void> {
     shown(ratio(each, 'python'), times),
     shown(ratio(each, 'onnx'), times),
   ]);
-  const single = bars.filter(({ title }) => title.endsWith('batch 1'));
-  const means = (['python', 'onnx'] as const).map((other) => geometricMean(single.map((bar) => bar[other])));
-  rows.push(['Batch 1, geometric mean', '', '', '', '', ...means.map((mean) => shown(mean, times))]);
   printTable(['Median', 'Ours', 'Python', 'onnxruntime', 'Ours, .pt2', 'Speed vs Python', 'vs onnxruntime'], rows);
-  writeFileSync(join(benchFolder, 'performance.svg'), drawChart(bars));
 }
 
 void main();

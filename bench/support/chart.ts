@@ -4,19 +4,21 @@ import { times } from './report.js';
 export interface Bar {
   title: string;
   python: number;
+  openvino: number;
   onnx: number;
 }
 
 const SERIES = [
-  ['python', "against Python's torch.jit", '#2b6cb0'],
+  ['python', 'against the better Python', '#2b6cb0'],
+  ['openvino', 'against OpenVINO', '#2f855a'],
   ['onnx', 'against onnxruntime-node', '#c05621'],
 ] as const;
-const [WIDTH, LEFT, TOP, ROW] = [760, 220, 56, 36];
+const [WIDTH, LEFT, TOP, ROW] = [760, 220, 56, 50];
 
 /** Bars from 1× on a logarithmic axis, so that a loss is as long as the matching win. */
 export function drawChart(bars: readonly Bar[]): string {
-  const ticks = [0.25, 0.5, 1, 2, 4, 8];
-  const x = (ratio: number) => Math.round(LEFT + (Math.log2(Math.min(Math.max(ratio, 0.25), 10)) + 2) * 90);
+  const ticks = [0.5, 1, 2, 4];
+  const x = (ratio: number) => Math.round(LEFT + (Math.log2(Math.min(Math.max(ratio, 0.5), 5)) + 1) * 145);
   const bottom = TOP + bars.length * ROW;
   const label = (left: number, top: number, text: string, anchor = 'start') =>
     `<text x="${left}" y="${top}" text-anchor="${anchor}">${text}</text>`;
@@ -24,15 +26,15 @@ export function drawChart(bars: readonly Bar[]): string {
     `<rect x="${left}" y="${top}" width="${width}" height="13" fill="${fill}"/>`;
   const parts = [
     ...SERIES.flatMap(([, name, fill], index) => [
-      box(LEFT + index * 220, 26, 13, fill),
-      label(LEFT + index * 220 + 19, 37, name),
+      box(LEFT + index * 180, 26, 13, fill),
+      label(LEFT + index * 180 + 19, 37, name),
     ]),
     ...ticks.flatMap((tick) => [
       `<path d="M${x(tick)} ${TOP - 6}V${bottom}" stroke="${tick === 1 ? '#333' : '#ddd'}"/>`,
       label(x(tick), bottom + 16, `${tick}×`, 'middle'),
     ]),
     ...bars.flatMap((bar, row) => [
-      label(LEFT - 8, TOP + row * ROW + 18, bar.title, 'end'),
+      label(LEFT - 8, TOP + row * ROW + 25, bar.title, 'end'),
       ...SERIES.flatMap(([key, , fill], index) => {
         const [ratio, top] = [bar[key], TOP + row * ROW + index * 14];
         if (Number.isNaN(ratio)) return [];

@@ -19,7 +19,7 @@ export interface Workload {
 
 export type Network = 'add_one' | 'dict100' | 'mlp' | 'minilm' | 'resnet18';
 
-const floats = (name: string, shape: number[]): InputSpec => ({
+export const floats = (name: string, shape: number[]): InputSpec => ({
   name,
   dtype: 'float32',
   shape,

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { exportReal, realPath } from '../../scripts/real.js';
 import { onFake } from './journal.js';
 
 const COPIES = `
@@ -71,4 +72,15 @@ test('a graph keeps its workspace when the cache is released, and gives it back 
     return [kept, mebibytes()];`);
   // The three graphs share one workspace of 32 MiB.
   expect([Math.floor(reserved[0] / 32), reserved[1]]).toEqual([1, 0]);
+});
+
+test('a steady call of MiniLM is one launch and one wait', async () => {
+  exportReal('minilm');
+  const outcome = await onFake(`
+    const model = await torch.load(${JSON.stringify(realPath('minilm.pt'))}, { device, cudaGraphs: true });
+    const call = () => model.forward({ input_ids: [Array(32).fill(2000)], attention_mask: [Array(32).fill(1)] });
+    await repeat(5, call);
+    const { replay, kernel = 0, wait } = tally(await during(call));
+    return { replay, kernel, wait, warnings };`);
+  expect(outcome).toEqual({ replay: 1, kernel: 0, wait: 1, warnings: [] });
 });

@@ -115,7 +115,9 @@ export class PlanCache {
   /** How far rounding may move an answer, by the least precise dtype that the model or the request has. */
   toleranceFor({ root }: DissectedRequest): number {
     if (this.#tolerance) return this.#tolerance;
-    const { dtype, device } = this.target;
+    const { dtype, device, quantized } = this.target;
+    // A difference in the last bit can tip a number over to the next of its 256 levels.
+    if (quantized) return TOLERANCES.bfloat16;
     const brings = (half: string) => someValue(root, (value) => isDense(value) && value.dtype === half);
     const coarsest = (['bfloat16', 'float16'] as const).find((half) => dtype === half || brings(half));
     // On CUDA, PyTorch runs float32 convolutions in TF32.

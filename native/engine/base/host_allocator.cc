@@ -192,7 +192,13 @@ void InstallHostAllocator() {
   });
 }
 
-void ReleaseHostCache() { HostAllocator::Get().Release(); }
+void ReleaseHostCache() {
+  HostAllocator::Get().Release();
+#ifdef __GLIBC__
+  // Otherwise malloc keeps the blocks that lie between others.
+  malloc_trim(0);
+#endif
+}
 
 ForeignMemory::ForeignMemory(std::function<void*(size_t)> provide) { provider = std::move(provide); }
 

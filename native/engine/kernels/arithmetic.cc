@@ -26,20 +26,20 @@ class ScalarArithmetic : public Layer {
   ScalarArithmetic(c10::Symbol kind, c10::IValue operand, float number)
       : kind_(kind), operand_(std::move(operand)), number_(number) {}
 
-  at::Tensor Run(const at::Tensor& input, const std::optional<at::Tensor>&) override {
+  at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>&) override {
     if (!IsPlainFloat(input) || input.dim() == 0 || input.numel() > kMaxLoopedElements || !HasUsualStrides(input)) {
-      return operand_.isTensor() ? Apply(input, operand_.toTensor()) : Apply(input, operand_.toScalar());
+      return operand_.isTensor() ? Compute(input, operand_.toTensor()) : Compute(input, operand_.toScalar());
     }
     at::Tensor output = at::detail::empty_cpu(input.sizes(), at::kFloat);
     const float* first = input.const_data_ptr<float>();
     std::transform(first, first + input.numel(), output.mutable_data_ptr<float>(),
-                   [&](float x) { return Apply(x, number_); });
+                   [&](float x) { return Compute(x, number_); });
     return output;
   }
 
  private:
   template <class Left, class Right>
-  Left Apply(const Left& x, const Right& y) const {
+  Left Compute(const Left& x, const Right& y) const {
     if (kind_ == c10::aten::add) return x + y;
     if (kind_ == c10::aten::sub) return x - y;
     return kind_ == c10::aten::mul ? x * y : x / y;

@@ -1,54 +1,127 @@
 #include "engine/kernels/attention.h"
 
-#include <ATen/ExpandUtils.h>
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <memory>
+#include <utility>
+#include <vector>
 
-#include <array>
-#include <optional>
-
-#include "engine/kernels/layer.h"
+#include "engine/kernels/attend.h"
+#include "engine/kernels/cast.h"
 
 namespace ltn {
-
 namespace {
 
-// With fewer scores than this the fused kernel is no faster, and the plain steps give Python's own rounding.
-constexpr int64_t kMinFusedScores = 1 << 16;
+using c10::IValue;
 
-bool FusedKernelTakes(const at::Tensor& query, const at::Tensor& key, const at::Tensor& value,
-                      const std::optional<at::Tensor>& mask) {
-  const auto like_query = [&](const at::Tensor& each) {
-    return IsPlainFloat(each) && each.dim() == 4 && each.sizes().slice(0, 2) == query.sizes().slice(0, 2) &&
-           each.size(3) == query.size(3);
-  };
-  if (query.dim() != 4 || !like_query(query) || !like_query(key) || !like_query(value) || key.size(2) != value.size(2))
-    return false;
-  const std::array scores{query.size(0), query.size(1), query.size(2), key.size(2)};
-  if (c10::multiply_integers(scores) < kMinFusedScores || query.numel() == 0) return false;
-  if (!mask) return true;
-  // For a row that is masked out entirely, softmax gives NaN and the fused kernel 0.
-  return IsPlainFloat(*mask) && mask->dim() >= 2 && at::is_expandable_to(mask->sizes(), scores) &&
-         !mask->amax(-1).isneginf().any().item<bool>();
+// On a device, getting a mask ready takes as many launches as fusing saves, and only the traffic to memory is won.
+constexpr int64_t kMinMaskedScoresOnDevice = 1 << 18;
+
+// A number, or the 0-d tensor on the host that tracing makes of one.
+std::optional<double> NumberOf(const IValue& value) {
+  if (value.isDouble() || value.isInt()) return value.toScalar().toDouble();
+  if (!value.isTensor()) return std::nullopt;
+  const at::Tensor& tensor = value.toTensor();
+  return tensor.is_cpu() && tensor.dim() == 0 && !tensor.is_complex() ? std::optional(tensor.item<double>()) : std::nullopt;
 }
+
+bool IsAllPlainFloat(const Attention& attention) {
+  return IsPlainFloat(attention.query) && IsPlainFloat(attention.key) && IsPlainFloat(attention.value) &&
+         std::ranges::all_of(attention.changes, [](const ScoreChange& each) { return !each.terms.defined() || IsPlainFloat(each.terms); });
+}
+
+at::Tensor AttendOnDevice(const Attention& attention, bool tokens_first) {
+  const at::Tensor& query = attention.query;
+  const bool is_masked = std::ranges::any_of(attention.changes, [](const ScoreChange& each) { return each.terms.defined(); });
+  const bool is_small = query.numel() / query.size(3) * attention.key.size(2) < kMinMaskedScoresOnDevice;
+  if ((is_masked && is_small) || std::ranges::any_of(attention.changes, [](const ScoreChange& each) { return each.flags.defined(); })) return {};
+  double scale = 1;
+  at::Tensor mask;
+  for (const ScoreChange& change : attention.changes) {
+    scale *= change.factor;
+    if (mask.defined() && change.factor != 1) mask = mask * change.factor;
+    if (change.terms.defined()) mask = mask.defined() ? mask + change.terms : change.terms;
+  }
+  if (!(scale > 0) || (is_masked && mask.dim() < 2)) return {};
+  // The fused kernels scale the mask once more, and the lowest number would then hide a whole row.
+  const auto bounded = is_masked ? std::optional(mask.clamp_min(-LargestOf(mask.scalar_type()) / 2).clamp_min(-LargestOf(query.scalar_type()) / 2).to(query.dtype())) : std::nullopt;
+  at::Tensor result = at::scaled_dot_product_attention(query, attention.key, attention.value, bounded, 0, false, scale);
+  // Minus infinity times zero is the NaN that softmax gives for a row that is masked out entirely.
+  if (is_masked) result.add_(mask.amax(-1, /*keepdim=*/true).mul_(0));
+  return tokens_first ? result : result.contiguous();
+}
+
+class Spelled : public Shortcut {
+ public:
+  Spelled(std::vector<ScoreStep> steps, bool tokens_first) : steps_(std::move(steps)), tokens_first_(tokens_first) {}
+
+  at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
+    const at::Tensor &query = inputs[0].toTensor(), &key = inputs[1].toTensor(), &value = inputs[2].toTensor();
+    const bool lacks_batch = query.dim() == 3;
+    if (key.dim() != query.dim() || value.dim() != query.dim() || query.dim() < 3 || query.is_nested() || key.is_nested() || key.layout() != at::kStrided) return {};
+    const auto with_batch = [&](const at::Tensor& each) { return lacks_batch ? each.unsqueeze(0) : each; };
+    Attention attention{with_batch(query), with_batch(key.mT()), with_batch(value)};
+    attention.if_masked = std::numeric_limits<float>::quiet_NaN();
+    const auto add = [&](const ScoreStep& step) {
+      const IValue& operand = inputs[step.operand];
+      return !(operand.isTensor() && step.kind != ScoreStep::kConvert && operand.toTensor().dim() > query.dim()) && AddChange(step, inputs, attention);
+    };
+    if (!std::ranges::all_of(steps_, add) || !IsWellFormed(attention)) return {};
+    // A product broadcasts one head, but no other fraction of them.
+    if (attention.key.size(1) != attention.query.size(1) && (attention.key.size(1) > 1 || !query.is_cpu())) return {};
+    const bool tokens_first = tokens_first_ && !lacks_batch;
+    const at::Tensor result = !query.is_cpu() ? AttendOnDevice(attention, tokens_first)
+                              : IsAllPlainFloat(attention) ? AttendOnCpu(std::move(attention), tokens_first) : at::Tensor();
+    return lacks_batch && result.defined() ? result.squeeze(0) : result;
+  }
+
+ private:
+  static bool AddChange(const ScoreStep& step, c10::ArrayRef<IValue> inputs, Attention& attention) {
+    const IValue& operand = inputs[step.operand];
+    if (step.kind == ScoreStep::kConvert) {
+      const at::ScalarType dtype = operand.isTensor() ? operand.toTensor().scalar_type() : operand.isInt() ? operand.toScalarType() : at::kFloat;
+      return dtype == at::kFloat || dtype == attention.query.scalar_type();
+    }
+    auto& changes = attention.changes;
+    if (step.kind == ScoreStep::kAdd) {
+      // It shares a pass over the scores with the scaling before it.
+      if (changes.empty() || changes.back().terms.defined() || changes.back().flags.defined()) changes.emplace_back();
+      if (operand.isTensor()) changes.back().terms = operand.toTensor();
+      return operand.isTensor() && (operand.toTensor().scalar_type() == at::kFloat || operand.toTensor().dtype() == attention.query.dtype());
+    }
+    const bool scales = step.kind == ScoreStep::kMultiply || step.kind == ScoreStep::kDivide;
+    const std::optional<double> number = NumberOf(scales ? operand : inputs[step.filler]);
+    // LibTorch refuses a filler that the dtype cannot hold.
+    if (!number || (scales ? !std::isnormal(static_cast<float>(*number)) : std::isfinite(*number) && std::abs(*number) > LargestOf(at::kFloat))) return false;
+    if (scales) changes.push_back({step.kind == ScoreStep::kMultiply ? *number : 1 / *number});
+    if (!scales) changes.push_back({.flags = operand.toTensor(), .flag = step.kind == ScoreStep::kFill, .filler = *number});
+    return true;
+  }
+
+  const std::vector<ScoreStep> steps_;
+  const bool tokens_first_;
+};
+
+class ScaledDotProduct : public Shortcut {
+ public:
+  at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
+    Attention attention{inputs[0].toTensor(), inputs[1].toTensor(), inputs[2].toTensor()};
+    const auto mask = inputs[3].toOptional<at::Tensor>();
+    attention.is_causal = inputs[5].toBool();
+    const bool shares_heads = inputs[7].toBool();
+    if (!IsPlainFloat(attention.query) || attention.query.dim() != 4 || inputs[4].toDouble() != 0 || (mask && (attention.is_causal || mask->dim() < 2))) return {};
+    ScoreChange& change = attention.changes.emplace_back(ScoreChange{inputs[6].toOptional<double>().value_or(1 / std::sqrt(attention.query.size(3))), {}, {}, false, -std::numeric_limits<double>::infinity()});
+    if (mask) (mask->is_floating_point() ? change.terms : change.flags) = *mask;
+    if (!IsWellFormed(attention) || !IsAllPlainFloat(attention) || (!shares_heads && attention.key.size(1) != attention.query.size(1))) return {};
+    return AttendOnCpu(std::move(attention), /*tokens_first=*/true);
+  }
+};
 
 }  // namespace
 
-void RunAttention(torch::jit::Stack& stack) {
-  const bool divides = torch::jit::pop(stack).toBool();
-  const double factor = torch::jit::pop(stack).toDouble();
-  const auto mask = torch::jit::pop(stack).toOptional<at::Tensor>();
-  const at::Tensor value = torch::jit::pop(stack).toTensor();
-  const at::Tensor transposed_key = torch::jit::pop(stack).toTensor();
-  const at::Tensor query = torch::jit::pop(stack).toTensor();
-  if (transposed_key.dim() == 4 && FusedKernelTakes(query, transposed_key.mT(), value, mask)) {
-    const double scale = divides ? 1 / factor : factor;
-    // Later steps may count on the strides of a matrix product.
-    stack.emplace_back(
-        at::scaled_dot_product_attention(query, transposed_key.mT(), value, mask, 0, false, scale).contiguous());
-    return;
-  }
-  at::Tensor scores = at::matmul(query, transposed_key);
-  scores = divides ? scores / factor : scores * factor;
-  stack.emplace_back(at::matmul((mask ? scores + *mask : scores).softmax(-1), value));
-}
+std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first) { return std::make_unique<Spelled>(std::move(steps), tokens_first); }
+
+std::unique_ptr<Shortcut> ScaledDotProductAttention() { return std::make_unique<ScaledDotProduct>(); }
 
 }  // namespace ltn

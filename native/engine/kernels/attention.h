@@ -1,10 +1,36 @@
 #pragma once
 
-#include "engine/base/torch.h"
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/kernels/shortcut.h"
 
 namespace ltn {
 
-// softmax(query @ transposed_key * factor + mask) @ value, by LibTorch's fused kernel where that gives the same.
-void RunAttention(torch::jit::Stack& stack);
+// One step of attention that is spelled out, between its two products. The numbers are those of the node's inputs.
+struct ScoreStep {
+  enum Kind {
+    kMultiply,
+    kDivide,
+    kAdd,
+    // `operand` has the flags, and `filler` what the other scores become, or for kFill those.
+    kKeep,
+    kFill,
+    // `operand` is a dtype, or a tensor of it.
+    kConvert,
+  };
+
+  Kind kind;
+  size_t operand;
+  size_t filler = 0;
+};
+
+// Each takes the query, the key and the value first. With `tokens_first`, the result may lie as AttendOnCpu says.
+//
+// softmax(steps(query @ key), -1) @ value, whose key is transposed.
+std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first);
+// scaled_dot_product_attention on the CPU, with all its arguments.
+std::unique_ptr<Shortcut> ScaledDotProductAttention();
 
 }  // namespace ltn

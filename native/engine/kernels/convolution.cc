@@ -1,130 +1,111 @@
 #include "engine/kernels/convolution.h"
 
-#include <ATen/Version.h>
-#include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/native/ConvUtils.h>
-
+#include <algorithm>
+#include <memory>
 #include <utility>
-#include <vector>
+
+#include "engine/kernels/gemm/panels.h"
 
 namespace ltn {
 namespace {
 
-constexpr const char* kConvolve = "mkldnn::_convolution_pointwise";
+// With fewer channels, Winograd's transforms cost more than they save.
+constexpr int64_t kMinWinogradChannels = 32;
 
-c10::OperatorHandle OneDnn(const char* name, const char* overload) {
-  return c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
+bool IsDense3x3(const Window& window) {
+  const auto is_dense = [](const Slide& slide) { return slide.size == 3 && slide.stride == 1 && slide.dilation == 1; };
+  return is_dense(window.down) && is_dense(window.across);
 }
 
-// These operators have no C++ declarations, and boxed calls do not depend on their exact C++ types.
-at::Tensor CallBoxed(const c10::OperatorHandle& handle, torch::jit::Stack stack) {
-  handle.callBoxed(stack);
-  return std::move(stack.back()).toTensor();
+bool HasRoomFor(const at::Tensor& images, const Window& window) {
+  return IsPlainFloat(images) && images.dim() == 4 && images.numel() > 0 && OutputSize(images.size(2), window.down) > 0 && OutputSize(images.size(3), window.across) > 0;
 }
 
-// conv2d lays its result out row by row unless the input or the weight looks channels-last.
-bool LooksChannelsLast(const at::Tensor& tensor) {
-  return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+at::Tensor NewOutput(const at::Tensor& images, int64_t channels, const Window& window) {
+  return NewChannelsLast(images.size(0), channels, OutputSize(images.size(2), window.down), OutputSize(images.size(3), window.across));
 }
 
-// contiguous() would leave the strides of axes of size 1 as they are, and those may still look channels-last.
-at::Tensor RowMajor(const at::Tensor& tensor) {
-  const bool already = tensor.is_contiguous() && !LooksChannelsLast(tensor);
-  return already || tensor.layout() != at::kStrided ? tensor : tensor.clone(at::MemoryFormat::Contiguous);
-}
+class MaxPool : public Layer {
+ public:
+  explicit MaxPool(const Window& window) : window_(window) {}
 
-// Along one axis. oneDNN's channels-last kernels can crash on an output that only padding contributes to.
-bool EveryWindowMeetsInput(int64_t size, int64_t kernel, int64_t stride, int64_t padding, int64_t dilation) {
-  const int64_t reach = dilation * (kernel - 1);
-  if (padding > reach || size + 2 * padding <= reach) return false;
-  // A dilated window can step over an input that is narrower than its gaps.
-  for (int64_t start = -padding; size < dilation && start + reach < size + padding; start += stride) {
-    if ((start % dilation + dilation) % dilation >= size) return false;
+  at::Tensor Apply(const at::Tensor& images, const std::optional<at::Tensor>&) override {
+    const auto [down, across] = window_;
+    if (!HasRoomFor(images, window_) || !LooksChannelsLast(images) || !images.is_contiguous(at::MemoryFormat::ChannelsLast)) {
+      return at::max_pool2d(images, {down.size, across.size}, {down.stride, across.stride}, {down.padding, across.padding});
+    }
+    at::Tensor output = NewOutput(images, images.size(1), window_);
+    const int64_t height = output.size(2), line = output.size(3) * output.size(1);
+    ForEachShared(images.size(0) * height, line * down.size * across.size * 2, [&](int64_t index) {
+      ChosenKernels()->max_pool(ImageAt(images, index / height), window_, index % height, output.size(3), output.mutable_data_ptr<float>() + index * line);
+    });
+    return output;
   }
-  return true;
-}
+
+ private:
+  const Window window_;
+};
 
 }  // namespace
 
-bool PackedConvolution::Available() {
-  // The layout and the gain were measured with x86's vector kernels only.
-  const bool measured = at::get_cpu_capability() == "AVX2" || at::get_cpu_capability() == "AVX512";
-  return measured && at::hasMKLDNN() && c10::Dispatcher::singleton().findSchema({kConvolve, "binary"});
+std::unique_ptr<ConvolutionMethod> PackedConvolution::MethodFor(const Definition& d, const WinogradBudget& budget) {
+  if (d.keeps_strides && LooksChannelsLast(d.weight)) return nullptr;
+  const int64_t outputs = d.weight.size(0) / d.groups, inputs = d.weight.size(1);
+  if (d.groups > 1 && outputs == 1 && inputs == 1) return DepthwiseConvolution(d.weight, d.window);
+  if (!Panels::AreWorthMaking(d.weight, d.groups) || (d.groups > 1 && 2 * outputs < ChosenKernels()->lanes)) {
+    return OneDnnConvolution(d.weight, d.window, d.groups);
+  }
+  auto direct = DirectConvolution(d.weight, d.window, d.groups);
+  const bool suits_winograd = d.groups == 1 && IsDense3x3(d.window) && std::min(inputs, outputs) >= kMinWinogradChannels;
+  return suits_winograd ? WinogradConvolution(std::move(direct), d.window, budget) : std::move(direct);
 }
 
-bool PackedConvolution::Takes(const Definition& d) { return !(d.keeps_strides && LooksChannelsLast(d.weight)); }
+PackedConvolution::PackedConvolution(Definition definition, std::unique_ptr<ConvolutionMethod> method, Epilogue epilogue)
+    : definition_(std::move(definition)),
+      input_channels_(definition_.weight.size(1) * definition_.groups),
+      output_channels_(definition_.weight.size(0)),
+      method_(std::move(method)),
+      epilogue_(epilogue) {
+  definition_.weight.reset();
+}
 
-bool PackedConvolution::LeaveChannelsLast() { return leaves_channels_last_ = !definition_.keeps_strides; }
-
-bool PackedConvolution::Fits(const at::Tensor& input) const {
+bool PackedConvolution::Fits(const at::Tensor& images) const {
   const Definition& d = definition_;
-  if (!IsPlainFloat(input) || input.dim() != 4 || input.numel() == 0) return false;
-  const auto covers = [&](int axis) {
-    return EveryWindowMeetsInput(input.size(axis + 2), d.weight.size(axis + 2), d.stride[axis], d.padding[axis],
-                                 d.dilation[axis]);
+  return HasRoomFor(images, d.window) && images.size(1) == input_channels_ && method_->Takes(images) &&
+         !(d.keeps_strides && !d.is_1d && LooksChannelsLast(images));
+}
+
+// LibTorch's own channels-last kernels can crash on wide padding, so it gets row-major memory wherever that cannot show.
+at::Tensor PackedConvolution::ByLibTorch(const at::Tensor& input) const {
+  const Definition& d = definition_;
+  const auto [down, across] = d.window;
+  const at::Tensor weight = ToRowMajor(d.scale.defined() ? method_->Weight() * d.scale.view({-1, 1, 1, 1}) : method_->Weight());
+  if (d.is_1d) return at::conv1d(input, weight.squeeze(2), d.bias, across.stride, across.padding, across.dilation, d.groups);
+  return at::conv2d(d.keeps_strides ? input : ToRowMajor(input), weight, d.bias, {down.stride, across.stride}, {down.padding, across.padding}, {down.dilation, across.dilation}, d.groups);
+}
+
+at::Tensor PackedConvolution::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {
+  const Definition& d = definition_;
+  const auto as_images = [&](const at::Tensor& tensor) {
+    return !d.is_1d ? tensor : IsPlainFloat(tensor) && tensor.dim() == 3 ? tensor.unsqueeze(2) : at::Tensor();
   };
-  // oneDNN's AVX-512 kernels get an output of one column wrong, if there is a stride along the width.
-  const int64_t slack = input.size(3) + 2 * d.padding[1] - d.dilation[1] * (d.weight.size(3) - 1) - 1;
-  if (d.stride[1] > 1 && slack < d.stride[1]) return false;
-  return input.size(1) == d.weight.size(1) * d.groups && covers(0) && covers(1) &&
-         !(d.keeps_strides && LooksChannelsLast(input));
+  const auto laid_out = [&](const at::Tensor& result) { return leaves_channels_last_ ? result : ToRowMajor(result); };
+  const at::Tensor images = as_images(input);
+  if (!Fits(images)) return d.keeps_strides ? ByLibTorch(input) : laid_out(epilogue_.Apply(ByLibTorch(input), other));
+
+  at::Tensor output = NewOutput(images, output_channels_, d.window);
+  at::Tensor second = other ? as_images(*other) : at::Tensor();
+  const bool fuses = !other || (IsPlainFloat(second) && second.sizes() == output.sizes());
+  if (other && fuses) second = ToChannelsLast(second);
+  const Destination to{output.mutable_data_ptr<float>(), output_channels_, FloatsOf(d.scale), FloatsOf(d.bias)};
+  method_->Run(ToChannelsLast(images), fuses ? epilogue_.Into(to, second) : to);
+  output = laid_out(output);
+  // The strides of its axes of size 1 are then LibTorch's too.
+  if (d.keeps_strides) output.unsafeGetTensorImpl()->empty_tensor_restride(at::MemoryFormat::Contiguous);
+  if (d.is_1d) output = output.squeeze(2);
+  return fuses ? output : laid_out(epilogue_.Apply(output, other));
 }
 
-PackedConvolution::PackedConvolution(Definition definition, Epilogue epilogue)
-    : definition_(std::move(definition)), epilogue_(epilogue) {}
-
-at::Tensor PackedConvolution::ScaledWeight() const {
-  return definition_.scale ? definition_.weight * definition_.scale->view({-1, 1, 1, 1}) : definition_.weight;
-}
-
-// The best layout depends on the image's size, so the first call packs. It does so for one image: where a larger input
-// wants another layout, oneDNN converts on each call, which then matters less.
-const at::Tensor& PackedConvolution::PackedWeight(at::IntArrayRef input_sizes) {
-  static const auto reorder = OneDnn("mkldnn::_reorder_convolution_weight", "");
-  const std::lock_guard lock(packing_);
-  if (packed_.defined()) return packed_;
-  const std::vector<int64_t> one_image{1, input_sizes[1], input_sizes[2], input_sizes[3]};
-  const Definition& d = definition_;
-  packed_ = CallBoxed(reorder, {ScaledWeight(), d.padding, d.stride, d.dilation, d.groups, one_image});
-  return packed_;
-}
-
-at::Tensor PackedConvolution::Convolve(const at::Tensor& input, const at::Tensor* residual) {
-  static const auto plain = OneDnn(kConvolve, "");
-  static const auto adding = OneDnn(kConvolve, "binary");
-  const Definition& d = definition_;
-  const at::Tensor& weight = PackedWeight(input.sizes());
-  const at::Tensor image = input.contiguous(at::MemoryFormat::ChannelsLast);
-  const c10::List<std::optional<at::Scalar>> no_scalars;
-  const c10::IValue none;
-  if (residual == nullptr) {
-    return CallBoxed(plain,
-                     {image, weight, d.bias, d.padding, d.stride, d.dilation, d.groups, "none", no_scalars, none});
-  }
-  return CallBoxed(adding, {image, residual->contiguous(at::MemoryFormat::ChannelsLast), weight, d.bias, d.padding,
-                            d.stride, d.dilation, d.groups, "add", none, none, no_scalars, none});
-}
-
-at::Tensor PackedConvolution::Run(const at::Tensor& input, const std::optional<at::Tensor>& residual) {
-  const Definition& d = definition_;
-  const auto plain = [&](const at::Tensor& image, const at::Tensor& weight) {
-    return at::conv2d(image, weight, d.bias, d.stride, d.padding, d.dilation, d.groups);
-  };
-  if (d.keeps_strides) {
-    return Fits(input) ? Convolve(input, nullptr).clone(at::MemoryFormat::Contiguous) : plain(input, d.weight);
-  }
-  at::Tensor result;
-  if (!Fits(input)) {
-    result = epilogue_.Apply(plain(RowMajor(input), RowMajor(ScaledWeight())), residual);
-  } else if (residual && IsPlainFloat(*residual) &&
-             residual->sizes() == at::IntArrayRef(at::native::conv_output_size(input.sizes(), d.weight.sizes(),
-                                                                               d.padding, d.stride, d.dilation))) {
-    // oneDNN's fused ReLU turns NaN into 0, which would hide a bad input behind a plausible answer.
-    result = epilogue_.Apply(Convolve(input, &*residual), std::nullopt);
-  } else {
-    result = epilogue_.Apply(Convolve(input, nullptr), residual);
-  }
-  return leaves_channels_last_ ? result : RowMajor(result);
-}
+std::unique_ptr<Layer> MaxPooling(const Window& window) { return std::make_unique<MaxPool>(window); }
 
 }  // namespace ltn

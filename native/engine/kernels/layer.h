@@ -1,42 +1,45 @@
+// What a node of one of our own operators owns and runs.
 #pragma once
-
-#include <ATen/autocast_mode.h>
 
 #include <optional>
 
-#include "engine/base/torch.h"
-#include "engine/kernels/gemm/gemm.h"
+#include "engine/kernels/gemm/kernel_choice.h"
 
 namespace ltn {
 
-// The steps that follow a linear layer or a convolution in the graph, and that its kernel takes over.
-struct Epilogue {
-  // `y += residual` keeps y's dtype and shape, where `y + residual` promotes and broadcasts.
-  bool adds_in_place = false;
-  // A sum is laid out like its first operand.
-  bool residual_first = false;
-  Activation activation = Activation::kNone;
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+  // Replaces its inputs, which are the last on the stack, by its outputs.
+  virtual void Run(torch::jit::Stack& stack, size_t inputs) = 0;
+};
 
-  // The same steps by LibTorch's operators, for the inputs that a kernel does not take.
-  at::Tensor Apply(at::Tensor y, const std::optional<at::Tensor>& residual) const {
-    if (residual) y = adds_in_place ? y.add_(*residual) : residual_first ? residual->add(y) : y.add(*residual);
-    if (activation == Activation::kRelu) return y.relu_();
-    return activation == Activation::kGelu ? at::gelu(y) : y;
+// An operator with its weights made ready. Its node has two inputs, the second of which is for its epilogue, or None.
+class Layer : public Kernel {
+ public:
+  virtual at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) = 0;
+
+  void Run(torch::jit::Stack& stack, size_t) final {
+    const auto other = torch::jit::pop(stack).toOptional<at::Tensor>();
+    stack.back() = Apply(stack.back().toTensor(), other);
   }
 };
 
-// An operator with its weights made ready, which a graph node owns.
-class Layer {
- public:
-  virtual ~Layer() = default;
-  virtual at::Tensor Run(const at::Tensor& input, const std::optional<at::Tensor>& residual) = 0;
-};
+// The steps that follow a linear layer or a convolution in the graph, and that its kernel takes over: an addition of
+// another tensor and an activation, or an activation and a multiplication by another tensor.
+struct Epilogue {
+  bool multiplies = false;
+  // `y += other` keeps y's dtype and shape, where `y + other` promotes and broadcasts.
+  bool is_in_place = false;
+  // A result is laid out like its first operand.
+  bool other_first = false;
+  Activation activation;
 
-// Whether a kernel may read the tensor's memory as floats.
-inline bool IsPlainFloat(const at::Tensor& tensor) {
-  return tensor.defined() && tensor.is_cpu() && tensor.scalar_type() == at::kFloat && tensor.layout() == at::kStrided &&
-         !tensor.is_nested() && !tensor.is_neg() && !tensor._is_zerotensor() &&
-         !at::autocast::is_autocast_enabled(at::kCPU);
-}
+  // The same steps by LibTorch's operators, for the inputs that a kernel does not take.
+  at::Tensor Apply(at::Tensor y, const std::optional<at::Tensor>& other) const;
+
+  // For a kernel. `other` is undefined, or is laid out like the output.
+  Destination Into(Destination to, const at::Tensor& other) const;
+};
 
 }  // namespace ltn

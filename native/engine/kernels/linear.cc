@@ -1,137 +1,118 @@
 #include "engine/kernels/linear.h"
 
-#include <ATen/EmptyTensor.h>
-
 #include <algorithm>
-#include <map>
 #include <memory>
-#include <mutex>
-#include <tuple>
 #include <utility>
+
+#include "engine/kernels/gemm/multiply.h"
 
 namespace ltn {
 namespace {
 
-// Below this many multiplications, waking a second thread costs more than it saves.
-constexpr int64_t kMinSharedWork = 100'000;
-// Reading the weights takes as long as multiplying this many rows by them.
-constexpr int64_t kRowsOfReading = 2;
-// The rows of input that a thread takes through all its panels stay in its second-level cache beside one panel.
-constexpr int64_t kBlockFloats = 96 * 1024;
-constexpr int64_t kFreePadding = 64 * 1024;
-
-int64_t CeilDivide(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
-struct Panels {
-  Panels(const GemmKernel& kernel, const at::Tensor& weight) : kernel(kernel), original(weight) {
-    const int64_t width = kernel.panel_width;
-    const int64_t columns = weight.size(0);
-    const int64_t depth = weight.size(1);
-    packed = at::empty({CeilDivide(columns, width), depth, width}, at::kFloat);
-    const auto from = weight.accessor<const float, 2>();
-    float* to = packed.mutable_data_ptr<float>();
-    at::parallel_for(0, packed.size(0), CeilDivide(kMinSharedWork, depth * width), [&](int64_t first, int64_t end) {
-      for (int64_t line = first * depth; line < end * depth; ++line) {
-        const int64_t k = line % depth;
-        const int64_t start = line / depth * width;
-        for (int64_t lane = 0; lane < width; ++lane)
-          to[line * width + lane] = start + lane < columns ? from[start + lane][k] : 0;
-      }
-    });
-  }
-
-  const GemmKernel& kernel;
-  const at::Tensor original;
-  at::Tensor packed;
-};
-
-// Layers and methods that share a weight share its one packed copy.
-std::shared_ptr<const Panels> SharedPanels(const GemmKernel& kernel, const at::Tensor& weight) {
-  using Key = std::tuple<const GemmKernel*, const void*, int64_t, int64_t, int64_t, int64_t>;
-  static auto* mutex = new std::mutex;
-  static auto* known = new std::map<Key, std::weak_ptr<const Panels>>;
-  const Key key{&kernel, weight.const_data_ptr(), weight.size(0), weight.size(1), weight.stride(0), weight.stride(1)};
-  const std::lock_guard lock(*mutex);
-  if (auto panels = (*known)[key].lock()) return panels;
-  std::erase_if(*known, [](const auto& entry) { return entry.second.expired(); });
-  auto panels = std::make_shared<const Panels>(kernel, weight);
-  (*known)[key] = panels;
-  return panels;
-}
-
-class PackedLinear : public Layer {
+class Embedding : public Layer {
  public:
-  PackedLinear(const GemmKernel& kernel, const at::Tensor& weight, const std::optional<at::Tensor>& bias,
-               Epilogue epilogue)
-      : panels_(SharedPanels(kernel, weight)),
-        bias_(bias),
-        padded_bias_(at::zeros({panels_->packed.size(0) * kernel.panel_width}, at::kFloat)),
-        epilogue_(epilogue) {
-    if (bias) padded_bias_.narrow(0, 0, weight.size(0)).copy_(*bias);
-  }
+  explicit Embedding(std::shared_ptr<const PackedWeight> table) : table_(std::move(table)) {}
 
-  at::Tensor Run(const at::Tensor& input, const std::optional<at::Tensor>& residual) override {
-    const at::Tensor& weight = panels_->original;
-    if (!IsPlainFloat(input) || input.dim() == 0 || input.size(-1) != weight.size(1)) {
-      return epilogue_.Apply(at::linear(input, weight, bias_), residual);
-    }
-    at::DimVector sizes(input.sizes());
-    sizes.back() = weight.size(0);
-    if (!residual) return Multiply(input, sizes, nullptr, epilogue_.activation);
-    if (IsPlainFloat(*residual) && residual->is_contiguous() && residual->sizes() == at::IntArrayRef(sizes)) {
-      return Multiply(input, sizes, residual->const_data_ptr<float>(), epilogue_.activation);
-    }
-    return epilogue_.Apply(Multiply(input, sizes, nullptr, Activation::kNone), residual);
-  }
-
- private:
-  at::Tensor Multiply(const at::Tensor& input, at::IntArrayRef sizes, const float* residual,
-                      Activation activation) const {
-    const c10::MaybeOwned<at::Tensor> dense = input.expect_contiguous();
-    at::Tensor output = at::detail::empty_cpu(sizes, at::kFloat);
-    if (output.numel() == 0) return output;
-    const int64_t depth = input.size(-1);
-    const MatrixProduct product{dense->const_data_ptr<float>(),
-                                panels_->packed.const_data_ptr<float>(),
-                                padded_bias_.const_data_ptr<float>(),
-                                residual,
-                                output.mutable_data_ptr<float>(),
-                                input.numel() / depth,
-                                depth,
-                                sizes.back(),
-                                activation};
-    const int64_t panels = panels_->packed.size(0);
-    int64_t blocks = CeilDivide(product.rows, std::max<int64_t>(kBlockFloats / depth, 48));
-    // With few panels, the threads share the rows instead.
-    if (panels < at::get_num_threads())
-      blocks = std::max(blocks, std::min<int64_t>(at::get_num_threads(), product.rows / 6));
-    const int64_t task_work = (product.rows / blocks + kRowsOfReading) * depth * panels_->kernel.panel_width;
-    at::parallel_for(0, blocks * panels, CeilDivide(kMinSharedWork, task_work), [&](int64_t first, int64_t end) {
-      for (int64_t task = first; task < end; ++task) {
-        const int64_t block = task / panels;
-        panels_->kernel.multiply(product, task % panels, product.rows * block / blocks,
-                                 product.rows * (block + 1) / blocks);
-      }
+  at::Tensor Apply(const at::Tensor& ids, const std::optional<at::Tensor>&) override {
+    const bool is_index = ids.scalar_type() == at::kLong || ids.scalar_type() == at::kInt;
+    if (!is_index || !ids.is_cpu() || ids.layout() != at::kStrided || ids.is_nested()) return at::embedding(table_->Unpack(), ids);
+    const at::Tensor dense = ids.to(at::kLong).contiguous();
+    at::DimVector sizes(ids.sizes());
+    sizes.push_back(table_->depth());
+    at::Tensor output = NewFloats(sizes);
+    // Each number is in a cache line of its own.
+    ForEachShared(ids.numel(), table_->depth() * 16 * kWorkOfNumber, [&](int64_t index) {
+      const int64_t id = dense.const_data_ptr<int64_t>()[index];
+      TORCH_CHECK_INDEX(id >= 0 && id < table_->columns(), "index out of range in self");
+      table_->CopyColumn(id, output.mutable_data_ptr<float>() + index * table_->depth());
     });
     return output;
   }
 
-  const std::shared_ptr<const Panels> panels_;
-  const std::optional<at::Tensor> bias_;
-  const at::Tensor padded_bias_;
-  const Epilogue epilogue_;
+ private:
+  const std::shared_ptr<const PackedWeight> table_;
 };
+
+// Either may be undefined.
+at::Tensor Scaled(const at::Tensor& vector, const at::Tensor& scale) {
+  if (!vector.defined()) return vector;
+  return (scale.defined() ? vector * scale : vector).contiguous();
+}
 
 }  // namespace
 
-std::unique_ptr<Layer> PackLinear(const at::Tensor& weight, const std::optional<at::Tensor>& bias, Epilogue epilogue) {
-  const GemmKernel* kernel = ChosenGemmKernel();
-  if (kernel == nullptr || !IsPlainFloat(weight) || weight.dim() != 2 || weight.numel() == 0) return {};
-  if (bias && (!IsPlainFloat(*bias) || bias->sizes() != at::IntArrayRef{weight.size(0)})) return {};
-  const int64_t padding =
-      (CeilDivide(weight.size(0), kernel->panel_width) * kernel->panel_width - weight.size(0)) * weight.size(1);
-  if (padding > std::max(kFreePadding, weight.numel() / 4)) return {};
-  return std::make_unique<PackedLinear>(*kernel, weight, bias, epilogue);
+bool PackedLinear::Takes(const at::Tensor& weight, const at::Tensor& bias) {
+  return weight.dim() == 2 && Panels::AreWorthMaking(weight) && (!bias.defined() || (IsPlainFloat(bias) && bias.sizes() == at::IntArrayRef{weight.size(0)}));
 }
+
+PackedLinear::PackedLinear(const Definition& definition, bool in_int8)
+    : definition_(definition), columns_(definition.weight.size(0)), depth_(definition.weight.size(1)),
+      scale_(Scaled(definition.scale, {})), bias_(Scaled(definition.bias, definition.scale)) {
+  if (in_int8 && Int8Panels::CanHold(definition.weight)) {
+    scale_ = Scaled(int8_.emplace(definition.weight).steps(), definition.scale);
+  } else {
+    floats_ = PackedWeight::Of(std::exchange(definition_.weight, {}));
+  }
+}
+
+bool PackedLinear::Fits(const at::Tensor& input) const { return IsPlainFloat(input) && input.dim() > 0 && input.size(-1) == depth_; }
+
+PackedLinear::Job PackedLinear::JobFor(const at::Tensor& input) const {
+  at::DimVector sizes(input.sizes());
+  sizes.back() = columns_;
+  at::Tensor output = NewFloats(sizes);
+  const Destination to{output.mutable_data_ptr<float>(), columns_, FloatsOf(scale_), FloatsOf(bias_)};
+  return {this, std::move(output), to};
+}
+
+void PackedLinear::RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input) {
+  const VectorKernels& kernels = *ChosenKernels();
+  const c10::MaybeOwned<at::Tensor> dense = input.expect_contiguous();
+  const Rows rows = DenseRows(FloatsOf(*dense), input.numel() / input.size(-1), input.size(-1));
+  if (rows.count == 0) return;
+  std::optional<Int8Rows> bytes;
+  const auto panels_of = [&](const Job& job) { return CeilDivide(job.layer->columns_, kernels.panel_width); };
+  int64_t panels = 0;
+  for (const Job& job : jobs) {
+    panels += panels_of(job);
+    if (job.layer->int8_ && !bytes) bytes.emplace(rows.data, rows.count, rows.run_length);
+  }
+  ForEachPanelOfRows(rows.count, panels, bytes ? CeilDivide(rows.run_length, 4) : rows.run_length, [&](int64_t panel, int64_t first, int64_t end) {
+    const Job* job = jobs.begin();
+    while (panel >= panels_of(*job)) panel -= panels_of(*job++);
+    const PackedLinear& layer = *job->layer;
+    if (layer.int8_) return kernels.multiply_int8(layer.int8_->Times(*bytes, job->to), panel, first, end);
+    kernels.multiply({rows, layer.floats_->data(), layer.columns_, job->to}, panel, first, end);
+  });
+}
+
+at::Tensor PackedLinear::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {
+  const auto& [weight, bias, scale, epilogue] = definition_;
+  if (!Fits(input)) {
+    const at::Tensor product = at::linear(input, floats_ ? floats_->Unpack() : weight, bias);
+    return epilogue.Apply(scale.defined() ? product * scale : product, other);
+  }
+  Job job = JobFor(input);
+  const bool fuses = !other || (IsPlainFloat(*other) && other->is_contiguous() && other->sizes() == job.output.sizes());
+  if (fuses) job.to = epilogue.Into(job.to, other.value_or(at::Tensor()));
+  RunJobs(job, input);
+  return fuses ? std::move(job.output) : epilogue.Apply(std::move(job.output), other);
+}
+
+void PackedLinear::ApplyAll(c10::ArrayRef<PackedLinear*> layers, const at::Tensor& input, torch::jit::Stack& results) {
+  if (!std::ranges::all_of(layers, [&](const PackedLinear* layer) { return layer->Fits(input); })) {
+    for (PackedLinear* layer : layers) results.emplace_back(layer->Apply(input, std::nullopt));
+    return;
+  }
+  c10::SmallVector<Job, 4> jobs;
+  for (const PackedLinear* layer : layers) {
+    Job& job = jobs.emplace_back(layer->JobFor(input));
+    job.to = layer->definition_.epilogue.Into(job.to, {});
+  }
+  RunJobs(jobs, input);
+  for (Job& job : jobs) results.emplace_back(std::move(job.output));
+}
+
+std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table) { return std::make_unique<Embedding>(std::move(table)); }
 
 }  // namespace ltn

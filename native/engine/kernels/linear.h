@@ -1,10 +1,59 @@
 #pragma once
 
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/kernels/gemm/int8.h"
+#include "engine/kernels/gemm/panels.h"
 #include "engine/kernels/layer.h"
 
 namespace ltn {
 
-// Null where this CPU has no kernel, or padding the weights would waste memory. `weight` is [outputs, inputs].
-std::unique_ptr<Layer> PackLinear(const at::Tensor& weight, const std::optional<at::Tensor>& bias, Epilogue epilogue);
+// linear(input, weight, bias) * scale, and then an epilogue.
+class PackedLinear : public Layer {
+ public:
+  struct Definition {
+    at::Tensor weight;
+    // Either may be undefined.
+    at::Tensor bias;
+    at::Tensor scale;
+    Epilogue epilogue;
+  };
+
+  static bool Takes(const at::Tensor& weight, const at::Tensor& bias);
+
+  PackedLinear(const Definition& definition, bool in_int8);
+
+  bool IsInInt8() const { return int8_.has_value(); }
+  at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) override;
+
+  // For layers of one input, with no other tensor. The threads meet once for them all.
+  static void ApplyAll(c10::ArrayRef<PackedLinear*> layers, const at::Tensor& input, torch::jit::Stack& results);
+
+ private:
+  struct Job {
+    const PackedLinear* layer;
+    at::Tensor output;
+    Destination to;
+  };
+
+  bool Fits(const at::Tensor& input) const;
+  Job JobFor(const at::Tensor& input) const;
+  static void RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input);
+
+  // Without its weight, if that is packed as floats.
+  Definition definition_;
+  const int64_t columns_;
+  const int64_t depth_;
+  std::shared_ptr<const PackedWeight> floats_;
+  std::optional<Int8Panels> int8_;
+  // For the destination.
+  at::Tensor scale_;
+  at::Tensor bias_;
+};
+
+// Reads the rows of an embedding out of the panels of the linear layer that shares its weight.
+std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table);
 
 }  // namespace ltn

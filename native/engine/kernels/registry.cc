@@ -6,7 +6,6 @@
 #include <mutex>
 #include <string>
 
-#include "engine/kernels/attention.h"
 #include "engine/kernels/cast.h"
 #include "engine/kernels/ids.h"
 #include "engine/kernels/numbers.h"
@@ -17,10 +16,10 @@ namespace ltn {
 
 namespace {
 
-void RunLayer(torch::jit::Stack& stack) {
+void RunKernel(torch::jit::Stack& stack) {
+  const int64_t inputs = torch::jit::pop(stack).toInt() - 1;
   const at::Tensor owner = torch::jit::pop(stack).toTensor();
-  const auto residual = torch::jit::pop(stack).toOptional<at::Tensor>();
-  stack.back() = OwnedBy(owner)->Run(stack.back().toTensor(), residual);
+  OwnedBy(owner)->Run(stack, inputs);
 }
 
 struct OwnKernel {
@@ -30,20 +29,24 @@ struct OwnKernel {
 };
 
 constexpr std::string_view kOwnNamespace = "libtorch_node::";
-constexpr std::string_view kLayerSignature = "(Tensor input, Tensor? residual, Tensor layer) -> Tensor";
+constexpr std::string_view kAnySignature = "(...) -> ...";
 
 constexpr OwnKernel kOwnKernels[] = {
-    {"linear", kLayerSignature, RunLayer},
-    {"conv2d", kLayerSignature, RunLayer},
-    {"arithmetic", kLayerSignature, RunLayer},
-    {"attention",
-     "(Tensor query, Tensor transposed_key, Tensor value, Tensor? mask, float factor, bool divides) -> Tensor",
-     RunAttention},
+    {"linear", kAnySignature, RunKernel},
+    {"linears", kAnySignature, RunKernel},
+    {"embedding", kAnySignature, RunKernel},
+    {"convolution", kAnySignature, RunKernel},
+    {"max_pool", kAnySignature, RunKernel},
+    {"recurrent", kAnySignature, RunKernel},
+    {"attention", kAnySignature, RunKernel},
+    {"normalization", kAnySignature, RunKernel},
+    {"rotation", kAnySignature, RunKernel},
+    {"arithmetic", kAnySignature, RunKernel},
     {"watch", "(...) -> ()", Recorder::RunWatch},
     {"enter", "(int recorder, int block) -> ()", Recorder::RunEnter},
     {"check_ids", "(Tensor ids, Tensor table, int axis) -> ()", RunIdCheck},
     {"stop_point", "() -> ()", [](torch::jit::Stack&) { TORCH_CHECK(!StopScope::IsSet(), "The call was stopped."); }},
-    {"cast", "(...) -> ...", RunCast},
+    {"cast", kAnySignature, RunCast},
     {"number", "(int function, Any a, Any b, int kind) -> Any", RunNumber},
     {"wrap", "(Any number) -> Tensor", [](torch::jit::Stack& stack) { stack.back() = WrapNumber(stack.back()); }},
 };
@@ -61,18 +64,19 @@ c10::Symbol OwnOperator(std::string_view name) {
   return c10::Symbol::fromQualString(c10::str(kOwnNamespace, name));
 }
 
-bool RunsLayer(const Node* node) {
+Kernel* KernelOf(const Node* node) {
   const std::string_view name = node->kind().toQualString();
-  return name.starts_with(kOwnNamespace) && std::ranges::any_of(kOwnKernels, [&](const OwnKernel& kernel) {
-           return kernel.run == RunLayer && kernel.name == name.substr(kOwnNamespace.size());
+  const bool runs_one = name.starts_with(kOwnNamespace) && std::ranges::any_of(kOwnKernels, [&](const OwnKernel& each) {
+           return each.run == RunKernel && each.name == name.substr(kOwnNamespace.size());
          });
+  return runs_one ? OwnedBy(*ConstantTensor(node->inputs().back())) : nullptr;
 }
 
-at::Tensor OwnerOf(std::unique_ptr<Layer> layer) {
-  const auto destroy = [](void* owned) { delete static_cast<Layer*>(owned); };
-  return at::for_blob(nullptr, {0}).context(layer.release(), destroy).target_device(at::kCPU).make_tensor();
+at::Tensor OwnerOf(std::unique_ptr<Kernel> kernel) {
+  const auto destroy = [](void* owned) { delete static_cast<Kernel*>(owned); };
+  return at::for_blob(nullptr, {0}).context(kernel.release(), destroy).target_device(at::kCPU).make_tensor();
 }
 
-Layer* OwnedBy(const at::Tensor& owner) { return static_cast<Layer*>(owner.storage().data_ptr().get_context()); }
+Kernel* OwnedBy(const at::Tensor& owner) { return static_cast<Kernel*>(owner.storage().data_ptr().get_context()); }
 
 }  // namespace ltn

@@ -12,11 +12,12 @@ namespace ltn {
 // The symbol `libtorch_node::NAME` of an operator in the table, which is registered by then.
 c10::Symbol OwnOperator(std::string_view name);
 
-// Whether the node's last input owns a Layer, which it runs.
-bool RunsLayer(const Node* node);
+// A graph's constants cannot be C++ objects, so an empty tensor owns the kernel as its storage's context. That tensor is
+// the last input of the node that runs it.
+at::Tensor OwnerOf(std::unique_ptr<Kernel> kernel);
+Kernel* OwnedBy(const at::Tensor& owner);
 
-// A graph's constants cannot be C++ objects, so an empty tensor owns the layer as its storage's context.
-at::Tensor OwnerOf(std::unique_ptr<Layer> layer);
-Layer* OwnedBy(const at::Tensor& owner);
+// Null for a node that runs none.
+Kernel* KernelOf(const Node* node);
 
 }  // namespace ltn

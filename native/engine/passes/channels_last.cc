@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "engine/kernels/convolution.h"
-#include "engine/passes/fusion.h"
+#include "engine/kernels/registry.h"
 #include "engine/passes/passes.h"
 
 namespace ltn {
@@ -17,13 +17,13 @@ bool PassesLayoutOn(const Node* node) {
   static const auto* names = new std::unordered_set<std::string_view>{
       "add", "sub", "mul", "div", "clamp", "relu", "relu6", "leaky_relu", "gelu", "silu", "sigmoid", "tanh", "hardtanh",
       "hardswish", "hardsigmoid", "batch_norm", "mean", "max_pool2d", "avg_pool2d", "adaptive_avg_pool2d",
-      "upsample_nearest2d", "upsample_bilinear2d", "cat"};
+      "upsample_nearest2d", "upsample_bilinear2d", "cat", "slice", "pow", "sqrt", "constant_pad_nd", "to"};
   // clang-format on
   return (node->kind().is_aten() && names->contains(name)) ||
          (node->kind() == prim::ListConstruct && SoleUser(node->output()) != nullptr);
 }
 
-PackedConvolution* ConvolutionOf(const Node* node) { return dynamic_cast<PackedConvolution*>(LayerOf(node)); }
+PackedConvolution* ConvolutionOf(const Node* node) { return dynamic_cast<PackedConvolution*>(KernelOf(node)); }
 
 }  // namespace
 
@@ -38,8 +38,8 @@ int KeepChannelsLast(Graph& graph, const PassContext&) {
   const auto accepts = [&](const torch::jit::Use& use) {
     const Node* user = use.user;
     return user == graph.return_node() || ConvolutionOf(user) != nullptr ||
-           (LayerOf(user) != nullptr && use.offset == 0) || Is(user, {"size", "dim", "dtype", "device"}) ||
-           (all_packed && Is(user, {"reshape", "flatten"})) ||
+           (KernelOf(user) != nullptr && use.offset == 0) || Is(user, {"size", "dim", "dtype", "device"}) ||
+           (all_packed && Is(user, {"reshape", "flatten", "permute", "transpose", "squeeze"})) ||
            (PassesLayoutOn(user) && user->outputs().size() == 1 && welcome.contains(user->output()));
   };
   const std::vector<Node*> nodes = AllNodes(graph);

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "engine/ir/layouts.h"
-#include "engine/passes/fusion.h"
+#include "engine/passes/matching/convolutions.h"
 #include "engine/passes/passes.h"
 
 namespace ltn {

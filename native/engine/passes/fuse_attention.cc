@@ -1,65 +1,120 @@
-#include <cmath>
-#include <optional>
+#include <memory>
 #include <unordered_set>
+#include <utility>
+#include <vector>
 
-#include "engine/kernels/registry.h"
-#include "engine/passes/fusion.h"
+#include "engine/ir/layouts.h"
+#include "engine/kernels/attention.h"
+#include "engine/passes/matching/match.h"
 #include "engine/passes/passes.h"
 
 namespace ltn {
 namespace {
 
-// A float, which tracing turns into a 0-d tensor.
-std::optional<double> PositiveConstant(const Value* value) {
-  const auto tensor = ConstantTensor(value);
-  std::optional<double> number;
-  if (tensor && tensor->dim() == 0 && tensor->is_floating_point()) number = tensor->item<double>();
-  if (value->type()->kind() == c10::TypeKind::FloatType) number = torch::jit::constant_as<double>(value);
-  return number > 0 && std::isfinite(*number) ? number : std::nullopt;
+// Whether the result goes straight into a dense copy with its axes in another order, as it does to join the heads.
+bool IsRearranged(const Value* result) {
+  const Node* turn = SoleUser(result);
+  const Node* copy = turn != nullptr && Is(turn, {"transpose", "permute"}) ? SoleUser(turn->output()) : nullptr;
+  return copy != nullptr && Is(copy, {"contiguous", "reshape", "flatten"}) && copy->input(0) == turn->output();
 }
 
-// Takes in the next node if it is one of these, with the chain's result as its first input.
-Node* TakeStep(Chain& chain, std::initializer_list<std::string_view> names, size_t inputs) {
-  Node* next = chain.Next();
-  const bool fits = next != nullptr && Is(next, names) && next->inputs().size() == inputs &&
-                    next->input(0) == chain.nodes.back()->output();
-  return fits ? chain.nodes.emplace_back(next) : nullptr;
-}
+// Follows the scores from the first product to the second.
+class SpelledAttentionReader {
+ public:
+  explicit SpelledAttentionReader(Node* product) : scores_(product->output()), inputs_{product->input(0), product->input(1), nullptr} {
+    match_.Add(product);
+  }
 
-// softmax(query @ key * scale + mask, -1) @ value, from its first product. Null for anything else.
-Node* FuseFrom(Node* product) {
-  Chain chain(product);
-  Node* scaling = TakeStep(chain, {"div", "mul"}, 2);
-  Node* masking = TakeStep(chain, {"add"}, 3);
-  Node* softmax = TakeStep(chain, {"softmax"}, 3);
-  Node* weighting = TakeStep(chain, {"matmul"}, 2);
-  if (scaling == nullptr || softmax == nullptr || weighting == nullptr) return nullptr;
-  const auto factor = PositiveConstant(scaling->input(1));
-  if (!factor || torch::jit::toIValue(softmax->input(1)) != c10::IValue(-1) || !IsNone(softmax->input(2)))
-    return nullptr;
-  if (masking != nullptr && (masking->input(1)->type()->kind() != c10::TypeKind::TensorType ||
-                             torch::jit::toIValue(masking->input(2)) != c10::IValue(1))) {
+  // The second product, or null.
+  Node* Read() {
+    for (Node* node = SoleUser(scores_); node != nullptr; node = SoleUser(scores_)) {
+      match_.Add(node);
+      if (has_softmax_ && node->kind().is_aten() && Is(node, {"matmul", "bmm"})) {
+        const bool weighs = node->inputs().size() == 2 && node->input(0) == scores_;
+        if (weighs) inputs_[2] = Outside(node->input(1));
+        return weighs ? node : nullptr;
+      }
+      if (IsOwnCast(node)) {
+        cast_ = node;
+        scores_ = node->output(scores_->uses()[0].offset);
+      } else if (node->kind().is_aten() && node->outputs().size() == 1 && ReadStep(node)) {
+        scores_ = node->output();
+      } else {
+        break;
+      }
+    }
     return nullptr;
   }
-  Graph& graph = *product->owningGraph();
-  const torch::jit::WithInsertPoint here(weighting);
-  Value* mask = masking != nullptr ? masking->input(1) : graph.insertConstant(c10::IValue());
-  Node* fused = graph.create(OwnOperator("attention"),
-                             {product->input(0), product->input(1), weighting->input(1), mask,
-                              graph.insertConstant(*factor), graph.insertConstant(Is(scaling, {"div"}))});
-  chain.ReplaceBy(fused);
-  return weighting;
-}
+
+  bool Replace(bool tokens_first) { return match_.ReplaceBy("attention", inputs_, SpelledAttention(std::move(steps_), tokens_first)); }
+
+ private:
+  // A cast of the `dtype` option comes right before its operator, and is one of the steps.
+  Value* Outside(Value* operand) const { return operand->node() == cast_ ? BeforeCast(operand) : operand; }
+
+  size_t InputFor(Value* operand) {
+    inputs_.push_back(Outside(operand));
+    // Reading a number on a device would wait for it.
+    if (const auto number = ConstantNumber(inputs_.back()); number && IsTensor(operand) && !ConstantTensor(inputs_.back())->is_cpu()) {
+      const torch::jit::WithInsertPoint here(inputs_.back()->node());
+      inputs_.back() = operand->owningGraph()->insertConstant(*number);
+    }
+    return inputs_.size() - 1;
+  }
+
+  bool AddStep(ScoreStep::Kind kind, Value* operand, Value* filler = nullptr) {
+    steps_.push_back({kind, InputFor(operand), filler != nullptr ? InputFor(filler) : 0});
+    return true;
+  }
+
+  bool ReadStep(Node* node) {
+    const size_t count = node->inputs().size();
+    const bool is_first = node->input(0) == scores_;
+    if (Is(node, {"type_as"})) return is_first && AddStep(ScoreStep::kConvert, node->input(1));
+    if (Is(node, {"to"})) return is_first && count == 5 && InputNamed(node, "dtype") && AddStep(ScoreStep::kConvert, node->input(1));
+    if (has_softmax_ || count < 2 || InputNamed(node, "out") != nullptr) return false;
+    Value* other = node->input(is_first ? 1 : 0);
+    if (Is(node, {"softmax"})) return has_softmax_ = count == 3 && ConstantNumber(other) == -1 && AddStep(ScoreStep::kConvert, node->input(2));
+    if (Is(node, {"mul"})) return AddStep(ScoreStep::kMultiply, other);
+    if (Is(node, {"div"})) return is_first && count == 2 && AddStep(ScoreStep::kDivide, other);
+    if (Is(node, {"add"})) return count == 3 && ConstantNumber(node->input(2)) == 1 && AddStep(ScoreStep::kAdd, other);
+    if (Is(node, {"masked_fill"})) return is_first && AddStep(ScoreStep::kFill, other, node->input(2));
+    if (!Is(node, {"where"}) || count != 3 || is_first) return false;
+    const bool keeps = node->input(1) == scores_;
+    return AddStep(keeps ? ScoreStep::kKeep : ScoreStep::kFill, node->input(0), node->input(keeps ? 2 : 1));
+  }
+
+  Match match_;
+  Value* scores_;
+  Node* cast_ = nullptr;
+  bool has_softmax_ = false;
+  std::vector<Value*> inputs_;
+  std::vector<ScoreStep> steps_;
+};
 
 }  // namespace
 
-int FuseAttention(Graph& graph, const PassContext&) {
-  // A chain's last product is destroyed with it, and must not be looked at again.
-  std::unordered_set<const Node*> gone;
-  for (Node* product : NodesOf(graph, {"matmul"})) {
-    if (!gone.contains(product) && product->inputs().size() == 2) gone.insert(FuseFrom(product));
+int FuseAttention(Graph& graph, const PassContext& context) {
+  if (context.device.is_cpu() && ChosenKernels() == nullptr) return 0;
+  if (NodesOf(graph, {"softmax", "scaled_dot_product_attention"}).empty()) return 0;
+  const auto observed = FindObservedLayouts(graph, context.tree);
+  const auto may_lie_any_way = [&](const Value* result) { return IsRearranged(result) && !observed.contains(result); };
+  int changes = 0;
+  for (Node* node : NodesOf(graph, {"matmul", "bmm", "scaled_dot_product_attention"})) {
+    if (!Is(node, {"scaled_dot_product_attention"})) {
+      if (node->inputs().size() != 2) continue;
+      SpelledAttentionReader reader(node);
+      if (Node* last = reader.Read()) changes += reader.Replace(may_lie_any_way(last->output()));
+    } else if (context.device.is_cpu() && node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 && may_lie_any_way(node->output())) {
+      Match match;
+      match.Add(node);
+      if (!match.ReplaceBy("attention", node->inputs().vec(), ScaledDotProductAttention())) continue;
+      // It counts as random, and so would not be removed as unused.
+      node->destroy();
+      ++changes;
+    }
   }
-  return gone.size() - gone.count(nullptr);
+  return changes;
 }
 
 }  // namespace ltn

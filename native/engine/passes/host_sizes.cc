@@ -11,7 +11,7 @@
 namespace ltn {
 namespace {
 
-std::optional<at::Tensor> ConstantNumber(const Value* value) {
+std::optional<at::Tensor> ConstantWithoutAxes(const Value* value) {
   const auto tensor = ConstantTensor(value);
   return tensor && tensor->dim() == 0 ? tensor : std::nullopt;
 }
@@ -37,7 +37,7 @@ std::unordered_set<Node*> FindSizeSteps(Graph& graph) {
   std::unordered_set<Node*> steps;
   for (Node* node : AllNodes(graph)) {
     const auto is_size = [&](Value* input) {
-      return !IsTensor(input) || ConstantNumber(input) || steps.contains(input->node());
+      return !IsTensor(input) || ConstantWithoutAxes(input) || steps.contains(input->node());
     };
     const bool computes =
         IsSizeArithmetic(node) && IsTensor(node->output()) && std::ranges::all_of(node->inputs(), is_size);
@@ -77,7 +77,7 @@ int PutInputsOnHost(Node* node) {
   const torch::jit::WithInsertPoint here(node);
   int changes = 0;
   for (size_t index = 0; index < node->inputs().size(); ++index) {
-    const auto number = ConstantNumber(node->input(index));
+    const auto number = ConstantWithoutAxes(node->input(index));
     const bool names_device = node->input(index)->type()->kind() == c10::TypeKind::DeviceObjType;
     if (!names_device && (!number || number->is_cpu())) continue;
     node->replaceInput(

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/failure.h"
+#include "engine/kernels/gemm/kernel_choice.h"
 
 namespace ltn {
 namespace {
@@ -18,6 +19,7 @@ struct Pass {
 
 bool Everywhere(const PassContext&) { return true; }
 bool OnCpu(const PassContext& context) { return context.device.is_cpu(); }
+bool WithKernels(const PassContext& context) { return OnCpu(context) && ChosenKernels() != nullptr; }
 bool OnDevice(const PassContext& context) { return !context.device.is_cpu(); }
 
 constexpr Pass kPasses[] = {
@@ -25,10 +27,15 @@ constexpr Pass kPasses[] = {
     {"freezing", Everywhere, FreezeAttributes},
     {"folding", Everywhere, FoldConstants},
     {"idle-dropout", Everywhere, RemoveIdleDropout},
-    {"attention", OnCpu, FuseAttention},
-    {"linear-layers", OnCpu, PackLinearLayers},
-    {"convolutions", OnCpu, PackConvolutions},
-    {"channels-last", OnCpu, KeepChannelsLast},
+    {"attention", Everywhere, FuseAttention},
+    {"formulas", WithKernels, FuseFormulas},
+    {"linear-layers", WithKernels, PackLinearLayers},
+    {"sibling-layers", WithKernels, JoinSiblingLayers},
+    {"tied-embeddings", WithKernels, ShareTiedEmbeddings},
+    {"recurrent-layers", WithKernels, PackRecurrentLayers},
+    {"convolutions", WithKernels, PackConvolutions},
+    {"channels-last", WithKernels, KeepChannelsLast},
+    {"max-pooling", WithKernels, ReplaceMaxPooling},
     {"batch-norms", OnDevice, FoldBatchNorms},
     {"channels-last", OnDevice, StoreWeightsChannelsLast},
     {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},

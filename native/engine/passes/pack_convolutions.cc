@@ -1,11 +1,12 @@
 #include <algorithm>
-#include <unordered_set>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "engine/ir/layouts.h"
 #include "engine/kernels/convolution.h"
-#include "engine/passes/fusion.h"
+#include "engine/passes/matching/chain.h"
+#include "engine/passes/matching/convolutions.h"
 #include "engine/passes/passes.h"
 
 namespace ltn {
@@ -13,56 +14,73 @@ namespace {
 
 using Definition = PackedConvolution::Definition;
 
-bool ReadPair(const Node* node, const char* name, int64_t least, std::vector<int64_t>& pair) {
-  const auto constant = torch::jit::toIValue(InputNamed(node, name));
-  if (!constant || !constant->isIntList()) return false;
-  pair = constant->toIntVector();
-  if (pair.size() == 1) pair.push_back(pair[0]);
-  return pair.size() == 2 && std::min(pair[0], pair[1]) >= least;
-}
+// Beside a quarter of the convolutions' own weights. A process that has LibTorch open is four times as large already.
+constexpr int64_t kFreeWinogradBytes = 32 << 20;
+// Keeps the products of a window's numbers far from overflow.
+constexpr int64_t kMaxWindowNumber = 1 << 20;
 
-bool FitsChannels(const std::optional<at::Tensor>& tensor, const Definition& d) {
-  return !tensor || (IsPlainFloat(*tensor) && tensor->sizes() == at::IntArrayRef{d.weight.size(0)});
+// Reads one part of both slides. The first axis of a 1-D window keeps what it has.
+bool ReadSlides(const Node* node, const char* name, int64_t least, bool is_1d, Window& window, int64_t Slide::*part) {
+  const auto constant = torch::jit::toIValue(InputNamed(node, name));
+  const std::vector<int64_t> numbers = constant && constant->isIntList() ? constant->toIntVector() : std::vector<int64_t>();
+  const auto is_allowed = [&](int64_t number) { return number >= least && number <= kMaxWindowNumber; };
+  if (numbers.empty() || numbers.size() > (is_1d ? 1 : 2) || !std::ranges::all_of(numbers, is_allowed)) return false;
+  if (!is_1d) window.down.*part = numbers.front();
+  window.across.*part = numbers.back();
+  return true;
 }
 
 bool ReadConvolution(const Node* node, Definition& d) {
   if (node->maybeSchema() == nullptr || InputNamed(node, "out") != nullptr) return false;
   const Value* transposed = InputNamed(node, "transposed");
   if (transposed != nullptr && !IsConstant(transposed, false)) return false;
-  d.weight = ConstantTensor(node->input(1)).value_or(at::Tensor());
+  const at::Tensor weight = ConstantTensor(node->input(1)).value_or(at::Tensor());
   d.groups = torch::jit::constant_as<int64_t>(InputNamed(node, "groups")).value_or(0);
-  return IsPlainFloat(d.weight) && d.weight.dim() == 4 && d.weight.numel() > 0 && d.groups > 0 &&
-         ReadOptionalTensor(node->input(2), d.bias) && FitsChannels(d.bias, d) &&
-         ReadPair(node, "stride", 1, d.stride) && ReadPair(node, "padding", 0, d.padding) &&
-         ReadPair(node, "dilation", 1, d.dilation);
+  std::optional<at::Tensor> bias;
+  if (!IsPlainFloat(weight) || weight.numel() == 0 || d.groups < 1 || !ReadOptionalTensor(node->input(2), bias)) return false;
+  d.is_1d = weight.dim() == 3;
+  if ((weight.dim() != 4 && !d.is_1d) || Is(node, {d.is_1d ? "conv2d" : "conv1d"}) || weight.size(0) % d.groups != 0) return false;
+  if (bias && (!IsPlainFloat(*bias) || bias->sizes() != at::IntArrayRef{weight.size(0)})) return false;
+  if (bias) d.bias = bias->contiguous();
+  d.weight = d.is_1d ? weight.unsqueeze(2) : weight;
+  d.window = {{d.weight.size(2), 1, 0, 1}, {d.weight.size(3), 1, 0, 1}};
+  return ReadSlides(node, "stride", 1, d.is_1d, d.window, &Slide::stride) && ReadSlides(node, "padding", 0, d.is_1d, d.window, &Slide::padding) &&
+         ReadSlides(node, "dilation", 1, d.is_1d, d.window, &Slide::dilation);
 }
 
 bool FoldBatchNorm(Node* norm, const Value* convolved, Definition& d) {
   const auto affine = ReadBatchNorm(norm, convolved, d.weight);
   if (!affine) return false;
-  d.scale = affine->scale;
-  d.bias = d.bias ? *d.bias * affine->scale + affine->offset : affine->offset;
+  d.scale = affine->scale.contiguous();
+  d.bias = (d.bias.defined() ? d.bias * affine->scale + affine->offset : affine->offset).contiguous();
   return true;
 }
+
+struct Found {
+  Node* node;
+  Definition definition;
+  std::unique_ptr<ConvolutionMethod> method;
+};
 
 }  // namespace
 
 int PackConvolutions(Graph& graph, const PassContext& context) {
-  const std::vector<Node*> convolutions = NodesOf(graph, {"conv2d", "convolution", "_convolution"});
-  if (convolutions.empty() || !PackedConvolution::Available()) return 0;
+  const std::vector<Node*> convolutions = NodesOf(graph, {"conv1d", "conv2d", "convolution", "_convolution"});
+  if (convolutions.empty()) return 0;
   const auto observed = FindObservedLayouts(graph, context.tree);
-  std::vector<std::pair<Node*, Definition>> layers;
+  const auto budget = std::make_shared<std::atomic<int64_t>>(kFreeWinogradBytes);
+  std::vector<Found> layers;
   for (Node* node : convolutions) {
     Definition definition;
     definition.keeps_strides = observed.contains(node->output());
-    if (ReadConvolution(node, definition) && PackedConvolution::Takes(definition))
-      layers.emplace_back(node, definition);
+    auto method = ReadConvolution(node, definition) ? PackedConvolution::MethodFor(definition, budget) : nullptr;
+    if (!method) continue;
+    *budget += definition.weight.nbytes() / 4;
+    layers.push_back({node, std::move(definition), std::move(method)});
   }
-  const auto changes_strides = [](const auto& layer) { return !layer.second.keeps_strides; };
-  if (const auto first = std::find_if(layers.begin(), layers.end(), changes_strides); first != layers.end()) {
-    ReplaceViews(graph, first->first, observed);
-  }
-  for (auto& [node, definition] : layers) {
+  const auto first = std::ranges::find_if(layers, [](const Found& layer) { return !layer.definition.keeps_strides; });
+  if (first != layers.end()) ReplaceViews(graph, first->node, observed);
+  for (auto& [node, definition, method] : layers) {
     AskInputForRank(node);
     Chain chain(node);
     // The steps that follow lay their results out by rules of their own.
@@ -71,10 +89,25 @@ int PackConvolutions(Graph& graph, const PassContext& context) {
       if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
       chain.TakeEpilogue();
     }
-    ReplaceByLayer(chain, "conv2d", node->input(0),
-                   std::make_unique<PackedConvolution>(std::move(definition), chain.epilogue));
+    chain.ReplaceBy("convolution", node->input(0), std::make_unique<PackedConvolution>(std::move(definition), std::move(method), chain.epilogue));
   }
   return layers.size();
+}
+
+int ReplaceMaxPooling(Graph& graph, const PassContext&) {
+  int changes = 0;
+  for (Node* node : NodesOf(graph, {"max_pool2d"})) {
+    Window window{};
+    const auto read = [&](const char* name, int64_t least, int64_t Slide::*part) { return ReadSlides(node, name, least, false, window, part); };
+    const auto stride = torch::jit::toIValue(InputNamed(node, "stride"));
+    const bool is_known = stride && read("kernel_size", 1, &Slide::size) && read(stride->toIntVector().empty() ? "kernel_size" : "stride", 1, &Slide::stride) &&
+                          read("padding", 0, &Slide::padding) && read("dilation", 1, &Slide::dilation);
+    const auto is_simple = [](const Slide& slide) { return slide.dilation == 1 && slide.padding <= slide.size / 2; };
+    if (!is_known || !is_simple(window.down) || !is_simple(window.across) || !IsConstant(InputNamed(node, "ceil_mode"), false)) continue;
+    Chain(node).ReplaceBy("max_pool", node->input(0), MaxPooling(window));
+    ++changes;
+  }
+  return changes;
 }
 
 }  // namespace ltn

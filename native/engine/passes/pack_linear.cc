@@ -1,7 +1,11 @@
+#include <algorithm>
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "engine/kernels/linear.h"
-#include "engine/passes/fusion.h"
+#include "engine/kernels/registry.h"
+#include "engine/passes/matching/chain.h"
 #include "engine/passes/passes.h"
 
 namespace ltn {
@@ -32,19 +36,79 @@ LinearOperands ReadLinear(Node* node) {
   return {};
 }
 
+// Linear layers of one input.
+class Siblings : public Kernel {
+ public:
+  void Add(const Node* node) {
+    owners_.push_back(*ConstantTensor(node->inputs().back()));
+    layers_.push_back(static_cast<PackedLinear*>(KernelOf(node)));
+  }
+
+  void Run(torch::jit::Stack& stack, size_t) override { PackedLinear::ApplyAll(layers_, torch::jit::pop(stack).toTensor(), stack); }
+
+ private:
+  std::vector<at::Tensor> owners_;
+  std::vector<PackedLinear*> layers_;
+};
+
+// Their results are all in memory at once, where each might have been freed before the next was made.
+constexpr size_t kMaxSiblings = 4;
+
+bool IsLoneLinear(const Node* node) { return dynamic_cast<PackedLinear*>(KernelOf(node)) != nullptr && IsNone(node->input(1)); }
+
+// The layers that read the same input as this one, from it on.
+std::vector<Node*> SiblingsFrom(Node* first) {
+  std::vector<Node*> nodes{first};
+  for (const torch::jit::Use& use : first->input(0)->uses()) {
+    if (use.user != first && IsLoneLinear(use.user) && use.user->output()->hasUses() && nodes.size() < kMaxSiblings && IsQuietBetween(first, use.user)) nodes.push_back(use.user);
+  }
+  return nodes;
+}
+
 }  // namespace
 
-int PackLinearLayers(Graph& graph, const PassContext&) {
+int PackLinearLayers(Graph& graph, const PassContext& context) {
   int changes = 0;
   for (Node* node : NodesOf(graph, {"linear", "addmm", "matmul"})) {
     const LinearOperands operands = ReadLinear(node);
-    if (!operands.weight) continue;
+    const at::Tensor bias = operands.bias.value_or(at::Tensor());
+    if (!operands.weight || !PackedLinear::Takes(*operands.weight, bias)) continue;
     Chain chain(node);
+    const at::Tensor scale = chain.TakeScale(operands.weight->size(0));
     chain.TakeEpilogue();
-    if (auto layer = PackLinear(*operands.weight, operands.bias, chain.epilogue)) {
-      ReplaceByLayer(chain, "linear", operands.input, std::move(layer));
-      ++changes;
-    }
+    auto layer = std::make_unique<PackedLinear>(PackedLinear::Definition{*operands.weight, bias, scale, chain.epilogue}, context.quantize);
+    const bool is_in_int8 = layer->IsInInt8();
+    Node* packed = chain.ReplaceBy("linear", operands.input, std::move(layer));
+    if (is_in_int8) packed->s_(attr::dtype, "int8");
+    ++changes;
+  }
+  return changes;
+}
+
+int JoinSiblingLayers(Graph& graph, const PassContext&) {
+  int changes = 0;
+  for (Node* node : AllNodes(graph)) {
+    const std::vector<Node*> nodes = IsLoneLinear(node) && node->output()->hasUses() ? SiblingsFrom(node) : std::vector<Node*>();
+    if (nodes.size() < 2) continue;
+    auto siblings = std::make_unique<Siblings>();
+    for (const Node* each : nodes) siblings->Add(each);
+    // It goes before the last of these, which must so be the earliest.
+    Node* joined = InsertKernel("linears", std::vector(nodes.rbegin(), nodes.rend()), {node->input(0)}, std::move(siblings), nodes.size());
+    for (size_t index = 0; index < nodes.size(); ++index) nodes[index]->output()->replaceAllUsesWith(joined->output(index));
+    if (node->hasAttribute(attr::dtype)) joined->s_(attr::dtype, node->s(attr::dtype));
+    ++changes;
+  }
+  return changes;
+}
+
+int ShareTiedEmbeddings(Graph& graph, const PassContext&) {
+  int changes = 0;
+  for (Node* node : NodesOf(graph, {"embedding"})) {
+    const auto weight = node->inputs().size() == 5 ? ConstantTensor(node->input(0)) : std::nullopt;
+    auto table = weight && IsPlainFloat(*weight) && weight->dim() == 2 ? PackedWeight::Existing(*weight) : nullptr;
+    if (!table) continue;
+    Chain(node).ReplaceBy("embedding", node->input(1), PackedEmbedding(std::move(table)));
+    ++changes;
   }
   return changes;
 }

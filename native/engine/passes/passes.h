@@ -13,6 +13,8 @@ struct PassContext {
   const ModuleTree& tree;
   const Writes& writes;
   c10::Device device;
+  // The one exception to what is said above: linear layers are to round to int8.
+  bool quantize = false;
 };
 
 // No result requires a gradient in inference, so a branch on that need not keep a layer from being fused.
@@ -30,14 +32,29 @@ int FoldScalars(Graph& graph);
 // Dropout in evaluation mode returns its input, and would only stand between a layer and what can be fused with it.
 int RemoveIdleDropout(Graph& graph, const PassContext& context);
 
-// Runs attention that is spelled out in products and a softmax by LibTorch's fused kernel.
+// Runs attention by one kernel, whether it is spelled out in products and a softmax or, on the CPU, is an operator.
 int FuseAttention(Graph& graph, const PassContext& context);
 
-// Runs products with constant float32 weights on packed weights, fused with a following addition and activation.
+// The same for layer norm, RMS norm, rotary embeddings and the tanh form of GELU.
+int FuseFormulas(Graph& graph, const PassContext& context);
+
+// Runs products with constant float32 weights on packed weights, fused with a following scale and Epilogue.
 int PackLinearLayers(Graph& graph, const PassContext& context);
 
-// The same for 2-D convolutions, which also take in a following batch norm.
+// Runs packed linear layers of one input, such as attention's three, as one operator.
+int JoinSiblingLayers(Graph& graph, const PassContext& context);
+
+// Lets an embedding read the packed copy of its weight, if a linear layer has made one. The original can then be freed.
+int ShareTiedEmbeddings(Graph& graph, const PassContext& context);
+
+// Packs LSTMs and GRUs, and their cells.
+int PackRecurrentLayers(Graph& graph, const PassContext& context);
+
+// Packs 1-D and 2-D convolutions, which take in a following batch norm and Epilogue.
 int PackConvolutions(Graph& graph, const PassContext& context);
+
+// Pools channels-last images without finding the indices, as LibTorch would.
+int ReplaceMaxPooling(Graph& graph, const PassContext& context);
 
 // Lets packed convolutions hand on channels-last memory, where what follows is as fast on it.
 int KeepChannelsLast(Graph& graph, const PassContext& context);

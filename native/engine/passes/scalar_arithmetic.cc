@@ -2,7 +2,7 @@
 #include <optional>
 
 #include "engine/kernels/arithmetic.h"
-#include "engine/passes/fusion.h"
+#include "engine/passes/matching/chain.h"
 #include "engine/passes/passes.h"
 
 namespace ltn {
@@ -29,7 +29,7 @@ int LoopScalarArithmetic(Graph& graph, const PassContext&) {
     if (has_alpha && torch::jit::toIValue(node->input(2)) != c10::IValue(1)) continue;
     const c10::IValue operand = torch::jit::toIValue(node->input(1)).value_or(c10::IValue());
     if (const auto number = NumberIn(operand)) {
-      ReplaceByLayer(Chain(node), "arithmetic", node->input(0), MakeScalarArithmetic(node->kind(), operand, *number));
+      Chain(node).ReplaceBy("arithmetic", node->input(0), MakeScalarArithmetic(node->kind(), operand, *number));
       ++changes;
     }
   }

@@ -14,6 +14,7 @@
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/precision.h"
 #include "engine/ir/fixed_work.h"
+#include "engine/kernels/registry.h"
 #include "engine/passes/instrument.h"
 #include "engine/wire/describe.h"
 
@@ -68,7 +69,11 @@ Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
     if (shared_.is_script) SplitAddmm(graph);
     return {graph, {}};
   }
-  Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device});
+  Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device, options.quantize});
+  const auto is_in_int8 = [](const Node* node) { return node->hasAttribute(attr::dtype) && KernelOf(node) != nullptr; };
+  if (options.quantize && Schema().name() == "forward" && !AnyNode(*optimized.graph, is_in_int8)) {
+    Warn(warning::kNotQuantized, "quantize: forward runs in float32. It has no linear layer with constant weights, or this processor has no int8 kernel.");
+  }
   for (const PassReport& report : optimized.reports) {
     if (!report.failure) continue;
     Warn(warning::kPassFailed,
@@ -88,7 +93,8 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   const at::NoGradGuard no_grad;
   const GraphPtr graph = lowered_.graph->copy();
   std::vector<Location> constants = LiftWrittenConstants(*graph, *writes);
-  Optimized optimized = Prepare(graph, *writes);
+  Optimized optimized;
+  shared_.originals->Compile([&] { return (optimized = Prepare(graph, *writes)).graph; });
   if (!shared_.options.device.is_cpu()) {
     KeepSizesOnHost(*optimized.graph);
     CheckIdsOnHost(*optimized.graph, shared_.tree);

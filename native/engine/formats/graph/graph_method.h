@@ -10,6 +10,7 @@
 
 #include "engine/formats/graph/file_state.h"
 #include "engine/formats/graph/lowering.h"
+#include "engine/formats/graph/packed_originals.h"
 #include "engine/formats/replay/replayer.h"
 #include "engine/ir/writes.h"
 #include "engine/passes/optimize.h"
@@ -36,6 +37,8 @@ class SharedModule {
   const ModuleTree tree;
   const LoadOptions options;
   const bool is_script;
+  // Made once the weights have their final dtype, before any method is compiled.
+  mutable std::optional<PackedOriginals> originals;
 
  private:
   mutable std::mutex mutex_;

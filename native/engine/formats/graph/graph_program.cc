@@ -72,6 +72,7 @@ class GraphProgram : public Program {
     if (options.device.is_cuda()) FlattenRecurrentWeights(analysed_, root());
     lowering_.PrepareUninlinedMethods(options);
     weights_ = CountWeights(file_.module);
+    shared_.originals.emplace(root());
     UpdateState();
     if (file_.module.find_method("forward")) Open("forward", MethodForm::kPlain).Compile();
   }
@@ -116,7 +117,10 @@ class GraphProgram : public Program {
     const auto slot = owner->type()->findAttributeSlot(name);
     if (!slot) throw Failure(code::kArgument, "There is no attribute \"" + path + "\". " + Contents(*owner->type()));
     const IValue& value = owner->getSlot(*slot);
-    if (!value.isModule()) return value;
+    if (!value.isModule()) {
+ shared_.originals->Keep(value);
+ return value;
+}
     throw Failure(code::kArgument, "\"" + path + "\" is a submodule. " + Contents(*value.toObjectRef().type()));
   }
 
@@ -211,6 +215,12 @@ class GraphProgram : public Program {
       // A sequence has no setter.
       if (!path.starts_with(kSetter)) of_sequences.insert(method.writes.begin(), method.writes.end());
       writes_argument_[graph] = method.writes_argument;
+    }
+    // No call writes these yet, and sequences start from a copy of them.
+    for (const Locations* written : {&analysis.writes.assigned, &analysis.writes.changed_in_place}) {
+      for (const Location& each : *written) {
+        if (each.module != nullptr && !shared_.writes()->Includes(each)) shared_.originals->Keep(each.module->getAttr(each.attribute));
+      }
     }
     file_state_.Update(analysis.writes, of_sequences);
     // Its copies were made on this stream, and a call may read them from another.

@@ -1,0 +1,151 @@
+#include "engine/kernels/attend.h"
+
+#include <ATen/ExpandUtils.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+
+#include "engine/kernels/gemm/multiply.h"
+#include "engine/kernels/strided_rows.h"
+
+namespace ltn {
+namespace {
+
+constexpr int64_t kQueriesAtOnce = 48;
+// For fewer queries, packing the keys and values would take longer than using them.
+constexpr int64_t kMinQueriesToPack = 4;
+
+at::Tensor WithDenseRows(const at::Tensor& tensor, int64_t length) {
+  if (!tensor.defined() || (tensor.dim() > 0 && tensor.size(-1) == length && (length == 1 || tensor.stride(-1) == 1))) return tensor;
+  at::DimVector sizes(std::max<int64_t>(tensor.dim(), 1), -1);
+  sizes.back() = length;
+  return tensor.expand(sizes).contiguous();
+}
+
+// One thread's work on one head after another.
+class HeadWork {
+ public:
+  HeadWork(const Attention& attention, const at::Tensor& output)
+      : attention_(attention), query_(attention.query), key_(attention.key), value_(attention.value), output_(output),
+        keys_(attention.key.size(2)), features_(attention.key.size(3)), outputs_(attention.value.size(3)),
+        padded_keys_(RoundUp(keys_, kernels_.lanes)), packs_(attention.query.size(2) >= kMinQueriesToPack) {
+    const int64_t rows = std::min(kQueriesAtOnce, attention.query.size(2));
+    const int64_t packed = packs_ ? features_ * padded_keys_ + keys_ * RoundUp(outputs_, kernels_.lanes) : 0;
+    scratch_ = NewFloats({rows * padded_keys_ + packed});
+    scores_ = scratch_.mutable_data_ptr<float>();
+    key_panels_ = scores_ + rows * padded_keys_;
+    std::memset(key_panels_, 0, packed * sizeof(float));
+    for (const ScoreChange& change : attention.changes) {
+      masks_.emplace_back(change.terms.defined() ? StridedRows<float>(change.terms) : StridedRows<float>(),
+                          change.flags.defined() ? StridedRows<bool>(change.flags) : StridedRows<bool>());
+    }
+  }
+
+  void Run(int64_t batch, int64_t head, int64_t first, int64_t count) {
+    const int64_t shared_head = head / (attention_.query.size(1) / attention_.key.size(1));
+    const Rows keys{key_.At(batch, shared_head, 0), keys_, key_.stride(), features_};
+    const Rows values{value_.At(batch, shared_head, 0), keys_, value_.stride(), outputs_};
+    const Rows queries{query_.At(batch, head, first), count, query_.stride(), features_};
+    const int64_t seen = attention_.is_causal ? std::min(keys_, first + count) : keys_;
+    if (!packs_) {
+      for (int64_t row = 0; row < count; ++row) {
+        kernels_.dot_rows(queries.data + row * queries.stride, keys, scores_);
+        Weigh(scores_, keys_, batch, head, first + row);
+        kernels_.weigh_rows(scores_, values, output_.At(batch, head, first + row));
+      }
+      return;
+    }
+    Pack(keys, values, batch * attention_.key.size(1) + shared_head);
+    const int64_t width = kernels_.panel_width;
+    for (int64_t panel = 0; panel * width < seen; ++panel) kernels_.multiply({queries, key_panels_, keys_, {scores_, padded_keys_}}, panel, 0, count);
+    for (int64_t row = 0; row < count; ++row) Weigh(scores_ + row * padded_keys_, seen, batch, head, first + row);
+    for (int64_t column = 0; column < outputs_; column += width) {
+      const Destination to{output_.At(batch, head, first) + column, output_.stride()};
+      kernels_.multiply({{scores_, count, padded_keys_, seen}, ValuePanel(column), std::min(width, outputs_ - column), to}, 0, 0, count);
+    }
+  }
+
+ private:
+  float* ValuePanel(int64_t column) const { return key_panels_ + features_ * padded_keys_ + column * keys_; }
+
+  void Pack(const Rows& keys, const Rows& values, int64_t head) {
+    if (std::exchange(packed_head_, head) == head) return;
+    const int64_t width = kernels_.panel_width;
+    for (int64_t first = 0; first < keys_; first += width) {
+      kernels_.transpose(keys.data + first * keys.stride, keys.stride, std::min(width, keys_ - first), features_, key_panels_ + first * features_, std::min(width, padded_keys_ - first));
+    }
+    for (int64_t column = 0; column < outputs_; column += width) {
+      const int64_t columns = std::min(width, outputs_ - column);
+      kernels_.finish(values.data + column, values.stride, keys_, columns, 0, 0, {ValuePanel(column), RoundUp(columns, kernels_.lanes)});
+    }
+  }
+
+  // Turns one query's scores into weights.
+  void Weigh(float* scores, int64_t length, int64_t batch, int64_t head, int64_t query) const {
+    const int64_t visible = attention_.is_causal ? std::min(length, query + 1) : length;
+    for (size_t index = 0; index < masks_.size(); ++index) {
+      const ScoreChange& change = attention_.changes[index];
+      const float* terms = masks_[index].first.At(batch, head, query);
+      const bool* flags = masks_[index].second.At(batch, head, query);
+      if (terms != nullptr || change.factor != 1) kernels_.scale_and_add(scores, visible, change.factor, terms);
+      if (flags != nullptr) kernels_.fill_where(scores, visible, flags, change.flag, change.filler);
+    }
+    kernels_.softmax(scores, visible, attention_.if_masked);
+    std::fill(scores + visible, scores + length, 0);
+  }
+
+  const VectorKernels& kernels_ = *ChosenKernels();
+  const Attention& attention_;
+  const StridedRows<float> query_, key_, value_, output_;
+  const int64_t keys_, features_, outputs_, padded_keys_;
+  const bool packs_;
+  c10::SmallVector<std::pair<StridedRows<float>, StridedRows<bool>>, 4> masks_;
+  at::Tensor scratch_;
+  float* scores_;
+  float* key_panels_;
+  int64_t packed_head_ = -1;
+};
+
+}  // namespace
+
+bool IsWellFormed(const Attention& attention) {
+  const auto& [query, key, value, changes, is_causal, if_masked] = attention;
+  const auto is_like_query = [&](const at::Tensor& each) {
+    return each.layout() == at::kStrided && !each.is_nested() && each.dim() == 4 && each.numel() > 0 && each.dtype() == attention.query.dtype() &&
+           each.device() == attention.query.device() && each.size(0) == attention.query.size(0);
+  };
+  if (!is_like_query(query) || !is_like_query(key) || !is_like_query(value) || !query.is_floating_point()) return false;
+  if (key.size(3) != query.size(3) || key.size(2) != value.size(2) || key.size(1) != value.size(1) || query.size(1) % key.size(1) != 0) return false;
+  const std::array scores{query.size(0), query.size(1), query.size(2), key.size(2)};
+  const auto covers_scores = [&](const at::Tensor& mask) {
+    return mask.layout() == at::kStrided && !mask.is_nested() && mask.device() == attention.query.device() && at::is_expandable_to(mask.sizes(), scores);
+  };
+  return std::ranges::all_of(changes, [&](const ScoreChange& each) {
+    return (!each.terms.defined() || (covers_scores(each.terms) && each.terms.is_floating_point())) &&
+           (!each.flags.defined() || (covers_scores(each.flags) && each.flags.scalar_type() == at::kBool));
+  });
+}
+
+at::Tensor AttendOnCpu(Attention attention, bool tokens_first) {
+  for (at::Tensor* each : {&attention.query, &attention.key, &attention.value}) *each = WithDenseRows(*each, each->size(3));
+  const int64_t batches = attention.query.size(0), heads = attention.query.size(1), queries = attention.query.size(2);
+  const int64_t keys = attention.key.size(2), outputs = attention.value.size(3);
+  for (ScoreChange& change : attention.changes) {
+    for (at::Tensor* mask : {&change.terms, &change.flags}) *mask = WithDenseRows(*mask, keys);
+  }
+  const at::Tensor output = tokens_first ? NewFloats({batches, queries, heads, outputs}).transpose(1, 2) : NewFloats({batches, heads, queries, outputs});
+  const int64_t blocks = CeilDivide(queries, kQueriesAtOnce);
+  const int64_t work = (queries / blocks + kWorkOfNumber) * keys * (attention.key.size(3) + outputs + 4 * kWorkOfNumber);
+  ShareOut(batches * heads * blocks, work, [&](int64_t first, int64_t end) {
+    HeadWork head_work(attention, output);
+    for (int64_t index = first; index < end; ++index) {
+      const int64_t start = queries * (index % blocks) / blocks;
+      head_work.Run(index / blocks / heads, index / blocks % heads, start, queries * (index % blocks + 1) / blocks - start);
+    }
+  });
+  return output;
+}
+
+}  // namespace ltn

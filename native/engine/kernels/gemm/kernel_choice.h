@@ -1,0 +1,48 @@
+#pragma once
+
+#include <ATen/EmptyTensor.h>
+#include <ATen/autocast_mode.h>
+
+#include "engine/base/torch.h"
+#include "engine/kernels/vector/kernels.h"
+
+namespace ltn {
+
+// Null where there are none for this processor.
+const VectorKernels* ChosenKernels();
+
+// Whether a kernel may read the tensor's memory as floats.
+inline bool IsPlainFloat(const at::Tensor& tensor) {
+  return tensor.defined() && tensor.is_cpu() && tensor.scalar_type() == at::kFloat && tensor.layout() == at::kStrided &&
+         !tensor.is_nested() && !tensor.is_neg() && !tensor._is_zerotensor() && !at::autocast::is_autocast_enabled(at::kCPU);
+}
+
+// Row-major, and past the dispatcher.
+inline at::Tensor NewFloats(at::IntArrayRef sizes) { return at::detail::empty_cpu(sizes, at::kFloat); }
+
+// Null for a tensor that is undefined.
+inline const float* FloatsOf(const at::Tensor& tensor) { return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr; }
+
+inline int64_t CeilDivide(int64_t count, int64_t size) { return (count + size - 1) / size; }
+inline int64_t RoundUp(int64_t count, int64_t size) { return CeilDivide(count, size) * size; }
+
+// What moving or finishing one number costs, in multiplications of the matrix kernel.
+constexpr int64_t kWorkOfNumber = 8;
+
+// Calls use(first, end) for a range of the items on each thread. `work` is that of one item, in multiplications.
+template <class Use>
+void ShareOut(int64_t items, int64_t work, const Use& use) {
+  // Below this, waking a second thread costs more than it saves.
+  constexpr int64_t kMinSharedWork = 100'000;
+  at::parallel_for(0, items, CeilDivide(kMinSharedWork, std::max<int64_t>(work, 1)), use);
+}
+
+// The same with use(item).
+template <class Use>
+void ForEachShared(int64_t items, int64_t work, const Use& use) {
+  ShareOut(items, work, [&](int64_t first, int64_t end) {
+    for (int64_t item = first; item < end; ++item) use(item);
+  });
+}
+
+}  // namespace ltn

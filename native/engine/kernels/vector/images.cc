@@ -1,0 +1,165 @@
+// Kernels over images with their channels last, where a vector is some channels of one pixel.
+#include "engine/kernels/vector/isa.h"
+
+namespace ltn::LTN_ISA {
+namespace {
+
+// Enough independent sums to keep the multipliers busy.
+constexpr int kPixelsAtOnce = 8;
+
+// The sums of one vector of channels for some neighbouring pixels. Only at a border must it ask which inputs exist.
+template <int kPixels, bool kAtBorder>
+LTN_INLINE void SumPixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first, int64_t channel, int64_t count, float* tile) {
+  const auto [down, across] = window;
+  const int64_t channels = image.channels, apart = across.stride * channels;
+  Floats sums[kPixels] = {};
+  for (int64_t tap_y = 0; tap_y < down.size; ++tap_y) {
+    const int64_t y = line * down.stride - down.padding + tap_y * down.dilation;
+    if (y < 0 || y >= image.height) continue;
+    for (int64_t tap_x = 0; tap_x < across.size; ++tap_x) {
+      const Floats weight = Load(weights + (tap_y * across.size + tap_x) * channels + channel, count);
+      const int64_t x = first * across.stride - across.padding + tap_x * across.dilation;
+      const int64_t place = (y * image.width + x) * channels + channel;
+      LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) {
+        if (kAtBorder && static_cast<uint64_t>(x + pixel * across.stride) >= static_cast<uint64_t>(image.width)) continue;
+        sums[pixel] += weight * Load(image.data + (place + pixel * apart), count);
+      }
+    }
+  }
+  LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) Store(tile + pixel * kPanelWidth, sums[pixel]);
+}
+
+template <int kPixels, bool kAtBorder>
+[[gnu::noinline]] void DepthwisePixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first, int64_t row, const Destination& to) {
+  alignas(64) float tile[kPixels * kPanelWidth];
+  for (int64_t start = 0; start < image.channels; start += kPanelWidth) {
+    const int64_t end = Min(start + kPanelWidth, image.channels);
+    int64_t channel = start;
+    for (; channel + kLanes <= end; channel += kLanes) {
+      SumPixels<kPixels, kAtBorder>(image, window, weights, line, first, channel, kLanes, tile + channel - start);
+    }
+    if (channel < end) SumPixels<kPixels, true>(image, window, weights, line, first, channel, end - channel, tile + channel - start);
+    Finish(tile, kPanelWidth, kPixels, end - start, row, start, to);
+  }
+}
+
+void Depthwise(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width, const Destination& to) {
+  const Slide& across = window.across;
+  for (int64_t first = 0, left = CeilDivide(width, kPixelsAtOnce); left > 0; --left) {
+    const int64_t pixels = CeilDivide(width - first, left);
+    const int64_t leftmost = first * across.stride - across.padding;
+    const int64_t rightmost = leftmost + (pixels - 1) * across.stride + (across.size - 1) * across.dilation;
+    WithFixed<kPixelsAtOnce>(pixels, [&](auto fixed) {
+      const auto sum = leftmost < 0 || rightmost >= image.width ? DepthwisePixels<fixed.value, true> : DepthwisePixels<fixed.value, false>;
+      sum(image, window, weights, line, first, line * width + first, to);
+    });
+    first += pixels;
+  }
+}
+
+void MaxPool(const Image& image, const Window& window, int64_t line, int64_t width, float* output) {
+  const auto [down, across] = window;
+  const int64_t channels = image.channels;
+  const int64_t top = line * down.stride - down.padding, bottom = Min(top + down.size, image.height);
+  for (int64_t pixel = 0; pixel < width; ++pixel, output += channels) {
+    const int64_t left = pixel * across.stride - across.padding, right = Min(left + across.size, image.width);
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      Floats largest = Splat(-kInfinity);
+      for (int64_t y = Max<int64_t>(top, 0); y < bottom; ++y) {
+        for (int64_t x = Max<int64_t>(left, 0); x < right; ++x) {
+          const Floats value = Load(image.data + (y * image.width + x) * channels + channel, channels - channel);
+          largest = value != value ? value : Max(value, largest);
+        }
+      }
+      Store(output + channel, largest, channels - channel);
+    }
+  }
+}
+
+// Winograd's method evaluates inputs and weights, as polynomials, at 0, ±near, ±far and infinity, multiplies them
+// there, and interpolates the products. near * far is 1, and the sum of their squares 2.5.
+constexpr auto kNear = static_cast<float>(kWinogradNear), kFar = static_cast<float>(kWinogradFar);
+
+// In place, on six vectors that are `apart`.
+LTN_INLINE void TransformSix(Floats* d, int apart) {
+  const Floats d0 = d[0], d1 = d[apart], d2 = d[2 * apart], d3 = d[3 * apart], d4 = d[4 * apart], d5 = d[5 * apart];
+  const Floats near_even = d4 - 2.f * d2, near_odd = d3 - 2.f * d1;
+  const Floats far_even = d4 - 0.5f * d2, far_odd = d3 - 0.5f * d1;
+  d[0] = d0 - 2.5f * d2 + d4;
+  d[apart] = near_even + kNear * near_odd;
+  d[2 * apart] = near_even - kNear * near_odd;
+  d[3 * apart] = far_even + kFar * far_odd;
+  d[4 * apart] = far_even - kFar * far_odd;
+  d[5 * apart] = d1 - 2.5f * d3 + d5;
+}
+
+// The same from six products to four outputs.
+LTN_INLINE void InterpolateSix(Floats* m, int apart) {
+  const Floats near_sum = m[apart] + m[2 * apart], near_gap = m[apart] - m[2 * apart];
+  const Floats far_sum = m[3 * apart] + m[4 * apart], far_gap = m[3 * apart] - m[4 * apart];
+  m[0] += near_sum + far_sum;
+  m[apart] = kNear * near_gap + kFar * far_gap;
+  m[2 * apart] = 0.5f * near_sum + 2.f * far_sum;
+  m[3 * apart] = m[5 * apart] + 0.5f * kNear * near_gap + 2.f * kFar * far_gap;
+}
+
+constexpr int kSide = kWinogradInputs;
+
+void WinogradInput(const Image& given, int64_t top, int64_t left, float* transformed, int64_t plane) {
+  const Image image = given;
+  for (int64_t channel = 0; channel < image.channels; channel += kLanes) {
+    const int64_t count = image.channels - channel;
+    Floats tile[kSide * kSide];
+    for (int row = 0; row < kSide; ++row) {
+      const int64_t y = top + row;
+      Floats line[kSide];
+      LTN_UNROLLED for (int column = 0; column < kSide; ++column) {
+        const int64_t x = left + column;
+        const bool exists = y >= 0 && y < image.height && x >= 0 && x < image.width;
+        line[column] = exists ? Load(image.data + (y * image.width + x) * image.channels + channel, count) : Floats{};
+      }
+      TransformSix(line, 1);
+      LTN_UNROLLED for (int column = 0; column < kSide; ++column) tile[row * kSide + column] = line[column];
+    }
+    for (int column = 0; column < kSide; ++column) {
+      TransformSix(tile + column, kSide);
+      LTN_UNROLLED for (int row = 0; row < kSide; ++row) {
+        Store(transformed + (row * kSide + column) * plane + channel, tile[row * kSide + column], count);
+      }
+    }
+  }
+}
+
+void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width, int64_t first, int64_t line, const Destination& to) {
+  alignas(64) float pixels[kWinogradOutputs][kWinogradOutputs * kPanelWidth];
+  for (int64_t start = 0; start < channels; start += kPanelWidth) {
+    const int64_t end = Min(start + kPanelWidth, channels);
+    for (int64_t channel = start; channel < end; channel += kLanes) {
+      Floats tile[kSide * kSide];
+      for (int column = 0; column < kSide; ++column) {
+        LTN_UNROLLED for (int row = 0; row < kSide; ++row) {
+          tile[row * kSide + column] = Load(sums + (row * kSide + column) * plane + channel, end - channel);
+        }
+        InterpolateSix(tile + column, kSide);
+      }
+      for (int row = 0; row < kWinogradOutputs; ++row) {
+        InterpolateSix(tile + row * kSide, 1);
+        LTN_UNROLLED for (int column = 0; column < kWinogradOutputs; ++column) {
+          Store(pixels[row] + column * kPanelWidth + channel - start, tile[row * kSide + column]);
+        }
+      }
+    }
+    for (int64_t row = 0; row < height; ++row) Finish(pixels[row], kPanelWidth, width, end - start, first + row * line, start, to);
+  }
+}
+
+}  // namespace
+
+void AddImageKernels(VectorKernels& kernels) {
+  kernels.depthwise = Depthwise;
+  kernels.max_pool = MaxPool;
+  kernels.winograd_input = WinogradInput;
+  kernels.winograd_output = WinogradOutput;
+}
+
+}  // namespace ltn::LTN_ISA

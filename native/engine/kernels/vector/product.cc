@@ -1,0 +1,114 @@
+// The matrix product. oneDNN's is as fast on large inputs, but it looks a primitive up on every call and generates code
+// for every new number of rows, and both cost more than a small model does.
+//
+// A tile keeps its sums in registers while it walks down the panel. The tiles of a chunk of rows take turns on one block
+// of the panel, which so comes from memory once, and each of them fetches a share of the next block meanwhile.
+#include "engine/kernels/vector/isa.h"
+
+namespace ltn::LTN_ISA {
+namespace {
+
+constexpr int kTileRows = 6;
+constexpr int64_t kChunkRows = 32 * kTileRows;
+constexpr int64_t kBlockFloats = 16 * 1024;
+// A row of the widest panels is four cache lines, and two or three tiles must be able to fetch them all.
+constexpr int kFetchesInStep = kPanelWidth > 32 ? 2 : 1;
+
+// The rows of a panel from `first` to `end`.
+struct Block {
+  const float* weights;
+  int64_t first;
+  int64_t end;
+};
+
+// A walk through memory that is needed later. It may run past the end, which a prefetch does not mind.
+struct Lookahead {
+  uintptr_t address;
+  int64_t step;
+};
+
+template <int kRows, int kVectors>
+[[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead, float* tile) {
+  Floats sums[kRows][kVectors];
+  LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = block.first > 0 ? Load(tile + r * kPanelWidth + v * kLanes) : Floats{};
+  }
+  const float* weights = block.weights;
+  int64_t run = rows.runs > 1 ? block.first / rows.run_length : 0;
+  for (int64_t done = block.first; done < block.end; ++run) {
+    const int64_t length = Min(block.end, (run + 1) * rows.run_length) - done;
+    const int64_t offset = (rows.run_starts != nullptr ? rows.run_starts[run] : 0) + done - run * rows.run_length;
+    const float* inputs[kRows];
+    LTN_UNROLLED for (int r = 0; r < kRows; ++r) inputs[r] = starts[r] + offset;
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; ++k, weights += kVectors * kLanes) {
+      LTN_UNROLLED for (int line = 0; line < kFetchesInStep; ++line) {
+        __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
+        ahead.address += ahead.step;
+      }
+      Floats row[kVectors];
+      LTN_UNROLLED for (int v = 0; v < kVectors; ++v) row[v] = Load(weights + v * kLanes);
+      LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
+        LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] += row[v] * inputs[r][k];
+      }
+    }
+    done += length;
+  }
+  LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) Store(tile + r * kPanelWidth + v * kLanes, sums[r][v]);
+  }
+}
+
+void FindStarts(const Rows& rows, int64_t first, int64_t count, const float** starts) {
+  if (rows.width == 0) {
+    for (int64_t index = 0; index < count; ++index) starts[index] = rows.data + (first + index) * rows.stride;
+    return;
+  }
+  int64_t x = first % rows.width, y = first / rows.width % rows.height, image = first / rows.width / rows.height;
+  for (int64_t index = 0; index < count; ++index) {
+    starts[index] = rows.data + image * rows.image_stride + y * rows.line_stride + x * rows.stride;
+    if (++x < rows.width) continue;
+    x = 0;
+    if (++y == rows.height) y = 0, ++image;
+  }
+}
+
+template <int kVectors>
+void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int64_t count) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const int64_t depth = product.rows.runs * product.rows.run_length;
+  const int64_t first_column = panel * kPanelWidth;
+  const float* starts[kChunkRows];
+  FindStarts(product.rows, first_row, count, starts);
+  alignas(64) float sums[kChunkRows * kPanelWidth];
+  // Tiles of even height, since a last tile of one row would wait for its own sums.
+  const int64_t tiles = CeilDivide(count, kTileRows), low = count / tiles, higher = count % tiles;
+  const int64_t block_depth = CeilDivide(depth, CeilDivide(depth * kWidth, kBlockFloats));
+  const int64_t step = Min<int64_t>(CeilDivide(kWidth * sizeof(float), tiles * kFetchesInStep), 64);
+  for (int64_t first = 0; first < depth; first += block_depth) {
+    const Block block{product.panels + first_column * depth + first * kWidth, first, Min(first + block_depth, depth)};
+    Lookahead ahead{reinterpret_cast<uintptr_t>(block.weights + (block.end - first) * kWidth), step};
+    for (int64_t index = 0, row = 0; index < tiles; ++index) {
+      const int64_t height = low + (index < higher);
+      float* tile = block_depth == depth ? sums : sums + row * kPanelWidth;
+      WithFixed<kTileRows>(height, [&](auto rows) { SumTile<rows.value, kVectors>(product.rows, starts + row, block, ahead, tile); });
+      ahead.address += (block.end - first) * step * kFetchesInStep;
+      if (block.end == depth) Finish(tile, kPanelWidth, height, Min(kWidth, product.columns - first_column), first_row + row, first_column, product.to);
+      row += height;
+    }
+  }
+}
+
+void Multiply(const Product& product, int64_t panel, int64_t row, int64_t end_row) {
+  const int64_t vectors = CeilDivide(product.columns - panel * kPanelWidth, kLanes);
+  for (int64_t chunks = CeilDivide(end_row - row, kChunkRows); chunks > 0; --chunks) {
+    const int64_t count = Min(CeilDivide(end_row - row, chunks * kTileRows) * kTileRows, end_row - row);
+    WithFixed<kPanelVectors>(vectors, [&](auto fixed) { MultiplyChunk<fixed.value>(product, panel, row, count); });
+    row += count;
+  }
+}
+
+}  // namespace
+
+void AddProducts(VectorKernels& kernels) { kernels.multiply = Multiply; }
+
+}  // namespace ltn::LTN_ISA
