@@ -22,10 +22,7 @@ const CASES: Record<Network, Case[]> = {
     { title: 'x + 1, asynchronous', rows: 1, freshInput: true, runtimes: ['ours', 'python', 'onnx'] },
   ],
   dict100: [{ title: 'dict of 100 tensors, synchronous', rows: 1, sync: true, runtimes: ['ours', 'python'] }],
-  mlp: [
-    ...fullBatch('MLP'),
-    { title: 'MLP, 64 callers, per call', rows: 1, callers: 64, runtimes: ['ours', 'onnx'] },
-  ],
+  mlp: [...fullBatch('MLP'), { title: 'MLP, 64 callers, per call', rows: 1, callers: 64, runtimes: ['ours', 'onnx'] }],
   minilm: fullBatch('MiniLM'),
   resnet18: [
     // PyTorch changes its convolution algorithm at 16 images, so the compiled package takes at most 15.

@@ -36,11 +36,19 @@ const PEERS = ['Python', 'Python, frozen', 'OpenVINO', 'onnxruntime'];
 // Each runtime rounds to int8 in a way of its own, and the weights are random.
 const INT8_TOLERANCE = 0.2;
 
-const chosen = (all: Network[]) => all.filter(([file]) => process.env.BENCH_NETWORKS?.split(',').includes(file) ?? true);
-const settingsOf = (name: string, more: Partial<SideSettings> = {}) => ({ file: architectureFile(name), threads: availableParallelism(), ...more });
+const chosen = (all: Network[]) =>
+  all.filter(([file]) => process.env.BENCH_NETWORKS?.split(',').includes(file) ?? true);
+const settingsOf = (name: string, more: Partial<SideSettings> = {}) => ({
+  file: architectureFile(name),
+  threads: availableParallelism(),
+  ...more,
+});
 
 async function timesOf(sides: Side[], input: InputSpec, tolerance?: number): Promise<number[]> {
-  const medians = await compare(sides.map((side) => [side, { inputs: [input] }] as const), tolerance);
+  const medians = await compare(
+    sides.map((side) => [side, { inputs: [input] }] as const),
+    tolerance,
+  );
   for (const side of sides) side.close();
   return medians;
 }
@@ -61,9 +69,17 @@ async function inFloat32(): Promise<void> {
   const means = PEERS.map((_, peer) => geometricMean(results.map(({ ratios }) => ratios[peer] ?? NaN)));
   printTable(
     ['Batch 1', 'Ours', ...PEERS.map((peer) => `vs ${peer}`)],
-    [...results.map(({ title, ours, ratios }) => [title, duration(ours), ...ratios.map(times)]), ['Geometric mean', '', ...means.map(times)]],
+    [
+      ...results.map(({ title, ours, ratios }) => [title, duration(ours), ...ratios.map(times)]),
+      ['Geometric mean', '', ...means.map(times)],
+    ],
   );
-  const bars = results.map(({ title, ratios: [plain = NaN, frozen = NaN, openvino = NaN, onnx = NaN] }) => ({ title, python: Math.min(plain, frozen), openvino, onnx }));
+  const bars = results.map(({ title, ratios: [plain = NaN, frozen = NaN, openvino = NaN, onnx = NaN] }) => ({
+    title,
+    python: Math.min(plain, frozen),
+    openvino,
+    onnx,
+  }));
   writeFileSync(join(benchFolder, 'performance.svg'), drawChart(bars));
 }
 

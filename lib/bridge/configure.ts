@@ -3,7 +3,7 @@ import { oneOf, readOptions, wholeNumber } from '../values/input/options.js';
 import { addon } from './addon.js';
 
 export interface Configuration {
-  /** Threads that one operator may use. By default, the cores that this process may use. */
+  /** Threads that one operator may use. By default, the cores that this process may use and is getting. */
   threads?: number;
   /** Threads for models that call `torch.jit.fork`. LibTorch lets a process set this once. */
   interopThreads?: number;
@@ -26,7 +26,7 @@ export function configure(options: Configuration): void {
     quantizedEngine: oneOf(['x86', 'fbgemm', 'onednn', 'qnnpack']),
   });
   if (quantizedEngine) addon().setQuantizedEngine(quantizedEngine);
-  addon().setThreads(threads, interopThreads);
+  addon().setThreads(threads, interopThreads, true);
 }
 
 /** Chooses the default thread count, unless some thread of the process already has chosen one. */
@@ -34,5 +34,5 @@ export function settleThreads(): void {
   const { count, chosen } = addon().threads();
   if (chosen) return;
   const stated = process.env.OMP_NUM_THREADS || process.env.MKL_NUM_THREADS;
-  addon().setThreads(stated ? count : Math.min(count, usableCpus()), 0);
+  addon().setThreads(stated ? count : Math.min(count, usableCpus()), 0, Boolean(stated));
 }

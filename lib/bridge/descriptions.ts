@@ -95,6 +95,8 @@ export interface PassReport {
 }
 
 export interface Optimization {
+  /** Whether the shapes and the plain arguments of a call decide all the work that it does. */
+  readonly hasFixedWork: boolean;
   /** The graph that runs, as text. */
   listing: string;
   passes: PassReport[];

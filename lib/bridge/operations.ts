@@ -48,6 +48,11 @@ function complete(ticket: Ticket, outcome: Outcome): void {
   }
 }
 
+/** The ticket of this thread's latest asynchronous operation, or undefined while any has yet to end. */
+export function lastEndedTicket(): Ticket | undefined {
+  return pending.size === 0 ? lastTicket : undefined;
+}
+
 /** Runs a native operation on this thread and returns its value. */
 export function performSync(start: (ticket: Ticket) => Outcome, options: OperationOptions = {}): unknown {
   if (!attached) attach();

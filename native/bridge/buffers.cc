@@ -92,6 +92,7 @@ Napi::Value CopyToJs(Napi::Env env, const void* data, size_t length) {
   }
   auto bytes = buffer.As<Napi::ArrayBuffer>();
   if (bytes.ByteLength() != length) ThrowTooLarge(length);
+  AskForHugePages(bytes.Data(), length);
   std::memcpy(bytes.Data(), data, length);
   return buffer;
 }

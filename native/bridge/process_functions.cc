@@ -93,9 +93,11 @@ Napi::Value ReleaseCached(Arguments arguments) {
 }
 
 Napi::Value SetThreads(Arguments arguments) {
-  SetThreadCounts(arguments[0].As<Napi::Number>(), arguments[1].As<Napi::Number>());
+  SetThreadCounts(arguments[0].As<Napi::Number>(), arguments[1].As<Napi::Number>(), arguments[2].ToBoolean());
   return arguments.Env().Undefined();
 }
+
+Napi::Value IsIdle(Arguments arguments) { return Napi::Boolean::New(arguments.Env(), !IsAnyTaskRunning()); }
 
 Napi::Value SetQuantizedEngine(Arguments arguments) {
   std::vector<std::string> names;
@@ -129,6 +131,7 @@ void ExportProcessFunctions(Napi::Object exports) {
   Export<OpenLibraryAlone>(exports, "openIfUnchanged");
   Export<Devices>(exports, "devices");
   Export<StartDriver>(exports, "startDriver");
+  Export<IsIdle>(exports, "isIdle");
   Export<Lost>(exports, "lostDevices");
   Export<Memory>(exports, "memory");
   Export<ReleaseCached>(exports, "releaseCachedMemory");

@@ -13,6 +13,7 @@ import { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
 import { countPending, holdsClass, kindOf, leastBusy } from './copies.js';
 import type { NativeModel } from './native-model.js';
+import { QuickCalls } from './quick-calls.js';
 import { describeWrites, setterName } from './state.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, { args, options }: LoweredCall) {
@@ -35,6 +36,7 @@ export class Invoker implements CheckingTarget {
   readonly copies: readonly Invoker[];
   readonly #checker: ArgumentChecker;
   readonly #hasClasses: boolean;
+  readonly #quickCalls: QuickCalls | undefined;
   #widened: { positions: number[]; run: Run } | undefined;
 
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
@@ -50,6 +52,13 @@ export class Invoker implements CheckingTarget {
     this.#checker = new ArgumentChecker(this.signature, this.facts, model.first);
     const { parameters, returns } = this.signature;
     this.#hasClasses = model.copies.length > 1 && [returns, ...parameters.map(({ type }) => type)].some(holdsClass);
+    if (this.device === 'cpu' && model.first.copies.length === 1) {
+      this.#quickCalls = new QuickCalls({
+        hasFixedWork: () => !model.disposed && Boolean(this.optimization()?.hasFixedWork),
+        runOnPool: (args) => this.#runHere(args),
+        runSync: (args) => this.runSyncHere(args),
+      });
+    }
     this.copies = [this, ...model.copies.slice(1).map((copy) => new Invoker(copy, path, tensors, form))];
   }
 
@@ -126,6 +135,7 @@ export class Invoker implements CheckingTarget {
 
   /** It may throw, where batching has made arguments that the method cannot take. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+    if (this.#quickCalls && !signal && !options) return this.#quickCalls.run(args);
     if (!this.#spreads(options)) return this.#runHere(args, signal, options);
     const copy = leastBusy(this.copies);
     return countPending(copy.model, copy.#runHere(args, signal, options));

@@ -72,14 +72,6 @@ class ForeignBlocks {
 // nothing.
 size_t WithRoomToGrow(size_t bytes) { return bytes > kMaxCachedBytes ? bytes : bytes + bytes / 8; }
 
-// One fault in place of 512.
-void AskForHugePages(void* data, size_t bytes) {
-  const auto address = reinterpret_cast<uintptr_t>(data);
-  const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage;
-  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
-  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
-}
-
 // Its blocks are plain malloc blocks, like those of LibTorch's own allocator, so either can free the other's.
 class HostAllocator final : public c10::Allocator {
  public:
@@ -185,6 +177,13 @@ class HostAllocator final : public c10::Allocator {
 
 }  // namespace
 
+void AskForHugePages(void* data, size_t bytes) {
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t first = (address + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t end = (address + bytes) / kHugePage * kHugePage;
+  if (first < end) madvise(reinterpret_cast<void*>(first), end - first, MADV_HUGEPAGE);
+}
+
 void InstallHostAllocator() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -211,6 +210,8 @@ ForeignMemory::ForeignMemory(std::function<void*(size_t)>) {}
 ForeignMemory::~ForeignMemory() = default;
 
 bool ForeignMemory::IsInUse(void*) { return false; }
+
+void AskForHugePages(void*, size_t) {}
 
 void InstallHostAllocator() {}
 

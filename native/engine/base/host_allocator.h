@@ -12,6 +12,9 @@ void InstallHostAllocator();
 
 void ReleaseHostCache();
 
+// For fresh memory that is about to be written: one page fault in place of 512.
+void AskForHugePages(void* data, size_t bytes);
+
 // While it lives, this thread's large tensors lie in memory that `provide` gives, which may answer null. So an operator
 // can write its result straight into an ArrayBuffer. The memory is never freed here.
 class ForeignMemory {

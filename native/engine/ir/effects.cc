@@ -130,6 +130,13 @@ bool IsTypeRefinement(const Node* node) {
   return IsBuiltIn(node) && Is(node, {"unchecked_cast", "unchecked_unwrap_optional", "_unwrap_optional"});
 }
 
+bool DrawsRandomNumbers(const Node* node) {
+  if (Is(node, {"scaled_dot_product_attention"}))
+    return torch::jit::toIValue(InputNamed(node, "dropout_p")) != c10::IValue(0.0);
+  const Value* training = InputNamed(node, "train");
+  return node->isNondeterministic() && !(training != nullptr && IsConstant(training, false));
+}
+
 bool IsOwnCast(const Node* node) { return std::string_view(node->kind().toQualString()) == "libtorch_node::cast"; }
 
 bool ExtractsItem(const Node* node) {

@@ -19,6 +19,9 @@ bool AllocatesResult(const Node* node);
 // The inputs whose memory may turn up in the node's results.
 std::vector<Value*> AliasedInputs(Node* node);
 
+// LibTorch says so of attention and recurrent layers even where their dropout is off.
+bool DrawsRandomNumbers(const Node* node);
+
 // Hands on its one input under another static type.
 bool IsTypeRefinement(const Node* node);
 

@@ -29,13 +29,6 @@ bool ReadsElementsOnHost(const Node* node) {
   return handle && DependsOnElements(*handle);
 }
 
-bool DrawsRandomNumbers(const Node* node) {
-  if (Is(node, {"scaled_dot_product_attention"}))
-    return torch::jit::toIValue(InputNamed(node, "dropout_p")) != c10::IValue(0.0);
-  const Value* training = InputNamed(node, "train");
-  return node->isNondeterministic() && !(training != nullptr && IsConstant(training, false));
-}
-
 }  // namespace
 
 bool DependsOnElements(const c10::OperatorHandle& handle) {

@@ -15,7 +15,7 @@ bool ReadsStrides(const Node* node) {
   if (!node->kind().is_aten() && !node->kind().is_prim()) return !AllocatesResult(node) && !IsOwnCast(node);
   if (node->kind() == aten::view) return node->input(1)->type()->kind() != c10::TypeKind::ListType;
   // Random numbers are dealt out in the order of memory.
-  if (ComparesIdentity(node) || node->isNondeterministic()) return true;
+  if (ComparesIdentity(node) || DrawsRandomNumbers(node)) return true;
   return name.find("stride") != name.npos || name.find("resize") != name.npos ||
          name.find("is_contiguous") != name.npos ||
          Is(node, {"storage_offset", "sym_storage_offset", "view_as", "view_as_complex", "view_copy", "_unsafe_view",
@@ -123,6 +123,18 @@ std::unordered_set<const Value*> FindObservedLayouts(Graph& graph, const ModuleT
     }
   }
   return values;
+}
+
+void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed) {
+  for (Node* view : NodesOf(graph, {"view"})) {
+    const bool is_upstream = view->owningBlock() == graph.block() && view->isBefore(first_layer);
+    const bool takes_sizes = view->input(1)->type()->kind() == c10::TypeKind::ListType;
+    if (is_upstream || !takes_sizes) continue;
+    // Its input then has Python's strides, and any error should be Python's too.
+    if (observed.contains(view->input(0))) continue;
+    view->replaceWithNewSymbol(aten::reshape);
+    view->destroy();
+  }
 }
 
 }  // namespace ltn

@@ -16,4 +16,7 @@ namespace ltn {
 // `view` is judged as `reshape`, which the pass must put in its place wherever its input is not in this set.
 std::unordered_set<const Value*> FindObservedLayouts(Graph& graph, const ModuleTree& tree);
 
+// reshape is view wherever view works, and it also works for strides that the model's author never saw.
+void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed);
+
 }  // namespace ltn

@@ -114,7 +114,8 @@ class ScaledDotProduct : public Shortcut {
     ScoreChange& change = attention.changes.emplace_back(ScoreChange{inputs[6].toOptional<double>().value_or(1 / std::sqrt(attention.query.size(3))), {}, {}, false, -std::numeric_limits<double>::infinity()});
     if (mask) (mask->is_floating_point() ? change.terms : change.flags) = *mask;
     if (!IsWellFormed(attention) || !IsAllPlainFloat(attention) || (!shares_heads && attention.key.size(1) != attention.query.size(1))) return {};
-    return AttendOnCpu(std::move(attention), /*tokens_first=*/true);
+    const bool tokens_first = attention.query.stride(1) < attention.query.stride(2);
+    return AttendOnCpu(std::move(attention), tokens_first);
   }
 };
 

@@ -30,7 +30,7 @@ struct ScoreStep {
 //
 // softmax(steps(query @ key), -1) @ value, whose key is transposed.
 std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first);
-// scaled_dot_product_attention on the CPU, with all its arguments.
+// scaled_dot_product_attention on the CPU, with all its arguments. Its result lies as its query does.
 std::unique_ptr<Shortcut> ScaledDotProductAttention();
 
 }  // namespace ltn

@@ -10,6 +10,7 @@
 #include "engine/base/host_allocator.h"
 #include "engine/devices/devices.h"
 #include "engine/devices/seed.h"
+#include "engine/threads/crowding.h"
 #include "engine/wire/describe.h"
 #include "engine/wire/unpack.h"
 
@@ -92,6 +93,9 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
   // Leaving inference mode is what switches gradients on.
   const c10::InferenceMode inference(!options_.grad);
   return OnLane(code::kExecution, true, [&](Lane& lane) {
+    // LibTorch's sums depend on the number of threads, and a plain model's are to be Python's.
+    std::optional<YieldingTeam> team;
+    if (options_.optimize && device().is_cpu()) team.emplace();
     std::optional<SeedGuard> seeded;
     if (options.seed) seeded.emplace(*options.seed);
     if (options.step) return CallInSequence(method, arguments, options, lane);

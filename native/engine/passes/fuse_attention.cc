@@ -98,14 +98,16 @@ int FuseAttention(Graph& graph, const PassContext& context) {
   if (context.device.is_cpu() && ChosenKernels() == nullptr) return 0;
   if (NodesOf(graph, {"softmax", "scaled_dot_product_attention"}).empty()) return 0;
   const auto observed = FindObservedLayouts(graph, context.tree);
-  const auto may_lie_any_way = [&](const Value* result) { return IsRearranged(result) && !observed.contains(result); };
+  bool has_replaced_views = false;
   int changes = 0;
   for (Node* node : NodesOf(graph, {"matmul", "bmm", "scaled_dot_product_attention"})) {
     if (!Is(node, {"scaled_dot_product_attention"})) {
       if (node->inputs().size() != 2) continue;
       SpelledAttentionReader reader(node);
-      if (Node* last = reader.Read()) changes += reader.Replace(may_lie_any_way(last->output()));
-    } else if (context.device.is_cpu() && node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 && may_lie_any_way(node->output())) {
+      if (Node* last = reader.Read()) changes += reader.Replace(IsRearranged(last->output()) && !observed.contains(last->output()));
+    } else if (context.device.is_cpu() && node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 && !observed.contains(node->output())) {
+      // LibTorch's own layout depends on which of its kernels it picks.
+      if (!std::exchange(has_replaced_views, true)) ReplaceViews(graph, node, observed);
       Match match;
       match.Add(node);
       if (!match.ReplaceBy("attention", node->inputs().vec(), ScaledDotProductAttention())) continue;

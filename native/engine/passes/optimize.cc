@@ -26,6 +26,7 @@ constexpr Pass kPasses[] = {
     {"gradient-checks", Everywhere, FoldGradientChecks},
     {"freezing", Everywhere, FreezeAttributes},
     {"folding", Everywhere, FoldConstants},
+    {"sizes", Everywhere, ComputeSizesAsInts},
     {"idle-dropout", Everywhere, RemoveIdleDropout},
     {"attention", Everywhere, FuseAttention},
     {"formulas", WithKernels, FuseFormulas},

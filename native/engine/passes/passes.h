@@ -29,6 +29,9 @@ int FoldConstants(Graph& graph, const PassContext& context);
 // The same for numbers, flags and strings alone, which nothing can write to. It drops the branches that they rule out.
 int FoldScalars(Graph& graph);
 
+// A trace computes with sizes as 0-d tensors, which takes a hundred times as long as with ints.
+int ComputeSizesAsInts(Graph& graph, const PassContext& context);
+
 // Dropout in evaluation mode returns its input, and would only stand between a layer and what can be fused with it.
 int RemoveIdleDropout(Graph& graph, const PassContext& context);
 

@@ -52,12 +52,6 @@ bool IsNumeric(const c10::TypePtr& type) {
   return inner.empty() || std::any_of(inner.begin(), inner.end(), IsNumeric);
 }
 
-bool DrawsRandomNumbers(const Node* node) {
-  const Value* train = InputNamed(node, "train");
-  const bool idle = train != nullptr && IsConstant(train, false);
-  return node->isNondeterministic() && !idle && !Is(node, {"scaled_dot_product_attention"});
-}
-
 }  // namespace
 
 bool Origin::Join(const Origin& other) {

@@ -40,16 +40,14 @@ struct Worker {
 std::atomic<int> unfinished_tasks{0};
 std::atomic<bool> is_exiting{false};
 
-bool IsAnyBusy() { return unfinished_tasks > 0; }
-
 // Starts no more tasks, and says whether those running have finished in time.
 bool Drain(std::chrono::milliseconds patience) {
   is_exiting = true;
   const auto deadline = std::chrono::steady_clock::now() + patience;
-  while (IsAnyBusy() && std::chrono::steady_clock::now() < deadline) {
+  while (IsAnyTaskRunning() && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  return !IsAnyBusy();
+  return !IsAnyTaskRunning();
 }
 
 // Counts a task before it looks, so that Drain either sees the task or stops it.
@@ -118,7 +116,7 @@ class Pool {
     };
     if (!ready() && sleeps_through(kKeepTeam)) {
       ReleaseOpenMpThreads();
-      if (sleeps_through(kKeepCache - kKeepTeam) && !IsAnyBusy()) ReleaseHostCache();
+      if (sleeps_through(kKeepCache - kKeepTeam) && !IsAnyTaskRunning()) ReleaseHostCache();
       std::unique_lock lock(mutex_);
       worker.wake.wait(lock, ready);
     }
@@ -160,7 +158,7 @@ class Pool {
 // A handler registered from here therefore runs before anything of LibTorch's is destroyed.
 struct ExitGuard {
   ~ExitGuard() {
-    if (!IsAnyBusy()) return;
+    if (!IsAnyTaskRunning()) return;
 #ifdef __GLIBC__
     on_exit(
         [](int status, void*) {
@@ -183,6 +181,8 @@ struct ExitGuard {
 void Submit(c10::Device device, std::unique_ptr<Task> task) { Pool::For(device).Submit(std::move(task)); }
 
 void AllowThreads(c10::Device device, int count) { Pool::For(device).Allow(count); }
+
+bool IsAnyTaskRunning() { return unfinished_tasks > 0; }
 
 void GuardExit() { thread_local ExitGuard guard; }
 

@@ -22,6 +22,8 @@ void Submit(c10::Device device, std::unique_ptr<Task> task);
 // Lets the pool grow beyond its usual size, for a model that is to run this many calls at once.
 void AllowThreads(c10::Device device, int count);
 
+bool IsAnyTaskRunning();
+
 // Called by every JavaScript thread. Keeps exit() from destroying LibTorch under a running task.
 void GuardExit();
 

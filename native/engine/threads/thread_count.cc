@@ -16,6 +16,7 @@ namespace ltn {
 namespace {
 
 std::atomic<int> chosen_count{0};
+std::atomic<bool> count_is_fixed{false};
 std::mutex setting;
 // -1 until this thread computes, and again once its team is dismissed.
 thread_local int applied = -1;
@@ -33,9 +34,10 @@ void SetInterOp(int count) {
 
 }  // namespace
 
-void SetThreadCounts(int intra_op, int inter_op) {
+void SetThreadCounts(int intra_op, int inter_op, bool is_fixed) {
   const std::lock_guard lock(setting);
   if (inter_op > 0) SetInterOp(inter_op);
+  if (intra_op > 0) count_is_fixed = is_fixed;
   if (intra_op <= 0 || intra_op == chosen_count) return;
   // set_num_threads also starts a second pool, for mobile kernels, so spare it where it would change nothing.
   if (chosen_count != 0 || intra_op != at::get_num_threads()) at::set_num_threads(intra_op);
@@ -45,6 +47,8 @@ void SetThreadCounts(int intra_op, int inter_op) {
 int ThreadCount() { return chosen_count != 0 ? chosen_count.load() : at::get_num_threads(); }
 
 bool ThreadCountIsChosen() { return chosen_count != 0; }
+
+bool ThreadCountIsFixed() { return count_is_fixed; }
 
 void ApplyThreadCount() {
   const int wanted = chosen_count.load(std::memory_order_acquire);

@@ -2,12 +2,13 @@
 
 namespace ltn {
 
-// Process-wide. 0 leaves a count as it is.
-void SetThreadCounts(int intra_op, int inter_op);
+// Process-wide. 0 leaves a count as it is. One that `is_fixed` is used even where the cores are crowded.
+void SetThreadCounts(int intra_op, int inter_op, bool is_fixed);
 
 // The count that was set, or else LibTorch's own default.
 int ThreadCount();
 bool ThreadCountIsChosen();
+bool ThreadCountIsFixed();
 
 // OpenMP and MKL keep their counts for each thread, so every thread calls this before it computes.
 void ApplyThreadCount();

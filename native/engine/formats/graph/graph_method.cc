@@ -169,7 +169,7 @@ c10::IValue GraphMethod::Optimization() {
   for (const PassReport& report : plan->optimized.reports) {
     passes.push_back(Record({{"name", report.name}, {"changes", report.changes}, {"failure", report.failure}}));
   }
-  return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)}, {"passes", passes}});
+  return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)}, {"passes", passes}, {"hasFixedWork", !WhyWorkIsNotFixed(*plan->optimized.graph)}});
 }
 
 }  // namespace ltn

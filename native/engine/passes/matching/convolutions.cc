@@ -2,8 +2,6 @@
 
 #include <ATen/OpMathType.h>
 
-#include <unordered_set>
-
 namespace ltn {
 
 std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at::Tensor& weight) {
@@ -30,18 +28,6 @@ std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at
 void AskInputForRank(Node* convolution) {
   for (const torch::jit::Use& use : torch::jit::use_list(convolution->output()->uses())) {
     if (use.user->kind() == aten::dim) use.user->replaceInput(0, convolution->input(0));
-  }
-}
-
-void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed) {
-  for (Node* view : NodesOf(graph, {"view"})) {
-    const bool is_upstream = view->owningBlock() == graph.block() && view->isBefore(first_layer);
-    const bool takes_sizes = view->input(1)->type()->kind() == c10::TypeKind::ListType;
-    if (is_upstream || !takes_sizes) continue;
-    // Its input then has Python's strides, and any error should be Python's too.
-    if (observed.contains(view->input(0))) continue;
-    view->replaceWithNewSymbol(aten::reshape);
-    view->destroy();
   }
 }
 

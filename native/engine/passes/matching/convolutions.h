@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <unordered_set>
 
 #include "engine/passes/matching/operands.h"
 
@@ -18,8 +17,5 @@ std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at
 
 // A scripted batch norm checks the rank of its input, which a convolution does not change.
 void AskInputForRank(Node* convolution);
-
-// reshape is view wherever view works, and it also works for strides that the model's author never saw.
-void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed);
 
 }  // namespace ltn
