@@ -19,7 +19,10 @@ export const LAYERS = [
   ...under('lib/batching', 'settings merge plans schedule .'),
   ...under('lib/formats', 'archive common pytree operators torchscript exported aoti/source aoti .'),
   ...under('lib', 'ops model/core model/sequence model typed .'),
-  ...under('lib/serve', 'protocol settings binding repository core http .'),
+  ...under(
+    'lib/serve',
+    'protocol settings binding config backends backends/torch backends/javascript repository core http grpc .',
+  ),
   'lib/cli',
 ];
 

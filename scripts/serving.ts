@@ -9,21 +9,25 @@ const CLI = resolve(__dirname, '..', 'dist', 'cli', 'main.js');
 export interface RunningServer {
   readonly child: ChildProcess;
   readonly url: string;
+  /** Where it was given `--grpc-port`. */
+  readonly grpcAddress: string | undefined;
   /** What it has written to stderr so far. */
   log(): string;
   /** Sends SIGTERM, and resolves to the exit code. */
   stop(): Promise<number | null>;
 }
 
-/** Runs `libtorch-node serve` on a free port of the loopback, and waits until it is ready. */
+/** Runs `libtorch-node serve` on the loopback, on a free port unless `args` name one, and waits until it is ready. */
 export async function spawnServer(args: string[], env: NodeJS.ProcessEnv = {}): Promise<RunningServer> {
-  const child = spawn(process.execPath, [CLI, 'serve', ...args, '--port', '0'], { env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [CLI, 'serve', '--port', '0', ...args], { env: { ...process.env, ...env } });
   const closed = once(child, 'close');
   let log = '';
   child.stderr.on('data', (chunk) => {
     log += chunk;
   });
+  let grpcAddress: string | undefined;
   for await (const line of createInterface(child.stdout)) {
+    grpcAddress ??= /^Serving gRPC on (\S+)$/.exec(line)?.[1];
     const url = /^Serving on (\S+)$/.exec(line)?.[1];
     if (!url) continue;
     child.stdout.resume();
@@ -31,7 +35,7 @@ export async function spawnServer(args: string[], env: NodeJS.ProcessEnv = {}): 
       child.kill();
       return (await closed)[0];
     };
-    return { child, url, log: () => log, stop };
+    return { child, url, grpcAddress, log: () => log, stop };
   }
   throw new Error(`The server exited with ${(await closed)[0]}: ${log}`);
 }

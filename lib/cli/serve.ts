@@ -1,18 +1,26 @@
+import { readFileSync } from 'node:fs';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { configure } from '../bridge/configure.js';
-import type { ServeOptions } from '../serve/index.js';
-import { DEFAULT_LIMITS } from '../serve/protocol/limits.js';
-import { messageOf } from '../support/text.js';
-import { addModelOptions, type ModelFlags, parseCount } from './model-options.js';
+import type { ModelPath, ServeOptions } from '../serve/index.js';
+import { DEFAULT_LIMITS, DEFAULT_TIMES } from '../serve/protocol/limits.js';
+import { TorchError } from '../support/errors.js';
+import { MAX_TIMER_MS } from '../support/limits.js';
+import { messageOf, plural } from '../support/text.js';
+import { addModelOptions, type ModelFlags, parseCount, repeated } from './model-options.js';
+import { print, printable } from './output.js';
 
-interface Flags
-  extends ModelFlags,
-    Pick<ServeOptions, 'port' | 'host' | 'token' | 'modelControl' | 'maxBodyBytes' | 'maxElements' | 'maxValues'> {
+interface Flags extends ModelFlags, Omit<ServeOptions, 'load' | 'batch' | 'tls' | 'pollMs' | 'loadModels'> {
   maxBatchSize?: number;
   maxDelayMs?: number;
   maxQueueSize?: number;
   poll?: number;
   threads?: number;
+  name?: string;
+  loadModel?: string[];
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsCa?: string;
+  check?: boolean;
 }
 
 function number(text: string): number {
@@ -21,12 +29,20 @@ function number(text: string): number {
 }
 
 export function addServeCommand(program: Command): void {
-  const { maxBodyBytes, maxElements, maxValues, maxQueueSize } = DEFAULT_LIMITS;
+  const { maxBodyBytes, maxElements, maxValues, maxQueueSize, maxSequences } = DEFAULT_LIMITS;
   addModelOptions(program.command('serve'))
     .description('serve models over the Open Inference Protocol (KServe v2, Triton)')
     .argument('<path...>', 'model files, or Triton model repositories')
-    .option('--port <port>', 'the port; 0 takes a free one', number, 8000)
+    .option('--port <port>', 'the HTTP port; 0 takes a free one', number, 8000)
+    .option('--grpc-port <port>', 'serve gRPC too, on this port', number)
     .option('--host <host>', 'the address to bind; 0.0.0.0 opens the server to the network', '127.0.0.1')
+    .option('--name <name>', 'the name to serve one model under')
+    .option('--load-model <name>', 'load only this model at the start; may be repeated', repeated)
+    .option('--check', 'load and try every model, and exit with 1 if any fails')
+    .option('--exit-on-error', 'exit if any model or version is refused at the start')
+    .option('--strict-readiness', 'be ready only while every model is')
+    .option('--model-control', 'let clients load and unload models')
+    .option('--poll <seconds>', 'look for changed models this often (SIGHUP does so once)', number)
     .option('--threads <count>', 'threads for one operator (default: every core)', parseCount)
     .option('--max-batch-size <rows>', "rows that may share a model call (default: the config's, else 32)", parseCount)
     .option('--max-delay-ms <ms>', "how long a request waits for company (default: the config's, else 0)", number)
@@ -35,35 +51,96 @@ export function addServeCommand(program: Command): void {
       `requests that may wait for each model (default: ${maxQueueSize})`,
       parseCount,
     )
-    .option('--max-body-bytes <bytes>', 'the largest body, as sent and inflated', number, maxBodyBytes)
+    .option('--max-sequences <count>', 'sequences that each model may have open', parseCount, maxSequences)
+    .option('--max-body-bytes <bytes>', 'the largest body or message, as sent and inflated', number, maxBodyBytes)
+    .option('--max-pending-bytes <bytes>', 'bytes of all the requests in hand (default: 8 bodies)', number)
     .option('--max-elements <count>', 'tensor elements in one request', parseCount, maxElements)
     .option('--max-values <count>', 'JSON values in one request', parseCount, maxValues)
+    .option('--timeout-ms <ms>', 'the deadline of a request', parseCount)
+    .option('--load-timeout-ms <ms>', 'how long a version may take to load', parseCount, DEFAULT_TIMES.loadTimeoutMs)
+    .option('--drain-ms <ms>', 'how long a shutdown waits for requests', number, DEFAULT_TIMES.drainMs)
     .addOption(new Option('--token <token>', 'demand this bearer token').env('LIBTORCH_NODE_TOKEN'))
-    .option('--model-control', 'let clients load and unload models')
-    .option('--poll <seconds>', 'look for changed models this often (SIGHUP does so once)', number)
+    .addOption(
+      new Option('--control-token <token>', 'let clients with this token load and unload models').env(
+        'LIBTORCH_NODE_CONTROL_TOKEN',
+      ),
+    )
+    .option('--tls-cert <file>', 'serve over TLS, with this PEM certificate chain')
+    .option('--tls-key <file>', "the certificate's PEM key")
+    .option('--tls-ca <file>', 'demand client certificates that this PEM authority has signed')
+    .option('--cors <origin>', "let pages of this origin, or '*', call the server; may be repeated", repeated)
+    .option('--access-log', 'write a line of JSON to stdout for each request')
     .action(run);
 }
 
-async function run(paths: string[], flags: Flags, command: Command): Promise<void> {
+function readTls(cert: string | undefined, key: string | undefined, ca: string | undefined): ServeOptions['tls'] {
+  if (!cert && !key && !ca) return undefined;
+  if (!cert || !key) throw new TorchError('ERR_TORCH_ARGUMENT', 'TLS needs both --tls-cert and --tls-key.');
+  return { cert: readFileSync(cert), key: readFileSync(key), ca: ca ? readFileSync(ca) : undefined };
+}
+
+async function run(given: string[], flags: Flags, command: Command): Promise<void> {
   const { method, tensor, opLibrary, device, dtype, optimize, grad, ...others } = flags;
-  const { maxBatchSize, maxDelayMs, maxQueueSize, poll, threads, ...rest } = others;
+  const {
+    maxBatchSize,
+    maxDelayMs,
+    maxQueueSize,
+    poll,
+    threads,
+    name,
+    loadModel,
+    tlsCert,
+    tlsKey,
+    tlsCa,
+    check,
+    ...rest
+  } = others;
+  if (name !== undefined && given.length > 1) throw new TorchError('ERR_TORCH_ARGUMENT', '--name goes with one path.');
   // Only a device that was asked for overrides a config's.
   const chosen = command.getOptionValueSource('device') === 'default' ? undefined : device;
   if (threads) configure({ threads });
+  const paths = given.map((path) => ({ path, method, name }));
+  const options: ServeOptions = {
+    ...rest,
+    load: { device: chosen, dtype, optimize, grad, tensors: tensor, opLibraries: opLibrary },
+    batch: { maxBatchSize, maxDelayMs, maxQueueSize },
+    pollMs: poll && Math.ceil(poll * 1000),
+    loadModels: loadModel,
+    tls: readTls(tlsCert, tlsKey, tlsCa),
+    log: (line) => console.error(printable(line)),
+  };
+  try {
+    await (check ? runCheck(paths, options) : runServer(paths, options));
+  } finally {
+    exitAfter(200);
+  }
+}
+
+/** A call that cannot be stopped would keep the process alive. With none, it ends by itself before this. */
+function exitAfter(milliseconds: number): void {
+  setTimeout(() => process.exit(), Math.min(milliseconds, MAX_TIMER_MS)).unref();
+}
+
+async function runCheck(paths: ModelPath[], options: ServeOptions): Promise<void> {
+  const { checkModels } = await import('../serve/check.js');
+  const findings = await checkModels(paths, options);
+  for (const { name, version, passed, detail } of findings) {
+    await print(printable(`${passed ? 'ok    ' : 'FAILED'} ${name}${version ? ` version ${version}` : ''}: ${detail}`));
+  }
+  const failed = findings.filter(({ passed }) => !passed).length;
+  await print(`${failed} of ${plural(findings.length, 'check')} failed.`);
+  if (failed > 0) process.exitCode = 1;
+}
+
+async function runServer(paths: ModelPath[], options: ServeOptions): Promise<void> {
   const { serve } = await import('../serve/index.js');
-  const starting = serve(
-    paths.map((path) => ({ path, method })),
-    {
-      ...rest,
-      load: { device: chosen, dtype, optimize, grad, tensors: tensor, opLibraries: opLibrary },
-      batch: { maxBatchSize, maxDelayMs, maxQueueSize },
-      pollMs: poll && Math.ceil(poll * 1000),
-    },
-  );
+  const starting = serve(paths, options);
   const stopped = new Promise<void>((resolve) => {
     const stop = () => {
       // A second signal then ends the process at once.
       process.off('SIGTERM', stop).off('SIGINT', stop);
+      // The models may still be loading, and the limit holds then too.
+      exitAfter((options.drainMs ?? 0) + 1000);
       resolve();
     };
     process.on('SIGTERM', stop).on('SIGINT', stop);
@@ -73,6 +150,7 @@ async function run(paths: string[], flags: Flags, command: Command): Promise<voi
   });
 
   const server = await starting;
+  if (server.grpcAddress) console.log(`Serving gRPC on ${server.grpcAddress}`);
   console.log(`Serving on ${server.url}`);
   await stopped;
   console.error('Finishing the requests in hand.');

@@ -1,11 +1,12 @@
-import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
-import { TorchError } from '../support/errors.js';
-import { messageOf } from '../support/text.js';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { readOptions } from '../values/input/options.js';
+import { type Entrance, type Listener, shutDown } from './core/listener.js';
+import { metricsText } from './core/metrics.js';
 import { InferenceService } from './core/service.js';
+import { isInFastifyHook, mountInFastify } from './http/fastify.js';
+import { listenForHttp } from './http/listen.js';
 import { HttpTransport } from './http/transport.js';
+import { ProtocolError } from './protocol/errors.js';
 import {
   HANDLER_CHECKS,
   type HandlerOptions,
@@ -16,29 +17,56 @@ import {
   withDefaults,
 } from './settings/options.js';
 
-export type { HandlerOptions, ModelPath, ModelPaths, ServeOptions } from './settings/options.js';
+export type {
+  AccessLogEntry,
+  HandlerOptions,
+  ModelPath,
+  ModelPaths,
+  ServeOptions,
+  TlsOptions,
+} from './settings/options.js';
 
 interface Controls extends AsyncDisposable {
   /** Loads what has changed on disk. No request is dropped, and a version that fails to load replaces nothing. */
   reload(): Promise<void>;
-  /** Lets accepted requests finish, and frees the models. */
+  /** Lets accepted requests finish, for at most `drainMs`, and frees the models. */
   close(): Promise<void>;
 }
 
 /** A request listener for node:http. Given `next`, it is middleware, and passes on the URLs that are not its own. */
 export interface InferenceHandler extends Controls {
   (request: IncomingMessage, response: ServerResponse, next?: () => void): void;
+  /** A plugin for Fastify's `register`. Its routes answer after the app's hooks, such as those that authenticate. */
+  readonly fastify: (app: object) => Promise<void>;
+  /** The models' metrics in Prometheus's text format, to add to your own. Those of the process are left out. */
+  metrics(): Promise<string>;
 }
 
 export interface InferenceServer extends Controls {
   /** As in `http://127.0.0.1:8000`. */
   readonly url: string;
+  /** As in `127.0.0.1:8001`, where `grpcPort` was given. */
+  readonly grpcAddress?: string;
 }
 
-/** Longer than load balancers keep an idle connection, so that it is they who close it. */
-const KEEP_ALIVE_MS = 620_000;
+const HOOK_WARNING =
+  "The handler is called from a Fastify hook, so it answers before the app's later hooks, those that authenticate included. " +
+  'Use app.register(handler.fastify).';
 
-function controlsOf(service: InferenceService, close: () => Promise<void>): Controls {
+/** Runs `open`, and then loads the models. If either fails, what has been opened is closed. */
+async function start(service: InferenceService, entrances: Entrance[], open?: () => Promise<void>): Promise<Controls> {
+  let closing: Promise<void> | undefined;
+  const close = () => {
+    closing ??= shutDown(service, entrances);
+    return closing;
+  };
+  try {
+    await open?.();
+    await service.start();
+  } catch (error) {
+    await close();
+    throw error;
+  }
   return { reload: () => service.registry.refresh(), close, [Symbol.asyncDispose]: close };
 }
 
@@ -46,59 +74,34 @@ function controlsOf(service: InferenceService, close: () => Promise<void>): Cont
 export async function createHandler(paths: ModelPaths, options?: HandlerOptions): Promise<InferenceHandler> {
   const settings = withDefaults(readOptions('options', options, HANDLER_CHECKS));
   const service = new InferenceService(readPaths(paths, settings), settings);
-  await service.start();
-  return Object.assign(
-    new HttpTransport(service).handle,
-    controlsOf(service, () => service.close()),
-  );
+  const transport = new HttpTransport(service);
+  const cut = () => transport.abandon(new ProtocolError('unavailable', 'The server is closed.'));
+  const controls = await start(service, [{ drain: async () => {}, cut }]);
+  let isFirst = true;
+  const handle = (request: IncomingMessage, response: ServerResponse, next?: () => void) => {
+    if (isFirst && isInFastifyHook()) settings.log(HOOK_WARNING);
+    isFirst = false;
+    transport.handle(request, response, next);
+  };
+  return Object.assign(handle, controls, {
+    fastify: async (app: object) => mountInFastify(app, transport, settings.metricsPath),
+    metrics: () => metricsText(service.registry, false),
+  });
 }
 
 /** The same in a server of its own. It listens at once, so that it is live while it loads, and resolves when ready. */
 export async function serve(paths: ModelPaths, options?: ServeOptions): Promise<InferenceServer> {
-  const { port = 8000, host = '127.0.0.1', drainMs = 25_000, ...rest } = readOptions('options', options, SERVE_CHECKS);
+  const { port = 8000, host = '127.0.0.1', grpcPort, tls, ...rest } = readOptions('options', options, SERVE_CHECKS);
   const settings = withDefaults(rest);
   const service = new InferenceService(readPaths(paths, settings), settings);
-  const { handle } = new HttpTransport(service);
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, handle);
-  server.on('checkContinue', (request, response) => {
-    if (!(Number(request.headers['content-length']) > settings.maxBodyBytes)) response.writeContinue();
-    handle(request, response);
+  const http = await listenForHttp(new HttpTransport(service), settings, host, port, tls);
+  const listeners: Listener[] = [http];
+  const controls = await start(service, listeners, async () => {
+    if (grpcPort === undefined) return;
+    // It takes a while to load, which a server without gRPC is spared.
+    const { listenForGrpc } = require('./grpc/listen.js') as typeof import('./grpc/listen.js');
+    listeners.push(await listenForGrpc(service, http.host, grpcPort, tls));
   });
-  const url = await listen(server, port, host);
-  server.on('error', (error) => settings.log(`The server cannot accept a connection. ${error.message}`));
-
-  let closing: Promise<void> | undefined;
-  const close = () => {
-    closing ??= drain(server, service, drainMs);
-    return closing;
-  };
-  try {
-    await service.start();
-  } catch (error) {
-    await close();
-    throw error;
-  }
-  return { url, ...controlsOf(service, close) };
-}
-
-async function listen(server: Server, port: number, host: string): Promise<string> {
-  try {
-    await once(server.listen({ port, host, backlog: 4096 }), 'listening');
-  } catch (cause) {
-    const message = `Cannot listen on ${host}, port ${port}. Choose another host or port. (${messageOf(cause)})`;
-    throw new TorchError('ERR_TORCH_ARGUMENT', message, { cause });
-  }
-  const bound = server.address() as AddressInfo;
-  return `http://${bound.family === 'IPv6' ? `[${bound.address}]` : bound.address}:${bound.port}`;
-}
-
-async function drain(server: Server, service: InferenceService, drainMs: number): Promise<void> {
-  service.drain();
-  const deadline = setTimeout(() => server.closeAllConnections(), drainMs);
-  // A connection that was still sending an earlier answer goes idle only later.
-  const sweep = setInterval(() => server.closeIdleConnections(), 100);
-  await new Promise((resolve) => server.close(resolve));
-  clearTimeout(deadline);
-  clearInterval(sweep);
-  await service.close();
+  const grpcAddress = listeners[1]?.address;
+  return { url: `${tls ? 'https' : 'http'}://${http.address}`, ...(grpcAddress && { grpcAddress }), ...controls };
 }

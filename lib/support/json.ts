@@ -16,7 +16,8 @@ export class JsonError extends TorchError {
     readonly position: number,
     readonly line: number,
     readonly column: number,
-    readonly exceedsLimit: boolean,
+    /** The limit that it exceeds, where that is the fault. */
+    readonly limit: keyof JsonLimits | undefined,
   ) {
     super('ERR_TORCH_ARGUMENT', `Invalid JSON at line ${line}, column ${column} (position ${position}): ${problem}.`);
   }
@@ -68,10 +69,12 @@ class JsonReader {
 
   #value(depth: number): unknown {
     const next = this.#peek();
-    if (--this.#valuesLeft < 0) throw this.#error(`it holds more than the limit of ${this.maxValues} values`, true);
+    if (--this.#valuesLeft < 0)
+      throw this.#error(`it holds more than the limit of ${this.maxValues} values`, 'maxValues');
     if (next === '"') return this.#string();
     if (next !== '[' && next !== '{') return this.#atom();
-    if (depth >= this.maxDepth) throw this.#error(`it nests deeper than the limit of ${this.maxDepth} levels`, true);
+    if (depth >= this.maxDepth)
+      throw this.#error(`it nests deeper than the limit of ${this.maxDepth} levels`, 'maxDepth');
     this.#position++;
     return next === '[' ? this.#array(depth + 1) : this.#object(depth + 1);
   }
@@ -144,14 +147,14 @@ class JsonReader {
     return this.#error(`expected ${expected}, got ${found === '' ? 'the end of the text' : JSON.stringify(found)}`);
   }
 
-  #error(problem: string, exceedsLimit = false): JsonError {
+  #error(problem: string, limit?: keyof JsonLimits): JsonError {
     let line = 1;
     let lineStart = 0;
     for (let at = this.text.indexOf('\n'); at >= 0 && at < this.#position; at = this.text.indexOf('\n', at + 1)) {
       line++;
       lineStart = at + 1;
     }
-    return new JsonError(problem, this.#position, line, this.#position - lineStart + 1, exceedsLimit);
+    return new JsonError(problem, this.#position, line, this.#position - lineStart + 1, limit);
   }
 }
 

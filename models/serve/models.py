@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from models.support import case, save, write_answers
+from models.support import MODELS, case, save, write_answers
 
 
 class Echo(torch.nn.Module):
@@ -112,6 +112,49 @@ class Counter(torch.nn.Module):
         return self.total
 
 
+class Tally(torch.nn.Module):
+    """Like Busy, but it writes state, so its calls cannot be stopped."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls = 0
+        self.busy = Busy()
+
+    def forward(self, turns: Tensor) -> Tensor:
+        self.calls += 1
+        return self.busy(turns) * 0 + self.calls
+
+
+class Recording(torch.nn.Module):
+    """Says whether autograd is on."""
+
+    def forward(self, x: Tensor) -> bool:
+        return torch.is_grad_enabled()
+
+
+class Controlled(torch.nn.Module):
+    """A running sum as Triton's sequence batcher drives it, which also gives back the controls that it got."""
+
+    def forward(
+        self, x: Tensor, start: Tensor, end: Tensor, ready: Tensor, key: Tensor, total: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        controls = torch.cat([start.long(), end.long(), ready.long(), key], 1)
+        return total + x, controls, total + x
+
+
+class Recurrent(torch.nn.Module):
+    """Keeps a hidden state for each row in the module, as streaming models do."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cell = torch.nn.GRUCell(2, 3)
+        self.hidden = torch.zeros(1, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.hidden = self.cell(x, self.hidden.expand(x.size(0), 3))
+        return self.hidden
+
+
 def columns(users: list[int], histories: list[list[int]]) -> dict[str, Tensor]:
     return {
         "user": torch.tensor(users),
@@ -135,3 +178,12 @@ if __name__ == "__main__":
     ranker = save(torch.jit.trace(Ranker().eval(), (example,), strict=False), "serve/ranker")
     requests = [columns([7], [[1, 2]]), columns([0, 9, 3], [[19], [], [4, 4, 8, 2]]), columns([5, 6], [[7, 8, 9], [1]])]
     write_answers("serve/ranker", {f"request {index}": case(ranker, each) for index, each in enumerate(requests)})
+
+    for module in Tally, Recording, Controlled, Recurrent:
+        save(module(), f"serve/{module.__name__.lower()}")
+
+    streams = {}
+    for index in range(6):
+        fresh = torch.jit.load(MODELS / "serve/recurrent.pt")
+        streams[f"stream {index}"] = [case(fresh, torch.randn(1, 2)) for _ in range(8)]
+    write_answers("serve/recurrent", streams)

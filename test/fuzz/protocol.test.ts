@@ -2,12 +2,12 @@ import { deflateSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TorchError } from '../../dist/index.js';
+import { parseConfig } from '../../dist/serve/config/config.js';
 import { decodeRequest } from '../../dist/serve/http/decode-request.js';
 import { encodeResponse } from '../../dist/serve/http/encode-response.js';
 import { readJson } from '../../dist/serve/http/read-json.js';
 import { ProtocolError } from '../../dist/serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../dist/serve/protocol/limits.js';
-import { parseConfig } from '../../dist/serve/repository/config.js';
 import { parseJson } from '../../dist/support/json.js';
 import { file, open, rankerConfig } from '../serve/support.js';
 
@@ -158,7 +158,7 @@ test('the quick way through JSON agrees with the exact reader', () => {
     try {
       return { value: read() };
     } catch (error) {
-      return { message: error.message };
+      return { message: error.message.replace(/ The option maxValues.*/, '') };
     }
   };
   check(

@@ -4,6 +4,9 @@ import { expect, test, vi } from 'vitest';
 import { memory } from '../../dist/index.js';
 import { expectClose, expectError, readAnswers } from '../support/index.js';
 import {
+  echo,
+  entries,
+  entry,
   expectRefusal,
   file,
   floats,
@@ -18,11 +21,6 @@ import {
   turns,
   writeTree,
 } from './support.js';
-
-const entry = (side, name, dims = '-1', rest = '', type = 'FP32') =>
-  `${side} { name: "${name}" data_type: TYPE_${type} dims: [${dims}] ${rest} }\n`;
-const entries = (side, ...names) => names.map((name) => entry(side, name)).join('');
-const echo = { model: 'echo' };
 
 test("a traced dict model with ragged columns gives PyTorch's list, by order", async () => {
   const client = await startConfigured('ranker', rankerConfig);
@@ -163,8 +161,8 @@ test.each([
   ['echo', entries('input', 'x', 'y'), /"y"/],
   ['echo', entry('input', 'x', '4', 'reshape { shape: [3] }'), /"x".*reshaped/],
   ['echo', 'backend: "onnxruntime"', /onnxruntime/],
-  ['echo', 'platform: "ensemble" ensemble_scheduling { step [{ model_name: "a" }] }', /ensembles/],
-  ['echo', 'sequence_batching { oldest { max_candidate_sequences: 4 } }', /sequence_batching/],
+  ['echo', 'backend: "python"', /JavaScript/],
+  ['echo', 'sequence_batching {} dynamic_batching {}', /sequence_batching/],
   ['echo', '\nmax_bach_size: 4', /max_bach_size.*line 2/],
   ['echo', 'default_model_filename: "../../good/1/model.pt"', /outside/],
   ['echo', 'default_model_filename: "../config.pbtxt"', /outside/],

@@ -7,12 +7,10 @@ import { addon } from '../../dist/bridge/addon.js';
 import { createHandler } from '../../dist/serve/index.js';
 import { withoutPaths } from '../../dist/serve/protocol/errors.js';
 import { expectError, runNode } from '../support/index.js';
-import { clientOf, expectRefusal, file, floats, input, open, outputsOf, start, turns, writeTree } from './support.js';
+import { clientOf, expectRefusal, file, floats, input, open, outputsOf, start, turns, until, writeTree } from './support.js';
 
 /** Requests wait in the queue until four rows are there. */
 const holding = (rest = {}) => ({ batch: { maxDelayMs: 60_000, maxBatchSize: 4, ...rest } });
-const until = (read, value) =>
-  vi.waitFor(async () => expect(await read()).toBe(value), { timeout: 20_000, interval: 5 });
 
 test('answers every route', async () => {
   const { send, post, url } = await start(file('echo'));

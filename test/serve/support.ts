@@ -1,6 +1,6 @@
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { serve } from '../../dist/serve/index.js';
 import { modelPath, temporaryFolder } from '../support/index.js';
@@ -13,6 +13,31 @@ export const rankerConfig = readFileSync(file('ranker.pbtxt'), 'utf8');
 export const input = (name, datatype, shape, data) => ({ name, datatype, shape, data });
 export const floats = (name, ...data) => input(name, 'FP32', [data.length], data);
 export const turns = (count: number) => [input('turns', 'INT64', [1], [count])];
+
+/** An input or output of a config. */
+export const entry = (side, name, dims = '-1', rest = '', type = 'FP32') =>
+  `${side} { name: "${name}" data_type: TYPE_${type} dims: [${dims}] ${rest} }\n`;
+export const entries = (side, ...names) => names.map((name) => entry(side, name)).join('');
+export const echo = { model: 'echo' };
+
+export const until = (read, value) =>
+  vi.waitFor(async () => expect(await read()).toEqual(value), { timeout: 20_000, interval: 5 });
+
+/** The files of a JavaScript step, for `writeTree`. */
+export const stepFiles = (name, source, config = '') => ({
+  [`${name}/1/model.mjs`]: source,
+  [`${name}/config.pbtxt`]: `backend: "javascript"\n${config}`,
+});
+
+/** The config of an ensemble. Each step is its model's name, its input map and its output map. */
+export function ensembleOf(tensors: string, ...steps): string {
+  const map = (field, pairs) => Object.entries(pairs).map(([key, value]) => `${field} { key: "${key}" value: "${value}" }`).join(' ');
+  const listed = steps.map(
+    ([name, inputs, outputs, version = -1]) =>
+      `step { model_name: "${name}" model_version: ${version} ${map('input_map', inputs)} ${map('output_map', outputs)} }`,
+  );
+  return `platform: "ensemble" ${tensors} ensemble_scheduling { ${listed.join('\n')} }`;
+}
 
 export function inputOf(name: string, value) {
   const { dtype, shape, data } = value.toJSON();
@@ -54,6 +79,8 @@ export function clientOf(url: string) {
     url,
     send,
     post,
+    status: async (path) => (await send(`/v2/${path}`)).status,
+    index: async () => (await post('/v2/repository/index')).json,
     infer: (model, inputs, rest = {}) => post(`/v2/models/${model}/infer`, JSON.stringify({ inputs, ...rest })),
     inferBinary(model, document, ...blocks) {
       const json = Buffer.from(JSON.stringify(document));
@@ -62,7 +89,8 @@ export function clientOf(url: string) {
     },
     /** The value of the first series of a metric that starts so. */
     async metric(start: string) {
-      const line = (await send('/metrics')).text.split('\n').find((each) => each.startsWith(`libtorch_node_${start}`));
+      const full = start.startsWith('nv_') ? start : `libtorch_node_${start}`;
+      const line = (await send('/metrics')).text.split('\n').find((each) => each.startsWith(full));
       return Number(line?.split(' ').at(-1) ?? 0);
     },
   };

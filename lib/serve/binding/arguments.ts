@@ -73,6 +73,9 @@ function hopInto(type: Type, step: string): Hop | undefined {
 /** `stacked` is a `List[Tensor]` that is sent as one tensor, with an item to a row. */
 export type Form = 'tensor' | 'stacked' | PlainType;
 
+/** A list, which does not keep the input's shape. */
+export const isFlatList = (form: Form): boolean => typeof form !== 'string' && form.depth === 1;
+
 const TEXTS = plainType({ kind: 'list', element: { kind: 'str' } }) as PlainType;
 
 function formIn(type: Type, datatype: Datatype): Form | undefined {

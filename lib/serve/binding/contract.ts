@@ -4,12 +4,21 @@ import { badInput, invalid, type ProtocolError, quote } from '../protocol/errors
 import type { Datatype, NamedTensor, TensorMetadata } from '../protocol/messages.js';
 import type { Place } from './arguments.js';
 
-export interface Call {
+/** What the shapes of a request's outputs may depend on. */
+export interface RequestShapes {
+  readonly inputs: readonly NamedTensor[];
+  /** The inputs that the model took as flat lists. */
+  readonly flattened: readonly NamedTensor[];
+  /** The length of a `List[Tensor]` that came as one tensor. */
+  readonly stackedItems?: number | undefined;
+}
+
+export const NO_REQUEST: RequestShapes = { inputs: [], flattened: [] };
+
+export interface Call extends RequestShapes {
   readonly args: unknown[];
   /** Where each input went, in the request's order. */
   readonly places: readonly Place[];
-  /** The length of a `List[Tensor]` that came as one tensor. */
-  readonly stackedItems: number | undefined;
 }
 
 /** Turns a request's inputs into a method's arguments. */
@@ -24,10 +33,10 @@ export interface Inputs {
 export interface Outputs {
   /** `sample` is a result of the model, where one is at hand. */
   describe(sample: unknown): TensorMetadata[];
-  /** Refuses what is known to be no output, before the model runs. */
-  check?(names: readonly string[]): void;
+  /** Throws where a sample shows that no result will fit. Its shapes say nothing, since no request led to them. */
+  check(sample: unknown): void;
   /** No names asks for all. */
-  extract(result: unknown, names: readonly string[], stackedItems: number | undefined): NamedTensor[];
+  extract(result: unknown, names: readonly string[], request: RequestShapes): NamedTensor[];
 }
 
 export function fitsShape(shape: readonly number[], wanted: readonly number[]): boolean {

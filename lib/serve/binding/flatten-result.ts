@@ -15,6 +15,8 @@ export interface ResultLeaf {
   readonly name: string;
   /** Undefined for None, which still takes a position. */
   readonly tensor: NamedTensor | undefined;
+  /** It was a flat list, which has no shape of its own. */
+  readonly isList: boolean;
 }
 
 const ANY: Type = { kind: 'any' };
@@ -30,7 +32,8 @@ export function flattenResult(result: unknown, returns: Type, stackedItems?: num
       const short = shortName(steps);
       const name = names.has(short) ? formatPath(steps) : short;
       names.add(name);
-      leaves.push({ steps, name, tensor: whole && ({ name, ...whole } as NamedTensor) });
+      const isList = Array.isArray(value) && whole?.shape.length === 1;
+      leaves.push({ steps, name, isList, tensor: whole && ({ name, ...whole } as NamedTensor) });
       return;
     }
     const isPerItem = type.kind === 'list' && (value as unknown[]).length === stackedItems;
@@ -77,7 +80,7 @@ function childType(type: Type, key: Step): Type {
 
 type Unnamed = Omit<NamedTensor, 'name'>;
 
-function fromTensor({ dtype, shape, data }: Tensor, leading: readonly number[]): Unnamed {
+export function fromTensor({ dtype, shape, data }: Tensor, leading: readonly number[]): Unnamed {
   const pairs = DTYPE_INFO[dtype].category === 'complex' ? [2] : [];
   return { datatype: DATATYPE_OF[dtype], shape: [...leading, ...shape, ...pairs], data };
 }

@@ -1,5 +1,5 @@
 import type { Facts } from '../../values/input/tensor-facts.js';
-import { formatPath, type Pattern, type Step, startsWith } from '../../values/schema/paths.js';
+import { formatPath, type Pattern, type PatternStep, type Step, startsWith } from '../../values/schema/paths.js';
 import type { Parameter, SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { findPlace, type Place } from './arguments.js';
@@ -78,6 +78,27 @@ export class InputNames {
       if (!leaf.optional && !places.some(({ steps }) => startsWith(steps, leaf.steps))) return name;
     }
     return undefined;
+  }
+
+  /** The names of all those leaves. */
+  missing(places: readonly Place[]): string[] {
+    const isGiven = (leaf: Leaf) => places.some(({ steps }) => startsWith(steps, leaf.steps));
+    return [...this.listed].flatMap(([name, leaf]) => (leaf.optional || isGiven(leaf) ? [] : [name]));
+  }
+
+  /** Where a name points, if the model itself has that name. Any name could be a key of a dict, which does not count. */
+  meaningOf(name: string): readonly PatternStep[] | undefined {
+    const steps = this.listed.get(name)?.steps ?? this.#fromBrackets(name) ?? pathSteps(name);
+    return this.signature.parameters.some((each) => each.name === steps?.[0]) ? steps : undefined;
+  }
+
+  /** The parameter that has this name, but for its case or a `__N`. */
+  lookalikeOf(name: string): string | undefined {
+    if (this.meaningOf(name)) return undefined;
+    const stem = name.replace(/__\d+$/, '').toLowerCase();
+    // INPUT__n is Triton's word for any input.
+    if (name.startsWith('INPUT__')) return undefined;
+    return this.signature.parameters.find((each) => each.name.toLowerCase() === stem)?.name;
   }
 
   #fromBrackets(name: string): Step[] | undefined {

@@ -1,14 +1,15 @@
-import { listNames, spellShape } from '../../support/text.js';
+import { listNames } from '../../support/text.js';
 import type { Facts } from '../../values/input/tensor-facts.js';
 import type { Pattern } from '../../values/schema/paths.js';
 import type { Type } from '../../values/schema/types.js';
-import { invalid, ProtocolError, quote } from '../protocol/errors.js';
+import { invalid, quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
-import type { ConfiguredTensor } from './configured-inputs.js';
-import { fitsShape, type Outputs, reshape, unknownName } from './contract.js';
+import { type OutputRules, outputMismatch } from './configured-tensors.js';
+import { NO_REQUEST, type Outputs, type RequestShapes, unknownName } from './contract.js';
 import { flattenResult, leafNamed, type ResultLeaf } from './flatten-result.js';
 import { leavesOf, listedLeaves } from './leaves.js';
 import { positionOf, shortName } from './names.js';
+import { followedShape } from './output-shapes.js';
 
 function findLeaf(leaves: readonly ResultLeaf[], name: string): ResultLeaf | undefined {
   return leafNamed(leaves, name) ?? leaves[positionOf(name) ?? -1];
@@ -28,7 +29,7 @@ export class SignatureOutputs implements Outputs {
       describeTensor(shortName(steps), datatype, shape),
     );
     if (sample === undefined) return declared;
-    return this.extract(sample, [], undefined).map(
+    return this.extract(sample, [], NO_REQUEST).map(
       ({ name, datatype, shape }) =>
         declared.find((each) => each.name === name && !each.parameters) ??
         describeTensor(
@@ -39,9 +40,13 @@ export class SignatureOutputs implements Outputs {
     );
   }
 
-  extract(result: unknown, names: readonly string[], stackedItems: number | undefined): NamedTensor[] {
-    const leaves = flattenResult(result, this.returns, stackedItems);
-    if (names.length === 0) return leaves.flatMap(({ tensor }) => tensor ?? []);
+  check(): void {}
+
+  extract(result: unknown, names: readonly string[], request: RequestShapes): NamedTensor[] {
+    const leaves = flattenResult(result, this.returns, request.stackedItems);
+    const outputOf = ({ tensor, isList }: ResultLeaf, name: string) =>
+      tensor ? { ...tensor, name, shape: followedShape(tensor.shape, isList, request) } : [];
+    if (names.length === 0) return leaves.flatMap((leaf) => outputOf(leaf, leaf.name));
     const taken = new Set<ResultLeaf>();
     return names.flatMap((name) => {
       const leaf = findLeaf(leaves, name);
@@ -49,7 +54,7 @@ export class SignatureOutputs implements Outputs {
       // A leaf has endless spellings, each of which would add a copy to the answer.
       if (taken.has(leaf)) throw invalid(`Output ${quote(name)} is ${quote(leaf.name)}, which was already asked for.`);
       taken.add(leaf);
-      return leaf.tensor ? { ...leaf.tensor, name } : [];
+      return outputOf(leaf, name);
     });
   }
 }
@@ -61,42 +66,35 @@ export class ConfiguredOutputs implements Outputs {
 
   constructor(
     private readonly returns: Type,
-    private readonly configured: readonly ConfiguredTensor[],
+    private readonly rules: OutputRules,
   ) {
-    this.#names = configured.map(({ name }) => name);
+    this.#names = [...rules.byName.keys()];
     this.#arePositions = this.#names.every((name) => positionOf(name) !== undefined);
   }
 
   describe(): TensorMetadata[] {
-    return this.configured.map(({ name, datatype, shape }) => describeTensor(name, datatype, shape));
+    return [...this.rules.metadata];
   }
 
-  check(names: readonly string[]): void {
-    const unknown = names.find((name) => !this.#names.includes(name));
-    if (unknown !== undefined) throw unknownName('output', unknown, this.#names);
+  check(sample: unknown): void {
+    for (const [name, { tensor }] of this.#leavesOf(sample, this.#names))
+      if (tensor) this.rules.checkDatatype(name, tensor);
   }
 
-  extract(result: unknown, names: readonly string[]): NamedTensor[] {
+  extract(result: unknown, names: readonly string[], request: RequestShapes): NamedTensor[] {
+    return this.#leavesOf(result, names.length > 0 ? names : this.#names).flatMap(([name, { tensor, isList }]) =>
+      tensor ? this.rules.conform(name, tensor, isList, request) : [],
+    );
+  }
+
+  #leavesOf(result: unknown, names: readonly string[]): [string, ResultLeaf][] {
     const leaves = flattenResult(result, this.returns);
     // Once one name fits, order would hand a misspelt one the wrong tensor.
     const byOrder = !this.#arePositions && !this.#names.some((name) => leafNamed(leaves, name));
-    return (names.length > 0 ? names : this.#names).flatMap((name) => {
-      const index = this.#names.indexOf(name);
-      const leaf = byOrder ? leaves[index] : findLeaf(leaves, name);
-      if (!leaf) throw mismatch(name, `the model returned only ${listNames(namesOf(leaves)) || 'nothing'}.`);
-      return leaf.tensor ? conform(leaf.tensor, this.configured[index] as ConfiguredTensor) : [];
+    return names.map((name) => {
+      const leaf = byOrder ? leaves[this.#names.indexOf(name)] : findLeaf(leaves, name);
+      if (!leaf) throw outputMismatch(name, `the model returned only ${listNames(namesOf(leaves)) || 'nothing'}.`);
+      return [name, leaf];
     });
   }
-}
-
-function conform(tensor: NamedTensor, { name, datatype, shape, modelShape }: ConfiguredTensor): NamedTensor {
-  if (tensor.datatype !== datatype)
-    throw mismatch(name, `it says ${datatype}, and the model returned ${tensor.datatype}.`);
-  if (!modelShape) return { ...tensor, name };
-  if (fitsShape(tensor.shape, modelShape)) return { ...tensor, name, shape: reshape(tensor.shape, modelShape, shape) };
-  throw mismatch(name, `it reshapes ${spellShape(modelShape)}, and the model returned ${spellShape(tensor.shape)}.`);
-}
-
-function mismatch(name: string, problem: string): ProtocolError {
-  return new ProtocolError('internal', `The config's output ${quote(name)} does not fit: ${problem}`);
 }

@@ -2,7 +2,7 @@ import { spellShape } from '../../support/text.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
-import { ArgumentBuilder, formOf, type Place } from './arguments.js';
+import { ArgumentBuilder, formOf, isFlatList, type Place } from './arguments.js';
 import { type Call, checkInput, fitsShape, type Inputs, missingInput, unknownName } from './contract.js';
 import type { InputNames } from './input-names.js';
 import type { Leaf } from './leaves.js';
@@ -31,18 +31,20 @@ export class SignatureInputs implements Inputs {
   bind(inputs: readonly NamedTensor[]): Call {
     const builder = new ArgumentBuilder(this.#names.signature);
     let stackedItems: number | undefined;
+    const flattened: NamedTensor[] = [];
     const places = inputs.map((input) => {
       const { name, datatype, shape } = input;
       const { place, leaf, isTensor } = this.#slot(name);
       const form = isTensor && datatype !== 'BYTES' ? 'tensor' : formOf(name, datatype, place);
       if (form === 'tensor') checkInput(input, leaf.datatype, leaf.example ? undefined : leaf.shape);
       if (form === 'stacked') stackedItems = shape[0];
+      if (isFlatList(form)) flattened.push(input);
       builder.add(input, shape, place, form);
       return place;
     });
     const missing = this.#names.firstMissing(places);
     if (missing !== undefined) throw missingInput(missing);
-    return { args: builder.args, places, stackedItems };
+    return { args: builder.args, places, inputs, flattened, stackedItems };
   }
 
   suspect(inputs: readonly NamedTensor[]): string | undefined {

@@ -1,37 +1,103 @@
+import type { Peers, Scope } from '../backends/backend.js';
 import { ProtocolError, STATUS, toProtocolError } from '../protocol/errors.js';
+import { MAX_PIPELINE_DEPTH, raise } from '../protocol/limits.js';
 import type { InferRequest, InferResponse } from '../protocol/messages.js';
-import type { InferenceService } from './service.js';
+import { withDeadline } from '../protocol/waiting.js';
+import type { Registry } from '../repository/registry.js';
+import type { ServedVersion } from '../repository/served-version.js';
+import type { Settings } from '../settings/options.js';
+import type { Visit } from './access-log.js';
+import { endSpan, type Headers, startRequestSpan, startStepSpan } from './spans.js';
+import type { TokenCheck } from './token.js';
 
 /** One inference request, as a transport presents it. `Reply` is what that transport sends back. */
 export interface InferExchange<Reply> {
+  readonly protocol: Visit['protocol'];
   readonly model: string;
   readonly version: string | undefined;
   readonly authorization: string | undefined;
+  /** Where there is an access log. */
+  readonly visit: Visit | undefined;
+  headers(): Headers;
   /** Called only once the request is admitted, so that a refusal costs no reading or decoding. */
-  read(): Promise<InferRequest>;
+  read(): InferRequest | Promise<InferRequest>;
   /** Aborts when the client leaves. */
   signal(): AbortSignal;
   reply(request: InferRequest, response: InferResponse): Reply | Promise<Reply>;
 }
 
+interface Host {
+  readonly token: TokenCheck;
+  readonly settings: Settings;
+  find(name: string, version: string | undefined, request?: InferRequest): ServedVersion;
+}
+
+const statusOf = (failure: { thrown: unknown } | undefined) =>
+  failure ? STATUS[toProtocolError(failure.thrown).kind] : 200;
+
 /** All that happens to an inference request whatever carries it: the token, admission, the model, and the counting. */
-export async function infer<Reply>(service: InferenceService, exchange: InferExchange<Reply>): Promise<Reply> {
+export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): Promise<Reply> {
   const start = performance.now();
-  service.token.assert(exchange.authorization);
-  let served = service.find(exchange.model, exchange.version);
-  let status = 200;
+  host.token.assert(exchange.authorization);
+  const { model, version, visit } = exchange;
+  if (visit) visit.model = model;
+  let served = host.find(model, version);
+  const traced = startRequestSpan(model, exchange.protocol, exchange.headers);
+  let request: InferRequest | undefined;
+  let failure: { thrown: unknown } | undefined;
   try {
-    if (served.isFull) throw new ProtocolError('unavailable', "The model's queue is full. Try again shortly.");
-    const request = await exchange.read();
+    served.assertRoom();
+    request = await exchange.read();
     // Another version may have taken over while the request arrived.
-    served = service.find(exchange.model, exchange.version);
-    return await exchange.reply(request, await served.infer(request, exchange.signal()));
+    served = host.find(model, version, request);
+    const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isRehearsal: false };
+    return await exchange.reply(request, await inTime(served, request, scope, host.settings.timeoutMs));
   } catch (thrown) {
-    status = STATUS[toProtocolError(thrown).kind];
+    failure = { thrown };
     throw thrown;
   } finally {
-    const milliseconds = performance.now() - start;
-    served.statistics.record(status === 200, milliseconds);
-    service.metrics.record(served, status, milliseconds);
+    served.statistics.record(statusOf(failure), performance.now() - start);
+    if (traced) endSpan(traced, served.version, request?.id, failure);
+    if (visit)
+      Object.assign(visit, {
+        version: served.version,
+        inference_id: request?.id,
+        trace_id: traced?.span.spanContext().traceId,
+      });
   }
+}
+
+function inTime(served: ServedVersion, request: InferRequest, scope: Scope, timeoutMs: number | undefined) {
+  if (timeoutMs === undefined) return served.infer(request, scope);
+  const late = () =>
+    new ProtocolError('timed-out', `There was no answer within ${timeoutMs} ms. ${raise('timeoutMs')}`);
+  return withDeadline(scope.signal, timeoutMs, late, (signal) => served.infer(request, { ...scope, signal }));
+}
+
+/** How pipelines reach the other models. Their requests are counted as those of clients are. */
+export function peersIn(registry: () => Registry): Peers {
+  return {
+    find: (name, version) => registry().find(name, version),
+    async infer(name, version, request, outer) {
+      if (outer.depth >= MAX_PIPELINE_DEPTH) {
+        throw new ProtocolError(
+          'internal',
+          `Models call each other over ${MAX_PIPELINE_DEPTH} deep. Do they form a circle?`,
+        );
+      }
+      const start = performance.now();
+      const served = registry().find(name, version, outer.isRehearsal ? undefined : request);
+      const traced = startStepSpan(name, outer.trace);
+      let failure: { thrown: unknown } | undefined;
+      try {
+        return (await served.infer(request, { ...outer, depth: outer.depth + 1, trace: traced?.context })).outputs;
+      } catch (thrown) {
+        failure = { thrown };
+        throw thrown;
+      } finally {
+        if (!outer.isRehearsal) served.statistics.record(statusOf(failure), performance.now() - start);
+        if (traced) endSpan(traced, served.version, request.id, failure);
+      }
+    },
+  };
 }

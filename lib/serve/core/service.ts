@@ -2,14 +2,18 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PACKAGE_ROOT } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
-import { messageOf } from '../../support/text.js';
-import { ProtocolError, quote } from '../protocol/errors.js';
-import { tensorConfig } from '../repository/config.js';
-import type { ModelConfig } from '../repository/config-schema.js';
-import { publicReason, Registry } from '../repository/registry.js';
-import type { Servable } from '../repository/servable.js';
+import { messageOf, plural } from '../../support/text.js';
+import { kindOf, tensorConfig } from '../config/config.js';
+import type { ModelConfig } from '../config/schema.js';
+import { detailsOf, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
+import type { InferRequest } from '../protocol/messages.js';
+import type { RegisteredModel } from '../repository/registered-model.js';
+import { Registry } from '../repository/registry.js';
+import type { ServedVersion } from '../repository/served-version.js';
 import type { ModelPath, Settings } from '../settings/options.js';
-import { Metrics } from './metrics.js';
+import { AccessLog, type Visit } from './access-log.js';
+import { HeldBytes } from './held-bytes.js';
+import { peersIn } from './infer.js';
 import { TokenCheck } from './token.js';
 
 export interface IndexEntry {
@@ -19,12 +23,21 @@ export interface IndexEntry {
   reason?: string;
 }
 
-const EXTENSIONS = ['binary_tensor_data', 'classification', 'model_configuration', 'model_repository', 'statistics'];
+const EXTENSIONS = [
+  'binary_tensor_data',
+  'classification',
+  'model_configuration',
+  'model_repository',
+  'parameters',
+  'sequence',
+  'statistics',
+];
 
 /** The protocol's operations, which know nothing of the transport that carries them. */
 export class InferenceService {
   readonly registry: Registry;
-  readonly metrics: Metrics;
+  readonly accessLog: AccessLog | undefined;
+  readonly heldBytes: HeldBytes;
   readonly token: TokenCheck;
   #phase: 'starting' | 'serving' | 'draining' | 'closed' = 'starting';
   #poll: NodeJS.Timeout | undefined;
@@ -34,9 +47,14 @@ export class InferenceService {
     private readonly paths: readonly ModelPath[],
     readonly settings: Settings,
   ) {
-    this.registry = new Registry(paths, settings.log);
-    this.metrics = new Metrics(this.registry);
-    this.token = new TokenCheck(settings.token);
+    this.registry = new Registry(
+      paths,
+      settings,
+      peersIn(() => this.registry),
+    );
+    this.accessLog = AccessLog.of(settings);
+    this.heldBytes = new HeldBytes(settings.maxPendingBytes);
+    this.token = new TokenCheck(settings.token, settings.controlToken);
   }
 
   /** Fails where a file that was asked for does not load, or where nothing can be served, now or later. */
@@ -45,7 +63,6 @@ export class InferenceService {
       await this.registry.refresh();
       this.#assertUseful();
     } catch (error) {
-      await this.close();
       throw error instanceof TorchError
         ? error
         : new TorchError('ERR_TORCH_MODEL_FILE', messageOf(error), { cause: error });
@@ -73,23 +90,41 @@ export class InferenceService {
 
   /** A lost device never comes back, so the process should be restarted. */
   assertLive(): void {
-    for (const { lostDevice } of this.registry.versions) if (lostDevice) throw deviceLost(lostDevice);
+    const lost = this.registry.versions.find(({ lostDevice }) => lostDevice);
+    if (lost) throw new ProtocolError('unavailable', `${lost.problem}`);
   }
 
+  /** A refused change fails no model that still answers, or one bad upload would take every replica out at once. */
   assertReady(): void {
     if (this.#phase !== 'serving') throw new ProtocolError('unavailable', `The server is ${this.#phase}.`);
     this.assertLive();
+    const models = [...this.registry.entries.values()].filter(({ state }) => state === 'READY' || state === 'REFUSED');
+    const failed = models.filter(({ isReady }) => !isReady).length;
+    if (failed === 0 || (failed < models.length && !this.settings.strictReadiness)) return;
+    throw new ProtocolError(
+      'unavailable',
+      `${failed} of ${plural(models.length, 'model')} cannot answer. The repository index says why.`,
+    );
   }
 
   assertModelReady(name: string, version: string | undefined): void {
-    const { lostDevice } = this.find(name, version);
-    if (lostDevice) throw deviceLost(lostDevice);
+    const { problem } = this.find(name, version);
+    if (problem) throw new ProtocolError('unavailable', problem);
   }
 
-  find(name: string, version: string | undefined): Servable {
+  find(name: string, version: string | undefined, request?: InferRequest): ServedVersion {
     const isEarly = this.#phase === 'starting' && this.registry.entries.size === 0;
     if (isEarly || this.#phase === 'closed') this.assertReady();
-    return this.registry.find(name, version);
+    return this.registry.find(name, version, request);
+  }
+
+  /** What the client is told of a failure. The log gets the whole of one that is not the client's doing. */
+  explain(thrown: unknown, what: string, visit: Visit | undefined): ProtocolError {
+    const error = toProtocolError(thrown);
+    if (error.kind === 'internal') {
+      this.settings.log(`${quote(what)}${visit ? ` (${visit.request_id})` : ''} failed: ${detailsOf(thrown)}`);
+    }
+    return error;
   }
 
   serverMetadata() {
@@ -100,7 +135,7 @@ export class InferenceService {
   modelMetadata(name: string, version: string | undefined) {
     const served = this.find(name, version);
     const versions = this.#versionsOf(name, version).map((each) => each.version);
-    return { name, versions, platform: served.platform, inputs: served.inputs, outputs: served.outputs };
+    return { name, versions, platform: served.parts.backend.platform, inputs: served.inputs, outputs: served.outputs };
   }
 
   modelConfig(name: string, version: string | undefined): ModelConfig {
@@ -110,8 +145,8 @@ export class InferenceService {
     return {
       ...config,
       name,
-      platform: served.platform,
-      backend: 'pytorch',
+      platform: served.parts.backend.platform,
+      backend: kindOf(config) === 'torch' ? 'pytorch' : config.backend,
       version_policy: config.version_policy ?? { latest: { num_versions: 1 } },
       input: config.input.length > 0 ? config.input : served.inputs.map((each) => tensorConfig(each, batched)),
       output: config.output.length > 0 ? config.output : served.outputs.map((each) => tensorConfig(each, batched)),
@@ -127,16 +162,9 @@ export class InferenceService {
   }
 
   async repositoryIndex(onlyReady: boolean): Promise<IndexEntry[]> {
-    const index = (await this.registry.list()).flatMap(({ name, entry }): IndexEntry[] => {
-      if (!entry) return [{ name }];
-      if (entry.state === 'LOADING') return [{ name, state: 'LOADING' }];
-      if (entry.state !== 'READY') return [{ name, state: 'UNAVAILABLE', reason: publicReason(entry) }];
-      return entry.versions.map(({ version, lostDevice }) =>
-        lostDevice
-          ? { name, version, state: 'UNAVAILABLE', reason: deviceLost(lostDevice).message }
-          : { name, version, state: 'READY' },
-      );
-    });
+    const index = (await this.registry.list()).flatMap(({ name, entry }) =>
+      entry ? indexOf(name, entry) : [{ name }],
+    );
     return onlyReady ? index.filter(({ state }) => state === 'READY') : index;
   }
 
@@ -155,7 +183,7 @@ export class InferenceService {
     return this.registry[action](name);
   }
 
-  #versionsOf(name: string, version: string | undefined): readonly Servable[] {
+  #versionsOf(name: string, version: string | undefined): readonly ServedVersion[] {
     const served = this.find(name, version);
     return version === undefined ? (this.registry.entries.get(name)?.versions ?? []) : [served];
   }
@@ -164,9 +192,11 @@ export class InferenceService {
     const entries = [...this.registry.entries.values()];
     const mayGrow = this.settings.modelControl || this.settings.pollMs !== undefined;
     const isEmpty = this.registry.versions.length === 0 && !mayGrow;
-    const fatal = entries.find(({ source, refusal }) => refusal && (isEmpty || source.isNamed));
-    if (fatal?.refusal) {
-      const { error } = fatal.refusal;
+    const fatal = entries.find(
+      ({ source, refusals }) => refusals.length > 0 && (isEmpty || source.isNamed || this.settings.exitOnError),
+    );
+    if (fatal?.refusals[0]) {
+      const { error } = fatal.refusals[0];
       throw new TorchError(error.code, `Cannot serve ${quote(fatal.source.name)}. ${error.message}`, { cause: error });
     }
     if (!isEmpty) return;
@@ -181,13 +211,35 @@ export class InferenceService {
     const { pollMs, log } = this.settings;
     if (pollMs === undefined || this.isDraining) return;
     this.#poll = setTimeout(async () => {
-      const problem = await this.registry.refresh().then(() => undefined, messageOf);
-      if (problem && problem !== lastProblem) log(`Cannot look for changes. ${problem}`);
+      const problem = await this.registry.poll().then(() => undefined, messageOf);
+      if (problem && problem !== lastProblem && !this.isDraining) log(`Cannot look for changes. ${problem}`);
       this.#schedulePoll(problem);
     }, pollMs).unref();
   }
 }
 
-function deviceLost(device: string): ProtocolError {
-  return new ProtocolError('unavailable', `The device ${device} has failed for good. Restart the server.`);
+/** A version that answers has a reason where a change to it, or to the config, was refused. */
+function indexOf(name: string, entry: RegisteredModel): IndexEntry[] {
+  const { state, versions, refusals } = entry;
+  if (state === 'LOADING') return [{ name, state }];
+  if (state === 'UNLOADED') return [{ name, state: 'UNAVAILABLE', reason: 'unloaded' }];
+  const serving = versions.map(({ version, problem }): IndexEntry => {
+    if (problem) return { name, version, state: 'UNAVAILABLE', reason: problem };
+    const refusal = refusals.find((each) => (each.version ?? version) === version);
+    return {
+      name,
+      version,
+      state: 'READY',
+      ...(refusal && { reason: `A change was refused: ${entry.publicReason(refusal)}` }),
+    };
+  });
+  const refused = refusals.filter(
+    ({ version }) => !versions.some((each) => each.version === (version ?? each.version)),
+  );
+  return [
+    ...serving,
+    ...refused.map(
+      (each): IndexEntry => ({ name, version: each.version, state: 'UNAVAILABLE', reason: entry.publicReason(each) }),
+    ),
+  ];
 }

@@ -1,7 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import type { Transform } from 'node:stream';
 import { createGunzip, createInflate } from 'node:zlib';
-import { invalid, ProtocolError, quote } from '../protocol/errors.js';
+import type { Claim, HeldBytes } from '../core/held-bytes.js';
+import { clientLeft, invalid, ProtocolError, quote } from '../protocol/errors.js';
+import { raise } from '../protocol/limits.js';
 
 const INFLATERS = new Map([
   ['gzip', createGunzip],
@@ -9,20 +11,11 @@ const INFLATERS = new Map([
   ['deflate', createInflate],
 ]);
 
-export const clientLeft = () => new ProtocolError('cancelled', 'The client closed the connection.');
-
-/** The bytes that one request holds, until it is answered. */
-export interface Claim {
-  bytes: number;
-}
-
 /** Reads bodies, within a limit for each and another for all those in hand. */
 export class BodyReader {
-  #pendingBytes = 0;
-
   constructor(
     private readonly maxBodyBytes: number,
-    private readonly maxPendingBytes: number,
+    private readonly held: HeldBytes,
   ) {}
 
   /** The inflated body. What follows a refusal is read and dropped, or the client might never see the answer. */
@@ -44,11 +37,10 @@ export class BodyReader {
       };
       const keep = (chunk: Buffer) => {
         if (!chunks) return;
-        claim.bytes += chunk.length;
-        this.#pendingBytes += chunk.length;
+        const refusal = this.held.add(claim, chunk.length);
         if (claim.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
-        else if (this.#pendingBytes <= this.maxPendingBytes) chunks.push(chunk);
-        else fail(new ProtocolError('unavailable', 'The server holds too many requests. Try again shortly.'));
+        else if (refusal) fail(refusal);
+        else chunks.push(chunk);
       };
       request.on('close', () => request.readableEnded || fail(clientLeft()));
       (inflater ?? request).on('data', keep).on('end', () => {
@@ -67,13 +59,11 @@ export class BodyReader {
     });
   }
 
-  release(claim: Claim): void {
-    this.#pendingBytes -= claim.bytes;
-    claim.bytes = 0;
-  }
-
   #tooLarge(what: string): ProtocolError {
-    return new ProtocolError('too-large', `${what} is larger than the limit of ${this.maxBodyBytes} bytes.`);
+    return new ProtocolError(
+      'too-large',
+      `${what} is larger than the limit of ${this.maxBodyBytes} bytes. ${raise('maxBodyBytes')}`,
+    );
   }
 }
 

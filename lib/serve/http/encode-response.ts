@@ -1,10 +1,11 @@
 import { elementReader } from '../../values/tensor/elements.js';
+import { blockOf } from '../protocol/contents.js';
 import { invalid, quote } from '../protocol/errors.js';
 import { MAX_JSON_ELEMENTS } from '../protocol/limits.js';
 import { DTYPE_OF, type InferRequest, type InferResponse, type NamedTensor } from '../protocol/messages.js';
 
 export interface EncodedResponse {
-  readonly json: string;
+  readonly json: string | Uint8Array;
   /** The blocks that follow the JSON. Undefined where no output is binary. */
   readonly blocks: Uint8Array[] | undefined;
 }
@@ -12,13 +13,19 @@ export interface EncodedResponse {
 /** Elements are joined in runs, so that a large output never has a string alive for each. */
 const RUN_LENGTH = 4096;
 
-export function encodeResponse(request: InferRequest, response: InferResponse): EncodedResponse {
-  const asked = new Map(request.outputs.map(({ name, binary }) => [name, binary]));
+/** What a request says of the form of its answer. */
+export type Wishes = Pick<InferRequest, 'id' | 'outputs' | 'binaryOutput'>;
+
+export function isBinary({ outputs, binaryOutput }: Wishes, name: string): boolean {
+  return outputs.find((each) => each.name === name)?.binary ?? binaryOutput;
+}
+
+export function encodeResponse(request: Wishes, response: InferResponse): EncodedResponse {
   let blocks: Uint8Array[] | undefined;
   let written = 0;
   const outputs = response.outputs.map((output) => {
     const head = `{"name":${JSON.stringify(output.name)},"datatype":"${output.datatype}","shape":[${output.shape}]`;
-    if (!(asked.get(output.name) ?? request.binaryOutput)) {
+    if (!isBinary(request, output.name)) {
       written += output.data.length;
       if (written <= MAX_JSON_ELEMENTS) return `${head},"data":[${jsonElements(output)}]}`;
       throw invalid(`Output ${quote(output.name)} is too large for JSON. Ask for it with binary_data.`);
@@ -50,16 +57,4 @@ function jsonElements({ name, datatype, data }: NamedTensor): string {
     runs.push(elements.join(','));
   }
   return runs.join(',');
-}
-
-function blockOf({ datatype, data }: NamedTensor): Uint8Array {
-  if (datatype !== 'BYTES') return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  return Buffer.concat(
-    data.flatMap((text) => {
-      const bytes = typeof text === 'string' ? Buffer.from(text) : text;
-      const length = Buffer.allocUnsafe(4);
-      length.writeUInt32LE(bytes.length);
-      return [length, bytes];
-    }),
-  );
 }

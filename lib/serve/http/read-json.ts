@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { JsonError, parseJson } from '../../support/json.js';
 import { invalid, ProtocolError } from '../protocol/errors.js';
-import { MAX_JSON_DEPTH } from '../protocol/limits.js';
+import { MAX_JSON_DEPTH, raise } from '../protocol/limits.js';
 
 /** JSON.parse allocates before any limit can be checked, so it gets only short texts. */
 const MAX_QUICK_LENGTH = 2 ** 20;
@@ -13,7 +13,9 @@ export function readJson(bytes: Buffer, maxValues: number): unknown {
     return quickly(text, maxValues) ?? parseJson(text, { maxDepth: MAX_JSON_DEPTH, maxValues });
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
-    throw new ProtocolError(error.exceedsLimit ? 'too-large' : 'invalid', error.message);
+    if (error.limit === undefined) throw invalid(error.message);
+    const fix = error.limit === 'maxValues' ? ` ${raise('maxValues')} Binary tensors do not count.` : '';
+    throw new ProtocolError('too-large', error.message + fix);
   }
 }
 

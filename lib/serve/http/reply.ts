@@ -8,7 +8,7 @@ import type { EncodedResponse } from './encode-response.js';
 export interface Reply {
   readonly status: number;
   readonly headers: OutgoingHttpHeaders;
-  readonly body: string | Buffer;
+  readonly body: string | Uint8Array;
 }
 
 const COMPRESSORS = { gzip: promisify(gzip), deflate: promisify(deflate) };
@@ -31,7 +31,7 @@ export function errorReply({ kind, message }: ProtocolError, allowed: string | u
 export function inferReply({ json, blocks }: EncodedResponse, accepted: string | undefined): Reply | Promise<Reply> {
   const headers: OutgoingHttpHeaders = { 'Content-Type': blocks ? 'application/octet-stream' : 'application/json' };
   if (blocks) headers['Inference-Header-Content-Length'] = Buffer.byteLength(json);
-  const body = blocks ? Buffer.concat([Buffer.from(json), ...blocks]) : json;
+  const body = blocks ? Buffer.concat([typeof json === 'string' ? Buffer.from(json) : json, ...blocks]) : json;
   const isOnlyChoice = accepted !== undefined && !accepted.includes(',');
   const encoding = accepted && (isOnlyChoice || body.length >= WORTH_COMPRESSING) && preferredEncoding(accepted);
   if (!encoding) return { status: 200, headers, body };

@@ -36,7 +36,6 @@ const ROUTES = (
     ['GET', `${MODEL}/stats`, 'stats'],
     ['GET', MODEL, 'metadata'],
     ['GET', '/v2', 'server'],
-    ['GET', '/metrics', 'metrics'],
     ['POST', '/v2/repository/index', 'index'],
     ['POST', '/v2/repository/models/([^/]+)/load', 'load'],
     ['POST', '/v2/repository/models/([^/]+)/unload', 'unload'],
@@ -47,15 +46,17 @@ const ROUTES = (
 
 export const UNKNOWN_ROUTE: Route = { operation: 'unknown', method: undefined, model: undefined, version: undefined };
 
+const METRICS_ROUTE: Route = { ...UNKNOWN_ROUTE, operation: 'metrics', method: 'GET' };
+
 /** Undefined for a URL that is not the protocol's. Names are still percent-encoded. */
-export function matchRoute(url: string): Route | undefined {
+export function matchRoute(url: string, metricsPath: string | false): Route | undefined {
   const query = url.indexOf('?');
   const path = query < 0 ? url : url.slice(0, query);
   for (const { method, operation, pattern } of ROUTES) {
     const match = pattern.exec(path);
     if (match) return { operation, method, model: match[1], version: match[2] };
   }
-  return undefined;
+  return metricsPath !== false && path.replace(/\/$/, '') === metricsPath ? METRICS_ROUTE : undefined;
 }
 
 export function decodeName(encoded = ''): string {

@@ -1,14 +1,17 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { inspect } from 'node:util';
-import { TorchError } from '../../support/errors.js';
 import { isPlainObject } from '../../support/objects.js';
+import { REQUEST_ID, type Visit } from '../core/access-log.js';
+import type { Claim } from '../core/held-bytes.js';
 import { infer } from '../core/infer.js';
+import { METRICS_TYPE, metricsText } from '../core/metrics.js';
 import type { InferenceService } from '../core/service.js';
-import { invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
-import { BodyReader, type Claim, clientLeft } from './body.js';
-import { decodeRequest, requestFromDocument } from './decode-request.js';
-import { encodeResponse } from './encode-response.js';
+import { clientLeft, invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
+import { MAX_FIELDS_BYTES } from '../protocol/limits.js';
+import { BodyReader } from './body.js';
+import { Codec } from './codec.js';
+import { addCorsHeaders, preflightReply } from './cors.js';
+import { requestFromDocument } from './decode-request.js';
 import { readJson } from './read-json.js';
 import { errorReply, inferReply, jsonReply, type Reply } from './reply.js';
 import { decodeName, matchRoute, type Operation, type Route, UNKNOWN_ROUTE } from './routes.js';
@@ -19,72 +22,106 @@ const OPEN_TO_ALL: readonly Operation[] = ['live', 'ready', 'modelReady'];
 interface Exchange extends Claim {
   readonly request: IncomingMessage & { body?: unknown };
   readonly route: Route;
+  readonly visit: Visit | undefined;
 }
 
 /** Carries the service's operations over HTTP. */
 export class HttpTransport {
   readonly #service: InferenceService;
   readonly #bodies: BodyReader;
+  readonly #codec: Codec;
   /** One signal for each connection: making one for each request would take a tenth of its time. */
-  readonly #signals = new WeakMap<Socket, AbortSignal>();
+  readonly #connections = new Map<Socket, AbortController>();
 
   constructor(service: InferenceService) {
-    const { maxBodyBytes, maxPendingBytes } = service.settings;
     this.#service = service;
-    this.#bodies = new BodyReader(maxBodyBytes, maxPendingBytes);
+    this.#bodies = new BodyReader(service.settings.maxBodyBytes, service.heldBytes);
+    this.#codec = new Codec(service.settings);
   }
 
-  /** With `next`, URLs that are not the protocol's go on to it. */
-  readonly handle = (request: IncomingMessage, response: ServerResponse, next?: () => void): void => {
-    const route = matchRoute(request.url ?? '');
-    if (!route && next) next();
-    else void this.#respond({ request, route: route ?? UNKNOWN_ROUTE, bytes: 0 }, response);
-  };
+  /** With `next`, URLs that are not the protocol's go on to it. `url` stands in for the request's own. */
+  handle(request: IncomingMessage, response: ServerResponse, next?: () => void, url = request.url ?? ''): void {
+    const { accessLog, settings } = this.#service;
+    const route = matchRoute(url, settings.metricsPath ?? '/metrics');
+    if (!route && next) {
+      next();
+      return;
+    }
+    const visit = accessLog?.begin(
+      'http',
+      `${request.method}`,
+      request.headers[REQUEST_ID],
+      request.socket.remoteAddress,
+    );
+    // A query may hold secrets.
+    if (visit) visit.path = request.url?.split('?')[0];
+    void this.#respond({ request, route: route ?? UNKNOWN_ROUTE, visit, bytes: 0 }, response);
+  }
+
+  /** Gives up the requests in hand, and stops their calls. */
+  abandon(reason: ProtocolError): void {
+    for (const controller of this.#connections.values()) controller.abort(reason);
+  }
 
   async #respond(exchange: Exchange, response: ServerResponse): Promise<void> {
-    let reply: Reply;
+    const service = this.#service;
+    const { request, route, visit } = exchange;
+    const { cors } = service.settings;
+    let reply = cors && preflightReply(request);
     try {
-      this.#admit(exchange);
-      reply = await (exchange.route.operation === 'infer' ? this.#infer(exchange) : this.#answer(exchange));
+      if (!reply) this.#admit(exchange);
+      reply ??= await (route.operation === 'infer' ? this.#infer(exchange) : this.#answer(exchange));
     } catch (thrown) {
-      const error = toProtocolError(thrown);
-      if (error.kind === 'internal')
-        this.#service.settings.log(`${quote(`${exchange.request.url}`)} failed: ${detailsOf(thrown)}`);
-      reply = errorReply(error, exchange.route.method);
+      reply = errorReply(service.explain(thrown, `${request.url}`, visit), route.method);
     }
-    this.#bodies.release(exchange);
+    service.heldBytes.release(exchange);
     const { status, headers, body } = reply;
+    if (visit) service.accessLog?.end(visit, status);
     // The application's own middleware, such as a timeout, may have answered meanwhile.
     if (response.headersSent) return;
-    headers['Content-Length'] = Buffer.byteLength(body);
-    if (this.#service.isDraining) headers.Connection = 'close';
+    if (status !== 204) headers['Content-Length'] = Buffer.byteLength(body);
+    if (visit) headers[REQUEST_ID] = visit.request_id;
+    if (cors) addCorsHeaders(cors, request, headers);
+    if (service.isDraining) headers.Connection = 'close';
     response.writeHead(status, headers).end(body);
   }
 
   #admit({ request, route }: Exchange): void {
+    const { token } = this.#service;
     const fits = !route.method || route.method === (request.method === 'HEAD' ? 'GET' : request.method);
     // The infer path checks the token itself.
     const isChecked = OPEN_TO_ALL.includes(route.operation) || (fits && route.operation === 'infer');
-    if (!isChecked) this.#service.token.assert(request.headers.authorization);
+    if (route.operation === 'load' || route.operation === 'unload') token.assertControl(request.headers.authorization);
+    else if (!isChecked) token.assert(request.headers.authorization);
     if (!fits) throw new ProtocolError('wrong-method', `This route takes ${route.method}.`);
   }
 
   #infer(exchange: Exchange): Promise<Reply> {
-    const { request, route } = exchange;
-    const { settings } = this.#service;
+    const { request, route, visit } = exchange;
+    const accepted = request.headers['accept-encoding'];
     return infer(this.#service, {
+      protocol: 'http',
       get model() {
         return decodeName(route.model);
       },
       version: route.version,
       authorization: request.headers.authorization,
+      visit,
+      headers: () => request.headers,
       read: async () => {
         const jsonLength = jsonLengthOf(request);
         const body = await this.#body(exchange);
-        return Buffer.isBuffer(body) ? decodeRequest(body, jsonLength, settings) : requestFromDocument(body, settings);
+        return Buffer.isBuffer(body)
+          ? this.#codec.decode(body, jsonLength)
+          : requestFromDocument(body, this.#service.settings);
       },
       signal: () => this.#signalOf(request.socket),
-      reply: (decoded, answer) => inferReply(encodeResponse(decoded, answer), request.headers['accept-encoding']),
+      reply: (decoded, answer) => {
+        const encoded = this.#codec.encode(decoded, answer);
+        return encoded instanceof Promise
+          ? encoded.then((done) => inferReply(done, accepted))
+          : inferReply(encoded, accepted);
+      },
     });
   }
 
@@ -122,8 +159,8 @@ export class HttpTransport {
       case 'metrics':
         return {
           status: 200,
-          headers: { 'Content-Type': service.metrics.contentType },
-          body: await service.metrics.text(),
+          headers: { 'Content-Type': METRICS_TYPE },
+          body: await metricsText(service.registry, true),
         };
       case 'unsupported':
         throw new ProtocolError('unsupported', 'Shared memory, tracing, logging and generation are not supported.');
@@ -157,6 +194,12 @@ export class HttpTransport {
   async #fields(exchange: Exchange): Promise<Record<string, unknown>> {
     const body = await this.#body(exchange);
     if (Buffer.isBuffer(body) && body.length === 0) return {};
+    if (Buffer.isBuffer(body) && body.length > MAX_FIELDS_BYTES) {
+      throw new ProtocolError(
+        'too-large',
+        `This route takes at most ${MAX_FIELDS_BYTES} bytes. Models load only from disk.`,
+      );
+    }
     const document = Buffer.isBuffer(body) ? readJson(body, this.#service.settings.maxValues) : body;
     if (!isPlainObject(document)) throw invalid('The body must be empty or a JSON object.');
     return document;
@@ -164,13 +207,15 @@ export class HttpTransport {
 
   #signalOf(socket: Socket): AbortSignal {
     if (socket.destroyed) throw clientLeft();
-    let signal = this.#signals.get(socket);
-    if (signal) return signal;
+    const known = this.#connections.get(socket);
+    if (known) return known.signal;
     const controller = new AbortController();
-    signal = controller.signal;
-    socket.once('close', () => controller.abort(clientLeft()));
-    this.#signals.set(socket, signal);
-    return signal;
+    socket.once('close', () => {
+      this.#connections.delete(socket);
+      controller.abort(clientLeft());
+    });
+    this.#connections.set(socket, controller);
+    return controller.signal;
   }
 }
 
@@ -179,9 +224,4 @@ function jsonLengthOf({ headers }: IncomingMessage): number | undefined {
   if (length === undefined) return undefined;
   if (/^\d+$/.test(`${length}`) && Number(length) > 0) return Number(length);
   throw invalid(`Inference-Header-Content-Length must be the size of the JSON in bytes, and is ${quote(`${length}`)}.`);
-}
-
-function detailsOf(thrown: unknown): string {
-  if (thrown instanceof ProtocolError) return thrown.message;
-  return thrown instanceof TorchError ? [thrown.message, thrown.scriptTrace ?? []].flat().join('\n') : inspect(thrown);
 }

@@ -1,9 +1,11 @@
+import { inspect } from 'node:util';
 import { TorchError, type TorchErrorCode } from '../../support/errors.js';
 
 /** Why a request failed, in terms that each transport turns into its own status. */
 export type FailureKind =
   | 'invalid'
   | 'unauthenticated'
+  | 'forbidden'
   | 'not-found'
   | 'wrong-method'
   | 'too-large'
@@ -11,17 +13,21 @@ export type FailureKind =
   | 'cancelled'
   | 'internal'
   | 'unsupported'
-  | 'unavailable';
+  | 'unavailable'
+  | 'timed-out';
 
 /** A failure whose message is fit for the client. */
 export class ProtocolError extends Error {
   constructor(
     readonly kind: FailureKind,
     message: string,
+    options?: ErrorOptions,
   ) {
-    super(message);
+    super(message, options);
   }
 }
+
+export const clientLeft = () => new ProtocolError('cancelled', 'The client closed the connection.');
 
 export function invalid(message: string): ProtocolError {
   return new ProtocolError('invalid', message);
@@ -50,6 +56,15 @@ export function toProtocolError(thrown: unknown): ProtocolError {
   return new ProtocolError(KIND_OF_CODE[thrown.code] ?? 'internal', withoutPaths(thrown.message));
 }
 
+/** For the log, which may hold paths and traces. */
+export function detailsOf(thrown: unknown): string {
+  if (thrown instanceof ProtocolError) {
+    return thrown.cause === undefined ? thrown.message : `${thrown.message}\n${detailsOf(thrown.cause)}`;
+  }
+  if (thrown instanceof TorchError) return [thrown.message, thrown.scriptTrace ?? []].flat().join('\n');
+  return typeof thrown === 'string' ? thrown : inspect(thrown);
+}
+
 const QUOTED_PATH = /(["'])(?:[A-Za-z]:\\|\/)[^"'\n]+\1/g;
 const ROOTED_PATH = /(?<![\w)\]/.])(?:[A-Za-z]:\\|(?:\.{1,2}|~)?\/)[^\s"',:;()]+/g;
 const RELATIVE_FILE = /(?<![\w./\\-])[\w.-]+[/\\][\w./\\-]*\.(?:py|cpp|cc|cu|h|so|pt2?)\b/g;
@@ -67,6 +82,7 @@ export function withoutPaths(message: string, known: readonly string[] = []): st
 export const STATUS: Record<FailureKind, number> = {
   invalid: 400,
   unauthenticated: 401,
+  forbidden: 403,
   'not-found': 404,
   'wrong-method': 405,
   'too-large': 413,
@@ -75,4 +91,5 @@ export const STATUS: Record<FailureKind, number> = {
   internal: 500,
   unsupported: 501,
   unavailable: 503,
+  'timed-out': 504,
 };

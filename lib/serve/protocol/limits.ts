@@ -10,7 +10,21 @@ export const DEFAULT_LIMITS = {
   maxElements: 2 ** 25,
   maxValues: 2 ** 22,
   maxQueueSize: 1024,
+  maxSequences: 1024,
 } as const;
+
+export const DEFAULT_TIMES = { drainMs: 25_000, loadTimeoutMs: 600_000 } as const;
+
+/** The end of a refusal, which names the option that would have allowed the request. */
+export function raise(option: keyof typeof DEFAULT_LIMITS | 'maxPendingBytes' | 'timeoutMs' | 'loadTimeoutMs'): string {
+  return `The option ${option} (--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}) raises it.`;
+}
+
+/** Pipelines within pipelines. More are taken for a circle. */
+export const MAX_PIPELINE_DEPTH = 16;
+
+/** Of all in a message that is not a tensor's elements. Decoded, it can take a hundred times the memory. */
+export const MAX_FIELDS_BYTES = 2 ** 20;
 
 export const MAX_RANK = 16;
 

@@ -55,6 +55,16 @@ export interface InferRequest {
   readonly parameters: Readonly<Record<string, unknown>>;
 }
 
+/** A request that the server makes itself. */
+export function requestOf(
+  inputs: readonly NamedTensor[],
+  outputs: readonly string[] = [],
+  { id, parameters = {} }: Partial<InferRequest> = {},
+): InferRequest {
+  const asked = outputs.map((name) => ({ name, binary: undefined, classes: undefined }));
+  return { id, inputs, outputs: asked, binaryOutput: false, timeoutMicroseconds: undefined, parameters };
+}
+
 export interface InferResponse {
   readonly modelName: string;
   readonly modelVersion: string;
@@ -73,4 +83,13 @@ export interface TensorMetadata {
 export function describeTensor(name: string, datatype?: Datatype, shape?: readonly number[]): TensorMetadata {
   if (datatype && shape) return { name, datatype, shape };
   return { name, datatype: datatype ?? 'FP32', shape: shape ?? [-1], parameters: { assumed: true } };
+}
+
+/** For another thread. A message carries the whole buffer that a view lies in, which may hold far more. */
+export function compact(tensor: NamedTensor): NamedTensor {
+  if (tensor.datatype === 'BYTES') {
+    return { ...tensor, data: tensor.data.map((text) => (typeof text === 'string' ? text : new Uint8Array(text))) };
+  }
+  const { data } = tensor;
+  return data.byteLength === data.buffer.byteLength ? tensor : { ...tensor, data: data.slice() };
 }

@@ -1,74 +1,66 @@
-import { dirname } from 'node:path';
 import { TorchError } from '../../support/errors.js';
-import { messageOf } from '../../support/text.js';
-import { invalid, ProtocolError, quote, withoutPaths } from '../protocol/errors.js';
-import type { ModelPath } from '../settings/options.js';
-import type { Servable } from './servable.js';
-import { ServedVersion } from './served-version.js';
-import { findSources, type Source, versionsOf } from './sources.js';
+import { listNames, messageOf } from '../../support/text.js';
+import type { Peers } from '../backends/backend.js';
+import { kindOf } from '../config/config.js';
+import { fileError, findSources, type Note, type Source } from '../config/sources.js';
+import { type Versions, versionsOf } from '../config/versions.js';
+import { invalid, ProtocolError, quote } from '../protocol/errors.js';
+import type { InferRequest } from '../protocol/messages.js';
+import { endsWithin } from '../protocol/waiting.js';
+import type { ModelPath, Settings } from '../settings/options.js';
+import { RegisteredModel } from './registered-model.js';
+import { type Refusal, Rollout, refusalOf } from './rollout.js';
+import type { ServedVersion } from './served-version.js';
 
-export interface RegisteredModel {
-  source: Source;
-  /** In ascending order. They stay while others load, and if those fail to. */
-  versions: readonly Servable[];
-  state: 'LOADING' | 'READY' | 'REFUSED' | 'UNLOADED';
-  /** Why the last load failed, and what was on disk then. */
-  refusal?: { readonly error: TorchError; readonly fingerprint: string | undefined } | undefined;
+/** A model, and what its folder holds now or why that cannot be read. */
+interface Change {
+  readonly model: RegisteredModel;
+  readonly found: Versions | Refusal;
 }
 
-export function publicReason({ source, state, refusal }: RegisteredModel): string {
-  if (!refusal) return state.toLowerCase();
-  const folder = dirname(source.path);
-  return withoutPaths(refusal.error.message, folder.length > 1 ? [source.path, folder] : [source.path]);
-}
+/** Models load one at a time, to spare memory. Once the server runs, one that takes longer than this is overtaken. */
+const PATIENCE_MS = 1000;
 
 const unknownModel = (name: string) => new ProtocolError('not-found', `There is no model ${quote(name)}.`);
+const closed = () => new TorchError('ERR_TORCH_DISPOSED', 'The server is closed.');
 
-/** The models being served. Changes happen one at a time, and a version is swapped in only once it is warm. */
+const stepsOf = ({ found }: Change) =>
+  ('config' in found ? found.config.ensemble_scheduling?.step : undefined)?.map((step) => step.model_name) ?? [];
+
+/** The models being served, kept in line with the disk. */
 export class Registry {
   readonly entries = new Map<string, RegisteredModel>();
-  #changes: Promise<unknown> = Promise.resolve();
-  #closed = false;
+  readonly #closing = new AbortController();
+  /** Models that are gone from the disk, and may still have requests to finish. */
+  readonly #removed = new Set<RegisteredModel>();
+  #scans: Promise<unknown> = Promise.resolve();
+  #noted = new Set<string>();
+  #hasStarted = false;
 
   constructor(
     private readonly origins: readonly ModelPath[],
-    private readonly log: (line: string) => void,
+    private readonly settings: Settings,
+    private readonly peers: Peers,
   ) {}
 
-  /** The highest version, unless one is named. */
-  find(name: string, version?: string): Servable {
+  find(name: string, version?: string, request?: InferRequest): ServedVersion {
     const entry = this.entries.get(name);
     if (!entry) throw unknownModel(name);
-    const { versions, state } = entry;
-    const served = version === undefined ? versions.at(-1) : versions.find((each) => each.version === version);
-    if (served) return served;
-    if (versions.length === 0) {
-      const kind = state === 'UNLOADED' ? 'not-found' : 'unavailable';
-      throw new ProtocolError(kind, `The model ${quote(name)} is not ready: ${publicReason(entry)}`);
-    }
-    const present = versions.map((each) => each.version).join(', ');
-    throw new ProtocolError(
-      'not-found',
-      `The model ${quote(name)} has no version ${quote(`${version}`)}. It has ${present}.`,
-    );
+    return entry.find(version, request);
   }
 
-  get versions(): Servable[] {
+  get versions(): ServedVersion[] {
     return [...this.entries.values()].flatMap(({ versions }) => versions);
   }
 
-  /** Brings every model in line with the disk, but for those that a client unloaded. */
-  refresh(): Promise<void> {
-    return this.#inTurn(async () => {
-      const sources = await findSources(this.origins);
-      const entries = [...sources.values()].map((source) => this.#entryOf(source));
-      for (const entry of entries) if (entry.state !== 'UNLOADED') await this.#load(entry, false);
-      for (const [name, entry] of this.entries) {
-        if (sources.has(name)) continue;
-        this.entries.delete(name);
-        await this.#replace(entry, []);
-      }
-    });
+  /** Brings every model in line with the disk, but for those that are unloaded. */
+  async refresh(): Promise<void> {
+    await Promise.all(await this.#inTurn(() => this.#scan(false)));
+  }
+
+  /** The same, but it neither waits for slow models nor adds to the work of those that are still changing. */
+  async poll(): Promise<void> {
+    await this.#inTurn(() => this.#scan(true));
   }
 
   /** Includes the models that have appeared on disk and have no entry yet. */
@@ -78,104 +70,146 @@ export class Registry {
     return [...names].sort().map((name) => ({ name, entry: this.entries.get(name) }));
   }
 
-  load(name: string): Promise<void> {
-    return this.#inTurn(async () => {
-      const source = (await this.#sourcesForClient()).get(name);
-      if (!source) throw unknownModel(name);
-      const entry = this.#entryOf(source);
-      await this.#load(entry, true);
-      if (entry.refusal) throw invalid(`The model ${quote(name)} was refused: ${publicReason(entry)}`);
+  /** An ensemble's steps are loaded with it. */
+  async load(name: string): Promise<void> {
+    const started = await this.#inTurn(async () => {
+      const sources = await this.#sourcesForClient();
+      if (!sources.has(name)) throw unknownModel(name);
+      return this.#start(await this.#read([name], sources, true, (line) => this.#note(line)), true);
     });
+    await Promise.all(started);
+    const entry = this.entries.get(name);
+    const refusal = entry?.refusals[0];
+    if (refusal) throw invalid(`The model ${quote(name)} was refused: ${entry.publicReason(refusal)}`);
   }
 
-  unload(name: string): Promise<void> {
-    return this.#inTurn(async () => {
-      const entry = this.entries.get(name);
-      if (!entry) throw unknownModel(name);
-      entry.state = 'UNLOADED';
-      entry.refusal = undefined;
-      await this.#replace(entry, []);
-    });
+  async unload(name: string): Promise<void> {
+    const entry = this.entries.get(name);
+    if (!entry) throw unknownModel(name);
+    await entry.inTurn(() => entry.unload());
   }
 
   /** Lets accepted requests finish. */
   async close(): Promise<void> {
-    this.#closed = true;
-    await this.#changes;
-    await Promise.all(this.versions.map((version) => version.close()));
+    this.#closing.abort(closed());
+    await this.#scans;
+    const models = [...this.entries.values(), ...this.#removed];
+    await Promise.all(models.map(({ changes }) => changes.none()));
+    const versions = models.flatMap(({ versions, retiring }) => [...versions, ...retiring]);
+    // A pipeline's requests still need the other models.
+    const pipelines = versions.filter(({ source }) => kindOf(source.config) !== 'torch');
+    while (pipelines.some(({ pending }) => pending.count > 0)) {
+      await Promise.all(pipelines.map(({ pending }) => pending.none()));
+    }
+    await Promise.all(versions.map((version) => version.close()));
+  }
+
+  #inTurn<T>(scan: () => Promise<T>): Promise<T> {
+    const done = this.#scans.then(() => {
+      this.#closing.signal.throwIfAborted();
+      return scan();
+    });
+    this.#scans = done.catch(() => {});
+    return done;
+  }
+
+  /** Resolves once every change has been started, to their promises. */
+  async #scan(skipsBusy: boolean): Promise<Promise<void>[]> {
+    const notes = new Set<string>();
+    const note = (line: string) => {
+      notes.add(line);
+      this.#note(line);
+    };
+    const sources = await findSources(this.origins, note);
+    const { loadModels } = this.settings;
+    const isListed = (name: string) => !loadModels || loadModels.includes(name) || loadModels.includes('*');
+    const absent = this.#hasStarted ? undefined : loadModels?.find((name) => name !== '*' && !sources.has(name));
+    if (absent !== undefined) {
+      throw fileError(
+        `There is no model ${quote(absent)} to load. There are: ${listNames([...sources.keys()]) || 'none'}.`,
+      );
+    }
+    for (const source of sources.values()) this.#entryOf(source, isListed(source.name) ? 'LOADING' : 'UNLOADED');
+    const wanted = [...sources.keys()].filter((name) => this.entries.get(name)?.state !== 'UNLOADED');
+    const changes = await this.#read(wanted, sources, !this.#hasStarted, note);
+    // What is no longer so will be logged again if it comes back.
+    this.#noted = notes;
+    const started = await this.#start(
+      skipsBusy ? changes.filter(({ model }) => model.changes.count === 0) : changes,
+      false,
+    );
+    this.#hasStarted = true;
+    return [...started, ...this.#removeAllBut(sources)];
+  }
+
+  #removeAllBut(sources: ReadonlyMap<string, Source>): Promise<void>[] {
+    for (const entry of this.#removed) if (entry.changes.count + entry.retiring.size === 0) this.#removed.delete(entry);
+    return [...this.entries].flatMap(([name, entry]) => {
+      if (sources.has(name)) return [];
+      this.entries.delete(name);
+      this.#removed.add(entry);
+      return entry.inTurn(() => entry.unload());
+    });
+  }
+
+  /** Reads the named models, and with `addsSteps` those of their ensembles. Each comes after those that it may call. */
+  async #read(names: readonly string[], sources: ReadonlyMap<string, Source>, addsSteps: boolean, note: Note) {
+    const seen = new Set<string>();
+    const changes: Change[] = [];
+    const visit = async (name: string): Promise<void> => {
+      const source = sources.get(name);
+      if (!source || seen.has(name) || !(addsSteps || names.includes(name))) return;
+      seen.add(name);
+      const model = this.#entryOf(source, 'LOADING');
+      model.source = source;
+      if (addsSteps && model.state === 'UNLOADED') model.state = 'LOADING';
+      const change = { model, found: await versionsOf(source, note).catch((error) => refusalOf(error)) };
+      for (const step of stepsOf(change)) await visit(step);
+      changes.push(change);
+    };
+    for (const name of names) await visit(name);
+    const isTorch = ({ found }: Change) => !('config' in found) || kindOf(found.config) === 'torch';
+    return [...changes.filter(isTorch), ...changes.filter((change) => !isTorch(change))];
+  }
+
+  /** Unless `insist`, what was refused is tried again only once it has changed. */
+  async #start(changes: readonly Change[], insist: boolean): Promise<Promise<void>[]> {
+    const started = new Map<string, Promise<void>>();
+    for (const change of changes) {
+      const { model, found } = change;
+      const steps = stepsOf(change).map((name) => started.get(name));
+      const done = model.inTurn(async () => {
+        await Promise.all(steps);
+        if ((model.state === 'UNLOADED' && !insist) || this.#closing.signal.aborted) return;
+        if ('error' in found) return model.settle(model.versions, [found]);
+        const rollout = new Rollout(model.versions, this.peers, this.settings, this.#closing.signal);
+        const { versions, refusals } = await rollout.run(found, insist ? [] : model.refusals);
+        await model.settle(versions, this.#closing.signal.aborted ? [] : refusals);
+      });
+      started.set(model.source.name, done);
+      await (this.#hasStarted ? endsWithin(done, PATIENCE_MS) : done);
+    }
+    return [...started.values()];
+  }
+
+  #entryOf(source: Source, state: RegisteredModel['state']): RegisteredModel {
+    const entry = this.entries.get(source.name) ?? new RegisteredModel(source, state, this.settings.log);
+    this.entries.set(source.name, entry);
+    return entry;
+  }
+
+  #note(line: string): void {
+    if (!this.#noted.has(line)) this.settings.log(line);
+    this.#noted.add(line);
   }
 
   /** The reason is about paths, so it goes only to the log. */
   async #sourcesForClient(): Promise<Map<string, Source>> {
     try {
-      return await findSources(this.origins);
+      return await findSources(this.origins, (line) => this.#note(line));
     } catch (error) {
-      this.log(messageOf(error));
+      this.settings.log(messageOf(error));
       throw new ProtocolError('internal', "The repository cannot be read. The server's log has the cause.");
-    }
-  }
-
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.#changes.then(() => {
-      if (this.#closed) throw new TorchError('ERR_TORCH_DISPOSED', 'The server is closed.');
-      return change();
-    });
-    this.#changes = done.catch(() => {});
-    return done;
-  }
-
-  #entryOf(source: Source): RegisteredModel {
-    const entry = this.entries.get(source.name) ?? { source, state: 'LOADING', versions: [] };
-    entry.source = source;
-    this.entries.set(source.name, entry);
-    return entry;
-  }
-
-  /** Unless `insist`, what was refused is tried again only once it has changed. */
-  async #load(entry: RegisteredModel, insist: boolean): Promise<void> {
-    const next: Servable[] = [];
-    let fingerprint: string | undefined;
-    try {
-      const wanted = await versionsOf(entry.source);
-      fingerprint = wanted.map((each) => each.fingerprint).join('\0');
-      if (!insist && fingerprint === entry.refusal?.fingerprint) return;
-      for (const version of wanted) {
-        const kept = entry.versions.find(({ source }) => source.fingerprint === version.fingerprint);
-        next.push(kept ?? (await ServedVersion.open(version)));
-      }
-    } catch (thrown) {
-      await Promise.all(next.filter((each) => !entry.versions.includes(each)).map((each) => each.close()));
-      this.#refuse(entry, thrown, fingerprint);
-      return;
-    }
-    entry.state = 'READY';
-    entry.refusal = undefined;
-    await this.#replace(entry, next);
-  }
-
-  #refuse(entry: RegisteredModel, cause: unknown, fingerprint: string | undefined): void {
-    const error =
-      cause instanceof TorchError ? cause : new TorchError('ERR_TORCH_MODEL_FILE', messageOf(cause), { cause });
-    const isServing = entry.versions.length > 0;
-    if (error.message !== entry.refusal?.error.message) {
-      this.log(`Refused ${isServing ? 'a change to ' : ''}${quote(entry.source.name)}: ${error.message}`);
-    }
-    entry.refusal = { error, fingerprint };
-    entry.state = isServing ? 'READY' : 'REFUSED';
-  }
-
-  async #replace(entry: RegisteredModel, next: readonly Servable[]): Promise<void> {
-    const previous = entry.versions;
-    entry.versions = next;
-    for (const { name, version, devices, stateful } of next.filter((each) => !previous.includes(each))) {
-      const caution = stateful ? ' It keeps state, which all clients share.' : '';
-      this.log(`Loaded ${quote(name)} version ${version} on ${devices.join(', ')}.${caution}`);
-    }
-    for (const retired of previous.filter((each) => !next.includes(each))) {
-      await retired.close();
-      if (!next.some(({ version }) => version === retired.version)) {
-        this.log(`Unloaded ${quote(retired.name)} version ${retired.version}.`);
-      }
     }
   }
 }

@@ -1,145 +1,141 @@
-import { readFile } from 'node:fs/promises';
 import { addon } from '../../bridge/addon.js';
-import { Method } from '../../model/method.js';
-import { outlineFacts } from '../../model/method-facts.js';
-import { TorchError } from '../../support/errors.js';
-import { MAX_TIMER_MS } from '../../support/limits.js';
-import { messageOf } from '../../support/text.js';
-import { parsePath, startsWith } from '../../values/schema/paths.js';
-import { ConfiguredInputs } from '../binding/configured-inputs.js';
-import type { Call, Inputs, Outputs } from '../binding/contract.js';
-import { InputNames } from '../binding/input-names.js';
-import { ConfiguredOutputs, SignatureOutputs } from '../binding/outputs.js';
-import { SignatureInputs } from '../binding/signature-inputs.js';
+import type { Backend, Scope } from '../backends/backend.js';
+import type { Sequences } from '../backends/sequences.js';
+import { type OutputRules, rowsOf } from '../binding/configured-tensors.js';
+import { unknownName } from '../binding/contract.js';
+import type { VersionSource } from '../config/versions.js';
 import { classify } from '../protocol/classify.js';
-import { badInput, invalid, ProtocolError, quote, withoutPaths } from '../protocol/errors.js';
+import { ProtocolError, quote } from '../protocol/errors.js';
+import { raise } from '../protocol/limits.js';
 import type { InferRequest, InferResponse, NamedTensor, TensorMetadata } from '../protocol/messages.js';
-import { configError, configuredTensors, fileIn } from './config.js';
-import { batcherOptions, closeInstances, type Instance, openInstances } from './instances.js';
-import type { Servable } from './servable.js';
-import type { VersionSource } from './sources.js';
+import { Pending } from '../protocol/waiting.js';
 import { Statistics } from './statistics.js';
-import { warmupInputs } from './warmup.js';
+import { StuckWatch } from './stuck-watch.js';
 
-/** One version of a model, loaded and warm. */
-export class ServedVersion implements Servable {
+export interface VersionParts {
+  readonly source: VersionSource;
+  readonly backend: Backend;
+  readonly sequences: Sequences | undefined;
+  readonly outputRules: OutputRules;
+  readonly labels: ReadonlyMap<string, readonly string[]>;
+  readonly maxQueueSize: number;
+  /** How long a call that nobody waits for may run before the version counts as stuck. */
+  readonly stuckMs: number;
+  note(text: string): void;
+}
+
+/** One version of a model, of any kind, that answers requests. */
+export class ServedVersion {
   readonly name: string;
   readonly version: string;
+  readonly source: VersionSource;
   readonly statistics: Statistics;
-  readonly #inputs: Inputs;
-  readonly #outputs: Outputs;
-  readonly #maxQueueSize: number;
-  readonly #labels = new Map<string, string[]>();
-  #outputMetadata: readonly TensorMetadata[] = [];
+  /** Requests that have been accepted and not yet answered. */
+  readonly pending = new Pending();
+  /** The last request that it answered, with which a version that would replace it can be tried. */
+  lastAnswered: InferRequest | undefined;
+  readonly #watch: StuckWatch;
+  #closing: Promise<void> | undefined;
 
-  static async open(source: VersionSource): Promise<ServedVersion> {
-    const instances = await openInstances(source);
-    try {
-      const served = new ServedVersion(source, instances);
-      await served.#readLabels();
-      await served.#warmUp();
-      return served;
-    } catch (error) {
-      await closeInstances(instances);
-      throw error instanceof ProtocolError ? configError(error.message) : error;
-    }
-  }
-
-  private constructor(
-    readonly source: VersionSource,
-    private readonly instances: readonly Instance[],
-  ) {
-    const { config } = source;
-    this.name = source.source.name;
-    this.version = source.version;
-    this.statistics = new Statistics(instances);
-    this.#maxQueueSize = batcherOptions(source).maxQueueSize;
-
-    const { signature, facts, outline } = Method.invokerOf(instances[0]?.method);
-    const known = [...outlineFacts(outline), ...facts];
-    const names = new InputNames(signature, known);
-    const [inputs, outputs] = [configuredTensors(config, 'input'), configuredTensors(config, 'output')];
-    this.#inputs =
-      inputs.length > 0 ? new ConfiguredInputs(names, inputs, config.max_batch_size) : new SignatureInputs(names);
-    this.#outputs =
-      outputs.length > 0
-        ? new ConfiguredOutputs(signature.returns, outputs)
-        : new SignatureOutputs(signature.returns, known);
+  constructor(readonly parts: VersionParts) {
+    this.source = parts.source;
+    this.name = this.source.source.name;
+    this.version = this.source.version;
+    this.statistics = new Statistics(parts.backend);
+    this.#watch = new StuckWatch(parts.backend, parts.stuckMs, parts.note);
   }
 
   get inputs(): readonly TensorMetadata[] {
-    return this.#inputs.metadata;
+    return visible(this.parts.backend.inputs, this.source.config.input.length);
   }
 
   get outputs(): readonly TensorMetadata[] {
-    return this.#outputMetadata;
-  }
-
-  get platform(): string {
-    return this.source.config.platform || (this.instances[0] as Instance).model.describe().format.platform;
-  }
-
-  get devices(): string[] {
-    return this.instances.map(({ model }) => model.device);
-  }
-
-  get stateful(): boolean {
-    return this.instances.some(({ model }) => model.stateful);
+    return visible(this.parts.backend.outputs, this.source.config.output.length);
   }
 
   get lostDevice(): string | undefined {
+    const { devices } = this.parts.backend;
+    if (devices.length === 0) return undefined;
     return addon()
       .lostDevices()
-      .find((device) => this.devices.includes(device));
+      .find((device) => devices.includes(device));
   }
 
-  get isFull(): boolean {
-    const limit = this.#maxQueueSize;
-    return this.instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
+  /** Why it cannot answer now. */
+  get problem(): string | undefined {
+    const { lostDevice } = this;
+    if (lostDevice) return `The device ${lostDevice} has failed for good. Restart the server.`;
+    return this.#watch.isStuck ? this.#stuck() : this.parts.backend.obstacle;
   }
 
-  async infer(request: InferRequest, signal: AbortSignal): Promise<InferResponse> {
-    const names = request.outputs.map(({ name }) => name);
-    this.#outputs.check?.(names);
-    const call = this.#inputs.bind(request.inputs);
-    const instance = this.instances.reduce((best, each) => (each.pending < best.pending ? each : best));
-    let result: unknown;
-    instance.pending++;
-    try {
-      result = await instance.batcher.runWithin(call.args, signal, this.#queueTimeoutMs(request));
-    } catch (error) {
-      throw this.#explain(error, request.inputs, call);
-    } finally {
-      instance.pending--;
+  /** Lets a transport refuse a request before it has read or decoded it. */
+  assertRoom(): void {
+    if (this.#watch.isStuck) throw new ProtocolError('unavailable', this.#stuck());
+    const { backend, sequences, maxQueueSize } = this.parts;
+    // The steps that wait behind others of their sequence have not reached the back end.
+    if (backend.isFull || (sequences && this.pending.count >= maxQueueSize + sequences.size)) {
+      throw new ProtocolError('unavailable', `The model's queue is full. Try again shortly. ${raise('maxQueueSize')}`);
     }
-    const outputs = this.#outputs
-      .extract(result, names, call.stackedItems)
-      .map((each) => this.#classify(each, request));
-    this.statistics.rows += this.source.config.max_batch_size > 0 ? (request.inputs[0]?.shape[0] ?? 1) : 1;
-    return { modelName: this.name, modelVersion: this.version, outputs };
   }
 
+  /** The request is accepted when this returns, so a version that is then retired still answers it. */
+  async infer(request: InferRequest, scope: Scope): Promise<InferResponse> {
+    const { config } = this.source;
+    for (const { name } of config.output.length > 0 ? request.outputs : []) {
+      if (!config.output.some((each) => each.name === name))
+        throw unknownName(
+          'output',
+          name,
+          config.output.map((each) => each.name),
+        );
+    }
+    if (!scope.isRehearsal) this.assertRoom();
+    const start = performance.now();
+    let outputs: NamedTensor[];
+    this.pending.add();
+    try {
+      outputs = await (this.parts.sequences ?? this.parts.backend).run(request, scope);
+    } catch (error) {
+      if (scope.signal.aborted && !this.#closing) void this.#watch.abandoned(start);
+      throw error;
+    } finally {
+      this.pending.remove();
+    }
+    if (!scope.isRehearsal) this.#count(request, start);
+    return {
+      modelName: this.name,
+      modelVersion: this.version,
+      outputs: outputs.map((each) => this.#classify(each, request)),
+    };
+  }
+
+  /** Resolves when the accepted requests are answered. Sequences that are open are lost. */
   close(): Promise<void> {
-    return closeInstances(this.instances);
+    this.#closing ??= this.#close();
+    return this.#closing;
   }
 
-  #queueTimeoutMs(request: InferRequest): number | undefined {
-    const policy = this.source.config.dynamic_batching?.default_queue_policy;
-    if (policy?.timeout_action !== 'REJECT') return undefined;
-    const override = policy.allow_timeout_override ? request.timeoutMicroseconds : undefined;
-    const microseconds = Math.min(override || Infinity, policy.default_timeout_microseconds || Infinity);
-    return microseconds === Infinity ? undefined : Math.min(microseconds / 1000, MAX_TIMER_MS);
+  async #close(): Promise<void> {
+    const { backend, sequences } = this.parts;
+    this.lastAnswered = undefined;
+    if (sequences) {
+      await this.pending.none();
+      sequences.clear();
+      await sequences.whenOver();
+    }
+    await backend.close();
   }
 
-  /** Words a failure by the client's own name for the input. */
-  #explain(error: unknown, inputs: readonly NamedTensor[], { places }: Call): unknown {
-    if (!(error instanceof TorchError)) return error;
-    const suspect = error.code === 'ERR_TORCH_EXECUTION' && this.#inputs.suspect?.(inputs);
-    if (suspect) return invalid(`${suspect} ${withoutPaths(error.message)}`);
-    if (error.code !== 'ERR_TORCH_ARGUMENT') return error;
-    const at = error.path === undefined ? [] : parsePath(error.path);
-    const input = inputs[places.findIndex(({ steps }) => startsWith(at, steps))];
-    return input ? badInput(input.name, error.message) : invalid(error.message);
+  #count(request: InferRequest, start: number): void {
+    const now = performance.now();
+    this.statistics.backendMs += now - start;
+    this.statistics.rows += this.source.config.max_batch_size > 0 ? (rowsOf(request.inputs) ?? 1) : 1;
+    this.#watch.answered(now);
+    this.lastAnswered = request;
+  }
+
+  #stuck(): string {
+    return `The model ${quote(this.name)} is stuck in a call that is past its deadline.`;
   }
 
   #classify(output: NamedTensor, request: InferRequest): NamedTensor {
@@ -147,40 +143,11 @@ export class ServedVersion implements Servable {
     if (classes === undefined) return output;
     const { config } = this.source;
     const batched = config.output.length > 0 ? config.max_batch_size > 0 : output.shape.length > 1;
-    return classify(output, classes, batched, this.#labels.get(output.name) ?? []);
+    return classify(output, classes, batched, this.parts.labels.get(output.name) ?? []);
   }
+}
 
-  async #readLabels(): Promise<void> {
-    for (const { name, label_filename } of this.source.config.output) {
-      if (!label_filename) continue;
-      const text = await readFile(fileIn(this.source.source.path, label_filename), 'utf8');
-      this.#labels.set(name, text.replace(/^\uFEFF/, '').split(/\r?\n/));
-    }
-  }
-
-  /** Runs the config's samples, or else a traced file's example. The last result shows what the outputs are. */
-  async #warmUp(): Promise<void> {
-    const { config, source } = this.source;
-    let sample: unknown;
-    for (const { method } of this.instances) {
-      const invoker = Method.invokerOf(method);
-      const runWarmUp = async (args: unknown[]) => invoker.run(invoker.check(args, 'run'), undefined, { warmUp: true });
-      for (const warmup of config.model_warmup) {
-        try {
-          const { args } = this.#inputs.bind(await warmupInputs(warmup, source.path, config.max_batch_size > 0));
-          for (let turn = 0; turn < Math.max(warmup.count, 1); turn++) sample = await runWarmUp(args);
-        } catch (error) {
-          throw configError(`the warm-up ${quote(warmup.name)} failed. ${messageOf(error)}`);
-        }
-      }
-      const example = config.model_warmup.length === 0 && method.exampleRequest();
-      if (!example) continue;
-      // A file keeps only the dtypes and shapes of its example, and a sound model may throw on made-up values.
-      sample = await runWarmUp(example).catch((error: TorchError) => {
-        if (error.code !== 'ERR_TORCH_EXECUTION' && error.code !== 'ERR_TORCH_ARGUMENT') throw error;
-      });
-    }
-    if (sample !== undefined) this.#outputs.extract(sample, [], undefined);
-    this.#outputMetadata = this.#outputs.describe(sample);
-  }
+/** A sequence's control inputs and state come after those that the config lists, and clients do not see them. */
+function visible(all: readonly TensorMetadata[], listed: number): readonly TensorMetadata[] {
+  return listed > 0 ? all.slice(0, listed) : all;
 }

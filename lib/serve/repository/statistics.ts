@@ -1,7 +1,10 @@
 import type { BatcherStats } from '../../batching/settings/stats.js';
-import type { Instance } from './instances.js';
+import type { Backend } from '../backends/backend.js';
 
 export type Total = Exclude<keyof BatcherStats, 'batchSizes'>;
+
+/** The upper bounds of the histogram of request times. */
+export const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, Infinity];
 
 function duration(count: number, milliseconds: number) {
   return { count, ns: Math.round(milliseconds * 1e6) };
@@ -11,30 +14,53 @@ function duration(count: number, milliseconds: number) {
 export class Statistics {
   /** Rows of the requests that were answered. */
   rows = 0;
-  #lastInference = 0;
-  readonly #successes = { count: 0, milliseconds: 0 };
+  /** Time that requests spent with the back end, waiting or running, summed over requests. */
+  backendMs = 0;
+  readonly successes = { count: 0, milliseconds: 0 };
+  readonly byStatus = new Map<number, number>();
+  /** Successes, by the bound of `SECONDS` that is the first to hold them. */
+  readonly bySeconds = new Map<number, number>();
   readonly #failures = { count: 0, milliseconds: 0 };
+  #lastInference = 0;
+  #computeMs = 0;
 
-  constructor(private readonly instances: readonly Instance[]) {}
+  constructor(private readonly backend: Backend) {}
 
-  record(succeeded: boolean, milliseconds: number): void {
-    const tally = succeeded ? this.#successes : this.#failures;
+  record(status: number, milliseconds: number): void {
+    const tally = status === 200 ? this.successes : this.#failures;
     tally.count++;
     tally.milliseconds += milliseconds;
+    addTo(this.byStatus, status, 1);
+    if (status === 200) addTo(this.bySeconds, SECONDS.find((bound) => milliseconds <= bound * 1000) as number, 1);
     this.#lastInference = Date.now();
   }
 
   total(name: Total): number {
-    return this.instances.reduce((sum, { batcher }) => sum + batcher.stats()[name], 0);
+    return this.backend.stats().reduce((sum, stats) => sum + stats[name], 0);
+  }
+
+  /** How many model calls served each number of requests. */
+  batchSizes(): Map<number, number> {
+    const calls = new Map<number, number>();
+    for (const { batchSizes } of this.backend.stats()) {
+      for (const [size, count] of Object.entries(batchSizes)) addTo(calls, Number(size), count);
+    }
+    return calls;
+  }
+
+  /** As Triton sums them: over requests, so that each request of a batch counts the batch's whole time. */
+  phasesMs() {
+    const { input = 0, output = 0 } = this.backend.conversionMs ?? {};
+    const queue = this.total('queueMs');
+    // A request's wait is booked before its end is, and a counter must not fall meanwhile.
+    this.#computeMs = Math.max(this.#computeMs, this.backendMs - queue - input - output);
+    return { queue, input, infer: this.#computeMs, output };
   }
 
   /** Triton's form. The times that we do not take apart are 0. */
   report() {
-    const calls = new Map<number, number>();
-    for (const [size, count] of this.instances.flatMap(({ batcher }) => Object.entries(batcher.stats().batchSizes))) {
-      calls.set(Number(size), (calls.get(Number(size)) ?? 0) + count);
-    }
-    const { count, milliseconds } = this.#successes;
+    const { count, milliseconds } = this.successes;
+    const { queue, input, infer, output } = this.phasesMs();
     return {
       last_inference: this.#lastInference,
       inference_count: this.rows,
@@ -42,14 +68,14 @@ export class Statistics {
       inference_stats: {
         success: duration(count, milliseconds),
         fail: duration(this.#failures.count, this.#failures.milliseconds),
-        queue: duration(count, this.total('queueMs')),
-        compute_input: duration(count, 0),
-        compute_infer: duration(count, this.total('runMs')),
-        compute_output: duration(count, 0),
+        queue: duration(count, queue),
+        compute_input: duration(count, input),
+        compute_infer: duration(count, infer),
+        compute_output: duration(count, output),
         cache_hit: duration(0, 0),
         cache_miss: duration(0, 0),
       },
-      batch_stats: Array.from(calls, ([size, times]) => ({
+      batch_stats: Array.from(this.batchSizes(), ([size, times]) => ({
         batch_size: size,
         compute_input: duration(times, 0),
         compute_infer: duration(times, 0),
@@ -57,4 +83,8 @@ export class Statistics {
       })),
     };
   }
+}
+
+function addTo(counts: Map<number, number>, key: number, count: number): void {
+  counts.set(key, (counts.get(key) ?? 0) + count);
 }

@@ -1,7 +1,10 @@
+import { createSecureContext } from 'node:tls';
 import type { BatcherOptions } from '../../batching/settings/options.js';
 import type { LoadOptions } from '../../model/load.js';
+import { TorchError } from '../../support/errors.js';
 import { MAX_TIMER_MS } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
+import { messageOf } from '../../support/text.js';
 import {
   flag,
   listOf,
@@ -12,7 +15,7 @@ import {
   text,
   wholeNumber,
 } from '../../values/input/options.js';
-import { DEFAULT_LIMITS } from '../protocol/limits.js';
+import { DEFAULT_LIMITS, DEFAULT_TIMES } from '../protocol/limits.js';
 
 export interface ModelSettings {
   /** Passed to `load`. They win over a repository's config. */
@@ -24,7 +27,7 @@ export interface ModelSettings {
 /** A model file or a repository, with settings of its own. */
 export interface ModelPath extends ModelSettings {
   path: string;
-  /** For a file: the name to serve it under, in place of its stem. */
+  /** For one model: the name to serve it under, in place of its file's or folder's. */
   name?: string;
   /** The method to call, in place of `forward`. */
   method?: string;
@@ -32,11 +35,62 @@ export interface ModelPath extends ModelSettings {
 
 export type ModelPaths = string | ModelPath | readonly (string | ModelPath)[];
 
+/** One request, as the access log has it. */
+export interface AccessLogEntry {
+  /** Of its arrival, in ISO 8601. */
+  time: string;
+  /** The client's X-Request-Id, or else a new one. The answer has it in the same header. */
+  request_id: string;
+  protocol: 'http' | 'grpc';
+  /** The HTTP method, or the name of the gRPC call. */
+  method: string;
+  path?: string;
+  client?: string;
+  model?: string;
+  version?: string;
+  /** The `id` in an inference request. */
+  inference_id?: string;
+  trace_id?: string;
+  /** As in HTTP, for gRPC too. */
+  status: number;
+  duration_ms: number;
+}
+
+/** Certificates and keys, in PEM. */
+export interface TlsOptions {
+  cert: string | Uint8Array;
+  key: string | Uint8Array;
+  /** With it, each client must show a certificate that this authority has signed. */
+  ca?: string | Uint8Array;
+}
+
 export interface HandlerOptions extends ModelSettings {
   /** A bearer token that all but the health routes demand. */
   token?: string;
   /** Lets clients load and unload models. */
   modelControl?: boolean;
+  /** The bearer token that loading and unloading demand, in place of `token`. It switches `modelControl` on. */
+  controlToken?: string;
+  /** Loads only these models at the start, and the steps of those that are ensembles. */
+  loadModels?: readonly string[];
+  /** Fails to start if any model or version is refused. */
+  exitOnError?: boolean;
+  /** The server is ready only while every model is. Without it, one is enough. */
+  strictReadiness?: boolean;
+  /** The deadline of a request, from when it has been read. */
+  timeoutMs?: number;
+  /** How long a version may take to load and warm up. */
+  loadTimeoutMs?: number;
+  /** How long `close` waits for requests before it gives them up. */
+  drainMs?: number;
+  /** Sequences that each model may have open. */
+  maxSequences?: number;
+  /** The origins whose pages may call the server, or `'*'` for any. */
+  cors?: readonly string[];
+  /** Where the metrics are, in place of `/metrics`. False leaves that route to your app. */
+  metricsPath?: string | false;
+  /** Gets each request once it is answered. True writes a line of JSON to stdout. */
+  accessLog?: boolean | ((entry: AccessLogEntry) => void);
   /** Looks for changed models this often. */
   pollMs?: number;
   /** Of one request, both as sent and inflated. */
@@ -56,6 +110,10 @@ export interface ServeOptions extends HandlerOptions {
   port?: number;
   /** 127.0.0.1 by default. */
   host?: string;
+  /** Serves gRPC too, on this port; 0 takes a free one. */
+  grpcPort?: number;
+  /** For both ports. */
+  tls?: TlsOptions;
   /** How long `close` waits for requests before it cuts their connections. */
   drainMs?: number;
 }
@@ -65,9 +123,58 @@ const MODEL_CHECKS = {
   batch: satisfying<BatcherOptions>('an object without stack', (value) => isPlainObject(value) && !value.stack),
 };
 
+/** A token that was read from a file or a secret often ends in a newline, which no header can carry. */
+const token: OptionCheck<string> = (value, where) => {
+  const trimmed = typeof value === 'string' ? value.trim() : '';
+  if (/^\P{Cc}+$/u.test(trimmed)) return trimmed;
+  // The usual message would show the value.
+  throw new TorchError('ERR_TORCH_ARGUMENT', `${where}: expected a string of one line that is not blank.`);
+};
+
+const origin = satisfying<string>(
+  "'*' or an origin, as in 'https://app.example.com'",
+  (value) => typeof value === 'string' && /^(\*|[a-z][\w+.-]*:\/\/[^\s/*]+)$/.test(value),
+);
+
+const pem = (value: unknown, where: string): Buffer => {
+  const bytes = typeof value === 'string' || value instanceof Uint8Array ? Buffer.from(value) : undefined;
+  if (bytes?.includes('-----BEGIN ')) return bytes;
+  throw new TorchError('ERR_TORCH_ARGUMENT', `${where}: expected the contents of a PEM file.`);
+};
+
+function readTls(value: unknown, where: string) {
+  const { cert, key, ca } = readOptions(where, value, { cert: pem, key: pem, ca: pem });
+  const tls = { cert: pem(cert, `${where}.cert`), key: pem(key, `${where}.key`), ca };
+  try {
+    createSecureContext(tls);
+  } catch (cause) {
+    const message = `${where}: the certificate and the key cannot be used together. (${messageOf(cause)})`;
+    throw new TorchError('ERR_TORCH_ARGUMENT', message, { cause });
+  }
+  return tls;
+}
+
+export type Tls = ReturnType<typeof readTls>;
+
 export const HANDLER_CHECKS = {
   ...MODEL_CHECKS,
-  token: text,
+  token,
+  controlToken: token,
+  loadModels: listOf(text),
+  exitOnError: flag,
+  strictReadiness: flag,
+  timeoutMs: wholeNumber(1, MAX_TIMER_MS),
+  loadTimeoutMs: wholeNumber(1, MAX_TIMER_MS),
+  drainMs: wholeNumber(0, MAX_TIMER_MS),
+  maxSequences: wholeNumber(1),
+  cors: listOf(origin),
+  metricsPath: satisfying<string | false>(
+    'false, or a path that starts with /',
+    (value) => value === false || (typeof value === 'string' && /^(\/[\w.~-]+)+$/.test(value)),
+  ),
+  accessLog: satisfying<HandlerOptions['accessLog']>('true, false or a function', (value) =>
+    ['boolean', 'function'].includes(typeof value),
+  ),
   modelControl: flag,
   pollMs: wholeNumber(1, MAX_TIMER_MS),
   maxBodyBytes: wholeNumber(1, 2 ** 32 - 1),
@@ -81,14 +188,16 @@ export const SERVE_CHECKS = {
   ...HANDLER_CHECKS,
   port: wholeNumber(0, 65535),
   host: text,
-  drainMs: wholeNumber(0, MAX_TIMER_MS),
+  grpcPort: wholeNumber(0, 65535),
+  tls: readTls,
 };
 
 export function withDefaults(options: HandlerOptions) {
-  const { maxBodyBytes, maxElements, maxValues } = { ...DEFAULT_LIMITS, ...options };
+  const { maxQueueSize: _, ...settings } = { ...DEFAULT_LIMITS, ...DEFAULT_TIMES, ...options };
+  const { maxBodyBytes, controlToken, modelControl = controlToken !== undefined } = settings;
   const maxPendingBytes = Math.max(options.maxPendingBytes ?? 8 * maxBodyBytes, maxBodyBytes);
   const log = options.log ?? ((line: string) => console.error(line));
-  return { ...options, maxBodyBytes, maxElements, maxValues, maxPendingBytes, log };
+  return { ...settings, modelControl, maxPendingBytes, log };
 }
 
 export type Settings = ReturnType<typeof withDefaults>;

@@ -82,6 +82,8 @@ export function contentsFromBlock(header: TensorHeader, block: Buffer): Contents
   return { datatype, data };
 }
 
+export const textOf = (bytes: Buffer): Text => (isUtf8(bytes) ? bytes.toString() : bytes);
+
 function textsFromBlock({ name, shape }: TensorHeader, block: Buffer): Text[] {
   const count = elementCount(shape);
   const texts: Text[] = [];
@@ -92,11 +94,23 @@ function textsFromBlock({ name, shape }: TensorHeader, block: Buffer): Text[] {
     if (end > block.length) {
       throw badInput(name, `the data ends inside element ${texts.length} of the shape ${spellShape(shape)}.`);
     }
-    const bytes = block.subarray(start, end);
-    texts.push(isUtf8(bytes) ? bytes.toString() : bytes);
+    texts.push(textOf(block.subarray(start, end)));
   }
   if (end < block.length) {
     throw badInput(name, `the shape ${spellShape(shape)} leaves ${plural(block.length - end, 'byte')} of data over.`);
   }
   return texts;
+}
+
+/** The opposite of `contentsFromBlock`. */
+export function blockOf({ datatype, data }: Contents): Uint8Array {
+  if (datatype !== 'BYTES') return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  return Buffer.concat(
+    data.flatMap((text) => {
+      const bytes = typeof text === 'string' ? Buffer.from(text) : text;
+      const length = Buffer.allocUnsafe(4);
+      length.writeUInt32LE(bytes.length);
+      return [length, bytes];
+    }),
+  );
 }

@@ -1,0 +1,187 @@
+import { Method } from '../../../model/method.js';
+import { outlineFacts } from '../../../model/method-facts.js';
+import { hasCode, TorchError } from '../../../support/errors.js';
+import { MAX_TIMER_MS } from '../../../support/limits.js';
+import { parsePath, startsWith } from '../../../values/schema/paths.js';
+import { ConfiguredInputs } from '../../binding/configured-inputs.js';
+import type { Call, Inputs, Outputs } from '../../binding/contract.js';
+import { InputNames } from '../../binding/input-names.js';
+import { ConfiguredOutputs, SignatureOutputs } from '../../binding/outputs.js';
+import { SignatureInputs } from '../../binding/signature-inputs.js';
+import { badInput, invalid, withoutPaths } from '../../protocol/errors.js';
+import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/messages.js';
+import type { Backend, Blueprint, Scope, Session } from '../backend.js';
+import { closeInstances, type Instance, openInstances } from './instances.js';
+
+/** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
+export class TorchBackend implements Backend {
+  readonly conversionMs = { input: 0, output: 0 };
+  outputs: readonly TensorMetadata[];
+  readonly #inputs: Inputs;
+  readonly #outputs: Outputs;
+
+  static async open(blueprint: Blueprint): Promise<TorchBackend> {
+    const instances = await openInstances(blueprint);
+    try {
+      return new TorchBackend(blueprint, instances);
+    } catch (error) {
+      await closeInstances(instances);
+      throw error;
+    }
+  }
+
+  private constructor(
+    private readonly blueprint: Blueprint,
+    private readonly instances: readonly Instance[],
+  ) {
+    const { inputs, outputs, note } = blueprint;
+    const { signature, facts, outline } = Method.invokerOf(instances[0]?.method);
+    const known = [...outlineFacts(outline), ...facts];
+    const names = new InputNames(signature, known);
+    this.#inputs = inputs.listed.length > 0 ? new ConfiguredInputs(names, inputs, note) : new SignatureInputs(names);
+    this.#outputs =
+      outputs.listed.length > 0
+        ? new ConfiguredOutputs(signature.returns, outputs)
+        : new SignatureOutputs(signature.returns, known);
+    this.outputs = this.#outputs.describe(undefined);
+  }
+
+  get inputs(): readonly TensorMetadata[] {
+    return this.#inputs.metadata;
+  }
+
+  get platform(): string {
+    return this.blueprint.source.config.platform || (this.instances[0] as Instance).model.describe().format.platform;
+  }
+
+  get devices(): string[] {
+    return this.instances.map(({ model }) => model.device);
+  }
+
+  get stateful(): boolean {
+    return this.instances.some(({ model }) => model.stateful);
+  }
+
+  get isFull(): boolean {
+    const limit = this.blueprint.maxQueueSize;
+    return this.instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
+  }
+
+  run(request: InferRequest, { signal, isRehearsal }: Scope): Promise<NamedTensor[]> {
+    if (isRehearsal) return this.#rehearse(request, signal);
+    const instance = this.#leastBusy();
+    return this.#answer(request, instance, (args) =>
+      instance.batcher.runWithin(args, signal, this.#queueTimeoutMs(request)),
+    );
+  }
+
+  /** A sequence stays on one copy, where its state is. */
+  openSession(): Session {
+    const instance = this.#leastBusy();
+    const sequence = instance.model.sequence({ batcher: instance.batcher });
+    const method = sequence.method(Method.invokerOf(instance.method).path);
+    instance.pending++;
+    return {
+      run: (request, { signal }) => this.#answer(request, instance, (args) => method.run(args, { signal })),
+      close() {
+        instance.pending--;
+        void sequence.dispose();
+      },
+    };
+  }
+
+  /** An exported or traced file keeps only the dtypes and shapes of its example, so a sound model may throw on it. */
+  async warmUp(signal: AbortSignal): Promise<void> {
+    const example = this.instances[0]?.method.exampleRequest();
+    if (!example) return;
+    let sample: unknown;
+    try {
+      sample = await this.#runOnScratchState(example, signal);
+    } catch (error) {
+      if (hasCode(error, 'ERR_TORCH_EXECUTION') || hasCode(error, 'ERR_TORCH_ARGUMENT')) return;
+      throw error;
+    }
+    this.#outputs.check(sample);
+    this.outputs = this.#outputs.describe(sample);
+  }
+
+  async whenFree(): Promise<void> {
+    const free = async (instance: Instance) => {
+      // New requests go to the other copies meanwhile.
+      instance.pending += this.blueprint.maxQueueSize;
+      await instance.nextTurn();
+      instance.pending -= this.blueprint.maxQueueSize;
+    };
+    await Promise.all(this.instances.map(free));
+  }
+
+  stats() {
+    return this.instances.map(({ batcher }) => batcher.stats());
+  }
+
+  close(): Promise<void> {
+    return closeInstances(this.instances);
+  }
+
+  #leastBusy(): Instance {
+    return this.instances.reduce((best, each) => (each.pending < best.pending ? each : best));
+  }
+
+  async #answer(request: InferRequest, instance: Instance, run: (args: unknown[]) => Promise<unknown>) {
+    const start = performance.now();
+    const call = this.#inputs.bind(request.inputs);
+    this.conversionMs.input += performance.now() - start;
+    let result: unknown;
+    instance.pending++;
+    try {
+      result = await run(call.args);
+    } catch (error) {
+      throw this.#explain(error, call);
+    } finally {
+      instance.pending--;
+    }
+    const end = performance.now();
+    const outputs = this.#outputs.extract(result, namesIn(request), call);
+    this.conversionMs.output += performance.now() - end;
+    return outputs;
+  }
+
+  /** Its result shows what the outputs are. */
+  async #rehearse(request: InferRequest, signal: AbortSignal): Promise<NamedTensor[]> {
+    const call = this.#inputs.bind(request.inputs);
+    const sample = await this.#runOnScratchState(call.args, signal);
+    const outputs = this.#outputs.extract(sample, namesIn(request), call);
+    if (this.outputs.some(({ parameters }) => parameters)) this.outputs = this.#outputs.describe(sample);
+    return outputs;
+  }
+
+  async #runOnScratchState(args: unknown[], signal: AbortSignal): Promise<unknown> {
+    let result: unknown;
+    for (const { method } of this.instances) {
+      const invoker = Method.invokerOf(method);
+      result = await invoker.run(invoker.check(args, 'run'), signal, { warmUp: true });
+    }
+    return result;
+  }
+
+  #queueTimeoutMs(request: InferRequest): number | undefined {
+    const policy = this.blueprint.source.config.dynamic_batching?.default_queue_policy;
+    if (policy?.timeout_action !== 'REJECT') return undefined;
+    const override = policy.allow_timeout_override ? request.timeoutMicroseconds : undefined;
+    const microseconds = Math.min(override || Infinity, policy.default_timeout_microseconds || Infinity);
+    return microseconds === Infinity ? undefined : Math.min(microseconds / 1000, MAX_TIMER_MS);
+  }
+
+  /** Words a failure by the client's own name for the input. */
+  #explain(error: unknown, { inputs, places }: Call): unknown {
+    if (!(error instanceof TorchError)) return error;
+    const suspect = error.code === 'ERR_TORCH_EXECUTION' && this.#inputs.suspect?.(inputs);
+    if (suspect) return invalid(`${suspect} ${withoutPaths(error.message)}`);
+    if (error.code !== 'ERR_TORCH_ARGUMENT') return error;
+    const at = error.path === undefined ? [] : parsePath(error.path);
+    const input = inputs[places.findIndex(({ steps }) => startsWith(at, steps))];
+    return input ? badInput(input.name, error.message) : invalid(error.message);
+  }
+}
+
+const namesIn = ({ outputs }: InferRequest) => outputs.map(({ name }) => name);

@@ -1,0 +1,114 @@
+// What a config says of inputs and outputs, whatever kind of model it describes.
+import { spellShape } from '../../support/text.js';
+import { badInput, ProtocolError, quote } from '../protocol/errors.js';
+import { type Datatype, describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
+import { checkInput, fitsShape, missingInput, type RequestShapes, reshape, unknownName } from './contract.js';
+import { fittedShape } from './output-shapes.js';
+
+/** An input or output of a config. Both shapes include the batch axis, where the model has one. */
+export interface ConfiguredTensor {
+  readonly name: string;
+  readonly datatype: Datatype;
+  /** As clients see it. */
+  readonly shape: readonly number[];
+  /** As the model sees it, where that differs. */
+  readonly modelShape: readonly number[] | undefined;
+  readonly optional: boolean;
+  /** The model takes it flattened. */
+  readonly ragged: boolean;
+}
+
+/** Their lengths are not the number of rows. */
+export const RAGGED_PART = /__(values|offsets)$/;
+
+/** Of a request to a model that has a batch axis. */
+export function rowsOf(inputs: readonly NamedTensor[]): number | undefined {
+  return inputs.find(({ name }) => !RAGGED_PART.test(name))?.shape[0];
+}
+
+class TensorRules {
+  readonly metadata: readonly TensorMetadata[];
+  readonly byName: ReadonlyMap<string, ConfiguredTensor>;
+
+  constructor(
+    readonly listed: readonly ConfiguredTensor[],
+    readonly maxBatchSize: number,
+  ) {
+    this.metadata = listed.map(({ name, datatype, shape }) => describeTensor(name, datatype, shape));
+    this.byName = new Map(listed.map((each) => [each.name, each]));
+  }
+}
+
+export class InputRules extends TensorRules {
+  /** Refuses what the config does not allow, and gives each input the shape in which the model takes it. */
+  admit(inputs: readonly NamedTensor[]): readonly NamedTensor[] {
+    if (this.listed.length === 0) return inputs;
+    const shaped = inputs.map((input) => {
+      const rule = this.byName.get(input.name);
+      if (!rule) throw unknownName('input', input.name, this.byName.keys());
+      checkInput(input, rule.datatype, rule.shape);
+      if (rule.ragged) return { ...input, shape: [input.data.length] };
+      return rule.modelShape ? { ...input, shape: reshape(input.shape, rule.shape, rule.modelShape) } : input;
+    });
+    if (inputs.length < this.listed.length) {
+      for (const { name, optional } of this.listed) {
+        if (!optional && !inputs.some((input) => input.name === name)) throw missingInput(name);
+      }
+    }
+    if (this.maxBatchSize > 0) this.#checkRows(inputs.filter(({ name }) => !RAGGED_PART.test(name)));
+    return shaped;
+  }
+
+  #checkRows(inputs: readonly NamedTensor[]): void {
+    const first = inputs[0] as NamedTensor;
+    for (const { name, shape } of inputs) {
+      const rows = shape[0] as number;
+      if (rows > this.maxBatchSize) throw badInput(name, `${rows} rows exceed max_batch_size, ${this.maxBatchSize}.`);
+      if (rows !== first.shape[0])
+        throw badInput(name, `it has ${rows} rows, and ${quote(first.name)} has ${first.shape[0]}.`);
+    }
+  }
+}
+
+export class OutputRules extends TensorRules {
+  /** The first misfit of each output that has had one. */
+  readonly misfits = new Map<string, string>();
+
+  constructor(
+    listed: readonly ConfiguredTensor[],
+    maxBatchSize: number,
+    private readonly onMisfit: (problem: string) => void,
+  ) {
+    super(listed, maxBatchSize);
+  }
+
+  checkDatatype(name: string, { datatype }: NamedTensor): void {
+    const wanted = this.byName.get(name)?.datatype;
+    if (datatype !== wanted) throw outputMismatch(name, `it says ${wanted}, and the model returned ${datatype}.`);
+  }
+
+  /** The output in its configured shape. One that cannot take that shape keeps its own, as it does in Triton. */
+  conform(name: string, tensor: NamedTensor, isList: boolean, request: RequestShapes): NamedTensor {
+    const { shape, modelShape } = this.byName.get(name) as ConfiguredTensor;
+    this.checkDatatype(name, tensor);
+    if (!modelShape && RAGGED_PART.test(name)) return { ...tensor, name };
+
+    const rows = this.maxBatchSize > 0 ? rowsOf(request.inputs) : undefined;
+    const wanted = rows === undefined ? (modelShape ?? shape) : (modelShape ?? shape).with(0, rows);
+    const fitted = fittedShape(tensor.shape, isList, wanted, request);
+    const own = fitted ?? tensor.shape;
+    if (modelShape && !fitsShape(own, modelShape)) {
+      throw outputMismatch(name, `it reshapes ${spellShape(modelShape)}, and the model returned ${spellShape(own)}.`);
+    }
+    if (!fitted && !this.misfits.has(name)) {
+      const problem = `The output ${quote(name)} has the shape ${spellShape(own)}, where its dims ask for ${spellShape(wanted)}.`;
+      this.misfits.set(name, problem);
+      this.onMisfit(problem);
+    }
+    return { ...tensor, name, shape: modelShape ? reshape(own, modelShape, shape) : own };
+  }
+}
+
+export function outputMismatch(name: string, problem: string): ProtocolError {
+  return new ProtocolError('internal', `The config's output ${quote(name)} does not fit: ${problem}`);
+}

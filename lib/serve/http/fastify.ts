@@ -1,0 +1,42 @@
+// Mounts the handler as routes of a Fastify app, so that the app's hooks run first.
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { HttpTransport } from './transport.js';
+
+interface FastifyReply {
+  readonly raw: ServerResponse;
+  getHeaders(): OutgoingHttpHeaders;
+  hijack(): unknown;
+}
+
+/** The little that we use of Fastify, which is no dependency of ours. */
+interface FastifyScope {
+  readonly prefix: string;
+  removeAllContentTypeParsers(): void;
+  addContentTypeParser(
+    type: string,
+    parse: (request: unknown, body: unknown, done: (error: null) => void) => void,
+  ): void;
+  all(path: string, handle: (request: { raw: IncomingMessage }, reply: FastifyReply) => void): unknown;
+}
+
+/** A plugin has a scope of its own, so the app's routes keep their body parsers. */
+export function mountInFastify(app: object, transport: HttpTransport, metricsPath: string | false | undefined): void {
+  const scope = app as FastifyScope;
+  scope.removeAllContentTypeParsers();
+  scope.addContentTypeParser('*', (_request, _body, done) => done(null));
+  const prefixSteps = scope.prefix.split('/').filter(Boolean).length;
+  for (const path of ['/v2', '/v2/*', ...(metricsPath ? [metricsPath] : [])]) {
+    scope.all(path, ({ raw }, reply) => {
+      for (const [name, value] of Object.entries(reply.getHeaders()))
+        if (value !== undefined) reply.raw.setHeader(name, value);
+      reply.hijack();
+      const url = (raw.url ?? '').split('/').toSpliced(1, prefixSteps).join('/');
+      transport.handle(raw, reply.raw, undefined, url);
+    });
+  }
+}
+
+/** Whether this function's caller runs inside a hook of Fastify's. */
+export function isInFastifyHook(): boolean {
+  return /[/\\]fastify[/\\]lib[/\\]hooks\.js/.test(new Error().stack ?? '');
+}

@@ -1,0 +1,104 @@
+// The checks of a request's fields, whatever carried it.
+import { isPlainObject } from '../../support/objects.js';
+import { spellShape } from '../../support/text.js';
+import { describeValue } from '../../values/input/mismatch.js';
+import type { TensorHeader } from './contents.js';
+import { badInput, invalid, ProtocolError, quote } from './errors.js';
+import { extentOf, MAX_NAME_LENGTH, MAX_RANK, MAX_TENSORS, type RequestLimits, raise } from './limits.js';
+import { DATATYPES, type Datatype, type RequestedOutput } from './messages.js';
+
+export type Fields = Readonly<Record<string, unknown>>;
+export type NamedFields = Fields & { readonly name: string };
+
+const NO_FIELDS: Fields = {};
+
+/** Reads the headers of one request's inputs, and refuses the one that takes it over a limit. */
+export function headerReader({ maxElements, maxValues }: RequestLimits): (entry: NamedFields) => TensorHeader {
+  let elements = 0;
+  let texts = 0;
+  return (entry) => {
+    const header = headerOf(entry);
+    const count = extentOf(header.shape);
+    elements += count;
+    if (header.datatype === 'BYTES') texts += count;
+    if (elements > maxElements) throw overLimit(header, `${maxElements} elements. ${raise('maxElements')}`);
+    if (texts > maxValues) throw overLimit(header, `${maxValues} BYTES elements. ${raise('maxValues')}`);
+    return header;
+  };
+}
+
+/** The protocol's parameters are strings, numbers and booleans. Others are tolerated, and go no further. */
+export function requestParameters(request: Fields): Fields {
+  const parameters = parametersOf(request);
+  if (parameters === NO_FIELDS) return parameters;
+  const entries = Object.entries(parameters);
+  if (entries.length > MAX_TENSORS) throw tooMany('parameters');
+  return Object.fromEntries(entries.filter(([, value]) => typeof value !== 'object'));
+}
+
+export function tooMany(field: string): ProtocolError {
+  return new ProtocolError('too-large', `"${field}" has more than the limit of ${MAX_TENSORS} entries.`);
+}
+
+function headerOf({ name, datatype, shape }: NamedFields): TensorHeader {
+  if (!DATATYPES.includes(datatype as Datatype)) {
+    throw badInput(name, `"datatype" must be one of ${DATATYPES.join(', ')}, and is ${describeValue(datatype)}.`);
+  }
+  if (!Array.isArray(shape)) throw badInput(name, `"shape" must be an array, and is ${describeValue(shape)}.`);
+  if (shape.length > MAX_RANK) throw badInput(name, `the shape has more than the limit of ${MAX_RANK} axes.`);
+  const axis = shape.findIndex((size) => !isCount(size));
+  if (axis >= 0)
+    throw badInput(name, `shape[${axis}] must be a size of 0 or more, and is ${describeValue(shape[axis])}.`);
+  // JSON can spell a size as -0.
+  return { name, datatype: datatype as Datatype, shape: shape.map(Math.abs) };
+}
+
+export function decodeOutput(entry: NamedFields): RequestedOutput {
+  const parameters = parametersOf(entry);
+  const classes = parameters.classification ?? 0;
+  if (!isCount(classes)) throw mistyped(`"classification" of ${quote(entry.name)}`, 'a count', classes);
+  return { name: entry.name, binary: flagOf(parameters, 'binary_data'), classes: classes || undefined };
+}
+
+export function entriesOf(field: string, entries: unknown): NamedFields[] {
+  if (!Array.isArray(entries)) throw mistyped(`"${field}"`, 'an array', entries);
+  if (entries.length > MAX_TENSORS) throw tooMany(field);
+  const names = new Set<string>();
+  for (const [index, entry] of entries.entries()) {
+    if (!isPlainObject(entry)) throw mistyped(`${field}[${index}]`, 'an object', entry);
+    const { name } = entry;
+    if (typeof name !== 'string' || name.length > MAX_NAME_LENGTH) {
+      throw mistyped(`${field}[${index}].name`, `a string of at most ${MAX_NAME_LENGTH} characters`, name);
+    }
+    if (names.has(name)) throw invalid(`"${field}" names ${quote(name)} twice.`);
+    names.add(name);
+  }
+  return entries;
+}
+
+export function parametersOf({ name, parameters }: Fields): Fields {
+  if (parameters === undefined || parameters === null) return NO_FIELDS;
+  if (!isPlainObject(parameters)) {
+    throw mistyped(`"parameters"${typeof name === 'string' ? ` of ${quote(name)}` : ''}`, 'an object', parameters);
+  }
+  if (parameters.shared_memory_region) throw new ProtocolError('unsupported', 'Shared memory is not supported.');
+  return parameters;
+}
+
+export function flagOf(parameters: Fields, name: string): boolean | undefined {
+  const value = parameters[name] ?? undefined;
+  if (value === undefined || typeof value === 'boolean') return value;
+  throw mistyped(`The parameter "${name}"`, 'true or false', value);
+}
+
+export function isCount(value: unknown): value is number {
+  return Number.isSafeInteger(value) && (value as number) >= 0;
+}
+
+export function mistyped(what: string, expected: string, value: unknown): ProtocolError {
+  return invalid(`${what} must be ${expected}, and is ${value === undefined ? 'missing' : describeValue(value)}.`);
+}
+
+function overLimit({ name, shape }: TensorHeader, limit: string): ProtocolError {
+  return badInput(name, `the shape ${spellShape(shape)} takes the request over the limit of ${limit}`, 'too-large');
+}
