@@ -3,12 +3,14 @@ import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { TorchError } from '../../dist/index.js';
 import { parseConfig } from '../../dist/serve/config/config.js';
+import * as grpc from '../../dist/serve/grpc/infer-messages.js';
 import { decodeRequest } from '../../dist/serve/http/decode-request.js';
 import { encodeResponse } from '../../dist/serve/http/encode-response.js';
 import { readJson } from '../../dist/serve/http/read-json.js';
 import { ProtocolError } from '../../dist/serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../dist/serve/protocol/limits.js';
 import { parseJson } from '../../dist/support/json.js';
+import { decode as decodeMessage, encode as encodeMessage } from '../serve/grpc-support.js';
 import { file, open, rankerConfig } from '../serve/support.js';
 
 const runs = Number(process.env.FUZZ_RUNS ?? 300);
@@ -83,9 +85,9 @@ function damage(bytes: Buffer, edits): Buffer {
 }
 
 /** The request, or undefined where it was refused as the client's fault. */
-function decodeOrRefuse(body: Buffer, jsonLength?: number) {
+function consistentOrRefused(decode) {
   try {
-    const request = decodeRequest(body, jsonLength, DEFAULT_LIMITS);
+    const request = decode();
     for (const { shape, data } of request.inputs) expect(data.length).toBe(shape.reduce((a, b) => a * b, 1));
     return request;
   } catch (error) {
@@ -94,6 +96,9 @@ function decodeOrRefuse(body: Buffer, jsonLength?: number) {
     return undefined;
   }
 }
+
+const decodeOrRefuse = (body: Buffer, jsonLength?: number) =>
+  consistentOrRefused(() => decodeRequest(body, jsonLength, DEFAULT_LIMITS));
 
 const requests = fc.array(tensors, { minLength: 1, maxLength: 3 });
 
@@ -110,6 +115,48 @@ test('a valid request decodes to its elements, and they encode to the same bytes
       expect(decodeOrRefuse(Buffer.from(json.replace('"outputs"', '"inputs"'))).inputs).toEqual(request.inputs);
       const { blocks } = encodeResponse({ ...request, binaryOutput: true }, response);
       expect(Buffer.concat(blocks)).toEqual(Buffer.concat(inputs.map(blockOf)));
+    }),
+  );
+});
+
+const FIELD_OF = { BOOL: 'bool', INT64: 'int64', UINT64: 'uint64', FP32: 'fp32', FP64: 'fp64', BYTES: 'bytes' };
+
+function typedContents({ datatype, items }) {
+  const field = FIELD_OF[datatype] ?? (datatype.startsWith('U') ? 'uint' : 'int');
+  const values = items.map((item) =>
+    typeof item === 'bigint' ? `${item}` : datatype === 'BYTES' ? Buffer.from(item) : item,
+  );
+  return values.length > 0 ? { [`${field}_contents`]: values } : {};
+}
+
+const grpcMessage = (inputs, isRaw) =>
+  encodeMessage('Request', {
+    inputs: inputs.map((each, index) => ({
+      ...each,
+      name: `x${index}`,
+      contents: isRaw ? undefined : typedContents(each),
+    })),
+    raw_input_contents: isRaw ? inputs.map(blockOf) : [],
+  });
+
+const decodeGrpc = (bytes) => grpc.decodeRequest(grpc.readInferMessage(bytes), DEFAULT_LIMITS);
+
+test('raw and typed contents decode to what HTTP gives, and encode to what protobufjs reads back', () => {
+  check(
+    fc.property(requests, fc.boolean(), (inputs, isRaw) => {
+      const { body, jsonLength } = encode(inputs);
+      const request = decodeGrpc(grpcMessage(inputs, isRaw));
+      expect(request.inputs).toEqual(decodeRequest(body, jsonLength, DEFAULT_LIMITS).inputs);
+      const { outputs } = grpc.encodeResponse({ ...request, binaryOutput: false }, { outputs: request.inputs });
+      expect(outputs.map(({ contents }) => decodeMessage('Contents', contents))).toEqual(inputs.map(typedContents));
+    }),
+  );
+});
+
+test('a damaged gRPC message is decoded consistently or refused', () => {
+  check(
+    fc.property(requests, fc.boolean(), damages, (inputs, isRaw, edits) => {
+      consistentOrRefused(() => decodeGrpc(damage(grpcMessage(inputs, isRaw), edits)));
     }),
   );
 });

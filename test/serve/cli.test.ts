@@ -1,6 +1,19 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { spawnServer } from '../../scripts/serving.js';
-import { clientOf, expectRefusal, file, floats, outputsOf, turns, writeTree } from './support.js';
+import { runNodeWith } from '../support/index.js';
+import {
+  clientOf,
+  echo,
+  entry,
+  expectRefusal,
+  file,
+  floats,
+  outputsOf,
+  stepFiles,
+  turns,
+  until,
+  writeTree,
+} from './support.js';
 
 async function run(args, env = {}) {
   const server = await spawnServer(args, env);
@@ -23,8 +36,9 @@ test('serves files by their stems on the loopback, and SIGTERM lets queued reque
 
 test('SIGHUP loads a new version, and the token comes from the environment', async () => {
   const folder = writeTree({ 'm/1/model.pt': { model: 'echo' } });
-  const server = await run([folder], { LIBTORCH_NODE_TOKEN: 'sesame' });
+  const server = await run([folder], { LIBTORCH_NODE_TOKEN: 'sesame\n' });
   expectRefusal(await server.send('/v2'), 401);
+  expect((await server.send('/v2', { headers: { authorization: 'Bearer sesame' } })).status).toBe(200);
   writeTree({ 'm/2/model.pt': { model: 'echo' } }, folder);
   server.child.kill('SIGHUP');
   await vi.waitFor(async () => expect((await server.send('/v2/models/m/versions/2/ready')).status).toBe(200), 20_000);
@@ -32,8 +46,58 @@ test('SIGHUP loads a new version, and the token comes from the environment', asy
 
 test.each([
   [[file('absent')], /exited with 1: .*absent\.pt/],
+  [[file('echo'), file('pair'), '--name', 'both'], /exited with 1: .*one path/],
+  [[file('echo'), '--tls-cert', file('echo')], /exited with 1: .*--tls-key/],
+  [[file('echo'), '--load-model', 'other'], /exited with 1: .*no model "other"/],
   [[file('echo'), '--poll', 'often'], /exited with [12]: .*--poll/],
   [[file('echo'), '--device', 'abacus'], /exited with 1: .*abacus/s],
 ])('%j fails with the reason', async (args, reason) => {
   await expect(run(args)).rejects.toThrow(reason);
+});
+
+test('SIGTERM ends the process after --drain-ms, though a call cannot be stopped', async () => {
+  const server = await run([file('tally'), '--name', 'm', '--drain-ms', '100']);
+  const replies = [1, 2].map(() => server.infer('m', turns(2 ** 40)).catch(() => 'cut'));
+  await until(() => server.metric('queued_requests'), 1);
+  expect([await server.stop(), ...(await Promise.all(replies))]).toEqual([0, 'cut', 'cut']);
+  expect(server.log()).toMatch(/after 100 ms.*still running/);
+});
+
+test('--access-log writes JSON to stdout, and --exit-on-error stops at a bad model', async () => {
+  const folder = writeTree({ 'm/1/model.pt': echo, 'bad/1/model.pt': 'broken' });
+  await expect(run([folder, '--exit-on-error'])).rejects.toThrow(/exited with 1: .*"bad"/s);
+  const server = await run([folder, '--access-log', '--strict-readiness', '--grpc-port', '0']);
+  let written = '';
+  server.child.stdout.on('data', (chunk) => {
+    written += chunk;
+  });
+  await server.status('health/ready');
+  await until(() => JSON.parse(written).status, 503);
+  expect(server.grpcAddress).toMatch(/^127\.0\.0\.1:\d+$/);
+});
+
+test('--check passes a sound repository, and names each fault of another', async () => {
+  const check = (folder) => runNodeWith(['dist/cli/main.js', 'serve', '--check', folder]);
+  const scorer = (name, from, to) => ({
+    [`${name}/1/model.pt`]: { model: 'scorer' },
+    [`${name}/config.pbtxt`]: `max_batch_size: 2 ${entry('input', 'x', from)} ${entry('output', 'y', to)}`,
+  });
+  const sound = { ...scorer('good', '4', '3'), 'loose.pt': echo };
+  expect(await check(writeTree(sound))).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/ok +good.*\nok +loose.*not tried.*\n0 of 2/),
+  });
+  const { code, stdout } = await check(
+    writeTree({
+      ...sound,
+      ...scorer('input', '5', '3'),
+      ...scorer('output', '4', '2'),
+      ...stepFiles('step', 'export default () => missing;', entry('input', 'x')),
+      'blank/1/model.pt': echo,
+      'blank/config.pbtxt': '',
+      'broken/1/model.pt': 'broken',
+    }),
+  );
+  expect([code, stdout.match(/(?<=^FAILED )\w+/gm)]).toEqual([1, ['blank', 'broken', 'input', 'output', 'step']]);
+  expect(stdout).toMatch(/output version 1: .*\[1, 3\].*\[1, 2\]/);
 });

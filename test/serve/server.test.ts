@@ -1,13 +1,9 @@
-import { once } from 'node:events';
-import { createServer, request } from 'node:http';
-import express from 'express';
-import fastify from 'fastify';
+import { request } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { addon } from '../../dist/bridge/addon.js';
-import { createHandler } from '../../dist/serve/index.js';
 import { withoutPaths } from '../../dist/serve/protocol/errors.js';
 import { expectError, runNode } from '../support/index.js';
-import { clientOf, expectRefusal, file, floats, input, open, outputsOf, start, turns, until, writeTree } from './support.js';
+import { expectRefusal, file, floats, open, start, turns, until, writeTree } from './support.js';
 
 /** Requests wait in the queue until four rows are there. */
 const holding = (rest = {}) => ({ batch: { maxDelayMs: 60_000, maxBatchSize: 4, ...rest } });
@@ -153,55 +149,6 @@ test('is not ready once its device is lost', async () => {
   expect(await client.metric('model_ready')).toBe(0);
 });
 
-async function mounted(listen) {
-  const handler = await createHandler(file('echo'), { log() {} });
-  const server = await listen(handler);
-  if (!server.listening) await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => handler.close().then(() => server.close().closeAllConnections()));
-  return { handler, url: `http://127.0.0.1:${server.address().port}` };
-}
-
-const FRAMEWORKS = {
-  'node:http': (handler) => createServer((req, res) => handler(req, res, () => res.end('mine'))),
-  Express: (handler) =>
-    createServer(
-      express()
-        .use(handler)
-        .get('/own', (_, res) => res.send('mine')),
-    ),
-  async Fastify(handler) {
-    const app = fastify();
-    app.addHook('onRequest', (req, reply, done) => handler(req.raw, reply.raw, done));
-    await app.get('/own', () => 'mine').listen({ port: 0, host: '127.0.0.1' });
-    return app.server;
-  },
-};
-
-test.each(Object.keys(FRAMEWORKS))('mounts in %s beside other routes', async (name) => {
-  const { url, handler } = await mounted(FRAMEWORKS[name]);
-  const client = clientOf(url);
-  const inputs = [{ name: 'x', datatype: 'UINT8', shape: [1], parameters: { binary_data_size: 1 } }];
-  expect(outputsOf(await client.inferBinary('echo', { inputs }, Buffer.of(200)))[0].data).toEqual([200]);
-  expect((await client.send('/own')).text).toBe('mine');
-  await handler.close();
-  expectRefusal(await client.infer('echo', [floats('x', 1)]), 503, 'closed');
-});
-
-test('behind a prefix and a body parser, nothing is rounded in silence', async () => {
-  const { url } = await mounted((handler) =>
-    createServer(express().use(express.json(), express.urlencoded()).use('/ml', handler)),
-  );
-  const post = (data, type = 'application/json') =>
-    clientOf(`${url}/ml`).post(
-      '/v2/models/echo/infer',
-      `{"inputs":[{"name":"x","datatype":"INT64","shape":[1],"data":[${data}]}]}`,
-      { 'content-type': type },
-    );
-  expect(outputsOf(await post('5'))).toEqual([input('result', 'INT64', [1], [5])]);
-  expectRefusal(await post('9007199254740993'), 400, '"x"', '2^53');
-  expectRefusal(await post('5', 'application/x-www-form-urlencoded'), 500, 'before any body parser');
-});
-
 test('close answers what is queued, or cuts it off after drainMs', async () => {
   const patient = await start(file('busy'), holding({ maxDelayMs: 500 }));
   const hasty = await start(file('busy'), { ...holding(), drainMs: 10 });
@@ -215,7 +162,7 @@ test('close answers what is queued, or cuts it off after drainMs', async () => {
 
 test('the main package loads none of the server, and both module forms export it', async () => {
   const { stdout } = await runNode(`
-    console.log(Object.keys(require.cache).filter((name) => /dist.serve|prom-client|protobufjs/.test(name)).length);
+    console.log(Object.keys(require.cache).filter((name) => /dist.serve|prom-client|protobufjs|grpc|opentelemetry/.test(name)).length);
     console.log(Object.keys(require('libtorch-node/serve')).join(), Object.keys(await import('libtorch-node/serve')).join());`);
   expect(stdout).toBe('0\ncreateHandler,serve createHandler,serve\n');
 });

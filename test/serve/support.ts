@@ -1,7 +1,7 @@
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
-import { tensor } from '../../dist/index.js';
+import { load, tensor } from '../../dist/index.js';
 import { serve } from '../../dist/serve/index.js';
 import { modelPath, temporaryFolder } from '../support/index.js';
 
@@ -13,6 +13,23 @@ export const rankerConfig = readFileSync(file('ranker.pbtxt'), 'utf8');
 export const input = (name, datatype, shape, data) => ({ name, datatype, shape, data });
 export const floats = (name, ...data) => input(name, 'FP32', [data.length], data);
 export const turns = (count: number) => [input('turns', 'INT64', [1], [count])];
+
+let turnsPerMs: number | undefined;
+
+/** How many turns keep the busy model, or the tally, running for at least about this long. */
+export async function turnsFor(milliseconds: number): Promise<number> {
+  if (turnsPerMs === undefined) {
+    const model = await load(file('busy'), { device: 'cpu' });
+    const rates = [1, 2, 3, 4, 5].map(() => {
+      const start = performance.now();
+      model.forwardSync([500n]);
+      return 500 / (performance.now() - start);
+    });
+    turnsPerMs = Math.max(...rates);
+    await model.dispose();
+  }
+  return Math.ceil(turnsPerMs * milliseconds);
+}
 
 /** An input or output of a config. */
 export const entry = (side, name, dims = '-1', rest = '', type = 'FP32') =>
@@ -31,7 +48,10 @@ export const stepFiles = (name, source, config = '') => ({
 
 /** The config of an ensemble. Each step is its model's name, its input map and its output map. */
 export function ensembleOf(tensors: string, ...steps): string {
-  const map = (field, pairs) => Object.entries(pairs).map(([key, value]) => `${field} { key: "${key}" value: "${value}" }`).join(' ');
+  const map = (field, pairs) =>
+    Object.entries(pairs)
+      .map(([key, value]) => `${field} { key: "${key}" value: "${value}" }`)
+      .join(' ');
   const listed = steps.map(
     ([name, inputs, outputs, version = -1]) =>
       `step { model_name: "${name}" model_version: ${version} ${map('input_map', inputs)} ${map('output_map', outputs)} }`,

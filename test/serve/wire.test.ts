@@ -169,7 +169,7 @@ test('follows the weights of Accept-Encoding, and refuses other encodings', asyn
 
 test('limits refuse with 413, and the server goes on', async () => {
   const small = await start(file('echo'), { maxBodyBytes: 10_000, maxElements: 100, maxValues: 500 });
-  expectRefusal(await small.post(ECHO, Buffer.alloc(3_000_000, ' ')), 413, '10000 bytes');
+  expectRefusal(await small.post(ECHO, Buffer.alloc(3_000_000, ' ')), 413, '10000 bytes', '--max-body-bytes');
   const chunked = new Blob([Buffer.alloc(20_000, ' ')]).stream();
   expectRefusal(await small.send(ECHO, { method: 'POST', body: chunked, duplex: 'half' }), 413, '10000 bytes');
   expectRefusal(
@@ -178,9 +178,9 @@ test('limits refuse with 413, and the server goes on', async () => {
     'inflated',
   );
   expectRefusal(await small.post(ECHO, '['.repeat(33) + ']'.repeat(33)), 413, '32 levels');
-  expectRefusal(await small.post(ECHO, `[${'0,'.repeat(500)}0]`), 413, '500 values');
+  expectRefusal(await small.post(ECHO, `[${'0,'.repeat(500)}0]`), 413, '500 values', '--max-values');
   for (const shape of ['101', '9007199254740991,9007199254740991', '1000000000,0']) {
-    expectRefusal(await small.post(ECHO, literal('FP32', shape, '[]')), 413, '"x"', '100 elements');
+    expectRefusal(await small.post(ECHO, literal('FP32', shape, '[]')), 413, '"x"', '100 elements', '--max-elements');
   }
   expect((await small.infer('echo', [floats('x', ...Array(100).fill(1))])).status).toBe(200);
 });
@@ -195,4 +195,27 @@ test('a large output is written whole, and one too large for JSON is refused', a
 test('a size of -0 is 0', () => {
   const { inputs } = decodeRequest(Buffer.from(literal('FP32', '-0', '[]')), undefined, DEFAULT_LIMITS);
   expect(inputs[0].shape).toEqual([0]);
+});
+
+test('large JSON, which other threads read and write, gives what small JSON does', async () => {
+  const count = 40_000;
+  const digits = Array.from({ length: count }, (_, index) => `${2n ** 62n + BigInt(index)}`).join();
+  const replies = await Promise.all(
+    [1, 2, 3, 4, 5].map((id) =>
+      client.post(ECHO, literal('INT64', count, `[${digits}]`).replace('{', `{"id":"${id}",`)),
+    ),
+  );
+  for (const [index, { text }] of replies.entries()) {
+    expect(text).toBe(
+      `{"id":"${index + 1}","model_name":"echo","model_version":"1","outputs":[{"name":"result","datatype":"INT64","shape":[${count}],"data":[${digits}]}]}`,
+    );
+  }
+  expectRefusal(await client.post(ECHO, literal('INT8', count, `[${digits}]`)), 400, '"x"', 'element 0');
+  expectRefusal(await client.post(ECHO, literal('INT64', count, `[${digits},]`)), 400, 'Invalid JSON');
+
+  const texts = Array.from({ length: count }, (_, index) => `é${index}`);
+  const outputs = [{ name: 'result[0]' }, { name: 'result[1]', parameters: { binary_data: true } }];
+  const inputs = [input('texts', 'BYTES', [count], texts), block('suffix', 'BYTES', [1], 5)];
+  const mixed = await client.inferBinary('words', { inputs, outputs }, hex('01000000 3f'));
+  expect([outputsOf(mixed)[0].data, mixed.blocks.length]).toEqual([texts.map((text) => `${text}?`), 8 * count]);
 });
