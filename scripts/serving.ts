@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { connect } from 'node:net';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 
@@ -38,6 +38,14 @@ export async function spawnServer(args: string[], env: NodeJS.ProcessEnv = {}): 
     return { child, url, grpcAddress, log: () => log, stop };
   }
   throw new Error(`The server exited with ${(await closed)[0]}: ${log}`);
+}
+
+export async function freePorts(count: number): Promise<number[]> {
+  const probes = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
+  await Promise.all(probes.map((probe) => once(probe, 'listening')));
+  const ports = probes.map((probe) => (probe.address() as AddressInfo).port);
+  await Promise.all(probes.map((probe) => once(probe.close(), 'close')));
+  return ports;
 }
 
 export function httpPost(path: string, body: string | Buffer, headers: Record<string, string | number> = {}): Buffer {
@@ -89,11 +97,16 @@ async function openConnection(port: number): Promise<{ send(request: Buffer): Pr
   };
 }
 
+export interface Load {
+  port: number;
+  connections: number;
+  milliseconds: number;
+}
+
+export type Turn = (send: (request: Buffer) => Promise<Answer>) => Promise<void>;
+
 /** Each connection calls `turn` again as soon as it has finished, until the time is up. Resolves to the seconds taken. */
-export async function keepBusy(
-  { port, connections, milliseconds }: { port: number; connections: number; milliseconds: number },
-  turn: (send: (request: Buffer) => Promise<Answer>) => Promise<void>,
-): Promise<number> {
+export async function keepBusy({ port, connections, milliseconds }: Load, turn: Turn): Promise<number> {
   const opened = await Promise.all(Array.from({ length: connections }, () => openConnection(port)));
   const start = performance.now();
   try {

@@ -1,18 +1,19 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join, parse } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { python } from '../../scripts/python.js';
-import { httpPost, spawnServer } from '../../scripts/serving.js';
+import { freePorts, httpPost, spawnServer } from '../../scripts/serving.js';
 
 /** For each server's operators. The model is small, and HTTP and the load need cores too. */
 const THREADS = '1';
 
 export interface Contender {
   readonly port: number;
+  /** Where it serves gRPC, and the model's name there. */
+  readonly grpc?: { readonly port: number; readonly model: string };
   /** The HTTP request for one row, as JSON. */
   request(row: number[]): Buffer;
   /** The scores in the body of an answer. */
@@ -32,8 +33,20 @@ function openInference(model: string): Pick<Contender, 'request' | 'scores'> {
 }
 
 export async function startOurs(file: string): Promise<Contender> {
-  const { url, stop } = await spawnServer([file, '--device', 'cpu', '--max-batch-size', '64', '--threads', THREADS]);
-  return { port: Number(new URL(url).port), stop, ...openInference(parse(file).name) };
+  const { url, grpcAddress, stop } = await spawnServer([
+    file,
+    '--grpc-port',
+    '0',
+    '--device',
+    'cpu',
+    '--max-batch-size',
+    '64',
+    '--threads',
+    THREADS,
+  ]);
+  const model = parse(file).name;
+  const grpc = { port: Number(grpcAddress?.split(':').at(-1)), model };
+  return { port: Number(new URL(url).port), grpc, stop, ...openInference(model) };
 }
 
 export async function startBentoml(file: string): Promise<Contender> {
@@ -79,7 +92,7 @@ export async function startMlserver(file: string): Promise<Contender> {
     writeFileSync(join(home, 'model-settings.json'), JSON.stringify(model));
     return { args: ['start', home], env: { PYTHONPATH: __dirname, BENCH_MODEL: file, BENCH_THREADS: THREADS } };
   });
-  return { port, stop, ...openInference('mlp') };
+  return { port, grpc: { port: grpc_port, model: 'mlp' }, stop, ...openInference('mlp') };
 }
 
 /** Runs the command of the environment with the same name in a scratch folder. Resolves to the function that stops it. */
@@ -109,12 +122,4 @@ async function startPython(
   }
   await stop();
   throw new Error(`${name} did not become ready:\n${log}`);
-}
-
-async function freePorts(count: number): Promise<number[]> {
-  const probes = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
-  await Promise.all(probes.map((probe) => once(probe, 'listening')));
-  const ports = probes.map((probe) => (probe.address() as AddressInfo).port);
-  await Promise.all(probes.map((probe) => once(probe.close(), 'close')));
-  return ports;
 }

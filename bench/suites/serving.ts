@@ -1,7 +1,10 @@
-// One MLP file behind this server, BentoML and MLServer: JSON requests of one row, from the same load generator.
+// One MLP file behind this server, BentoML and MLServer: requests of one row, from the same load generator, as JSON
+// and over gRPC.
 import assert from 'node:assert/strict';
 import { load, type Tensor } from '../../dist/index.js';
 import { keepBusy } from '../../scripts/serving.js';
+import { grpcRequest, grpcScores, keepBusyOverGrpc } from '../serving/grpc-load.js';
+import { measureLiveness } from '../serving/liveness.js';
 import { type Contender, startBentoml, startMlserver, startOurs } from '../serving/servers.js';
 import { benchFile } from '../support/files.js';
 import { duration, median, printTable, quantile, times } from '../support/report.js';
@@ -16,12 +19,30 @@ const rows = Array.from({ length: 64 }, (_, row) =>
   Array.from({ length: FEATURES }, (_, column) => Math.fround(Math.sin(row * FEATURES + column))),
 );
 
+/** A server over one protocol. */
+type Side = Pick<Contender, 'port' | 'request' | 'scores'> & { readonly name: string; readonly load: typeof keepBusy };
+
+const overHttp = ([name, server]: [string, Contender]): Side => ({ ...server, name, load: keepBusy });
+
+function overGrpc([name, { grpc }]: [string, Contender]): Side[] {
+  if (!grpc) return [];
+  return [
+    {
+      name,
+      port: grpc.port,
+      request: (row) => grpcRequest(grpc.model, row),
+      scores: grpcScores,
+      load: keepBusyOverGrpc,
+    },
+  ];
+}
+
 /** Only answers count, and each must be a 200. The first to each row is compared with the model's own. */
-async function measure(server: Contender, connections: number, expected: number[][]) {
+async function measure(server: Side, connections: number, expected: number[][]) {
   const requests = rows.map(server.request);
   const latencies: number[] = [];
   let sent = 0;
-  const seconds = await keepBusy({ port: server.port, connections, milliseconds: ROUND_MS }, async (send) => {
+  const seconds = await server.load({ port: server.port, connections, milliseconds: ROUND_MS }, async (send) => {
     const index = sent++;
     const start = performance.now();
     const { status, body } = await send(requests[index % rows.length] as Buffer);
@@ -38,9 +59,9 @@ async function measure(server: Contender, connections: number, expected: number[
   return { perSecond: latencies.length / seconds, p50: median(latencies), p99: quantile(latencies, 0.99) };
 }
 
-async function compare(servers: Map<string, Contender>, connections: number, expected: number[][]): Promise<void> {
-  const sides = Array.from(servers, ([name, server]) => ({
-    name,
+async function compare(title: string, servers: Side[], connections: number, expected: number[][]): Promise<void> {
+  const sides = servers.map((server) => ({
+    name: server.name,
     server,
     rounds: [] as Awaited<ReturnType<typeof measure>>[],
   }));
@@ -54,7 +75,7 @@ async function compare(servers: Map<string, Contender>, connections: number, exp
   });
   const bestRival = Math.max(...results.filter(({ name }) => name !== OURS).map(({ perSecond }) => perSecond));
   printTable(
-    [`Connections: ${connections}`, 'Requests/s', 'Against the better rival', 'p50', 'p99'],
+    [`${title}: ${connections}`, 'Requests/s', 'Against the better rival', 'p50', 'p99'],
     results.map(({ name, perSecond, p50, p99 }) => [
       name,
       perSecond.toFixed(0),
@@ -74,10 +95,13 @@ async function main(): Promise<void> {
   const servers = new Map<string, Contender>();
   try {
     for (const [name, start] of Object.entries(STARTERS)) servers.set(name, await start(file));
-    for (const connections of [1, 64]) await compare(servers, connections, expected);
+    for (const connections of [1, 64])
+      await compare('HTTP connections', [...servers].map(overHttp), connections, expected);
+    for (const callers of [1, 64]) await compare('gRPC callers', [...servers].flatMap(overGrpc), callers, expected);
   } finally {
     await Promise.all(Array.from(servers.values(), (server) => server.stop()));
   }
+  await measureLiveness();
 }
 
 void main();

@@ -53,7 +53,7 @@ const HOOK_WARNING =
   "The handler is called from a Fastify hook, so it answers before the app's later hooks, those that authenticate included. " +
   'Use app.register(handler.fastify).';
 
-/** Runs `open`, and then loads the models. If either fails, what has been opened is closed. */
+/** Loads the models, and then runs `open`. If either fails, what has been opened is closed. */
 async function start(service: InferenceService, entrances: Entrance[], open?: () => Promise<void>): Promise<Controls> {
   let closing: Promise<void> | undefined;
   const close = () => {
@@ -61,8 +61,8 @@ async function start(service: InferenceService, entrances: Entrance[], open?: ()
     return closing;
   };
   try {
-    await open?.();
     await service.start();
+    await open?.();
   } catch (error) {
     await close();
     throw error;
@@ -96,6 +96,7 @@ export async function serve(paths: ModelPaths, options?: ServeOptions): Promise<
   const service = new InferenceService(readPaths(paths, settings), settings);
   const http = await listenForHttp(new HttpTransport(service), settings, host, port, tls);
   const listeners: Listener[] = [http];
+  // gRPC comes last: a proxy tries another replica when a port is closed, but not when a call ends with UNAVAILABLE.
   const controls = await start(service, listeners, async () => {
     if (grpcPort === undefined) return;
     // It takes a while to load, which a server without gRPC is spared.
