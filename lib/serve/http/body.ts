@@ -11,6 +11,34 @@ const INFLATERS = new Map([
   ['deflate', createInflate],
 ]);
 
+/** A body that has come this far gets the room that it declared. Before that, the declaration may be a lie. */
+const LARGE_BYTES = 2 ** 20;
+
+/** Joining a large body at its end would hold up the event loop, so its chunks are copied into place as they come. */
+class Chunks {
+  #list: Buffer[] = [];
+  #whole: Buffer | undefined;
+  #size = 0;
+
+  constructor(private readonly declared = 0) {}
+
+  add(chunk: Buffer): void {
+    if (this.#whole) chunk.copy(this.#whole, this.#size);
+    else this.#list.push(chunk);
+    this.#size += chunk.length;
+    if (this.#whole || this.#size < LARGE_BYTES || this.#size >= this.declared) return;
+    const whole = Buffer.allocUnsafeSlow(this.declared);
+    this.#list.reduce((at, each) => at + each.copy(whole, at), 0);
+    this.#whole = whole;
+    this.#list = [];
+  }
+
+  joined(): Buffer {
+    if (this.#whole) return this.#whole.subarray(0, this.#size);
+    return this.#list.length === 1 ? (this.#list[0] as Buffer) : Buffer.concat(this.#list);
+  }
+}
+
 /** Reads bodies, within a limit for each and another for all those in hand. */
 export class BodyReader {
   constructor(
@@ -21,10 +49,11 @@ export class BodyReader {
   /** The inflated body. What follows a refusal is read and dropped, or the client might never see the answer. */
   read(request: IncomingMessage, claim: Claim): Promise<Buffer> {
     return new Promise((resolve, reject) => {
-      if (Number(request.headers['content-length']) > this.maxBodyBytes) throw this.#tooLarge('The body');
+      const declared = Number(request.headers['content-length'] ?? 0);
+      if (declared > this.maxBodyBytes) throw this.#tooLarge('The body');
       if (request.destroyed) throw clientLeft();
       const inflater = inflaterFor(request.headers['content-encoding']);
-      let chunks: Buffer[] | undefined = [];
+      let chunks: Chunks | undefined = new Chunks(inflater ? undefined : declared);
       const stop = () => {
         chunks = undefined;
         if (inflater) request.unpipe(inflater);
@@ -40,11 +69,11 @@ export class BodyReader {
         const refusal = this.held.add(claim, chunk.length);
         if (claim.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
         else if (refusal) fail(refusal);
-        else chunks.push(chunk);
+        else chunks.add(chunk);
       };
       request.on('close', () => request.readableEnded || fail(clientLeft()));
       (inflater ?? request).on('data', keep).on('end', () => {
-        if (chunks) resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+        if (chunks) resolve(chunks.joined());
         // Bytes after the end of a compressed stream would otherwise hold up the connection.
         stop();
       });

@@ -29,10 +29,12 @@ export class Codec {
     this.#limits = { maxElements, maxValues };
   }
 
-  decode(body: Buffer, jsonLength: number | undefined): InferRequest | Promise<InferRequest> {
+  /** A body that `isOurs` may be moved to another thread, which leaves it empty. */
+  decode(body: Buffer, jsonLength: number | undefined, isOurs: boolean): InferRequest | Promise<InferRequest> {
     const limits = this.#limits;
     if ((jsonLength ?? body.length) < LARGE_JSON_BYTES) return decodeRequest(body, jsonLength, limits);
-    return this.#run({ body, jsonLength, limits });
+    const isMovable = isOurs && body.length === body.buffer.byteLength;
+    return this.#run({ body, jsonLength, limits }, isMovable ? [body.buffer as ArrayBuffer] : []);
   }
 
   encode(request: InferRequest, response: InferResponse): EncodedResponse | Promise<EncodedResponse> {
@@ -43,13 +45,13 @@ export class Codec {
     return this.#run({ wishes, response: { ...response, outputs: response.outputs.map(compact) } });
   }
 
-  async #run<T>(job: Job): Promise<T> {
+  async #run<T>(job: Job, moved: ArrayBuffer[] = []): Promise<T> {
     if (this.#freeThreads > 0) this.#freeThreads--;
     else await new Promise<void>((resolve) => this.#waiting.push(resolve));
     let done: Done;
     try {
       const worker = this.#takeWorker();
-      worker.postMessage(job);
+      worker.postMessage(job, moved);
       // This rejects if the thread fails, as it does when it runs out of memory. The next job then starts another.
       [done] = await once(worker, 'message');
       this.#rest(worker);

@@ -112,7 +112,7 @@ export class HttpTransport {
         const jsonLength = jsonLengthOf(request);
         const body = await this.#body(exchange);
         return Buffer.isBuffer(body)
-          ? this.#codec.decode(body, jsonLength)
+          ? this.#codec.decode(body, jsonLength, body !== request.body)
           : requestFromDocument(body, this.#service.settings);
       },
       signal: () => this.#signalOf(request.socket),
