@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { connect } from 'node:net';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 
@@ -9,21 +9,25 @@ const CLI = resolve(__dirname, '..', 'dist', 'cli', 'main.js');
 export interface RunningServer {
   readonly child: ChildProcess;
   readonly url: string;
+  /** Where it was given `--grpc-port`. */
+  readonly grpcAddress: string | undefined;
   /** What it has written to stderr so far. */
   log(): string;
   /** Sends SIGTERM, and resolves to the exit code. */
   stop(): Promise<number | null>;
 }
 
-/** Runs `libtorch-node serve` on a free port of the loopback, and waits until it is ready. */
+/** Runs `libtorch-node serve` on the loopback, on a free port unless `args` name one, and waits until it is ready. */
 export async function spawnServer(args: string[], env: NodeJS.ProcessEnv = {}): Promise<RunningServer> {
-  const child = spawn(process.execPath, [CLI, 'serve', ...args, '--port', '0'], { env: { ...process.env, ...env } });
+  const child = spawn(process.execPath, [CLI, 'serve', '--port', '0', ...args], { env: { ...process.env, ...env } });
   const closed = once(child, 'close');
   let log = '';
   child.stderr.on('data', (chunk) => {
     log += chunk;
   });
+  let grpcAddress: string | undefined;
   for await (const line of createInterface(child.stdout)) {
+    grpcAddress ??= /^Serving gRPC on (\S+)$/.exec(line)?.[1];
     const url = /^Serving on (\S+)$/.exec(line)?.[1];
     if (!url) continue;
     child.stdout.resume();
@@ -31,9 +35,17 @@ export async function spawnServer(args: string[], env: NodeJS.ProcessEnv = {}): 
       child.kill();
       return (await closed)[0];
     };
-    return { child, url, log: () => log, stop };
+    return { child, url, grpcAddress, log: () => log, stop };
   }
   throw new Error(`The server exited with ${(await closed)[0]}: ${log}`);
+}
+
+export async function freePorts(count: number): Promise<number[]> {
+  const probes = Array.from({ length: count }, () => createServer().listen(0, '127.0.0.1'));
+  await Promise.all(probes.map((probe) => once(probe, 'listening')));
+  const ports = probes.map((probe) => (probe.address() as AddressInfo).port);
+  await Promise.all(probes.map((probe) => once(probe.close(), 'close')));
+  return ports;
 }
 
 export function httpPost(path: string, body: string | Buffer, headers: Record<string, string | number> = {}): Buffer {
@@ -85,11 +97,16 @@ async function openConnection(port: number): Promise<{ send(request: Buffer): Pr
   };
 }
 
+export interface Load {
+  port: number;
+  connections: number;
+  milliseconds: number;
+}
+
+export type Turn = (send: (request: Buffer) => Promise<Answer>) => Promise<void>;
+
 /** Each connection calls `turn` again as soon as it has finished, until the time is up. Resolves to the seconds taken. */
-export async function keepBusy(
-  { port, connections, milliseconds }: { port: number; connections: number; milliseconds: number },
-  turn: (send: (request: Buffer) => Promise<Answer>) => Promise<void>,
-): Promise<number> {
+export async function keepBusy({ port, connections, milliseconds }: Load, turn: Turn): Promise<number> {
   const opened = await Promise.all(Array.from({ length: connections }, () => openConnection(port)));
   const start = performance.now();
   try {

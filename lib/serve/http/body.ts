@@ -1,7 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import type { Transform } from 'node:stream';
 import { createGunzip, createInflate } from 'node:zlib';
-import { invalid, ProtocolError, quote } from '../protocol/errors.js';
+import type { Claim, HeldBytes } from '../core/held-bytes.js';
+import { clientLeft, invalid, ProtocolError, quote } from '../protocol/errors.js';
+import { raise } from '../protocol/limits.js';
 
 const INFLATERS = new Map([
   ['gzip', createGunzip],
@@ -9,29 +11,49 @@ const INFLATERS = new Map([
   ['deflate', createInflate],
 ]);
 
-export const clientLeft = () => new ProtocolError('cancelled', 'The client closed the connection.');
+/** A body that has come this far gets the room that it declared. Before that, the declaration may be a lie. */
+const LARGE_BYTES = 2 ** 20;
 
-/** The bytes that one request holds, until it is answered. */
-export interface Claim {
-  bytes: number;
+/** Joining a large body at its end would hold up the event loop, so its chunks are copied into place as they come. */
+class Chunks {
+  #list: Buffer[] = [];
+  #whole: Buffer | undefined;
+  #size = 0;
+
+  constructor(private readonly declared = 0) {}
+
+  add(chunk: Buffer): void {
+    if (this.#whole) chunk.copy(this.#whole, this.#size);
+    else this.#list.push(chunk);
+    this.#size += chunk.length;
+    if (this.#whole || this.#size < LARGE_BYTES || this.#size >= this.declared) return;
+    const whole = Buffer.allocUnsafeSlow(this.declared);
+    this.#list.reduce((at, each) => at + each.copy(whole, at), 0);
+    this.#whole = whole;
+    this.#list = [];
+  }
+
+  joined(): Buffer {
+    if (this.#whole) return this.#whole.subarray(0, this.#size);
+    return this.#list.length === 1 ? (this.#list[0] as Buffer) : Buffer.concat(this.#list);
+  }
 }
 
 /** Reads bodies, within a limit for each and another for all those in hand. */
 export class BodyReader {
-  #pendingBytes = 0;
-
   constructor(
     private readonly maxBodyBytes: number,
-    private readonly maxPendingBytes: number,
+    private readonly held: HeldBytes,
   ) {}
 
   /** The inflated body. What follows a refusal is read and dropped, or the client might never see the answer. */
   read(request: IncomingMessage, claim: Claim): Promise<Buffer> {
     return new Promise((resolve, reject) => {
-      if (Number(request.headers['content-length']) > this.maxBodyBytes) throw this.#tooLarge('The body');
+      const declared = Number(request.headers['content-length'] ?? 0);
+      if (declared > this.maxBodyBytes) throw this.#tooLarge('The body');
       if (request.destroyed) throw clientLeft();
       const inflater = inflaterFor(request.headers['content-encoding']);
-      let chunks: Buffer[] | undefined = [];
+      let chunks: Chunks | undefined = new Chunks(inflater ? undefined : declared);
       const stop = () => {
         chunks = undefined;
         if (inflater) request.unpipe(inflater);
@@ -44,15 +66,14 @@ export class BodyReader {
       };
       const keep = (chunk: Buffer) => {
         if (!chunks) return;
-        claim.bytes += chunk.length;
-        this.#pendingBytes += chunk.length;
+        const refusal = this.held.add(claim, chunk.length);
         if (claim.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
-        else if (this.#pendingBytes <= this.maxPendingBytes) chunks.push(chunk);
-        else fail(new ProtocolError('unavailable', 'The server holds too many requests. Try again shortly.'));
+        else if (refusal) fail(refusal);
+        else chunks.add(chunk);
       };
       request.on('close', () => request.readableEnded || fail(clientLeft()));
       (inflater ?? request).on('data', keep).on('end', () => {
-        if (chunks) resolve(chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks));
+        if (chunks) resolve(chunks.joined());
         // Bytes after the end of a compressed stream would otherwise hold up the connection.
         stop();
       });
@@ -67,13 +88,11 @@ export class BodyReader {
     });
   }
 
-  release(claim: Claim): void {
-    this.#pendingBytes -= claim.bytes;
-    claim.bytes = 0;
-  }
-
   #tooLarge(what: string): ProtocolError {
-    return new ProtocolError('too-large', `${what} is larger than the limit of ${this.maxBodyBytes} bytes.`);
+    return new ProtocolError(
+      'too-large',
+      `${what} is larger than the limit of ${this.maxBodyBytes} bytes. ${raise('maxBodyBytes')}`,
+    );
   }
 }
 
