@@ -119,10 +119,11 @@ inline Value* InputNamed(const Node* node, std::string_view name) {
   return index ? const_cast<Node*>(node)->input(*index) : nullptr;
 }
 
-// A constant that shares the value's memory, or null if it cannot be one. Its tensors are new ones, since a constant may
-// not require a gradient, and PackedOriginals goes by how many tensors a storage has.
+// A constant that shares the value's memory, or null if it cannot be one. Its tensors are new ones, since a constant
+// may not require a gradient, and PackedOriginals goes by how many tensors a storage has.
 inline Value* InsertSharedConstant(Graph& graph, const c10::IValue& value) {
-  const bool detaches = value.isTensor() && value.toTensor().defined() && (value.toTensor().requires_grad() || value.toTensor().dim() > 0);
+  const bool detaches = value.isTensor() && value.toTensor().defined() &&
+                        (value.toTensor().requires_grad() || value.toTensor().dim() > 0);
   if (value.isTensorList()) {
     c10::List<at::Tensor> items;
     for (const at::Tensor& item : value.toTensorVector()) items.push_back(item.defined() ? item.detach() : item);

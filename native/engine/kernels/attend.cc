@@ -18,7 +18,8 @@ constexpr int64_t kQueriesAtOnce = 48;
 constexpr int64_t kMinQueriesToPack = 4;
 
 at::Tensor WithDenseRows(const at::Tensor& tensor, int64_t length) {
-  if (!tensor.defined() || (tensor.dim() > 0 && tensor.size(-1) == length && (length == 1 || tensor.stride(-1) == 1))) return tensor;
+  if (!tensor.defined() || (tensor.dim() > 0 && tensor.size(-1) == length && (length == 1 || tensor.stride(-1) == 1)))
+    return tensor;
   at::DimVector sizes(std::max<int64_t>(tensor.dim(), 1), -1);
   sizes.back() = length;
   return tensor.expand(sizes).contiguous();
@@ -28,9 +29,16 @@ at::Tensor WithDenseRows(const at::Tensor& tensor, int64_t length) {
 class HeadWork {
  public:
   HeadWork(const Attention& attention, const at::Tensor& output)
-      : attention_(attention), query_(attention.query), key_(attention.key), value_(attention.value), output_(output),
-        keys_(attention.key.size(2)), features_(attention.key.size(3)), outputs_(attention.value.size(3)),
-        padded_keys_(RoundUp(keys_, kernels_.lanes)), packs_(attention.query.size(2) >= kMinQueriesToPack) {
+      : attention_(attention),
+        query_(attention.query),
+        key_(attention.key),
+        value_(attention.value),
+        output_(output),
+        keys_(attention.key.size(2)),
+        features_(attention.key.size(3)),
+        outputs_(attention.value.size(3)),
+        padded_keys_(RoundUp(keys_, kernels_.lanes)),
+        packs_(attention.query.size(2) >= kMinQueriesToPack) {
     const int64_t rows = std::min(kQueriesAtOnce, attention.query.size(2));
     const int64_t packed = packs_ ? features_ * padded_keys_ + keys_ * RoundUp(outputs_, kernels_.lanes) : 0;
     scratch_ = NewFloats({rows * padded_keys_ + packed});
@@ -59,11 +67,14 @@ class HeadWork {
     }
     Pack(keys, values, batch * attention_.key.size(1) + shared_head);
     const int64_t width = kernels_.panel_width;
-    for (int64_t panel = 0; panel * width < seen; ++panel) kernels_.multiply({queries, key_panels_, keys_, {scores_, padded_keys_}}, panel, 0, count);
+    for (int64_t panel = 0; panel * width < seen; ++panel)
+      kernels_.multiply({queries, key_panels_, keys_, {scores_, padded_keys_}}, panel, 0, count);
     for (int64_t row = 0; row < count; ++row) Weigh(scores_ + row * padded_keys_, seen, batch, head, first + row);
     for (int64_t column = 0; column < outputs_; column += width) {
       const Destination to{output_.At(batch, head, first) + column, output_.stride()};
-      kernels_.multiply({{scores_, count, padded_keys_, seen}, ValuePanel(column), std::min(width, outputs_ - column), to}, 0, 0, count);
+      kernels_.multiply(
+          {{scores_, count, padded_keys_, seen}, ValuePanel(column), std::min(width, outputs_ - column), to}, 0, 0,
+          count);
     }
   }
 
@@ -74,11 +85,13 @@ class HeadWork {
     if (std::exchange(packed_head_, head) == head) return;
     const int64_t width = kernels_.panel_width;
     for (int64_t first = 0; first < keys_; first += width) {
-      kernels_.transpose(keys.data + first * keys.stride, keys.stride, std::min(width, keys_ - first), features_, key_panels_ + first * features_, std::min(width, padded_keys_ - first));
+      kernels_.transpose(keys.data + first * keys.stride, keys.stride, std::min(width, keys_ - first), features_,
+                         key_panels_ + first * features_, std::min(width, padded_keys_ - first));
     }
     for (int64_t column = 0; column < outputs_; column += width) {
       const int64_t columns = std::min(width, outputs_ - column);
-      kernels_.finish(values.data + column, values.stride, keys_, columns, 0, 0, {ValuePanel(column), RoundUp(columns, kernels_.lanes)});
+      kernels_.finish(values.data + column, values.stride, keys_, columns, 0, 0,
+                      {ValuePanel(column), RoundUp(columns, kernels_.lanes)});
     }
   }
 
@@ -113,14 +126,18 @@ class HeadWork {
 bool IsWellFormed(const Attention& attention) {
   const auto& [query, key, value, changes, is_causal, if_masked] = attention;
   const auto is_like_query = [&](const at::Tensor& each) {
-    return each.layout() == at::kStrided && !each.is_nested() && each.dim() == 4 && each.numel() > 0 && each.dtype() == attention.query.dtype() &&
-           each.device() == attention.query.device() && each.size(0) == attention.query.size(0);
+    return each.layout() == at::kStrided && !each.is_nested() && each.dim() == 4 && each.numel() > 0 &&
+           each.dtype() == attention.query.dtype() && each.device() == attention.query.device() &&
+           each.size(0) == attention.query.size(0);
   };
   if (!is_like_query(query) || !is_like_query(key) || !is_like_query(value) || !query.is_floating_point()) return false;
-  if (key.size(3) != query.size(3) || key.size(2) != value.size(2) || key.size(1) != value.size(1) || query.size(1) % key.size(1) != 0) return false;
+  if (key.size(3) != query.size(3) || key.size(2) != value.size(2) || key.size(1) != value.size(1) ||
+      query.size(1) % key.size(1) != 0)
+    return false;
   const std::array scores{query.size(0), query.size(1), query.size(2), key.size(2)};
   const auto covers_scores = [&](const at::Tensor& mask) {
-    return mask.layout() == at::kStrided && !mask.is_nested() && mask.device() == attention.query.device() && at::is_expandable_to(mask.sizes(), scores);
+    return mask.layout() == at::kStrided && !mask.is_nested() && mask.device() == attention.query.device() &&
+           at::is_expandable_to(mask.sizes(), scores);
   };
   return std::ranges::all_of(changes, [&](const ScoreChange& each) {
     return (!each.terms.defined() || (covers_scores(each.terms) && each.terms.is_floating_point())) &&
@@ -129,20 +146,24 @@ bool IsWellFormed(const Attention& attention) {
 }
 
 at::Tensor AttendOnCpu(Attention attention, bool tokens_first) {
-  for (at::Tensor* each : {&attention.query, &attention.key, &attention.value}) *each = WithDenseRows(*each, each->size(3));
+  for (at::Tensor* each : {&attention.query, &attention.key, &attention.value})
+    *each = WithDenseRows(*each, each->size(3));
   const int64_t batches = attention.query.size(0), heads = attention.query.size(1), queries = attention.query.size(2);
   const int64_t keys = attention.key.size(2), outputs = attention.value.size(3);
   for (ScoreChange& change : attention.changes) {
     for (at::Tensor* mask : {&change.terms, &change.flags}) *mask = WithDenseRows(*mask, keys);
   }
-  const at::Tensor output = tokens_first ? NewFloats({batches, queries, heads, outputs}).transpose(1, 2) : NewFloats({batches, heads, queries, outputs});
+  const at::Tensor output = tokens_first ? NewFloats({batches, queries, heads, outputs}).transpose(1, 2)
+                                         : NewFloats({batches, heads, queries, outputs});
   const int64_t blocks = CeilDivide(queries, kQueriesAtOnce);
-  const int64_t work = (queries / blocks + kWorkOfNumber) * keys * (attention.key.size(3) + outputs + 4 * kWorkOfNumber);
+  const int64_t work =
+      (queries / blocks + kWorkOfNumber) * keys * (attention.key.size(3) + outputs + 4 * kWorkOfNumber);
   ShareOut(batches * heads * blocks, work, [&](int64_t first, int64_t end) {
     HeadWork head_work(attention, output);
     for (int64_t index = first; index < end; ++index) {
       const int64_t start = queries * (index % blocks) / blocks;
-      head_work.Run(index / blocks / heads, index / blocks % heads, start, queries * (index % blocks + 1) / blocks - start);
+      head_work.Run(index / blocks / heads, index / blocks % heads, start,
+                    queries * (index % blocks + 1) / blocks - start);
     }
   });
   return output;

@@ -23,19 +23,24 @@ std::optional<double> NumberOf(const IValue& value) {
   if (value.isDouble() || value.isInt()) return value.toScalar().toDouble();
   if (!value.isTensor()) return std::nullopt;
   const at::Tensor& tensor = value.toTensor();
-  return tensor.is_cpu() && tensor.dim() == 0 && !tensor.is_complex() ? std::optional(tensor.item<double>()) : std::nullopt;
+  return tensor.is_cpu() && tensor.dim() == 0 && !tensor.is_complex() ? std::optional(tensor.item<double>())
+                                                                      : std::nullopt;
 }
 
 bool IsAllPlainFloat(const Attention& attention) {
   return IsPlainFloat(attention.query) && IsPlainFloat(attention.key) && IsPlainFloat(attention.value) &&
-         std::ranges::all_of(attention.changes, [](const ScoreChange& each) { return !each.terms.defined() || IsPlainFloat(each.terms); });
+         std::ranges::all_of(attention.changes,
+                             [](const ScoreChange& each) { return !each.terms.defined() || IsPlainFloat(each.terms); });
 }
 
 at::Tensor AttendOnDevice(const Attention& attention, bool tokens_first) {
   const at::Tensor& query = attention.query;
-  const bool is_masked = std::ranges::any_of(attention.changes, [](const ScoreChange& each) { return each.terms.defined(); });
+  const bool is_masked =
+      std::ranges::any_of(attention.changes, [](const ScoreChange& each) { return each.terms.defined(); });
   const bool is_small = query.numel() / query.size(3) * attention.key.size(2) < kMinMaskedScoresOnDevice;
-  if ((is_masked && is_small) || std::ranges::any_of(attention.changes, [](const ScoreChange& each) { return each.flags.defined(); })) return {};
+  if ((is_masked && is_small) ||
+      std::ranges::any_of(attention.changes, [](const ScoreChange& each) { return each.flags.defined(); }))
+    return {};
   double scale = 1;
   at::Tensor mask;
   for (const ScoreChange& change : attention.changes) {
@@ -45,7 +50,10 @@ at::Tensor AttendOnDevice(const Attention& attention, bool tokens_first) {
   }
   if (!(scale > 0) || (is_masked && mask.dim() < 2)) return {};
   // The fused kernels scale the mask once more, and the lowest number would then hide a whole row.
-  const auto bounded = is_masked ? std::optional(mask.clamp_min(-LargestOf(mask.scalar_type()) / 2).clamp_min(-LargestOf(query.scalar_type()) / 2).to(query.dtype())) : std::nullopt;
+  const auto bounded = is_masked ? std::optional(mask.clamp_min(-LargestOf(mask.scalar_type()) / 2)
+                                                     .clamp_min(-LargestOf(query.scalar_type()) / 2)
+                                                     .to(query.dtype()))
+                                 : std::nullopt;
   at::Tensor result = at::scaled_dot_product_attention(query, attention.key, attention.value, bounded, 0, false, scale);
   // Minus infinity times zero is the NaN that softmax gives for a row that is masked out entirely.
   if (is_masked) result.add_(mask.amax(-1, /*keepdim=*/true).mul_(0));
@@ -59,20 +67,24 @@ class Spelled : public Shortcut {
   at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
     const at::Tensor &query = inputs[0].toTensor(), &key = inputs[1].toTensor(), &value = inputs[2].toTensor();
     const bool lacks_batch = query.dim() == 3;
-    if (key.dim() != query.dim() || value.dim() != query.dim() || query.dim() < 3 || query.is_nested() || key.is_nested() || key.layout() != at::kStrided) return {};
+    if (key.dim() != query.dim() || value.dim() != query.dim() || query.dim() < 3 || query.is_nested() ||
+        key.is_nested() || key.layout() != at::kStrided)
+      return {};
     const auto with_batch = [&](const at::Tensor& each) { return lacks_batch ? each.unsqueeze(0) : each; };
     Attention attention{with_batch(query), with_batch(key.mT()), with_batch(value)};
     attention.if_masked = std::numeric_limits<float>::quiet_NaN();
     const auto add = [&](const ScoreStep& step) {
       const IValue& operand = inputs[step.operand];
-      return !(operand.isTensor() && step.kind != ScoreStep::kConvert && operand.toTensor().dim() > query.dim()) && AddChange(step, inputs, attention);
+      return !(operand.isTensor() && step.kind != ScoreStep::kConvert && operand.toTensor().dim() > query.dim()) &&
+             AddChange(step, inputs, attention);
     };
     if (!std::ranges::all_of(steps_, add) || !IsWellFormed(attention)) return {};
     // A product broadcasts one head, but no other fraction of them.
     if (attention.key.size(1) != attention.query.size(1) && (attention.key.size(1) > 1 || !query.is_cpu())) return {};
     const bool tokens_first = tokens_first_ && !lacks_batch;
-    const at::Tensor result = !query.is_cpu() ? AttendOnDevice(attention, tokens_first)
-                              : IsAllPlainFloat(attention) ? AttendOnCpu(std::move(attention), tokens_first) : at::Tensor();
+    const at::Tensor result = !query.is_cpu()              ? AttendOnDevice(attention, tokens_first)
+                              : IsAllPlainFloat(attention) ? AttendOnCpu(std::move(attention), tokens_first)
+                                                           : at::Tensor();
     return lacks_batch && result.defined() ? result.squeeze(0) : result;
   }
 
@@ -80,7 +92,9 @@ class Spelled : public Shortcut {
   static bool AddChange(const ScoreStep& step, c10::ArrayRef<IValue> inputs, Attention& attention) {
     const IValue& operand = inputs[step.operand];
     if (step.kind == ScoreStep::kConvert) {
-      const at::ScalarType dtype = operand.isTensor() ? operand.toTensor().scalar_type() : operand.isInt() ? operand.toScalarType() : at::kFloat;
+      const at::ScalarType dtype = operand.isTensor() ? operand.toTensor().scalar_type()
+                                   : operand.isInt()  ? operand.toScalarType()
+                                                      : at::kFloat;
       return dtype == at::kFloat || dtype == attention.query.scalar_type();
     }
     auto& changes = attention.changes;
@@ -88,14 +102,18 @@ class Spelled : public Shortcut {
       // It shares a pass over the scores with the scaling before it.
       if (changes.empty() || changes.back().terms.defined() || changes.back().flags.defined()) changes.emplace_back();
       if (operand.isTensor()) changes.back().terms = operand.toTensor();
-      return operand.isTensor() && (operand.toTensor().scalar_type() == at::kFloat || operand.toTensor().dtype() == attention.query.dtype());
+      return operand.isTensor() &&
+             (operand.toTensor().scalar_type() == at::kFloat || operand.toTensor().dtype() == attention.query.dtype());
     }
     const bool scales = step.kind == ScoreStep::kMultiply || step.kind == ScoreStep::kDivide;
     const std::optional<double> number = NumberOf(scales ? operand : inputs[step.filler]);
     // LibTorch refuses a filler that the dtype cannot hold.
-    if (!number || (scales ? !std::isnormal(static_cast<float>(*number)) : std::isfinite(*number) && std::abs(*number) > LargestOf(at::kFloat))) return false;
+    if (!number || (scales ? !std::isnormal(static_cast<float>(*number))
+                           : std::isfinite(*number) && std::abs(*number) > LargestOf(at::kFloat)))
+      return false;
     if (scales) changes.push_back({step.kind == ScoreStep::kMultiply ? *number : 1 / *number});
-    if (!scales) changes.push_back({.flags = operand.toTensor(), .flag = step.kind == ScoreStep::kFill, .filler = *number});
+    if (!scales)
+      changes.push_back({.flags = operand.toTensor(), .flag = step.kind == ScoreStep::kFill, .filler = *number});
     return true;
   }
 
@@ -110,10 +128,19 @@ class ScaledDotProduct : public Shortcut {
     const auto mask = inputs[3].toOptional<at::Tensor>();
     attention.is_causal = inputs[5].toBool();
     const bool shares_heads = inputs[7].toBool();
-    if (!IsPlainFloat(attention.query) || attention.query.dim() != 4 || inputs[4].toDouble() != 0 || (mask && (attention.is_causal || mask->dim() < 2))) return {};
-    ScoreChange& change = attention.changes.emplace_back(ScoreChange{inputs[6].toOptional<double>().value_or(1 / std::sqrt(attention.query.size(3))), {}, {}, false, -std::numeric_limits<double>::infinity()});
+    if (!IsPlainFloat(attention.query) || attention.query.dim() != 4 || inputs[4].toDouble() != 0 ||
+        (mask && (attention.is_causal || mask->dim() < 2)))
+      return {};
+    ScoreChange& change = attention.changes.emplace_back(
+        ScoreChange{inputs[6].toOptional<double>().value_or(1 / std::sqrt(attention.query.size(3))),
+                    {},
+                    {},
+                    false,
+                    -std::numeric_limits<double>::infinity()});
     if (mask) (mask->is_floating_point() ? change.terms : change.flags) = *mask;
-    if (!IsWellFormed(attention) || !IsAllPlainFloat(attention) || (!shares_heads && attention.key.size(1) != attention.query.size(1))) return {};
+    if (!IsWellFormed(attention) || !IsAllPlainFloat(attention) ||
+        (!shares_heads && attention.key.size(1) != attention.query.size(1)))
+      return {};
     const bool tokens_first = attention.query.stride(1) < attention.query.stride(2);
     return AttendOnCpu(std::move(attention), tokens_first);
   }
@@ -121,7 +148,9 @@ class ScaledDotProduct : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first) { return std::make_unique<Spelled>(std::move(steps), tokens_first); }
+std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first) {
+  return std::make_unique<Spelled>(std::move(steps), tokens_first);
+}
 
 std::unique_ptr<Shortcut> ScaledDotProductAttention() { return std::make_unique<ScaledDotProduct>(); }
 

@@ -18,11 +18,13 @@ bool IsDense3x3(const Window& window) {
 }
 
 bool HasRoomFor(const at::Tensor& images, const Window& window) {
-  return IsPlainFloat(images) && images.dim() == 4 && images.numel() > 0 && OutputSize(images.size(2), window.down) > 0 && OutputSize(images.size(3), window.across) > 0;
+  return IsPlainFloat(images) && images.dim() == 4 && images.numel() > 0 &&
+         OutputSize(images.size(2), window.down) > 0 && OutputSize(images.size(3), window.across) > 0;
 }
 
 at::Tensor NewOutput(const at::Tensor& images, int64_t channels, const Window& window) {
-  return NewChannelsLast(images.size(0), channels, OutputSize(images.size(2), window.down), OutputSize(images.size(3), window.across));
+  return NewChannelsLast(images.size(0), channels, OutputSize(images.size(2), window.down),
+                         OutputSize(images.size(3), window.across));
 }
 
 class MaxPool : public Layer {
@@ -31,13 +33,16 @@ class MaxPool : public Layer {
 
   at::Tensor Apply(const at::Tensor& images, const std::optional<at::Tensor>&) override {
     const auto [down, across] = window_;
-    if (!HasRoomFor(images, window_) || !LooksChannelsLast(images) || !images.is_contiguous(at::MemoryFormat::ChannelsLast)) {
-      return at::max_pool2d(images, {down.size, across.size}, {down.stride, across.stride}, {down.padding, across.padding});
+    if (!HasRoomFor(images, window_) || !LooksChannelsLast(images) ||
+        !images.is_contiguous(at::MemoryFormat::ChannelsLast)) {
+      return at::max_pool2d(images, {down.size, across.size}, {down.stride, across.stride},
+                            {down.padding, across.padding});
     }
     at::Tensor output = NewOutput(images, images.size(1), window_);
     const int64_t height = output.size(2), line = output.size(3) * output.size(1);
     ForEachShared(images.size(0) * height, line * down.size * across.size * 2, [&](int64_t index) {
-      ChosenKernels()->max_pool(ImageAt(images, index / height), window_, index % height, output.size(3), output.mutable_data_ptr<float>() + index * line);
+      ChosenKernels()->max_pool(ImageAt(images, index / height), window_, index % height, output.size(3),
+                                output.mutable_data_ptr<float>() + index * line);
     });
     return output;
   }
@@ -56,11 +61,13 @@ std::unique_ptr<ConvolutionMethod> PackedConvolution::MethodFor(const Definition
     return OneDnnConvolution(d.weight, d.window, d.groups);
   }
   auto direct = DirectConvolution(d.weight, d.window, d.groups);
-  const bool suits_winograd = d.groups == 1 && IsDense3x3(d.window) && std::min(inputs, outputs) >= kMinWinogradChannels;
+  const bool suits_winograd =
+      d.groups == 1 && IsDense3x3(d.window) && std::min(inputs, outputs) >= kMinWinogradChannels;
   return suits_winograd ? WinogradConvolution(std::move(direct), d.window, budget) : std::move(direct);
 }
 
-PackedConvolution::PackedConvolution(Definition definition, std::unique_ptr<ConvolutionMethod> method, Epilogue epilogue)
+PackedConvolution::PackedConvolution(Definition definition, std::unique_ptr<ConvolutionMethod> method,
+                                     Epilogue epilogue)
     : definition_(std::move(definition)),
       input_channels_(definition_.weight.size(1) * definition_.groups),
       output_channels_(definition_.weight.size(0)),
@@ -75,13 +82,17 @@ bool PackedConvolution::Fits(const at::Tensor& images) const {
          !(d.keeps_strides && !d.is_1d && LooksChannelsLast(images));
 }
 
-// LibTorch's own channels-last kernels can crash on wide padding, so it gets row-major memory wherever that cannot show.
+// LibTorch's own channels-last kernels can crash on wide padding, so it gets row-major memory wherever that cannot
+// show.
 at::Tensor PackedConvolution::ByLibTorch(const at::Tensor& input) const {
   const Definition& d = definition_;
   const auto [down, across] = d.window;
-  const at::Tensor weight = ToRowMajor(d.scale.defined() ? method_->Weight() * d.scale.view({-1, 1, 1, 1}) : method_->Weight());
-  if (d.is_1d) return at::conv1d(input, weight.squeeze(2), d.bias, across.stride, across.padding, across.dilation, d.groups);
-  return at::conv2d(d.keeps_strides ? input : ToRowMajor(input), weight, d.bias, {down.stride, across.stride}, {down.padding, across.padding}, {down.dilation, across.dilation}, d.groups);
+  const at::Tensor weight =
+      ToRowMajor(d.scale.defined() ? method_->Weight() * d.scale.view({-1, 1, 1, 1}) : method_->Weight());
+  if (d.is_1d)
+    return at::conv1d(input, weight.squeeze(2), d.bias, across.stride, across.padding, across.dilation, d.groups);
+  return at::conv2d(d.keeps_strides ? input : ToRowMajor(input), weight, d.bias, {down.stride, across.stride},
+                    {down.padding, across.padding}, {down.dilation, across.dilation}, d.groups);
 }
 
 at::Tensor PackedConvolution::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {

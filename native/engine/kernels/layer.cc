@@ -10,7 +10,8 @@ at::Tensor Activate(const at::Tensor& y, const Activation& activation) {
     case Activation::kNone:
       return y;
     case Activation::kClamp:
-      return activation.low == 0 && std::isinf(activation.high) ? y.relu() : at::hardtanh(y, activation.low, activation.high);
+      return activation.low == 0 && std::isinf(activation.high) ? y.relu()
+                                                                : at::hardtanh(y, activation.low, activation.high);
     case Activation::kGelu:
       return at::gelu(y);
     case Activation::kTanhGelu:

@@ -15,7 +15,8 @@ class Embedding : public Layer {
 
   at::Tensor Apply(const at::Tensor& ids, const std::optional<at::Tensor>&) override {
     const bool is_index = ids.scalar_type() == at::kLong || ids.scalar_type() == at::kInt;
-    if (!is_index || !ids.is_cpu() || ids.layout() != at::kStrided || ids.is_nested()) return at::embedding(table_->Unpack(), ids);
+    if (!is_index || !ids.is_cpu() || ids.layout() != at::kStrided || ids.is_nested())
+      return at::embedding(table_->Unpack(), ids);
     const at::Tensor dense = ids.to(at::kLong).contiguous();
     at::DimVector sizes(ids.sizes());
     sizes.push_back(table_->depth());
@@ -42,12 +43,16 @@ at::Tensor Scaled(const at::Tensor& vector, const at::Tensor& scale) {
 }  // namespace
 
 bool PackedLinear::Takes(const at::Tensor& weight, const at::Tensor& bias) {
-  return weight.dim() == 2 && Panels::AreWorthMaking(weight) && (!bias.defined() || (IsPlainFloat(bias) && bias.sizes() == at::IntArrayRef{weight.size(0)}));
+  return weight.dim() == 2 && Panels::AreWorthMaking(weight) &&
+         (!bias.defined() || (IsPlainFloat(bias) && bias.sizes() == at::IntArrayRef{weight.size(0)}));
 }
 
 PackedLinear::PackedLinear(const Definition& definition, bool in_int8)
-    : definition_(definition), columns_(definition.weight.size(0)), depth_(definition.weight.size(1)),
-      scale_(Scaled(definition.scale, {})), bias_(Scaled(definition.bias, definition.scale)) {
+    : definition_(definition),
+      columns_(definition.weight.size(0)),
+      depth_(definition.weight.size(1)),
+      scale_(Scaled(definition.scale, {})),
+      bias_(Scaled(definition.bias, definition.scale)) {
   if (in_int8 && Int8Panels::CanHold(definition.weight)) {
     scale_ = Scaled(int8_.emplace(definition.weight).steps(), definition.scale);
   } else {
@@ -55,7 +60,9 @@ PackedLinear::PackedLinear(const Definition& definition, bool in_int8)
   }
 }
 
-bool PackedLinear::Fits(const at::Tensor& input) const { return IsPlainFloat(input) && input.dim() > 0 && input.size(-1) == depth_; }
+bool PackedLinear::Fits(const at::Tensor& input) const {
+  return IsPlainFloat(input) && input.dim() > 0 && input.size(-1) == depth_;
+}
 
 PackedLinear::Job PackedLinear::JobFor(const at::Tensor& input) const {
   at::DimVector sizes(input.sizes());
@@ -77,13 +84,15 @@ void PackedLinear::RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input) {
     panels += panels_of(job);
     if (job.layer->int8_ && !bytes) bytes.emplace(rows.data, rows.count, rows.run_length);
   }
-  ForEachPanelOfRows(rows.count, panels, bytes ? CeilDivide(rows.run_length, 4) : rows.run_length, [&](int64_t panel, int64_t first, int64_t end) {
-    const Job* job = jobs.begin();
-    while (panel >= panels_of(*job)) panel -= panels_of(*job++);
-    const PackedLinear& layer = *job->layer;
-    if (layer.int8_) return kernels.multiply_int8(layer.int8_->Times(*bytes, job->to), panel, first, end);
-    kernels.multiply({rows, layer.floats_->data(), layer.columns_, job->to}, panel, first, end);
-  });
+  ForEachPanelOfRows(rows.count, panels, bytes ? CeilDivide(rows.run_length, 4) : rows.run_length,
+                     [&](int64_t panel, int64_t first, int64_t end) {
+                       const Job* job = jobs.begin();
+                       while (panel >= panels_of(*job)) panel -= panels_of(*job++);
+                       const PackedLinear& layer = *job->layer;
+                       if (layer.int8_)
+                         return kernels.multiply_int8(layer.int8_->Times(*bytes, job->to), panel, first, end);
+                       kernels.multiply({rows, layer.floats_->data(), layer.columns_, job->to}, panel, first, end);
+                     });
 }
 
 at::Tensor PackedLinear::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {
@@ -113,6 +122,8 @@ void PackedLinear::ApplyAll(c10::ArrayRef<PackedLinear*> layers, const at::Tenso
   for (Job& job : jobs) results.emplace_back(std::move(job.output));
 }
 
-std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table) { return std::make_unique<Embedding>(std::move(table)); }
+std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table) {
+  return std::make_unique<Embedding>(std::move(table));
+}
 
 }  // namespace ltn

@@ -20,7 +20,8 @@ struct RecurrentDefinition {
   bool is_batch_first = false;
 };
 
-// Its node takes the input and the state, and has the outputs of LibTorch's operator. Null for weights that it does not take.
+// Its node takes the input and the state, and has the outputs of LibTorch's operator. Null for weights that it does not
+// take.
 std::unique_ptr<Kernel> PackRecurrent(RecurrentDefinition definition);
 
 }  // namespace ltn

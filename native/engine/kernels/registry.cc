@@ -67,8 +67,8 @@ c10::Symbol OwnOperator(std::string_view name) {
 Kernel* KernelOf(const Node* node) {
   const std::string_view name = node->kind().toQualString();
   const bool runs_one = name.starts_with(kOwnNamespace) && std::ranges::any_of(kOwnKernels, [&](const OwnKernel& each) {
-           return each.run == RunKernel && each.name == name.substr(kOwnNamespace.size());
-         });
+                          return each.run == RunKernel && each.name == name.substr(kOwnNamespace.size());
+                        });
   return runs_one ? OwnedBy(*ConstantTensor(node->inputs().back())) : nullptr;
 }
 

@@ -12,8 +12,8 @@ namespace ltn {
 // The symbol `libtorch_node::NAME` of an operator in the table, which is registered by then.
 c10::Symbol OwnOperator(std::string_view name);
 
-// A graph's constants cannot be C++ objects, so an empty tensor owns the kernel as its storage's context. That tensor is
-// the last input of the node that runs it.
+// A graph's constants cannot be C++ objects, so an empty tensor owns the kernel as its storage's context. That tensor
+// is the last input of the node that runs it.
 at::Tensor OwnerOf(std::unique_ptr<Kernel> kernel);
 Kernel* OwnedBy(const at::Tensor& owner);
 

@@ -26,7 +26,8 @@ class Normalize : public Shortcut {
     const float *from = FloatsOf(*dense), *gain = FloatsOf(how_.gain), *offset = FloatsOf(how_.offset);
     float* to = output.mutable_data_ptr<float>();
     ForEachShared(x.numel() / length, (length + 32) * kWorkOfNumber, [&](int64_t row) {
-      ChosenKernels()->normalize(from + row * length, length, how_.centres, how_.epsilon, gain, offset, to + row * length);
+      ChosenKernels()->normalize(from + row * length, length, how_.centres, how_.epsilon, gain, offset,
+                                 to + row * length);
     });
     return output;
   }
@@ -47,17 +48,22 @@ class Rotate : public Shortcut {
              std::min(inputs[index + 2].toOptional<int64_t>().value_or(length), length) == end;
     };
     const auto is_table = [&](const at::Tensor& table) {
-      return IsPlainFloat(table) && table.dim() > 0 && table.size(-1) == length && table.stride(-1) == 1 && at::is_expandable_to(table.sizes(), x.sizes());
+      return IsPlainFloat(table) && table.dim() > 0 && table.size(-1) == length && table.stride(-1) == 1 &&
+             at::is_expandable_to(table.sizes(), x.sizes());
     };
     const at::Tensor &cosines = inputs[1].toTensor(), &sines = inputs[2].toTensor();
-    if (!is_slice(3, length / 2, length) || !is_slice(6, 0, length / 2) || !is_last_axis(9) || !is_table(cosines) || !is_table(sines)) return {};
+    if (!is_slice(3, length / 2, length) || !is_slice(6, 0, length / 2) || !is_last_axis(9) || !is_table(cosines) ||
+        !is_table(sines))
+      return {};
     at::Tensor output = at::empty_like(x);
     if (output.stride(3) != 1) return {};
     const StridedRows<float> rows(x), cosine_rows(cosines), sine_rows(sines), output_rows(output);
     const int64_t heads = x.size(1), tokens = x.size(2);
     ForEachShared(x.size(0) * heads, tokens * length * kWorkOfNumber, [&](int64_t index) {
       for (int64_t token = 0; token < tokens; ++token) {
-        const auto row_of = [&](const StridedRows<float>& each) { return each.At(index / heads, index % heads, token); };
+        const auto row_of = [&](const StridedRows<float>& each) {
+          return each.At(index / heads, index % heads, token);
+        };
         ChosenKernels()->rotate(row_of(rows), length, row_of(cosine_rows), row_of(sine_rows), row_of(output_rows));
       }
     });
@@ -67,7 +73,9 @@ class Rotate : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> NormalizationShortcut(Normalization normalization) { return std::make_unique<Normalize>(std::move(normalization)); }
+std::unique_ptr<Shortcut> NormalizationShortcut(Normalization normalization) {
+  return std::make_unique<Normalize>(std::move(normalization));
+}
 
 std::unique_ptr<Shortcut> RotationShortcut() { return std::make_unique<Rotate>(); }
 

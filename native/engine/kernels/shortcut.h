@@ -15,7 +15,9 @@ class Shortcut : public Kernel {
   // Undefined for inputs that it does not take.
   virtual at::Tensor Try(c10::ArrayRef<c10::IValue> inputs) const = 0;
 
-  void SetPlainSteps(const std::shared_ptr<torch::jit::Graph>& steps) { plain_steps_ = torch::jit::Code(steps, "steps"); }
+  void SetPlainSteps(const std::shared_ptr<torch::jit::Graph>& steps) {
+    plain_steps_ = torch::jit::Code(steps, "steps");
+  }
 
   void Run(torch::jit::Stack& stack, size_t inputs) final {
     at::Tensor result = Try(torch::jit::last(stack, inputs));

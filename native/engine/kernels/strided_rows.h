@@ -18,7 +18,9 @@ class StridedRows {
   }
 
   // Null for one that was made without a tensor.
-  Element* At(int64_t batch, int64_t head, int64_t row) const { return data_ + batch * strides_[0] + head * strides_[1] + row * strides_[2]; }
+  Element* At(int64_t batch, int64_t head, int64_t row) const {
+    return data_ + batch * strides_[0] + head * strides_[1] + row * strides_[2];
+  }
   int64_t stride() const { return strides_[2]; }
 
  private:

@@ -21,7 +21,8 @@ bool IsRearranged(const Value* result) {
 // Follows the scores from the first product to the second.
 class SpelledAttentionReader {
  public:
-  explicit SpelledAttentionReader(Node* product) : scores_(product->output()), inputs_{product->input(0), product->input(1), nullptr} {
+  explicit SpelledAttentionReader(Node* product)
+      : scores_(product->output()), inputs_{product->input(0), product->input(1), nullptr} {
     match_.Add(product);
   }
 
@@ -46,7 +47,9 @@ class SpelledAttentionReader {
     return nullptr;
   }
 
-  bool Replace(bool tokens_first) { return match_.ReplaceBy("attention", inputs_, SpelledAttention(std::move(steps_), tokens_first)); }
+  bool Replace(bool tokens_first) {
+    return match_.ReplaceBy("attention", inputs_, SpelledAttention(std::move(steps_), tokens_first));
+  }
 
  private:
   // A cast of the `dtype` option comes right before its operator, and is one of the steps.
@@ -55,7 +58,8 @@ class SpelledAttentionReader {
   size_t InputFor(Value* operand) {
     inputs_.push_back(Outside(operand));
     // Reading a number on a device would wait for it.
-    if (const auto number = ConstantNumber(inputs_.back()); number && IsTensor(operand) && !ConstantTensor(inputs_.back())->is_cpu()) {
+    if (const auto number = ConstantNumber(inputs_.back());
+        number && IsTensor(operand) && !ConstantTensor(inputs_.back())->is_cpu()) {
       const torch::jit::WithInsertPoint here(inputs_.back()->node());
       inputs_.back() = operand->owningGraph()->insertConstant(*number);
     }
@@ -71,10 +75,12 @@ class SpelledAttentionReader {
     const size_t count = node->inputs().size();
     const bool is_first = node->input(0) == scores_;
     if (Is(node, {"type_as"})) return is_first && AddStep(ScoreStep::kConvert, node->input(1));
-    if (Is(node, {"to"})) return is_first && count == 5 && InputNamed(node, "dtype") && AddStep(ScoreStep::kConvert, node->input(1));
+    if (Is(node, {"to"}))
+      return is_first && count == 5 && InputNamed(node, "dtype") && AddStep(ScoreStep::kConvert, node->input(1));
     if (has_softmax_ || count < 2 || InputNamed(node, "out") != nullptr) return false;
     Value* other = node->input(is_first ? 1 : 0);
-    if (Is(node, {"softmax"})) return has_softmax_ = count == 3 && ConstantNumber(other) == -1 && AddStep(ScoreStep::kConvert, node->input(2));
+    if (Is(node, {"softmax"}))
+      return has_softmax_ = count == 3 && ConstantNumber(other) == -1 && AddStep(ScoreStep::kConvert, node->input(2));
     if (Is(node, {"mul"})) return AddStep(ScoreStep::kMultiply, other);
     if (Is(node, {"div"})) return is_first && count == 2 && AddStep(ScoreStep::kDivide, other);
     if (Is(node, {"add"})) return count == 3 && ConstantNumber(node->input(2)) == 1 && AddStep(ScoreStep::kAdd, other);
@@ -104,8 +110,10 @@ int FuseAttention(Graph& graph, const PassContext& context) {
     if (!Is(node, {"scaled_dot_product_attention"})) {
       if (node->inputs().size() != 2) continue;
       SpelledAttentionReader reader(node);
-      if (Node* last = reader.Read()) changes += reader.Replace(IsRearranged(last->output()) && !observed.contains(last->output()));
-    } else if (context.device.is_cpu() && node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 && !observed.contains(node->output())) {
+      if (Node* last = reader.Read())
+        changes += reader.Replace(IsRearranged(last->output()) && !observed.contains(last->output()));
+    } else if (context.device.is_cpu() && node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 &&
+               !observed.contains(node->output())) {
       // LibTorch's own layout depends on which of its kernels it picks.
       if (!std::exchange(has_replaced_views, true)) ReplaceViews(graph, node, observed);
       Match match;

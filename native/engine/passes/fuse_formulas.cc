@@ -29,7 +29,8 @@ bool FuseTanhGelu(Node* root) {
     return power != nullptr && ConstantNumber(power->input(1)) == 3 && (x = power->input(0));
   };
   const auto is_cubic = [&](Value* value) {
-    return match.TakeEitherWay(value, "add", [&](Value* a, Value* b) { return is_times(b, 0.044715, is_cube) && a == x; });
+    return match.TakeEitherWay(value, "add",
+                               [&](Value* a, Value* b) { return is_times(b, 0.044715, is_cube) && a == x; });
   };
   const auto is_gate = [&](Value* value) {
     return match.TakeEitherWay(value, "add", [&](Value* a, Value* b) {
@@ -57,7 +58,9 @@ bool ReadVector(const Value* value, Normalization& how, at::Tensor& vector) {
   std::optional<at::Tensor> tensor;
   if (!ReadOptionalTensor(value, tensor)) return false;
   if (!tensor) return true;
-  if (!IsPlainFloat(*tensor) || tensor->dim() != 1 || tensor->numel() == 0 || (how.length > 0 && tensor->numel() != how.length)) return false;
+  if (!IsPlainFloat(*tensor) || tensor->dim() != 1 || tensor->numel() == 0 ||
+      (how.length > 0 && tensor->numel() != how.length))
+    return false;
   how.length = tensor->numel();
   vector = tensor->contiguous();
   return true;
@@ -68,7 +71,8 @@ bool FuseNormOperator(Node* node) {
   const auto epsilon = ConstantNumber(InputNamed(node, "eps"));
   if (!shape || shape->toIntVector().size() != 1 || shape->toIntVector()[0] < 1 || !epsilon) return false;
   Normalization how{Is(node, {"layer_norm"}), static_cast<float>(*epsilon), shape->toIntVector()[0], {}, {}};
-  if (!ReadVector(node->input(2), how, how.gain) || (how.centres && !ReadVector(node->input(3), how, how.offset))) return false;
+  if (!ReadVector(node->input(2), how, how.gain) || (how.centres && !ReadVector(node->input(3), how, how.offset)))
+    return false;
   Match match;
   match.Add(node);
   return match.ReplaceBy("normalization", {node->input(0)}, NormalizationShortcut(std::move(how)));
@@ -82,9 +86,12 @@ bool FuseRmsNorm(Node* root) {
   const auto is_mean_square = [&](Value* value) {
     const Node* mean = match.Take(value, {"mean"}, 4);
     const auto axes = mean != nullptr ? torch::jit::toIValue(mean->input(1)) : std::nullopt;
-    if (!axes || !axes->isIntList() || axes->toIntVector() != std::vector<int64_t>{-1} || !IsConstant(mean->input(2), true) || !IsNone(mean->input(3))) return false;
+    if (!axes || !axes->isIntList() || axes->toIntVector() != std::vector<int64_t>{-1} ||
+        !IsConstant(mean->input(2), true) || !IsNone(mean->input(3)))
+      return false;
     const Node* square = match.Take(mean->input(0), {"pow", "mul"}, 2);
-    return square != nullptr && square->input(0) == x && (Is(square, {"pow"}) ? ConstantNumber(square->input(1)) == 2 : square->input(1) == x);
+    return square != nullptr && square->input(0) == x &&
+           (Is(square, {"pow"}) ? ConstantNumber(square->input(1)) == 2 : square->input(1) == x);
   };
   const bool fits = match.TakeEitherWay(root->output(), "mul", [&](Value* a, Value* b) {
     const Node* root_of = match.Take(b, {"rsqrt"}, 1);
@@ -96,9 +103,13 @@ bool FuseRmsNorm(Node* root) {
   });
   if (!fits) return false;
   Chain tail(root);
-  const auto is_to_float = [](const Node* node) { return Is(node, {"to"}) && node->inputs().size() == 5 && ConstantNumber(node->input(1)) == static_cast<int>(at::kFloat) && !IsTensor(node->input(1)); };
+  const auto is_to_float = [](const Node* node) {
+    return Is(node, {"to"}) && node->inputs().size() == 5 &&
+           ConstantNumber(node->input(1)) == static_cast<int>(at::kFloat) && !IsTensor(node->input(1));
+  };
   if (Node* next = tail.Next(); next != nullptr && is_to_float(next)) tail.nodes.push_back(next);
-  if (Node* next = tail.Next(); next != nullptr && Is(next, {"mul"}) && next->inputs().size() == 2 && ReadVector(next->input(next->input(0) == tail.result()), how, how.gain)) {
+  if (Node* next = tail.Next(); next != nullptr && Is(next, {"mul"}) && next->inputs().size() == 2 &&
+                                ReadVector(next->input(next->input(0) == tail.result()), how, how.gain)) {
     tail.nodes.push_back(next);
   }
   for (Node* node : tail.nodes) match.Add(node);
@@ -117,14 +128,18 @@ bool FuseRotation(Node* root) {
     Node* negation = match.Take(halves->input(0), {"neg"}, 1);
     Node* second = negation != nullptr ? match.Take(negation->input(0), {"slice"}, 5) : nullptr;
     Node* first = match.Take(halves->input(1), {"slice"}, 5);
-    if (!first || !second || first->input(0) != second->input(0) || ConstantNumber(first->input(4)) != 1 || ConstantNumber(second->input(4)) != 1) return false;
-    inputs = {first->input(0), nullptr, sines, second->input(1), second->input(2), second->input(3), first->input(1), first->input(2), first->input(3), cat->input(1)};
+    if (!first || !second || first->input(0) != second->input(0) || ConstantNumber(first->input(4)) != 1 ||
+        ConstantNumber(second->input(4)) != 1)
+      return false;
+    inputs = {first->input(0),  nullptr,         sines,           second->input(1), second->input(2),
+              second->input(3), first->input(1), first->input(2), first->input(3),  cat->input(1)};
     return IsTensor(sines);
   };
   const auto is_straight = [&](Value* x, Value* cosines) { return x == inputs[0] && IsTensor(inputs[1] = cosines); };
   const bool fits = match.TakeEitherWay(root->output(), "add", [&](Value* a, Value* b) {
     // The sum is laid out like its first operand, which must be the one that is laid out like x.
-    return a == root->input(0) && match.TakeEitherWay(b, "mul", is_turned) && match.TakeEitherWay(a, "mul", is_straight) && a->node()->input(0) == inputs[0];
+    return a == root->input(0) && match.TakeEitherWay(b, "mul", is_turned) &&
+           match.TakeEitherWay(a, "mul", is_straight) && a->node()->input(0) == inputs[0];
   });
   return fits && match.ReplaceBy("rotation", inputs, RotationShortcut());
 }
@@ -139,7 +154,9 @@ int FuseFormulas(Graph& graph, const PassContext& context) {
   int changes = 0;
   for (Node* node : NodesOf(graph, {"mul", "add", "layer_norm", "rms_norm"})) {
     if (!node->output()->hasUses() || observed.contains(node->output())) continue;
-    changes += Is(node, {"add"}) ? FuseRotation(node) : Is(node, {"mul"}) ? FuseTanhGelu(node) || FuseRmsNorm(node) : FuseNormOperator(node);
+    changes += Is(node, {"add"})   ? FuseRotation(node)
+               : Is(node, {"mul"}) ? FuseTanhGelu(node) || FuseRmsNorm(node)
+                                   : FuseNormOperator(node);
   }
   return changes;
 }

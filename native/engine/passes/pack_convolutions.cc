@@ -20,9 +20,10 @@ constexpr int64_t kFreeWinogradBytes = 32 << 20;
 constexpr int64_t kMaxWindowNumber = 1 << 20;
 
 // Reads one part of both slides. The first axis of a 1-D window keeps what it has.
-bool ReadSlides(const Node* node, const char* name, int64_t least, bool is_1d, Window& window, int64_t Slide::*part) {
+bool ReadSlides(const Node* node, const char* name, int64_t least, bool is_1d, Window& window, int64_t Slide::* part) {
   const auto constant = torch::jit::toIValue(InputNamed(node, name));
-  const std::vector<int64_t> numbers = constant && constant->isIntList() ? constant->toIntVector() : std::vector<int64_t>();
+  const std::vector<int64_t> numbers =
+      constant && constant->isIntList() ? constant->toIntVector() : std::vector<int64_t>();
   const auto is_allowed = [&](int64_t number) { return number >= least && number <= kMaxWindowNumber; };
   if (numbers.empty() || numbers.size() > (is_1d ? 1 : 2) || !std::ranges::all_of(numbers, is_allowed)) return false;
   if (!is_1d) window.down.*part = numbers.front();
@@ -37,14 +38,17 @@ bool ReadConvolution(const Node* node, Definition& d) {
   const at::Tensor weight = ConstantTensor(node->input(1)).value_or(at::Tensor());
   d.groups = torch::jit::constant_as<int64_t>(InputNamed(node, "groups")).value_or(0);
   std::optional<at::Tensor> bias;
-  if (!IsPlainFloat(weight) || weight.numel() == 0 || d.groups < 1 || !ReadOptionalTensor(node->input(2), bias)) return false;
+  if (!IsPlainFloat(weight) || weight.numel() == 0 || d.groups < 1 || !ReadOptionalTensor(node->input(2), bias))
+    return false;
   d.is_1d = weight.dim() == 3;
-  if ((weight.dim() != 4 && !d.is_1d) || Is(node, {d.is_1d ? "conv2d" : "conv1d"}) || weight.size(0) % d.groups != 0) return false;
+  if ((weight.dim() != 4 && !d.is_1d) || Is(node, {d.is_1d ? "conv2d" : "conv1d"}) || weight.size(0) % d.groups != 0)
+    return false;
   if (bias && (!IsPlainFloat(*bias) || bias->sizes() != at::IntArrayRef{weight.size(0)})) return false;
   if (bias) d.bias = bias->contiguous();
   d.weight = d.is_1d ? weight.unsqueeze(2) : weight;
   d.window = {{d.weight.size(2), 1, 0, 1}, {d.weight.size(3), 1, 0, 1}};
-  return ReadSlides(node, "stride", 1, d.is_1d, d.window, &Slide::stride) && ReadSlides(node, "padding", 0, d.is_1d, d.window, &Slide::padding) &&
+  return ReadSlides(node, "stride", 1, d.is_1d, d.window, &Slide::stride) &&
+         ReadSlides(node, "padding", 0, d.is_1d, d.window, &Slide::padding) &&
          ReadSlides(node, "dilation", 1, d.is_1d, d.window, &Slide::dilation);
 }
 
@@ -89,7 +93,8 @@ int PackConvolutions(Graph& graph, const PassContext& context) {
       if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
       chain.TakeEpilogue();
     }
-    chain.ReplaceBy("convolution", node->input(0), std::make_unique<PackedConvolution>(std::move(definition), std::move(method), chain.epilogue));
+    chain.ReplaceBy("convolution", node->input(0),
+                    std::make_unique<PackedConvolution>(std::move(definition), std::move(method), chain.epilogue));
   }
   return layers.size();
 }
@@ -98,12 +103,17 @@ int ReplaceMaxPooling(Graph& graph, const PassContext&) {
   int changes = 0;
   for (Node* node : NodesOf(graph, {"max_pool2d"})) {
     Window window{};
-    const auto read = [&](const char* name, int64_t least, int64_t Slide::*part) { return ReadSlides(node, name, least, false, window, part); };
+    const auto read = [&](const char* name, int64_t least, int64_t Slide::* part) {
+      return ReadSlides(node, name, least, false, window, part);
+    };
     const auto stride = torch::jit::toIValue(InputNamed(node, "stride"));
-    const bool is_known = stride && read("kernel_size", 1, &Slide::size) && read(stride->toIntVector().empty() ? "kernel_size" : "stride", 1, &Slide::stride) &&
+    const bool is_known = stride && read("kernel_size", 1, &Slide::size) &&
+                          read(stride->toIntVector().empty() ? "kernel_size" : "stride", 1, &Slide::stride) &&
                           read("padding", 0, &Slide::padding) && read("dilation", 1, &Slide::dilation);
     const auto is_simple = [](const Slide& slide) { return slide.dilation == 1 && slide.padding <= slide.size / 2; };
-    if (!is_known || !is_simple(window.down) || !is_simple(window.across) || !IsConstant(InputNamed(node, "ceil_mode"), false)) continue;
+    if (!is_known || !is_simple(window.down) || !is_simple(window.across) ||
+        !IsConstant(InputNamed(node, "ceil_mode"), false))
+      continue;
     Chain(node).ReplaceBy("max_pool", node->input(0), MaxPooling(window));
     ++changes;
   }

@@ -44,7 +44,9 @@ class Siblings : public Kernel {
     layers_.push_back(static_cast<PackedLinear*>(KernelOf(node)));
   }
 
-  void Run(torch::jit::Stack& stack, size_t) override { PackedLinear::ApplyAll(layers_, torch::jit::pop(stack).toTensor(), stack); }
+  void Run(torch::jit::Stack& stack, size_t) override {
+    PackedLinear::ApplyAll(layers_, torch::jit::pop(stack).toTensor(), stack);
+  }
 
  private:
   std::vector<at::Tensor> owners_;
@@ -54,13 +56,17 @@ class Siblings : public Kernel {
 // Their results are all in memory at once, where each might have been freed before the next was made.
 constexpr size_t kMaxSiblings = 4;
 
-bool IsLoneLinear(const Node* node) { return dynamic_cast<PackedLinear*>(KernelOf(node)) != nullptr && IsNone(node->input(1)); }
+bool IsLoneLinear(const Node* node) {
+  return dynamic_cast<PackedLinear*>(KernelOf(node)) != nullptr && IsNone(node->input(1));
+}
 
 // The layers that read the same input as this one, from it on.
 std::vector<Node*> SiblingsFrom(Node* first) {
   std::vector<Node*> nodes{first};
   for (const torch::jit::Use& use : first->input(0)->uses()) {
-    if (use.user != first && IsLoneLinear(use.user) && use.user->output()->hasUses() && nodes.size() < kMaxSiblings && IsQuietBetween(first, use.user)) nodes.push_back(use.user);
+    if (use.user != first && IsLoneLinear(use.user) && use.user->output()->hasUses() && nodes.size() < kMaxSiblings &&
+        IsQuietBetween(first, use.user))
+      nodes.push_back(use.user);
   }
   return nodes;
 }
@@ -76,7 +82,8 @@ int PackLinearLayers(Graph& graph, const PassContext& context) {
     Chain chain(node);
     const at::Tensor scale = chain.TakeScale(operands.weight->size(0));
     chain.TakeEpilogue();
-    auto layer = std::make_unique<PackedLinear>(PackedLinear::Definition{*operands.weight, bias, scale, chain.epilogue}, context.quantize);
+    auto layer = std::make_unique<PackedLinear>(PackedLinear::Definition{*operands.weight, bias, scale, chain.epilogue},
+                                                context.quantize);
     const bool is_in_int8 = layer->IsInInt8();
     Node* packed = chain.ReplaceBy("linear", operands.input, std::move(layer));
     if (is_in_int8) packed->s_(attr::dtype, "int8");
@@ -88,13 +95,16 @@ int PackLinearLayers(Graph& graph, const PassContext& context) {
 int JoinSiblingLayers(Graph& graph, const PassContext&) {
   int changes = 0;
   for (Node* node : AllNodes(graph)) {
-    const std::vector<Node*> nodes = IsLoneLinear(node) && node->output()->hasUses() ? SiblingsFrom(node) : std::vector<Node*>();
+    const std::vector<Node*> nodes =
+        IsLoneLinear(node) && node->output()->hasUses() ? SiblingsFrom(node) : std::vector<Node*>();
     if (nodes.size() < 2) continue;
     auto siblings = std::make_unique<Siblings>();
     for (const Node* each : nodes) siblings->Add(each);
     // It goes before the last of these, which must so be the earliest.
-    Node* joined = InsertKernel("linears", std::vector(nodes.rbegin(), nodes.rend()), {node->input(0)}, std::move(siblings), nodes.size());
-    for (size_t index = 0; index < nodes.size(); ++index) nodes[index]->output()->replaceAllUsesWith(joined->output(index));
+    Node* joined = InsertKernel("linears", std::vector(nodes.rbegin(), nodes.rend()), {node->input(0)},
+                                std::move(siblings), nodes.size());
+    for (size_t index = 0; index < nodes.size(); ++index)
+      nodes[index]->output()->replaceAllUsesWith(joined->output(index));
     if (node->hasAttribute(attr::dtype)) joined->s_(attr::dtype, node->s(attr::dtype));
     ++changes;
   }

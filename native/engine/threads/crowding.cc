@@ -43,7 +43,9 @@ constexpr milliseconds kLongestRetreat{4000};
 // For the whole process, since all its teams share the cores.
 class Retreat {
  public:
-  int SizeAt(Clock::time_point now, int full) const { return now < until_.load() ? std::min(size_.load(), full) : full; }
+  int SizeAt(Clock::time_point now, int full) const {
+    return now < until_.load() ? std::min(size_.load(), full) : full;
+  }
 
   void ShrinkTo(int size, Clock::time_point now) {
     const std::lock_guard lock(mutex_);

@@ -72,7 +72,9 @@ Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
   Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device, options.quantize});
   const auto is_in_int8 = [](const Node* node) { return node->hasAttribute(attr::dtype) && KernelOf(node) != nullptr; };
   if (options.quantize && Schema().name() == "forward" && !AnyNode(*optimized.graph, is_in_int8)) {
-    Warn(warning::kNotQuantized, "quantize: forward runs in float32. It has no linear layer with constant weights, or this processor has no int8 kernel.");
+    Warn(warning::kNotQuantized,
+         "quantize: forward runs in float32. It has no linear layer with constant weights, or this processor has no "
+         "int8 kernel.");
   }
   for (const PassReport& report : optimized.reports) {
     if (!report.failure) continue;
@@ -169,7 +171,9 @@ c10::IValue GraphMethod::Optimization() {
   for (const PassReport& report : plan->optimized.reports) {
     passes.push_back(Record({{"name", report.name}, {"changes", report.changes}, {"failure", report.failure}}));
   }
-  return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)}, {"passes", passes}, {"hasFixedWork", !WhyWorkIsNotFixed(*plan->optimized.graph)}});
+  return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)},
+                 {"passes", passes},
+                 {"hasFixedWork", !WhyWorkIsNotFixed(*plan->optimized.graph)}});
 }
 
 }  // namespace ltn

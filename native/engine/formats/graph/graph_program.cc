@@ -118,9 +118,9 @@ class GraphProgram : public Program {
     if (!slot) throw Failure(code::kArgument, "There is no attribute \"" + path + "\". " + Contents(*owner->type()));
     const IValue& value = owner->getSlot(*slot);
     if (!value.isModule()) {
- shared_.originals->Keep(value);
- return value;
-}
+      shared_.originals->Keep(value);
+      return value;
+    }
     throw Failure(code::kArgument, "\"" + path + "\" is a submodule. " + Contents(*value.toObjectRef().type()));
   }
 
@@ -219,7 +219,8 @@ class GraphProgram : public Program {
     // No call writes these yet, and sequences start from a copy of them.
     for (const Locations* written : {&analysis.writes.assigned, &analysis.writes.changed_in_place}) {
       for (const Location& each : *written) {
-        if (each.module != nullptr && !shared_.writes()->Includes(each)) shared_.originals->Keep(each.module->getAttr(each.attribute));
+        if (each.module != nullptr && !shared_.writes()->Includes(each))
+          shared_.originals->Keep(each.module->getAttr(each.attribute));
       }
     }
     file_state_.Update(analysis.writes, of_sequences);

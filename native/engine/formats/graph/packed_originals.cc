@@ -57,20 +57,26 @@ void PackedOriginals::KeepWhatIsRead(Graph& graph) {
     const bool gets = node->kind() == prim::GetAttr && IsModule(node->input());
     const auto stored = gets ? StoredValue(node->output(), root_) : std::nullopt;
     if (stored && !IsModule(node->output())) Keep(*stored);
-    const auto escapes = [](const torch::jit::Use& use) { return use.offset > 0 || !Is(use.user, {"GetAttr", "SetAttr"}); };
-    const auto leaks_module = [&](Value* input) { return IsModule(input) && std::ranges::any_of(input->uses(), escapes); };
+    const auto escapes = [](const torch::jit::Use& use) {
+      return use.offset > 0 || !Is(use.user, {"GetAttr", "SetAttr"});
+    };
+    const auto leaks_module = [&](Value* input) {
+      return IsModule(input) && std::ranges::any_of(input->uses(), escapes);
+    };
     if ((gets && !stored) || std::ranges::any_of(node->inputs(), leaks_module)) return originals_.clear();
   }
   if (std::ranges::any_of(graph.outputs(), IsModule)) originals_.clear();
 }
 
-// A graph's constants and a layer's own weights are other tensors over the same storage, so the count of its users shows them.
+// A graph's constants and a layer's own weights are other tensors over the same storage, so the count of its users
+// shows them.
 void PackedOriginals::FreeUnused() {
   bool has_freed = false;
   for (auto& [address, original] : originals_) {
     const auto packings = PackedWeight::MadeFrom(original.storage);
     const auto whole = std::ranges::find_if(packings, &PackedWeight::IsWholeStorage);
-    if (whole == packings.end() || original.storage.use_count() != 1 + original.tensors.size() + packings.size()) continue;
+    if (whole == packings.end() || original.storage.use_count() != 1 + original.tensors.size() + packings.size())
+      continue;
     original.packed = *whole;
     original.storage.set_data_ptr_noswap(c10::DataPtr(nullptr, c10::kCPU));
     has_freed = true;

@@ -40,18 +40,29 @@ class Direct : public ConvolutionMethod {
     const int64_t pixels_in_run = groups_ == 1 && across.dilation == 1 ? across.size : 1;
     std::vector<int64_t> run_starts;
     for (int64_t y = 0; y < down.size; ++y) {
-      for (int64_t x = 0; x < across.size; x += pixels_in_run) run_starts.push_back(y * down.dilation * line + x * across.dilation * channels);
+      for (int64_t x = 0; x < across.size; x += pixels_in_run)
+        run_starts.push_back(y * down.dilation * line + x * across.dilation * channels);
     }
     const int64_t height = OutputSize(images.size(2), down), width = OutputSize(images.size(3), across);
-    Rows windows{FloatsOf(padded), images.size(0) * height * width, across.stride * channels, pixels_in_run * channels / groups_,
-                 static_cast<int64_t>(run_starts.size()), run_starts.data(), width, height, down.stride * line, padded.size(2) * line};
+    Rows windows{FloatsOf(padded),
+                 images.size(0) * height * width,
+                 across.stride * channels,
+                 pixels_in_run * channels / groups_,
+                 static_cast<int64_t>(run_starts.size()),
+                 run_starts.data(),
+                 width,
+                 height,
+                 down.stride * line,
+                 padded.size(2) * line};
     const int64_t panels = weight_->count();
-    ForEachPanelOfRows(windows.count, groups_ * panels, weight_->depth(), [&](int64_t panel, int64_t first, int64_t end) {
-      const int64_t group = panel / panels;
-      Product product{windows, weight_->data(group), weight_->columns(), Shifted(to, 0, group * weight_->columns())};
-      product.rows.data += group * channels / groups_;
-      ChosenKernels()->multiply(product, panel % panels, first, end);
-    });
+    ForEachPanelOfRows(windows.count, groups_ * panels, weight_->depth(),
+                       [&](int64_t panel, int64_t first, int64_t end) {
+                         const int64_t group = panel / panels;
+                         Product product{windows, weight_->data(group), weight_->columns(),
+                                         Shifted(to, 0, group * weight_->columns())};
+                         product.rows.data += group * channels / groups_;
+                         ChosenKernels()->multiply(product, panel % panels, first, end);
+                       });
   }
 
  private:

@@ -14,7 +14,8 @@ void TransposeEach(const at::Tensor& from, int64_t rows, int64_t columns, const 
   ForEachShared(from.size(0) * strips, kStrip * std::min(rows, columns) * 2 * kWorkOfNumber, [&](int64_t index) {
     const int64_t image = index / strips * rows * columns, start = index % strips * kStrip;
     const int64_t row = rows >= columns ? start : 0, column = start - row;
-    ChosenKernels()->transpose(source + image + row * columns + column, columns, rows >= columns ? std::min(kStrip, rows - row) : rows,
+    ChosenKernels()->transpose(
+        source + image + row * columns + column, columns, rows >= columns ? std::min(kStrip, rows - row) : rows,
         rows >= columns ? columns : std::min(kStrip, columns - column), target + image + column * rows + row, rows);
   });
 }
@@ -26,7 +27,8 @@ at::Tensor NewChannelsLast(int64_t count, int64_t channels, int64_t height, int6
 }
 
 at::Tensor ToChannelsLast(const at::Tensor& images) {
-  if (images.is_contiguous(at::MemoryFormat::ChannelsLast) || !images.is_contiguous()) return images.contiguous(at::MemoryFormat::ChannelsLast);
+  if (images.is_contiguous(at::MemoryFormat::ChannelsLast) || !images.is_contiguous())
+    return images.contiguous(at::MemoryFormat::ChannelsLast);
   at::Tensor result = NewChannelsLast(images.size(0), images.size(1), images.size(2), images.size(3));
   TransposeEach(images, images.size(1), images.size(2) * images.size(3), result);
   return result;

@@ -12,7 +12,9 @@ at::Tensor ToChannelsLast(const at::Tensor& images);
 at::Tensor ToRowMajor(const at::Tensor& tensor);
 
 // conv2d lays its result out row by row unless the input or the weight looks channels-last.
-inline bool LooksChannelsLast(const at::Tensor& tensor) { return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous; }
+inline bool LooksChannelsLast(const at::Tensor& tensor) {
+  return tensor.suggest_memory_format() != at::MemoryFormat::Contiguous;
+}
 
 // Of a batch with its channels last.
 Image ImageAt(const at::Tensor& images, int64_t index);

@@ -30,7 +30,8 @@ using WinogradBudget = std::shared_ptr<std::atomic<int64_t>>;
 
 // For a dense 3 x 3 window with a stride of 1, in a quarter of the multiplications. `direct` does small images, and all
 // if the budget has run out.
-std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::unique_ptr<ConvolutionMethod> direct, const Window& window, WinogradBudget budget);
+std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::unique_ptr<ConvolutionMethod> direct, const Window& window,
+                                                       WinogradBudget budget);
 
 // For groups that are too narrow to fill a vector. Null where LibTorch has no oneDNN.
 std::unique_ptr<ConvolutionMethod> OneDnnConvolution(const at::Tensor& weight, const Window& window, int64_t groups);

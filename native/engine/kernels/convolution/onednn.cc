@@ -24,7 +24,8 @@ bool EveryWindowMeetsInput(int64_t size, const Slide& slide) {
   const int64_t reach = slide.dilation * (slide.size - 1);
   if (slide.padding > reach) return false;
   // A dilated window can step over an input that is narrower than its gaps.
-  for (int64_t start = -slide.padding; size < slide.dilation && start + reach < size + slide.padding; start += slide.stride) {
+  for (int64_t start = -slide.padding; size < slide.dilation && start + reach < size + slide.padding;
+       start += slide.stride) {
     if ((start % slide.dilation + slide.dilation) % slide.dilation >= size) return false;
   }
   return true;
@@ -32,7 +33,8 @@ bool EveryWindowMeetsInput(int64_t size, const Slide& slide) {
 
 class OneDnn : public ConvolutionMethod {
  public:
-  OneDnn(const at::Tensor& weight, const Window& window, int64_t groups) : weight_(weight), window_(window), groups_(groups) {}
+  OneDnn(const at::Tensor& weight, const Window& window, int64_t groups)
+      : weight_(weight), window_(window), groups_(groups) {}
 
   at::Tensor Weight() const override { return weight_; }
 
@@ -44,15 +46,18 @@ class OneDnn : public ConvolutionMethod {
 
   // Its own ReLU turns NaN into 0, which would hide a bad input behind a plausible answer. So it only sums.
   void Run(const at::Tensor& images, const Destination& to) override {
-    const auto both = [&](int64_t Slide::*part) { return std::vector{window_.down.*part, window_.across.*part}; };
+    const auto both = [&](int64_t Slide::* part) { return std::vector{window_.down.*part, window_.across.*part}; };
     const auto padding = both(&Slide::padding), stride = both(&Slide::stride), dilation = both(&Slide::dilation);
     // The best layout depends on the image's size. Where a later input wants another, oneDNN converts on each call.
     std::call_once(packing_, [&] {
       const std::vector<int64_t> one_image{1, images.size(1), images.size(2), images.size(3)};
-      packed_ = CallBoxed("mkldnn::_reorder_convolution_weight", {weight_, padding, stride, dilation, groups_, one_image});
+      packed_ =
+          CallBoxed("mkldnn::_reorder_convolution_weight", {weight_, padding, stride, dilation, groups_, one_image});
     });
     const c10::IValue none;
-    const at::Tensor sums = ToChannelsLast(CallBoxed(kConvolve, {images, packed_, none, padding, stride, dilation, groups_, "none", c10::List<std::optional<at::Scalar>>(), none}));
+    const at::Tensor sums =
+        ToChannelsLast(CallBoxed(kConvolve, {images, packed_, none, padding, stride, dilation, groups_, "none",
+                                             c10::List<std::optional<at::Scalar>>(), none}));
     const int64_t channels = sums.size(1), width = sums.size(3);
     ForEachShared(sums.size(0) * sums.size(2), width * channels * kWorkOfNumber, [&](int64_t line) {
       ChosenKernels()->finish(FloatsOf(sums) + line * width * channels, channels, width, channels, line * width, 0, to);
@@ -71,7 +76,8 @@ class OneDnn : public ConvolutionMethod {
 
 std::unique_ptr<ConvolutionMethod> OneDnnConvolution(const at::Tensor& weight, const Window& window, int64_t groups) {
   // The layout and the gain were measured with x86's vector kernels only.
-  const bool is_there = at::get_cpu_capability().starts_with("AVX") && at::hasMKLDNN() && c10::Dispatcher::singleton().findSchema({kConvolve, ""});
+  const bool is_there = at::get_cpu_capability().starts_with("AVX") && at::hasMKLDNN() &&
+                        c10::Dispatcher::singleton().findSchema({kConvolve, ""});
   return is_there ? std::make_unique<OneDnn>(weight, window, groups) : nullptr;
 }
 

@@ -21,7 +21,8 @@ constexpr int64_t kBlockTileFloats = 96 * 1024;
 constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 96;
 
-// Row p gives the value of a polynomial of three coefficients at point p, over the product of its distances to the others.
+// Row p gives the value of a polynomial of three coefficients at point p, over the product of its distances to the
+// others.
 at::Tensor WeightTransform() {
   const std::vector<double> points{0, kWinogradNear, -kWinogradNear, kWinogradFar, -kWinogradFar};
   std::vector<double> rows;
@@ -52,9 +53,12 @@ class Winograd : public ConvolutionMethod {
     const int64_t fitting = kBlockTileFloats / kPlaces / (weights_->depth() + weights_->columns());
     // With enough tiles each thread has blocks of its own. Otherwise they all work on each block.
     const bool is_apart = tiles >= threads * kMinBlockTiles && fitting >= kMinBlockTiles / 2;
-    const int64_t blocks = is_apart ? RoundUp(CeilDivide(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles)), threads) : CeilDivide(tiles, kMaxBlockTiles);
+    const int64_t blocks =
+        is_apart ? RoundUp(CeilDivide(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles)), threads)
+                 : CeilDivide(tiles, kMaxBlockTiles);
     const auto run_blocks = [&](int64_t first, int64_t end) {
-      for (int64_t block = first; block < end; ++block) RunTiles(images, grid, tiles * block / blocks, tiles * (block + 1) / blocks, to);
+      for (int64_t block = first; block < end; ++block)
+        RunTiles(images, grid, tiles * block / blocks, tiles * (block + 1) / blocks, to);
     };
     is_apart ? at::parallel_for(0, blocks, 1, run_blocks) : run_blocks(0, blocks);
   }
@@ -77,7 +81,8 @@ class Winograd : public ConvolutionMethod {
 
   void RunTiles(const at::Tensor& images, const Grid& grid, int64_t first, int64_t end, const Destination& to) const {
     const VectorKernels& kernels = *ChosenKernels();
-    const int64_t count = end - first, depth = weights_->depth(), columns = weights_->columns(), panels = weights_->count();
+    const int64_t count = end - first, depth = weights_->depth(), columns = weights_->columns(),
+                  panels = weights_->count();
     // An odd number of cache lines apart, or the 36 planes would compete for a few sets of the cache.
     const int64_t input_plane = RoundUp(count * depth, 32) + 16, sum_plane = RoundUp(count * columns, 32) + 16;
     const at::Tensor scratch = NewFloats({kPlaces, input_plane + sum_plane});
@@ -86,19 +91,27 @@ class Winograd : public ConvolutionMethod {
     const auto for_each_tile = [&](int64_t channels, const auto& use) {
       ForEachShared(count, kPlaces * channels * kWorkOfNumber, [&](int64_t index) {
         const int64_t line = (first + index) / grid.across;
-        use(index, line / grid.down, line % grid.down * kWinogradOutputs, (first + index) % grid.across * kWinogradOutputs);
+        use(index, line / grid.down, line % grid.down * kWinogradOutputs,
+            (first + index) % grid.across * kWinogradOutputs);
       });
     };
     for_each_tile(depth, [&](int64_t index, int64_t image, int64_t y, int64_t x) {
-      kernels.winograd_input(ImageAt(images, image), y - window_.down.padding, x - window_.across.padding, inputs + index * depth, input_plane);
+      kernels.winograd_input(ImageAt(images, image), y - window_.down.padding, x - window_.across.padding,
+                             inputs + index * depth, input_plane);
     });
     ForEachShared(kPlaces * panels, count * depth * kernels.panel_width, [&](int64_t index) {
       const int64_t place = index / panels;
-      kernels.multiply({DenseRows(inputs + place * input_plane, count, depth), weights_->data(place), columns, {sums + place * sum_plane, columns}}, index % panels, 0, count);
+      kernels.multiply({DenseRows(inputs + place * input_plane, count, depth),
+                        weights_->data(place),
+                        columns,
+                        {sums + place * sum_plane, columns}},
+                       index % panels, 0, count);
     });
     for_each_tile(columns, [&](int64_t index, int64_t image, int64_t y, int64_t x) {
-      kernels.winograd_output(sums + index * columns, sum_plane, columns, std::min<int64_t>(kWinogradOutputs, grid.height - y),
-                              std::min<int64_t>(kWinogradOutputs, grid.width - x), (image * grid.height + y) * grid.width + x, grid.width, to);
+      kernels.winograd_output(sums + index * columns, sum_plane, columns,
+                              std::min<int64_t>(kWinogradOutputs, grid.height - y),
+                              std::min<int64_t>(kWinogradOutputs, grid.width - x),
+                              (image * grid.height + y) * grid.width + x, grid.width, to);
     });
   }
 
@@ -111,7 +124,8 @@ class Winograd : public ConvolutionMethod {
 
 }  // namespace
 
-std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::unique_ptr<ConvolutionMethod> direct, const Window& window, WinogradBudget budget) {
+std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::unique_ptr<ConvolutionMethod> direct, const Window& window,
+                                                       WinogradBudget budget) {
   return std::make_unique<Winograd>(std::move(direct), window, std::move(budget));
 }
 

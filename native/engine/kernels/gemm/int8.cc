@@ -22,7 +22,8 @@ Int8Rows::Int8Rows(const float* rows, int64_t count, int64_t depth)
 bool Int8Panels::CanHold(const at::Tensor& weight) {
   // The sums have 32 bits.
   constexpr int64_t kMaxDepth = INT32_MAX / (255 * 127);
-  return ChosenKernels()->multiply_int8 != nullptr && weight.size(1) <= kMaxDepth && weight.sum().isfinite().item<bool>();
+  return ChosenKernels()->multiply_int8 != nullptr && weight.size(1) <= kMaxDepth &&
+         weight.sum().isfinite().item<bool>();
 }
 
 Int8Panels::Int8Panels(const at::Tensor& weight) {
@@ -32,7 +33,10 @@ Int8Panels::Int8Panels(const at::Tensor& weight) {
   // A panel at a time, so that no float copy of a whole weight is made.
   for (const at::Tensor& part : weight.split(kernels.panel_width)) {
     steps.push_back((part.abs().amax(1) / kernels.int8_limit).clamp_min(1e-37));
-    const at::Tensor whole = at::constant_pad_nd((part / steps.back().unsqueeze(1)).round_().to(at::kChar), {0, depth - part.size(1), 0, RoundUp(part.size(0), kernels.lanes) - part.size(0)}).contiguous();
+    const at::Tensor whole =
+        at::constant_pad_nd((part / steps.back().unsqueeze(1)).round_().to(at::kChar),
+                            {0, depth - part.size(1), 0, RoundUp(part.size(0), kernels.lanes) - part.size(0)})
+            .contiguous();
     sums.push_back(whole.sum(1, false, at::kInt));
     panels.push_back(whole.view(at::kInt).t().flatten());
   }
@@ -42,7 +46,13 @@ Int8Panels::Int8Panels(const at::Tensor& weight) {
 }
 
 Int8Product Int8Panels::Times(const Int8Rows& rows, const Destination& to) const {
-  return {rows.bytes_.const_data_ptr<uint8_t>(), rows.scales_.data(), rows.bytes_.size(1), static_cast<const int8_t*>(packed_.const_data_ptr()), column_sums_.const_data_ptr<int32_t>(), steps_.numel(), to};
+  return {rows.bytes_.const_data_ptr<uint8_t>(),
+          rows.scales_.data(),
+          rows.bytes_.size(1),
+          static_cast<const int8_t*>(packed_.const_data_ptr()),
+          column_sums_.const_data_ptr<int32_t>(),
+          steps_.numel(),
+          to};
 }
 
 }  // namespace ltn

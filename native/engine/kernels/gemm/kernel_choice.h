@@ -14,14 +14,17 @@ const VectorKernels* ChosenKernels();
 // Whether a kernel may read the tensor's memory as floats.
 inline bool IsPlainFloat(const at::Tensor& tensor) {
   return tensor.defined() && tensor.is_cpu() && tensor.scalar_type() == at::kFloat && tensor.layout() == at::kStrided &&
-         !tensor.is_nested() && !tensor.is_neg() && !tensor._is_zerotensor() && !at::autocast::is_autocast_enabled(at::kCPU);
+         !tensor.is_nested() && !tensor.is_neg() && !tensor._is_zerotensor() &&
+         !at::autocast::is_autocast_enabled(at::kCPU);
 }
 
 // Row-major, and past the dispatcher.
 inline at::Tensor NewFloats(at::IntArrayRef sizes) { return at::detail::empty_cpu(sizes, at::kFloat); }
 
 // Null for a tensor that is undefined.
-inline const float* FloatsOf(const at::Tensor& tensor) { return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr; }
+inline const float* FloatsOf(const at::Tensor& tensor) {
+  return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr;
+}
 
 inline int64_t CeilDivide(int64_t count, int64_t size) { return (count + size - 1) / size; }
 inline int64_t RoundUp(int64_t count, int64_t size) { return CeilDivide(count, size) * size; }

@@ -15,12 +15,14 @@ constexpr int64_t kMaxBlockRows = 192;
 
 }  // namespace
 
-// The work is a line of tiles: block by block of rows, and in a block panel by panel. Each thread takes one stretch of it.
-// So threads share the rows where there are many, and otherwise the panels, of which each then reads only its own.
-void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth, c10::function_ref<void(int64_t, int64_t, int64_t)> multiply) {
+// The work is a line of tiles: block by block of rows, and in a block panel by panel. Each thread takes one stretch of
+// it. So threads share the rows where there are many, and otherwise the panels, of which each then reads only its own.
+void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth,
+                        c10::function_ref<void(int64_t, int64_t, int64_t)> multiply) {
   const int64_t tiles = CeilDivide(rows, kTileRows);
   const int64_t blocks = CeilDivide(rows, std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxBlockRows));
-  const int64_t work = (std::min(rows, kTileRows) + kRowsOfReading) * (depth + kWorkOfNumber) * ChosenKernels()->panel_width;
+  const int64_t work =
+      (std::min(rows, kTileRows) + kRowsOfReading) * (depth + kWorkOfNumber) * ChosenKernels()->panel_width;
   ShareOut(tiles * panels, work, [&](int64_t next, int64_t end) {
     for (int64_t block = 0; next < end; ++block) {
       const int64_t first_tile = tiles * block / blocks, height = tiles * (block + 1) / blocks - first_tile;

@@ -8,7 +8,8 @@
 namespace ltn {
 
 // Calls multiply(panel, first row, end row) until every row has met every panel, with equal work for each thread.
-void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth, c10::function_ref<void(int64_t, int64_t, int64_t)> multiply);
+void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth,
+                        c10::function_ref<void(int64_t, int64_t, int64_t)> multiply);
 
 void Multiply(const Rows& rows, const Panels& panels, const Destination& to);
 

@@ -25,7 +25,8 @@ void Panels::ForEachPanel(float* weight, const Move& move) const {
   ForEachShared(packed_.size(0) * count(), depth_ * kernels.panel_width * kWorkOfNumber, [&](int64_t index) {
     const int64_t group = index / count(), first = index % count() * kernels.panel_width;
     const int64_t columns = std::min(kernels.panel_width, columns_ - first);
-    move(weight + (group * columns_ + first) * depth_, columns, const_cast<float*>(data(group)) + first * depth_, RoundUp(columns, kernels.lanes));
+    move(weight + (group * columns_ + first) * depth_, columns, const_cast<float*>(data(group)) + first * depth_,
+         RoundUp(columns, kernels.lanes));
   });
 }
 
@@ -76,12 +77,15 @@ bool PackedWeight::IsOf(const at::Tensor& weight, int64_t groups) const {
          weight.storage_offset() == geometry_.storage_offset();
 }
 
-void PackedWeight::Restore() const { NewFloats({0}).set_(storage_, 0, geometry_.sizes(), geometry_.strides()).copy_(Unpack()); }
+void PackedWeight::Restore() const {
+  NewFloats({0}).set_(storage_, 0, geometry_.sizes(), geometry_.strides()).copy_(Unpack());
+}
 
 std::vector<std::shared_ptr<const PackedWeight>> PackedWeight::MadeFrom(const c10::Storage& storage) {
   const std::lock_guard lock(known_weights.mutex);
   std::vector<std::shared_ptr<const PackedWeight>> found;
-  for (auto [entry, end] = known_weights.by_storage.equal_range(storage.unsafeGetStorageImpl()); entry != end; ++entry) {
+  for (auto [entry, end] = known_weights.by_storage.equal_range(storage.unsafeGetStorageImpl()); entry != end;
+       ++entry) {
     if (auto packed = entry->second.lock()) found.push_back(packed);
   }
   return found;

@@ -10,7 +10,8 @@ namespace ltn {
 // Right matrices of products, laid out as `Product` wants them.
 class Panels {
  public:
-  // As in a linear layer's weight, the first axis counts the columns: those of each group in turn. The others are the depth.
+  // As in a linear layer's weight, the first axis counts the columns: those of each group in turn. The others are the
+  // depth.
   explicit Panels(const at::Tensor& weight, int64_t groups = 1);
 
   // False where a few columns would be padded to many times their size.

@@ -2,7 +2,8 @@
 
 namespace ltn::LTN_ISA {
 
-void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column, const Destination& given) {
+void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
+            const Destination& given) {
   // A copy, which the stores below cannot change.
   const Destination to = given;
   const auto finish = [&](auto activate) __attribute__((always_inline)) {

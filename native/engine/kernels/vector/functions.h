@@ -29,7 +29,8 @@ LTN_INLINE Floats Sigmoid(Floats x) { return 1.f / (1.f + Exp(-x)); }
 // Near zero the difference would cancel, so a series takes over.
 LTN_INLINE Floats Tanh(Floats x) {
   const Floats square = x * x;
-  const Floats series = x + x * square * (((square * (62.f / 2835) - 17.f / 315) * square + 2.f / 15) * square - 1.f / 3);
+  const Floats series =
+      x + x * square * (((square * (62.f / 2835) - 17.f / 315) * square + 2.f / 15) * square - 1.f / 3);
   return square < 0.09f ? series : 1.f - 2.f / (1.f + Exp(x + x));
 }
 
@@ -37,7 +38,8 @@ LTN_INLINE Floats Tanh(Floats x) {
 LTN_INLINE Floats Gelu(Floats x) {
   const Floats z = Max(x, -x) * 0.70710678f;
   const Floats t = 1.f / (z * 0.3275911f + 1.f);
-  const Floats series = ((((t * 1.061405429f - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t + 0.254829592f) * t;
+  const Floats series =
+      ((((t * 1.061405429f - 1.453152027f) * t + 1.421413741f) * t - 0.284496736f) * t + 0.254829592f) * t;
   const Floats tail = 0.5f * series * Exp(-z * z);
   return x * (x < 0.f ? tail : 1.f - tail);
 }

@@ -9,7 +9,8 @@ constexpr int kPixelsAtOnce = 8;
 
 // The sums of one vector of channels for some neighbouring pixels. Only at a border must it ask which inputs exist.
 template <int kPixels, bool kAtBorder>
-LTN_INLINE void SumPixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first, int64_t channel, int64_t count, float* tile) {
+LTN_INLINE void SumPixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first,
+                          int64_t channel, int64_t count, float* tile) {
   const auto [down, across] = window;
   const int64_t channels = image.channels, apart = across.stride * channels;
   Floats sums[kPixels] = {};
@@ -21,7 +22,8 @@ LTN_INLINE void SumPixels(const Image& image, const Window& window, const float*
       const int64_t x = first * across.stride - across.padding + tap_x * across.dilation;
       const int64_t place = (y * image.width + x) * channels + channel;
       LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) {
-        if (kAtBorder && static_cast<uint64_t>(x + pixel * across.stride) >= static_cast<uint64_t>(image.width)) continue;
+        if (kAtBorder && static_cast<uint64_t>(x + pixel * across.stride) >= static_cast<uint64_t>(image.width))
+          continue;
         sums[pixel] += weight * Load(image.data + (place + pixel * apart), count);
       }
     }
@@ -30,7 +32,8 @@ LTN_INLINE void SumPixels(const Image& image, const Window& window, const float*
 }
 
 template <int kPixels, bool kAtBorder>
-[[gnu::noinline]] void DepthwisePixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first, int64_t row, const Destination& to) {
+[[gnu::noinline]] void DepthwisePixels(const Image& image, const Window& window, const float* weights, int64_t line,
+                                       int64_t first, int64_t row, const Destination& to) {
   alignas(64) float tile[kPixels * kPanelWidth];
   for (int64_t start = 0; start < image.channels; start += kPanelWidth) {
     const int64_t end = Min(start + kPanelWidth, image.channels);
@@ -38,19 +41,22 @@ template <int kPixels, bool kAtBorder>
     for (; channel + kLanes <= end; channel += kLanes) {
       SumPixels<kPixels, kAtBorder>(image, window, weights, line, first, channel, kLanes, tile + channel - start);
     }
-    if (channel < end) SumPixels<kPixels, true>(image, window, weights, line, first, channel, end - channel, tile + channel - start);
+    if (channel < end)
+      SumPixels<kPixels, true>(image, window, weights, line, first, channel, end - channel, tile + channel - start);
     Finish(tile, kPanelWidth, kPixels, end - start, row, start, to);
   }
 }
 
-void Depthwise(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width, const Destination& to) {
+void Depthwise(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,
+               const Destination& to) {
   const Slide& across = window.across;
   for (int64_t first = 0, left = CeilDivide(width, kPixelsAtOnce); left > 0; --left) {
     const int64_t pixels = CeilDivide(width - first, left);
     const int64_t leftmost = first * across.stride - across.padding;
     const int64_t rightmost = leftmost + (pixels - 1) * across.stride + (across.size - 1) * across.dilation;
     WithFixed<kPixelsAtOnce>(pixels, [&](auto fixed) {
-      const auto sum = leftmost < 0 || rightmost >= image.width ? DepthwisePixels<fixed.value, true> : DepthwisePixels<fixed.value, false>;
+      const auto sum = leftmost < 0 || rightmost >= image.width ? DepthwisePixels<fixed.value, true>
+                                                                : DepthwisePixels<fixed.value, false>;
       sum(image, window, weights, line, first, line * width + first, to);
     });
     first += pixels;
@@ -130,7 +136,8 @@ void WinogradInput(const Image& given, int64_t top, int64_t left, float* transfo
   }
 }
 
-void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width, int64_t first, int64_t line, const Destination& to) {
+void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width, int64_t first,
+                    int64_t line, const Destination& to) {
   alignas(64) float pixels[kWinogradOutputs][kWinogradOutputs * kPanelWidth];
   for (int64_t start = 0; start < channels; start += kPanelWidth) {
     const int64_t end = Min(start + kPanelWidth, channels);
@@ -149,7 +156,8 @@ void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t 
         }
       }
     }
-    for (int64_t row = 0; row < height; ++row) Finish(pixels[row], kPanelWidth, width, end - start, first + row * line, start, to);
+    for (int64_t row = 0; row < height; ++row)
+      Finish(pixels[row], kPanelWidth, width, end - start, first + row * line, start, to);
   }
 }
 

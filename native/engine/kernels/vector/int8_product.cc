@@ -27,7 +27,8 @@ LTN_INLINE Ints AddProductsOfBytes(Ints sums, Ints inputs, Ints weights) {
 constexpr int kInt8TileRows = kLanes == 8 ? 4 : 6;
 
 template <bool kHasVnni, int kRows, int kVectors>
-[[gnu::noinline]] void SumInt8Tile(const Int8Product& product, int64_t first_row, int64_t first_column, uintptr_t ahead, int64_t step, float* tile) {
+[[gnu::noinline]] void SumInt8Tile(const Int8Product& product, int64_t first_row, int64_t first_column, uintptr_t ahead,
+                                   int64_t step, float* tile) {
   const int64_t depth = product.depth;
   const int8_t* weights = product.panels + first_column * depth;
   const uint8_t* inputs = product.rows + first_row * depth;
@@ -39,7 +40,8 @@ template <bool kHasVnni, int kRows, int kVectors>
     LTN_UNROLLED for (int v = 0; v < kVectors; ++v) row[v] = Load<Ints>(weights + v * sizeof(Ints));
     LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
       const Ints four = Load<int32_t>(inputs + r * depth + k) - Ints{};
-      LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = AddProductsOfBytes<kHasVnni>(sums[r][v], four, row[v]);
+      LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          AddProductsOfBytes<kHasVnni>(sums[r][v], four, row[v]);
     }
   }
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {

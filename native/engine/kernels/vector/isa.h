@@ -35,10 +35,14 @@ using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 
 template <class Value>
-LTN_INLINE Value Min(Value a, Value b) { return a < b ? a : b; }
+LTN_INLINE Value Min(Value a, Value b) {
+  return a < b ? a : b;
+}
 
 template <class Value>
-LTN_INLINE Value Max(Value a, Value b) { return a > b ? a : b; }
+LTN_INLINE Value Max(Value a, Value b) {
+  return a > b ? a : b;
+}
 
 LTN_INLINE int64_t CeilDivide(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
@@ -61,7 +65,8 @@ LTN_INLINE Ints FirstLanes(int64_t count) {
 
 // These touch at most `count` numbers. The other lanes are read as zeros.
 LTN_INLINE Floats Load(const float* from, int64_t count) {
-  if (count >= kLanes) [[likely]] return Load(from);
+  if (count >= kLanes) [[likely]]
+    return Load(from);
 #if defined(__AVX512F__)
   return _mm512_maskz_loadu_ps((1 << count) - 1, from);
 #elif defined(__AVX2__)
@@ -74,7 +79,8 @@ LTN_INLINE Floats Load(const float* from, int64_t count) {
 }
 
 LTN_INLINE void Store(float* to, Floats value, int64_t count) {
-  if (count >= kLanes) [[likely]] return Store(to, value);
+  if (count >= kLanes) [[likely]]
+    return Store(to, value);
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
 #elif defined(__AVX2__)
@@ -91,13 +97,18 @@ LTN_INLINE float Reduce(Floats x, Combine combine) {
   Four quarters[kLanes / 4];
   __builtin_memcpy(quarters, &x, sizeof x);
   LTN_UNROLLED for (int half = kLanes / 8; half > 0; half /= 2) {
-    LTN_UNROLLED for (int index = 0; index < half; ++index) quarters[index] = combine(quarters[index], quarters[index + half]);
+    LTN_UNROLLED for (int index = 0; index < half; ++index) quarters[index] =
+        combine(quarters[index], quarters[index + half]);
   }
   return combine(combine(quarters[0][0], quarters[0][2]), combine(quarters[0][1], quarters[0][3]));
 }
 
-LTN_INLINE float Sum(Floats x) { return Reduce(x, [](auto a, auto b) { return a + b; }); }
-LTN_INLINE float Largest(Floats x) { return Reduce(x, [](auto a, auto b) { return Max(a, b); }); }
+LTN_INLINE float Sum(Floats x) {
+  return Reduce(x, [](auto a, auto b) { return a + b; });
+}
+LTN_INLINE float Largest(Floats x) {
+  return Reduce(x, [](auto a, auto b) { return Max(a, b); });
+}
 
 // A number known when compiling.
 template <int kNumber>
@@ -114,7 +125,8 @@ LTN_INLINE void WithFixed(int64_t number, const Use& use) {
   use(Fixed<kMost>());
 }
 
-void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column, const Destination& to);
+void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
+            const Destination& to);
 
 // Each file adds its own.
 void AddProducts(VectorKernels& kernels);

@@ -1,5 +1,5 @@
-// The inner loops of our own operators. The files of this folder know nothing of LibTorch or of threads, and are compiled
-// once for each instruction set. All memory is float32 unless it says otherwise.
+// The inner loops of our own operators. The files of this folder know nothing of LibTorch or of threads, and are
+// compiled once for each instruction set. All memory is float32 unless it says otherwise.
 //
 // A row's result never depends on which other rows are computed with it, or on how the work is shared out.
 #pragma once
@@ -107,7 +107,8 @@ struct VectorKernels {
   int64_t panel_width;
 
   // Takes a block of sums, whose rows are `stride` apart, to its place in the output.
-  void (*finish)(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column, const Destination& to);
+  void (*finish)(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row,
+                 int64_t first_column, const Destination& to);
   // Each computes one panel of the output, for some of its rows.
   void (*multiply)(const Product& product, int64_t panel, int64_t first_row, int64_t end_row);
   // Null where the processor has no instructions for it.
@@ -118,15 +119,18 @@ struct VectorKernels {
   RowScale (*quantize)(const float* row, int64_t length, uint8_t* bytes);
 
   // Each computes one line of `width` output pixels. `weights` has the channels of each place in the window in turn.
-  void (*depthwise)(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width, const Destination& to);
+  void (*depthwise)(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,
+                    const Destination& to);
   void (*max_pool)(const Image& image, const Window& window, int64_t line, int64_t width, float* output);
   // The 36 vectors of channels for the tile whose corner is here, `plane` apart.
   void (*winograd_input)(const Image& image, int64_t top, int64_t left, float* transformed, int64_t plane);
   // Writes `height` x `width` pixels of a tile, whose lines are `line` rows of `to` apart, starting at row `first`.
-  void (*winograd_output)(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width, int64_t first, int64_t line, const Destination& to);
+  void (*winograd_output)(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width,
+                          int64_t first, int64_t line, const Destination& to);
 
   // Layer norm if it `centres`, and otherwise RMS norm. `gain` and `offset` may be null.
-  void (*normalize)(const float* row, int64_t length, bool centres, float epsilon, const float* gain, const float* offset, float* output);
+  void (*normalize)(const float* row, int64_t length, bool centres, float epsilon, const float* gain,
+                    const float* offset, float* output);
   // row * cosines + (-second half, first half) * sines.
   void (*rotate)(const float* row, int64_t length, const float* cosines, const float* sines, float* output);
   // Each takes the gates in PyTorch's order, and updates the state in place.
@@ -144,7 +148,8 @@ struct VectorKernels {
   // The rows of `matrix`, each times its weight, summed.
   void (*weigh_rows)(const float* weights, const Rows& matrix, float* output);
   // to[column][row] = from[row][column].
-  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride);
+  void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
+                    int64_t to_stride);
 };
 
 // Only those for the processor's family are linked.

@@ -1,8 +1,8 @@
 // The matrix product. oneDNN's is as fast on large inputs, but it looks a primitive up on every call and generates code
 // for every new number of rows, and both cost more than a small model does.
 //
-// A tile keeps its sums in registers while it walks down the panel. The tiles of a chunk of rows take turns on one block
-// of the panel, which so comes from memory once, and each of them fetches a share of the next block meanwhile.
+// A tile keeps its sums in registers while it walks down the panel. The tiles of a chunk of rows take turns on one
+// block of the panel, which so comes from memory once, and each of them fetches a share of the next block meanwhile.
 #include "engine/kernels/vector/isa.h"
 
 namespace ltn::LTN_ISA {
@@ -28,10 +28,12 @@ struct Lookahead {
 };
 
 template <int kRows, int kVectors>
-[[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead, float* tile) {
+[[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead,
+                               float* tile) {
   Floats sums[kRows][kVectors];
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
-    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = block.first > 0 ? Load(tile + r * kPanelWidth + v * kLanes) : Floats{};
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
+        block.first > 0 ? Load(tile + r * kPanelWidth + v * kLanes) : Floats{};
   }
   const float* weights = block.weights;
   int64_t run = rows.runs > 1 ? block.first / rows.run_length : 0;
@@ -90,9 +92,12 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
     for (int64_t index = 0, row = 0; index < tiles; ++index) {
       const int64_t height = low + (index < higher);
       float* tile = block_depth == depth ? sums : sums + row * kPanelWidth;
-      WithFixed<kTileRows>(height, [&](auto rows) { SumTile<rows.value, kVectors>(product.rows, starts + row, block, ahead, tile); });
+      WithFixed<kTileRows>(
+          height, [&](auto rows) { SumTile<rows.value, kVectors>(product.rows, starts + row, block, ahead, tile); });
       ahead.address += (block.end - first) * step * kFetchesInStep;
-      if (block.end == depth) Finish(tile, kPanelWidth, height, Min(kWidth, product.columns - first_column), first_row + row, first_column, product.to);
+      if (block.end == depth)
+        Finish(tile, kPanelWidth, height, Min(kWidth, product.columns - first_column), first_row + row, first_column,
+               product.to);
       row += height;
     }
   }

@@ -14,38 +14,45 @@ LTN_INLINE void ForVectors(int64_t length, const Step& step) {
 
 #define LTN_STEP [&](int64_t at, int64_t count) __attribute__((always_inline))
 
-void Normalize(const float* row, int64_t length, bool centres, float epsilon, const float* gain, const float* offset, float* output) {
+void Normalize(const float* row, int64_t length, bool centres, float epsilon, const float* gain, const float* offset,
+               float* output) {
   Floats total{}, squares{};
   // Measured from the first number, so that a large mean costs no digits.
   const float origin = centres ? row[0] : 0;
   if (centres) ForVectors(length, LTN_STEP { total += FirstLanes(count) ? Load(row + at, count) - origin : Floats{}; });
   const float mean = origin + Sum(total) / length;
-  ForVectors(length, LTN_STEP {
-    const Floats gap = FirstLanes(count) ? Load(row + at, count) - mean : Floats{};
-    squares += gap * gap;
-  });
+  ForVectors(
+      length, LTN_STEP {
+        const Floats gap = FirstLanes(count) ? Load(row + at, count) - mean : Floats{};
+        squares += gap * gap;
+      });
   const float factor = 1 / __builtin_sqrtf(Sum(squares) / length + epsilon);
-  ForVectors(length, LTN_STEP {
-    Floats value = (Load(row + at, count) - mean) * factor;
-    if (gain != nullptr) value *= Load(gain + at, count);
-    if (offset != nullptr) value += Load(offset + at, count);
-    Store(output + at, value, count);
-  });
+  ForVectors(
+      length, LTN_STEP {
+        Floats value = (Load(row + at, count) - mean) * factor;
+        if (gain != nullptr) value *= Load(gain + at, count);
+        if (offset != nullptr) value += Load(offset + at, count);
+        Store(output + at, value, count);
+      });
 }
 
 void Rotate(const float* row, int64_t length, const float* cosines, const float* sines, float* output) {
   const int64_t half = length / 2;
-  ForVectors(half, LTN_STEP {
-    const Floats first = Load(row + at, count), second = Load(row + half + at, count);
-    Store(output + at, first * Load(cosines + at, count) - second * Load(sines + at, count), count);
-    Store(output + half + at, second * Load(cosines + half + at, count) + first * Load(sines + half + at, count), count);
-  });
+  ForVectors(
+      half, LTN_STEP {
+        const Floats first = Load(row + at, count), second = Load(row + half + at, count);
+        Store(output + at, first * Load(cosines + at, count) - second * Load(sines + at, count), count);
+        Store(output + half + at, second * Load(cosines + half + at, count) + first * Load(sines + half + at, count),
+              count);
+      });
 }
 
 void LstmCell(const float* from_input, const float* from_hidden, int64_t units, float* hidden, float* cell) {
   for (int64_t at = 0; at < units; at += kLanes) {
     const int64_t count = units - at;
-    const auto gate = [&](int index) { return Load(from_input + index * units + at, count) + Load(from_hidden + index * units + at, count); };
+    const auto gate = [&](int index) {
+      return Load(from_input + index * units + at, count) + Load(from_hidden + index * units + at, count);
+    };
     const Floats memory = Sigmoid(gate(1)) * Load(cell + at, count) + Sigmoid(gate(0)) * Tanh(gate(2));
     Store(cell + at, memory, count);
     Store(hidden + at, Sigmoid(gate(3)) * Tanh(memory), count);
@@ -64,9 +71,11 @@ void GruCell(const float* from_input, const float* from_hidden, int64_t units, f
 }
 
 void ScaleAndAdd(float* row, int64_t length, float factor, const float* terms) {
-  ForVectors(length, LTN_STEP {
-    Store(row + at, Load(row + at, count) * factor + (terms != nullptr ? Load(terms + at, count) : Floats{}), count);
-  });
+  ForVectors(
+      length, LTN_STEP {
+        Store(row + at, Load(row + at, count) * factor + (terms != nullptr ? Load(terms + at, count) : Floats{}),
+              count);
+      });
 }
 
 void FillWhere(float* row, int64_t length, const bool* flags, bool flag, float value) {
@@ -74,9 +83,11 @@ void FillWhere(float* row, int64_t length, const bool* flags, bool flag, float v
   int64_t at = 0;
   for (; at + kLanes <= length; at += kLanes) {
 #if defined(__AVX512F__)
-    const auto words = reinterpret_cast<Ints>(_mm512_maskz_cvtepu8_epi32(0xffff, reinterpret_cast<__m128i>(Load<Bytes>(flags + at))));
+    const auto words =
+        reinterpret_cast<Ints>(_mm512_maskz_cvtepu8_epi32(0xffff, reinterpret_cast<__m128i>(Load<Bytes>(flags + at))));
 #elif defined(__AVX2__)
-    const auto words = reinterpret_cast<Ints>(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(reinterpret_cast<int64_t>(Load<Bytes>(flags + at)))));
+    const auto words = reinterpret_cast<Ints>(
+        _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(reinterpret_cast<int64_t>(Load<Bytes>(flags + at)))));
 #else
     const auto words = __builtin_convertvector(Load<Bytes>(flags + at), Ints);
 #endif
@@ -90,11 +101,12 @@ void Softmax(float* row, int64_t length, float if_masked) {
   ForVectors(length, LTN_STEP { largest = FirstLanes(count) ? Max(Load(row + at, count), largest) : largest; });
   const float found = Largest(largest);
   const float peak = found == -kInfinity ? 0 : found;
-  ForVectors(length, LTN_STEP {
-    const Floats weight = FirstLanes(count) ? Exp(Load(row + at, count) - peak) : Floats{};
-    total += weight;
-    Store(row + at, weight, count);
-  });
+  ForVectors(
+      length, LTN_STEP {
+        const Floats weight = FirstLanes(count) ? Exp(Load(row + at, count) - peak) : Floats{};
+        total += weight;
+        Store(row + at, weight, count);
+      });
   const float sum = Sum(total);
   const float factor = sum == 0 ? if_masked : 1 / sum;
   ForVectors(length, LTN_STEP { Store(row + at, Load(row + at, count) * factor, count); });
@@ -120,7 +132,8 @@ void WeighRows(const float* weights, const Rows& matrix, float* output) {
         if (v * kLanes < left) sums[v] += weights[index] * Load(row + v * kLanes, left - v * kLanes);
       }
     }
-    for (int v = 0; v < kVectors && v * kLanes < left; ++v) Store(output + start + v * kLanes, sums[v], left - v * kLanes);
+    for (int v = 0; v < kVectors && v * kLanes < left; ++v)
+      Store(output + start + v * kLanes, sums[v], left - v * kLanes);
   }
 }
 
@@ -137,7 +150,8 @@ LTN_INLINE Floats Interleave(Floats a, Floats b) {
 #endif
 }
 
-// Interleaving each vector of the first half with its partner in the second, log2(lanes) times over, transposes a square.
+// Interleaving each vector of the first half with its partner in the second, log2(lanes) times over, transposes a
+// square.
 void Transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < rows; row += kLanes) {
     for (int64_t column = 0; column < columns; column += kLanes) {
@@ -147,9 +161,9 @@ void Transpose(const float* from, int64_t from_stride, int64_t rows, int64_t col
       }
       LTN_UNROLLED for (int round = 1; round < kLanes; round *= 2) {
         LTN_UNROLLED for (int r = 0; r < kLanes; ++r) {
- const Floats first = square[r / 2], second = square[r / 2 + kLanes / 2];
- next[r] = r % 2 == 0 ? Interleave<0>(first, second) : Interleave<kLanes / 2>(first, second);
-}
+          const Floats first = square[r / 2], second = square[r / 2 + kLanes / 2];
+          next[r] = r % 2 == 0 ? Interleave<0>(first, second) : Interleave<kLanes / 2>(first, second);
+        }
         LTN_UNROLLED for (int r = 0; r < kLanes; ++r) square[r] = next[r];
       }
       LTN_UNROLLED for (int c = 0; c < kLanes; ++c) {

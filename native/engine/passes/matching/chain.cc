@@ -35,8 +35,10 @@ std::optional<Activation> ReadActivation(const Node* node) {
   }
   if (!Is(node, {"hardtanh", "hardtanh_"})) return std::nullopt;
   const auto low = ConstantNumber(node->input(1)), high = ConstantNumber(node->input(2));
-  const bool are_floats = low && high && *low <= *high && static_cast<float>(*low) == *low && static_cast<float>(*high) == *high;
-  return are_floats ? std::optional(Activation{Activation::kClamp, static_cast<float>(*low), static_cast<float>(*high)}) : std::nullopt;
+  const bool are_floats =
+      low && high && *low <= *high && static_cast<float>(*low) == *low && static_cast<float>(*high) == *high;
+  return are_floats ? std::optional(Activation{Activation::kClamp, static_cast<float>(*low), static_cast<float>(*high)})
+                    : std::nullopt;
 }
 
 }  // namespace
@@ -49,19 +51,25 @@ bool IsQuietBetween(const Node* first, const Node* last) {
   return true;
 }
 
-Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Value*> inputs, std::unique_ptr<Kernel> kernel, size_t outputs) {
+Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Value*> inputs,
+                   std::unique_ptr<Kernel> kernel, size_t outputs) {
   Graph& graph = *steps.back()->owningGraph();
   const torch::jit::WithInsertPoint here(steps.back());
   inputs.push_back(graph.insertConstant(OwnerOf(std::move(kernel))));
   std::string names;
-  for (const Node* step : steps) names += (names.empty() ? "" : " ") + (KernelOf(step) ? step->s(attr::name) : step->kind().toUnqualString());
+  for (const Node* step : steps)
+    names += (names.empty() ? "" : " ") + (KernelOf(step) ? step->s(attr::name) : step->kind().toUnqualString());
   // The source range lets an error still show the model's own line.
-  return graph.insertNode(graph.create(OwnOperator(name), inputs, outputs))->s_(attr::name, names)->copyMetadata(steps.front());
+  return graph.insertNode(graph.create(OwnOperator(name), inputs, outputs))
+      ->s_(attr::name, names)
+      ->copyMetadata(steps.front());
 }
 
 Node* Chain::Next() const {
   Node* user = SoleUser(result());
-  return user != nullptr && user->kind().is_aten() && user->outputs().size() == 1 && IsQuietBetween(nodes.back(), user) ? user : nullptr;
+  return user != nullptr && user->kind().is_aten() && user->outputs().size() == 1 && IsQuietBetween(nodes.back(), user)
+             ? user
+             : nullptr;
 }
 
 at::Tensor Chain::TakeScale(int64_t length) {
@@ -78,7 +86,8 @@ bool Chain::TakeOther(std::string_view operation) {
   const std::string in_place = std::string(operation) + "_";
   if (next == nullptr || !Is(next, {operation, in_place})) return false;
   const bool has_alpha = operation == "add";
-  if (next->inputs().size() != 2u + has_alpha || (has_alpha && torch::jit::toIValue(next->input(2)) != c10::IValue(1))) return false;
+  if (next->inputs().size() != 2u + has_alpha || (has_alpha && torch::jit::toIValue(next->input(2)) != c10::IValue(1)))
+    return false;
   const bool is_first = next->input(0) == result();
   Value* second = next->input(is_first ? 1 : 0);
   // A number is no tensor of the result's shape.
@@ -92,7 +101,10 @@ bool Chain::TakeOther(std::string_view operation) {
 bool Chain::TakeActivation() {
   Node* next = Next();
   // An activation does the same before a change of shape as after it.
-  Node* reshaping = next != nullptr && Is(next, {"view", "reshape"}) && next->input(1)->type()->kind() == c10::TypeKind::ListType ? next : nullptr;
+  Node* reshaping =
+      next != nullptr && Is(next, {"view", "reshape"}) && next->input(1)->type()->kind() == c10::TypeKind::ListType
+          ? next
+          : nullptr;
   if (reshaping != nullptr) next = Chain(reshaping).Next();
   const std::optional<Activation> activation = ReadActivation(next);
   if (!activation) return false;

@@ -14,7 +14,8 @@ namespace ltn {
 bool IsQuietBetween(const Node* first, const Node* last);
 
 // A node `libtorch_node::NAME` that runs the kernel, and stands for these steps, before the last of them.
-Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Value*> inputs, std::unique_ptr<Kernel> kernel, size_t outputs = 1);
+Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Value*> inputs,
+                   std::unique_ptr<Kernel> kernel, size_t outputs = 1);
 
 // Consecutive nodes, each the only user of the one before.
 struct Chain {
@@ -26,7 +27,8 @@ struct Chain {
   Epilogue epilogue;
 
   Value* result() const { return nodes.back()->output(); }
-  // The node that could come next, or null. Nothing may change a tensor on the way, since the whole chain will run there.
+  // The node that could come next, or null. Nothing may change a tensor on the way, since the whole chain will run
+  // there.
   Node* Next() const;
   // Takes in a multiplication by a constant vector of this length, and returns that. Undefined where none follows.
   at::Tensor TakeScale(int64_t length);

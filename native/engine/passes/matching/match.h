@@ -20,7 +20,8 @@ class Match {
   bool TakeEitherWay(Value* value, std::string_view name, const Fits& fits) {
     const size_t before = nodes_.size();
     Node* node = Take(value, {name}, name == "add" ? 3 : 2);
-    for (size_t first = 0; node != nullptr && first < 2 && (name != "add" || ConstantNumber(node->input(2)) == 1); ++first) {
+    for (size_t first = 0; node != nullptr && first < 2 && (name != "add" || ConstantNumber(node->input(2)) == 1);
+         ++first) {
       if (fits(node->input(first), node->input(1 - first))) return true;
       nodes_.resize(before + 1);
     }
