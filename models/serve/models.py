@@ -113,7 +113,7 @@ class Counter(torch.nn.Module):
 
 
 class Tally(torch.nn.Module):
-    """Like Busy, but it writes state, so its calls cannot be stopped."""
+    """Like Busy, but it writes state at its end, so its calls cannot be stopped."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -121,8 +121,9 @@ class Tally(torch.nn.Module):
         self.busy = Busy()
 
     def forward(self, turns: Tensor) -> Tensor:
+        zero = self.busy(turns) * 0
         self.calls += 1
-        return self.busy(turns) * 0 + self.calls
+        return zero + self.calls
 
 
 class Recording(torch.nn.Module):

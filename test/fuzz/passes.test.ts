@@ -1,65 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { loadSync, tensor } from '../../dist/index.js';
 import { exact, expectClose } from '../support/index.js';
-import { batchNorm, choices, convolution, noise, programs, programsOf, sum } from './programs.js';
-import { attempt, check, runs } from './support.js';
-
-/** A program costs far more than a value does. */
-const programRuns = Math.min(runs * 2, 30_000);
-
-const inputOf = ({ input }, seed) =>
-  tensor(
-    noise(
-      input.reduce((a, b) => a * b),
-      seed,
-    ),
-    input,
-  );
-const largest = (results) =>
-  results.reduce((most, { data }) => data.reduce((a, b) => Math.max(a, Math.abs(Number(b))), most), 1);
-
-async function withBothForms(program, use) {
-  const models = [true, false].map((optimize) => loadSync(program.file, { device: 'cpu', optimize }));
-  try {
-    use(...models);
-  } finally {
-    await Promise.all(models.map((model) => model.dispose()));
-  }
-}
-
-function expectSameAnswers(program, optimised, plain) {
-  for (const seed of [1, 2, 3, 1]) {
-    const expected = attempt(() => plain.forwardSync(inputOf(program, seed)));
-    // The one way in which a program can be invalid: whether a view is possible depends on strides.
-    fc.pre(!expected.error?.message.includes('view size is not compatible'));
-    if (expected.error) throw expected.error;
-    expectClose(optimised.forwardSync(inputOf(program, seed)), expected.value, {
-      atol: 1e-5 * largest(expected.value),
-      rtol: 0,
-    });
-  }
-  expect(
-    optimised
-      .method('forward')
-      .passes()
-      .filter(({ failure }) => failure),
-  ).toEqual([]);
-}
+import { checkPrograms, inputOf, programRuns, withBothForms } from './both-forms.js';
+import { batchNorm, choices, convolution, programs, programsOf, sum } from './programs.js';
+import { attempt, check } from './support.js';
 
 test('the optimiser changes no answer of a random program', async () => {
-  const changed = new Set();
-  const property = fc.asyncProperty(programs, (program) =>
-    withBothForms(program, (optimised, plain) => {
-      expectSameAnswers(program, optimised, plain);
-      for (const { name, changes } of optimised.method('forward').passes()) if (changes > 0) changed.add(name);
-    }),
-  );
-  await check(property, programRuns);
-  const packing = process.arch === 'x64' ? ['linear-layers', 'convolutions', 'channels-last'] : [];
-  expect([...changed]).toEqual(
-    expect.arrayContaining(['freezing', 'folding', 'idle-dropout', 'scalar-arithmetic', ...packing]),
-  );
+  const passes = ['freezing', 'folding', 'sizes', 'idle-dropout', 'attention', 'formulas', 'scalar-arithmetic'];
+  const packing = ['linear-layers', 'convolutions', 'channels-last'];
+  expect(await checkPrograms(programs)).toEqual(expect.arrayContaining([...passes, ...packing]));
 });
 
 test('a random program that is said to have no state answers the same whatever came before', async () => {
@@ -87,8 +36,5 @@ test.each([
     ),
     fc.tuple(fc.tuple(fc.constant(odd), choices), fc.tuple(fc.constantFrom(batchNorm, sum), choices)),
   );
-  const property = fc.asyncProperty(layers, (program) =>
-    withBothForms(program, (optimised, plain) => expectSameAnswers(program, optimised, plain)),
-  );
-  await check(property, programRuns);
+  expect(await checkPrograms(layers)).toContain('convolutions');
 });

@@ -1,6 +1,7 @@
 // Composes TorchScript programs from a list of random choices. Every value has four axes, of known sizes.
 import fc from 'fast-check';
 import { scriptFile, type Weight } from '../support/script-file.js';
+import { LAYERS } from './layers.js';
 
 type Shape = number[];
 interface Variable {
@@ -99,7 +100,7 @@ function hiddenAlias(p: Program) {
   p.define(p.pick(ways), shape);
 }
 
-function permutation(p: Program) {
+export function permutation(p: Program) {
   const { name, shape } = p.operand();
   const order = p.pick([
     [0, 3, 1, 2],
@@ -112,7 +113,7 @@ function permutation(p: Program) {
   );
 }
 
-function slice(p: Program) {
+export function slice(p: Program) {
   const { name, shape } = p.operand();
   const axis = p.below(4);
   p.define(`torch.slice(${name}, ${axis}, 0, None, 2)`, shape.with(axis, Math.ceil(shape[axis] / 2)));
@@ -249,9 +250,10 @@ function show(p: Program) {
 const STEPS = [
   ...[constant, hiddenAlias, permutation, permutation, slice, viewOrCopy, write, writtenConstant, writtenReshape],
   ...[convolution, convolution, convolution, batchNorm, linear, sum, sum, elementwise, branch, loop, state, show],
+  ...[write, viewOrCopy, show, ...Object.values(LAYERS)],
 ];
 
-export const choices = fc.array(fc.nat(839), { minLength: 16, maxLength: 16 });
+export const choices = fc.array(fc.nat(839), { minLength: 24, maxLength: 24 });
 
 export function programsOf(shapes: fc.Arbitrary<Shape>, steps: fc.Arbitrary<[(p: Program) => void, number[]][]>) {
   return fc.tuple(shapes, steps).map(([shape, chosen]) => {

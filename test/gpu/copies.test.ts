@@ -59,3 +59,15 @@ test('a list that cannot be used is refused, and leaves nothing loaded', async (
   }
   expect(memory().models).toBe(before);
 });
+
+computing('new sequences take turns among the copies, and keep their state there', async () => {
+  const model = await spread('total');
+  const batcher = model.batcher();
+  const callers = [1, 2, 3, 4].map(() => model.sequence({ batcher }));
+  for (const steps of [1, 2, 3]) {
+    const totals = await Promise.all(callers.map((caller, index) => caller.forward([index, 1])));
+    expect(totals.map((each) => each.toArray())).toEqual(callers.map((_, index) => [index * steps, steps]));
+  }
+  const places = await Promise.all([1, 2, 3].map(() => model.sequence().run([[0, 0]], keep)));
+  expect(places.map((each) => each.device)).toEqual([...devices, device]);
+});

@@ -1,6 +1,6 @@
 // The packed package, with the addon that is already built standing in for a prebuild. test/real/install.test.ts
 // covers what compiles or needs a network: prebuildify, git installs and the real wheel.
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
@@ -25,7 +25,9 @@ function copyPackage(from: string, to: string, names = readdirSync(from)): strin
   for (const name of names) cpSync(join(from, name), join(to, name), { recursive: true });
   const manifest = JSON.parse(readFileSync(join(from, 'package.json'), 'utf8'));
   const scripts = { ...manifest.scripts, prepare: undefined, prepack: undefined };
-  return writeFiles(to, { 'package.json': JSON.stringify({ ...manifest, scripts }) });
+  // A package that needs a version of its own brings it along, since nothing can be fetched.
+  const own = Object.keys(manifest.dependencies ?? {}).filter((name) => existsSync(join(to, 'node_modules', name)));
+  return writeFiles(to, { 'package.json': JSON.stringify({ ...manifest, scripts, bundleDependencies: own }) });
 }
 
 beforeAll(async () => {
@@ -36,7 +38,7 @@ beforeAll(async () => {
   cpSync(join(dirname(addon), PRELOAD_FILE), join(copy, 'prebuilds', PLATFORM, PRELOAD_FILE));
 
   const dependencies = Object.entries(readJson('package-lock.json').packages)
-    .filter(([path, { dev, devOptional }]) => path !== '' && !dev && !devOptional)
+    .filter(([path, { dev, devOptional }]) => path.lastIndexOf('node_modules/') === 0 && !dev && !devOptional)
     .map(([path]) => copyPackage(join(root, path), join(scratch, 'dependencies', path)));
   const packed = (await npm(['pack', '--silent', copy, ...dependencies], scratch)).trim().split('\n');
   tarball = join(scratch, packed[0]);

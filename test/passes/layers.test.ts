@@ -37,10 +37,11 @@ describe.runIf(hasKernels)('packing linear layers', () => {
     ['gelu', ['linear gelu']],
     ['residual', ['linear add relu']],
     ['residual_in_place', ['linear add_']],
-    ['transposed', ['addmm', 'matmul']],
+    ['transposed', ['matmul addmm']],
+    ['tanh_gelu', ['linear gelu']],
   ])('fires on %s', (method, nodes) => expect(fused(model, method)).toEqual(nodes));
 
-  test.each(['tanh_gelu', 'scaled_residual', 'used_twice', 'input_changed'])('fuses nothing more in %s', (method) => {
+  test.each(['scaled_residual', 'used_twice', 'input_changed'])('fuses nothing more in %s', (method) => {
     expect(fused(model, method)).toEqual(['linear']);
   });
 

@@ -14,6 +14,18 @@ export function leastBusy<Copy extends { readonly model: NativeModel }>(copies: 
   return copies.reduce((best, copy) => (copy.model.pendingCalls < best.model.pendingCalls ? copy : best));
 }
 
+const nextTurns = new WeakMap<NativeModel, number>();
+
+/** Which copy a new sequence lives on. They take turns, but for those whose device is lost. */
+export function takeTurn(first: NativeModel): number {
+  const { copies } = first;
+  const next = nextTurns.get(first) ?? 0;
+  const inOrder = copies.map((_, step) => (next + step) % copies.length);
+  const place = inOrder.find((each) => Number.isFinite(copies[each]?.pendingCalls)) ?? 0;
+  nextTurns.set(first, place + 1);
+  return place;
+}
+
 export async function countPending(model: NativeModel, call: Promise<unknown>): Promise<unknown> {
   model.pendingCalls++;
   try {

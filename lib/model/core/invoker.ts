@@ -34,8 +34,9 @@ export class Invoker implements CheckingTarget {
   readonly path: string;
   /** The method in each of the model's copies, this one first. */
   readonly copies: readonly Invoker[];
+  /** Whether the model has several copies, and this method takes or gives instances of the first one's classes. */
+  readonly hasClasses: boolean;
   readonly #checker: ArgumentChecker;
-  readonly #hasClasses: boolean;
   readonly #quickCalls: QuickCalls | undefined;
   #widened: { positions: number[]; run: Run } | undefined;
 
@@ -51,13 +52,9 @@ export class Invoker implements CheckingTarget {
     this.facts = [...convention.facts, ...readDeclarations(this.signature, tensors)];
     this.#checker = new ArgumentChecker(this.signature, this.facts, model.first);
     const { parameters, returns } = this.signature;
-    this.#hasClasses = model.copies.length > 1 && [returns, ...parameters.map(({ type }) => type)].some(holdsClass);
+    this.hasClasses = model.copies.length > 1 && [returns, ...parameters.map(({ type }) => type)].some(holdsClass);
     if (this.device === 'cpu' && model.first.copies.length === 1) {
-      this.#quickCalls = new QuickCalls({
-        hasFixedWork: () => !model.disposed && Boolean(this.optimization()?.hasFixedWork),
-        runOnPool: (args) => this.#runHere(args),
-        runSync: (args) => this.runSyncHere(args),
-      });
+      this.#quickCalls = new QuickCalls(() => !model.disposed && Boolean(this.optimization()?.hasFixedWork));
     }
     this.copies = [this, ...model.copies.slice(1).map((copy) => new Invoker(copy, path, tensors, form))];
   }
@@ -135,9 +132,12 @@ export class Invoker implements CheckingTarget {
 
   /** It may throw, where batching has made arguments that the method cannot take. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
-    if (this.#quickCalls && !signal && !options) return this.#quickCalls.run(args);
-    if (!this.#spreads(options)) return this.#runHere(args, signal, options);
-    const copy = leastBusy(this.copies);
+    const quick = signal || options ? undefined : this.#quickCalls;
+    const place = quick?.placeOf(args);
+    if (quick && place === 'here') return quick.runHere(() => this.runSyncHere(args));
+    if (quick && place === 'timed') return quick.timed(performance.now(), this.#runHere(args));
+    if (this.model.first.copies.length === 1) return this.#runHere(args, signal, options);
+    const copy = this.#spreads(options) ? leastBusy(this.copies) : this;
     return countPending(copy.model, copy.#runHere(args, signal, options));
   }
 
@@ -180,7 +180,7 @@ export class Invoker implements CheckingTarget {
    * batching learns by watching holds for one kind of device.
    */
   #spreads(options: NativeCallOptions | undefined): boolean {
-    if (this.copies.length === 1 || this.#hasClasses || options?.step || options?.warmUp) return false;
+    if (this.copies.length === 1 || this.hasClasses || options?.step || options?.warmUp) return false;
     if (options?.watch && !this.copies.every(({ device }) => kindOf(device) === kindOf(this.device))) return false;
     const { state } = this.model;
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);

@@ -26,15 +26,8 @@ function formOf(value: Value): string {
   return 'name' in value ? value.name : value.kind === 'default' ? '' : String(Math.random());
 }
 
-/** The ways to run one method's call without options. */
-export interface QuickTarget {
-  hasFixedWork(): boolean;
-  runOnPool(args: readonly Value[]): Promise<unknown>;
-  runSync(args: readonly Value[]): unknown;
-}
-
 export class QuickCalls {
-  readonly #target: QuickTarget;
+  readonly #hasFixedWork: () => boolean;
   #isEligible: boolean | undefined;
   #form = '';
   #streak = 0;
@@ -42,34 +35,37 @@ export class QuickCalls {
   /** The latest operation of the streak. Any other in between would need this thread's helper threads gone. */
   #ticket: number | undefined;
 
-  constructor(target: QuickTarget) {
-    this.#target = target;
+  constructor(hasFixedWork: () => boolean) {
+    this.#hasFixedWork = hasFixedWork;
   }
 
-  run(args: readonly Value[]): Promise<unknown> {
+  /** Where a call is to run: by `runHere`, or on the pool, where `timed` watches a call that is alone. */
+  placeOf(args: readonly Value[]): 'here' | 'timed' | 'pool' {
     const ticket = lastEndedTicket();
-    if (this.#isEligible === false || ticket === undefined || isAnswering) return this.#target.runOnPool(args);
+    if (this.#isEligible === false || ticket === undefined || isAnswering) return 'pool';
     const form = this.#streak > 0 ? args.map(formOf).join('') : '';
     if (this.#streak > 1 && (ticket !== this.#ticket || form !== this.#form)) this.#streak = 0;
     this.#form = form;
     if (this.#streak >= QUICK_CALLS_IN_A_ROW && addon().isIdle()) {
-      this.#isEligible ??= this.#target.hasFixedWork();
-      if (this.#isEligible) return this.#runHere(args);
+      this.#isEligible ??= this.#hasFixedWork();
+      if (this.#isEligible) return 'here';
     }
-    const start = performance.now();
-    const running = this.#target.runOnPool(args);
     this.#ticket = ticket + 1;
+    return 'timed';
+  }
+
+  timed(start: number, running: Promise<unknown>): Promise<unknown> {
     return running.then((result) => {
       this.#streak = performance.now() - start < QUICK_MS ? this.#streak + 1 : 0;
       return result;
     });
   }
 
-  async #runHere(args: readonly Value[]): Promise<unknown> {
+  async runHere(call: () => unknown): Promise<unknown> {
     const start = performance.now();
     isAnswering = true;
     try {
-      return this.#target.runSync(args);
+      return call();
     } finally {
       const end = performance.now();
       const isSlow = end - start > SLOW_MS;

@@ -7,6 +7,7 @@ import { readOptions } from '../../values/input/options.js';
 import { formatPath, type Path } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { disposeKept } from '../../values/tree/kept-in.js';
+import { takeTurn } from '../core/copies.js';
 import { dottedPath } from '../core/dotted-path.js';
 import type { Invoker } from '../core/invoker.js';
 import type { NativeModel } from '../core/native-model.js';
@@ -160,26 +161,30 @@ function readBatcher(model: NativeModel, value: unknown, where: string) {
 
 /** @internal `methods` are the model's own, and `open` gives one of them or of a submodule's. */
 export function startSequence(
-  model: NativeModel,
+  first: NativeModel,
   methods: readonly string[],
   open: (path: string) => Invoker,
   options: unknown,
 ): Stream {
-  const checks = { batcher: (value: unknown, where: string) => readBatcher(model, value, where), carry: readCarries };
+  const checks = { batcher: (value: unknown, where: string) => readBatcher(first, value, where), carry: readCarries };
   const { batcher, carry = [] } = readOptions('options', options, checks);
-  model.assertOpen();
+  first.assertOpen();
   const batched = batcher?.target as Invoker | undefined;
   // A batcher's method may have declarations of its own.
-  const setup: StreamSetup = {
-    model,
-    batcher,
-    open: (path) => (batched?.path === path ? batched : open(path)),
-    carries: carry.map(({ to, from, index }) => ({ to, from, index })),
-  };
+  const openFirst = (path: string) => (batched?.path === path ? batched : open(path));
   const paths = [
     ...(batched ? [batched.path] : []),
     ...methods.toSorted((a, b) => Number(b === 'forward') - Number(a === 'forward')),
   ];
+  const mayMove = first.copies.length > 1 && !paths.some((path) => openFirst(path).hasClasses);
+  const place = mayMove ? takeTurn(first) : 0;
+  const model = first.copies[place] as NativeModel;
+  const setup: StreamSetup = {
+    model,
+    batcher,
+    open: (path) => openFirst(path).copies[place] as Invoker,
+    carries: carry.map(({ to, from, index }) => ({ to, from, index })),
+  };
   const carried: unknown[] = [];
   try {
     for (const each of carry) {

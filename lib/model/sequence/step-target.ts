@@ -28,6 +28,7 @@ export class StepTarget implements BatchTarget {
   readonly concurrency: number;
   readonly device: string;
   readonly dtype: BatchTarget['dtype'];
+  readonly quantized: boolean;
   readonly maxRows: number;
   readonly watchable: boolean;
 
@@ -41,7 +42,8 @@ export class StepTarget implements BatchTarget {
     this.signature = new Signature({ name, parameters: [...parameters, self], returns });
     this.carrier = new Carrier(invoker, carries);
     this.statePlaces = [...this.carrier.carries, { to: ['self'], from: ['self'] }];
-    this.concurrency = this.fields.length > 0 ? 1 : invoker.concurrency;
+    this.concurrency = this.fields.length > 0 ? 1 : invoker.model.settings.concurrency;
+    this.quantized = invoker.quantized;
     ({ device: this.device, dtype: this.dtype, maxRows: this.maxRows, watchable: this.watchable } = invoker);
   }
 

@@ -113,7 +113,7 @@ export class Stream implements StepOwner {
   /** A batcher serves the method that it was made for. */
   #batcherOf(invoker: Invoker): StepBatcher | undefined {
     const { batcher } = this.setup;
-    return batcher?.target === invoker ? batcher : undefined;
+    return (batcher?.target as Invoker | undefined)?.copies.includes(invoker) ? batcher : undefined;
   }
 
   #stepOf(

@@ -1,7 +1,7 @@
 import type { Batcher } from '../../../batching/batcher.js';
 import type { BatcherOptions } from '../../../batching/settings/options.js';
 import { addon } from '../../../bridge/addon.js';
-import { cudaStatus } from '../../../bridge/devices.js';
+import { cudaStatus, startDriver } from '../../../bridge/devices.js';
 import { perform } from '../../../bridge/operations.js';
 import { writeValues } from '../../../bridge/writer.js';
 import { type LoadOptions, load } from '../../../model/load.js';
@@ -84,11 +84,13 @@ async function loadCopy(version: VersionSource, options: LoadOptions): Promise<M
 
 /** Adds each copy to `models` as it loads, so that the caller can free them after a failure. */
 async function loadCopies({ source: version, note }: Blueprint, options: LoadOptions, models: Model[]): Promise<void> {
-  if ('devices' in options) {
-    const { device: _, ...onDevices } = options as LoadOptions;
+  if (options.devices) {
+    const { device: _, ...onDevices } = options;
     models.push(await loadCopy(version, onDevices));
     return;
   }
+  const mayUseGpu = version.config.instance_group.some(({ kind }) => kind !== 'KIND_CPU');
+  if (mayUseGpu) await startDriver([options.device ?? 'auto']);
   for (const [device, { concurrency, isAuto }] of placements(version.config, options.device)) {
     let model: Model;
     try {

@@ -1,0 +1,193 @@
+// Steps of a random program that spell out what the optimiser has a kernel for, with near misses among them.
+import type { Program } from './programs.js';
+
+const list = (items: unknown[]) => `[${items.join(', ')}]`;
+const flag = (value: unknown) => (value ? 'True' : 'False');
+const maybeWeight = (p: Program, shape: number[]) => (p.below(3) ? p.weight(shape) : 'None');
+const ACTIVATIONS = ['relu', 'gelu', 'silu', 'sigmoid', 'tanh', 'hardswish', 'relu6', 'hardtanh', 'neg'];
+// A small epsilon would magnify the rounding of earlier layers in a row that is nearly constant.
+const EPSILON = 0.25;
+
+/** What may follow a linear layer or a convolution. */
+function epilogue(p: Program, { name, shape }) {
+  const scaled = p.below(4) === 3 ? `torch.mul(${name}, ${p.weight([shape[3]])})` : name;
+  const summed = p.below(3) === 2 ? `torch.add(${scaled}, ${p.weight(shape)})` : scaled;
+  const active = p.below(4) ? `torch.${p.pick(ACTIVATIONS)}(${summed})` : summed;
+  return p.define(p.below(4) === 3 ? `torch.mul(${active}, ${p.weight(shape)})` : active, shape);
+}
+
+function project(p: Program, { name, shape }, width = shape[3]) {
+  const layer = `torch.linear(${name}, ${p.weight([width, shape[3]])}, ${maybeWeight(p, [width])})`;
+  return p.define(layer, shape.with(3, width));
+}
+
+function siblings(p: Program) {
+  const input = p.operand();
+  const width = p.pick([input.shape[3], 3, 65, 130]);
+  const gate = epilogue(p, project(p, input, width));
+  if (p.below(5) === 4) p.lines.push(`_${p.lines.length} = torch.mul_(${input.name}, 0.5)`);
+  const other = project(p, input, width);
+  p.define(`torch.${p.pick(['mul', 'add'])}(${gate.name}, ${other.name})`, other.shape);
+}
+
+function tanhGelu(p: Program) {
+  const { name: x, shape } = project(p, p.operand());
+  const cubic = `torch.add(${x}, torch.mul(torch.pow(${x}, 3.), ${p.pick([0.044715, 0.044715, 0.05])}))`;
+  const gate = `torch.add(torch.tanh(torch.mul(${cubic}, 0.7978845608028654)), 1.)`;
+  p.define(p.pick([`torch.mul(torch.mul(${x}, 0.5), ${gate})`, `torch.mul(${x}, torch.mul(${gate}, 0.5))`]), shape);
+}
+
+function norm(p: Program) {
+  const { name: x, shape } = p.operand();
+  const row = shape.slice(p.below(6) === 5 ? 2 : 3);
+  const mean = `torch.mean(torch.pow(${x}, 2), [${p.pick([-1, -1, -1, 2])}], True)`;
+  const spelled = `torch.mul(${x}, torch.rsqrt(torch.add(${mean}, ${EPSILON})))`;
+  const forms = [
+    () => `torch.layer_norm(${x}, ${list(row)}, ${maybeWeight(p, row)}, ${maybeWeight(p, row)}, ${EPSILON})`,
+    () => `torch.rms_norm(${x}, ${list(row)}, ${maybeWeight(p, row)}, ${EPSILON})`,
+    () => spelled,
+    () => `torch.mul(${p.weight(p.below(4) ? row : [1])}, ${spelled})`,
+  ];
+  p.define(p.pick(forms)(), shape);
+}
+
+function rotation(p: Program) {
+  const { name: x, shape } = p.operand();
+  const half = Math.floor(shape[3] / p.pick([2, 2, 2, 3]));
+  const angles = p.pick([shape, shape.with(1, 1), shape.slice(2), shape.with(3, 1)]);
+  const turned = `torch.cat([torch.neg(torch.slice(${x}, 3, ${half}, 9223372036854775807)), torch.slice(${x}, 3, 0, ${half})], -1)`;
+  p.define(`torch.add(torch.mul(${x}, ${p.weight(angles)}), torch.mul(${turned}, ${p.weight(angles)}))`, shape);
+}
+
+function attention(p: Program) {
+  const query = p.operand();
+  const [rows, heads, queries, features] = query.shape;
+  const isSelf = p.below(2);
+  const [keys, outputs] = isSelf ? [queries, features] : [p.pick([1, 2, 17, 70]), p.pick([features, 5, 66])];
+  const isSpelled = p.below(2);
+  const shared = !isSelf && p.below(3) === 2 ? 1 : heads;
+  const [key, value] = [features, outputs].map((size) => (isSelf ? query.name : p.weight([rows, shared, keys, size])));
+  const terms = p.weight(
+    p.pick([
+      [rows, heads, queries, keys],
+      [rows, 1, 1, keys],
+      [queries, keys],
+      [queries, 1],
+    ]),
+  );
+  const visible = `torch.gt(${terms}, -0.1)`;
+  const shape = query.shape.with(3, outputs);
+  if (isSpelled) {
+    const product = `torch.matmul(${query.name}, torch.transpose(${key}, 2, 3))`;
+    const scaled = p.pick([product, `torch.div(${product}, 4.)`, `torch.mul(${product}, 0.125)`]);
+    const masked = p.pick([
+      scaled,
+      `torch.add(${scaled}, ${terms})`,
+      `torch.masked_fill(${scaled}, ${visible}, -1e9)`,
+      `torch.where(${visible}, ${scaled}, -1e9)`,
+    ]);
+    p.define(`torch.matmul(torch.softmax(${masked}, -1), ${value})`, shape);
+  } else {
+    const mask = p.pick(['None, 0., False', 'None, 0., True', `${terms}, 0., False`, `${visible}, 0., False`]);
+    const options = `scale=${p.pick(['None', 0.125])}, enable_gqa=${flag(shared < heads)}`;
+    p.define(`torch.scaled_dot_product_attention(${query.name}, ${key}, ${value}, ${mask}, ${options})`, shape);
+  }
+  const joined = `torch.contiguous(torch.transpose(${p.variables.at(-1).name}, 1, 2))`;
+  if (p.below(2)) p.define(joined, [rows, queries, heads, outputs]);
+}
+
+function tiedEmbedding(p: Program) {
+  const { name, shape } = p.operand();
+  const words = p.pick([3, 20, 70]);
+  const table = p.weight([words, shape[3]]);
+  const ids = `torch.view(torch.remainder(torch.arange(torch.numel(${name}) // ${shape[3]}), ${words}), ${list(shape.slice(0, 3))})`;
+  const hidden = p.define(`torch.add(torch.embedding(${table}, ${ids}), ${name})`, shape);
+  if (p.below(4) === 3) p.shown.push(table);
+  p.define(`torch.linear(${hidden.name}, ${table})`, shape.with(3, words));
+}
+
+function recurrent(p: Program) {
+  const { name, shape } = p.operand();
+  const [isLstm, hasBiases, isBatchFirst, isCell] = [p.below(2), p.below(3), p.below(2), p.below(4) === 3];
+  const [units, layers, directions] = [p.pick([1, 5, 16, 40]), 1 + p.below(2), 1 + p.below(2)];
+  const gates = (isLstm ? 4 : 3) * units;
+  const weightsOf = (inputs) =>
+    [[gates, inputs], [gates, units], ...(hasBiases ? [[gates], [gates]] : [])].map((each) => p.weight(each));
+  const stateOf = (sizes) => (isLstm ? list([p.weight(sizes), p.weight(sizes)]) : p.weight(sizes));
+  const [outer, inner, kind] = [shape[0] * shape[1], shape[2], isLstm ? 'lstm' : 'gru'];
+  const all = `r${p.lines.length}`;
+  if (isCell) {
+    const rows = `torch.reshape(${name}, [-1, ${shape[3]}])`;
+    p.lines.push(
+      `${all} = torch.${kind}_cell(${rows}, ${stateOf([outer * inner, units])}, ${weightsOf(shape[3]).join(', ')})`,
+    );
+  } else {
+    const cells = Array.from({ length: layers * directions }, (_, at) =>
+      weightsOf(at < directions ? shape[3] : directions * units),
+    );
+    const settings = `${flag(hasBiases)}, ${layers}, 0., False, ${flag(directions > 1)}, ${flag(isBatchFirst)}`;
+    const state = stateOf([cells.length, isBatchFirst ? outer : inner, units]);
+    p.lines.push(`${all} = torch.${kind}(torch.flatten(${name}, 0, 1), ${state}, ${list(cells.flat())}, ${settings})`);
+  }
+  const hasMore = isLstm || !isCell;
+  if (hasMore) p.shown.push(`${all}[-1]`);
+  const result = shape.with(3, isCell ? units : directions * units);
+  p.define(`torch.reshape(${hasMore ? `${all}[0]` : all}, ${list(result)})`, result);
+}
+
+/** The window of one axis, and the size that it leaves. No output lies wholly in the padding. */
+function slide(p: Program, size: number, maxKernel: number) {
+  const kernel = Math.min(1 + p.below(maxKernel), size);
+  const [stride, padding] = [1 + p.below(2), p.below(Math.floor(kernel / 2) + 1)];
+  return { kernel, stride, padding, result: Math.floor((size + 2 * padding - kernel) / stride) + 1 };
+}
+
+function convolution1d(p: Program) {
+  const { name, shape } = p.operand();
+  const groups = p.pick([1, 1, shape[2]]);
+  const channels = groups > 1 ? groups : p.pick([1, 7, 33]);
+  const { kernel, stride, padding, result } = slide(p, shape[3], 5);
+  const weights = `${p.weight([channels, shape[2] / groups, kernel])}, ${maybeWeight(p, [channels])}`;
+  const layer = `torch.conv1d(torch.flatten(${name}, 0, 1), ${weights}, [${stride}], [${padding}], [1], ${groups})`;
+  const sizes = [shape[0], shape[1], channels, result];
+  p.define(`torch.reshape(${p.pick([layer, `torch.gelu(${layer})`])}, ${list(sizes)})`, sizes);
+}
+
+/** A 3 x 3 convolution, which is Winograd's with enough channels, and the pooling that often follows. */
+function denseConvolution(p: Program) {
+  const { name, shape } = p.operand();
+  const [channels, padding] = [p.pick([shape[1], 32, 45]), Math.min(...shape.slice(2)) < 3 ? 1 : p.below(3)];
+  const weights = `${p.weight([channels, shape[1], 3, 3])}, ${maybeWeight(p, [channels])}`;
+  const sizes = [shape[0], channels, ...shape.slice(2).map((size) => size + 2 * padding - 2)];
+  const layer = epilogue(p, p.define(`torch.conv2d(${name}, ${weights}, [1, 1], [${padding}, ${padding}])`, sizes));
+  if (p.below(2)) return;
+  const axes = sizes.slice(2).map((size) => slide(p, size, 3));
+  const window = ['kernel', 'stride', 'padding'].map((field) => list(axes.map((axis) => axis[field])));
+  p.define(`torch.max_pool2d(${layer.name}, ${window.join(', ')})`, [
+    shape[0],
+    channels,
+    ...axes.map(({ result }) => result),
+  ]);
+}
+
+/** As a trace writes `(x.size(3) * 3 - 7) // 2`. */
+function tracedSize(p: Program) {
+  const { name, shape } = p.operand();
+  const whole = (value) => `ops.prim.NumToTensor(torch.mul(self.one, ${value}))`;
+  const product = `torch.mul(ops.prim.NumToTensor(torch.size(${name}, ${p.below(4)})), ${whole(3)})`;
+  const size = `torch.floor_divide(torch.${p.pick(['add', 'sub'])}(${product}, ${whole(7)}), ${whole(p.pick([2, 5, -2]))})`;
+  p.define(`torch.add(${name}, int(${size}))`, shape);
+}
+
+export const LAYERS = {
+  siblings,
+  tanhGelu,
+  norm,
+  rotation,
+  attention,
+  tiedEmbedding,
+  recurrent,
+  convolution1d,
+  denseConvolution,
+  tracedSize,
+};
