@@ -1,8 +1,9 @@
-import { load, Tensor, tensor } from '../../dist/index.js';
+import { configure, load, Tensor, tensor } from '../../dist/index.js';
 import { elementsOf } from '../support/workloads.js';
 import { settings, takeTurns } from './turns.js';
 
 async function main(): Promise<void> {
+  if (settings.fixesThreads) configure({ threads: settings.threads });
   const model = await load(settings.file, { device: settings.device ?? 'cpu', ...settings.options });
   await takeTurns(({ inputs, freshInput, sync, callers = 1 }) => {
     const tensors = inputs.map((spec) => [spec.name, tensor(elementsOf(spec), spec.shape)] as const);

@@ -11,7 +11,7 @@ export interface Prepared {
   elements(result: unknown): ArrayLike<unknown>;
 }
 
-async function measure({ call }: Prepared, { sync, callers = 1 }: Workload, seconds: number): Promise<number> {
+async function measure({ call }: Prepared, { sync, callers = 1, sustainedSeconds }: Workload, seconds: number): Promise<number> {
   const start = performance.now();
   const end = start + seconds * 1000;
   const timings: number[] = [];
@@ -24,7 +24,7 @@ async function measure({ call }: Prepared, { sync, callers = 1 }: Workload, seco
     }
   };
   await Promise.all(Array.from({ length: callers }, caller));
-  return callers === 1 ? median(timings) : (performance.now() - start) / timings.length;
+  return callers === 1 && !sustainedSeconds ? median(timings) : (performance.now() - start) / timings.length;
 }
 
 /** Answers each line of standard input with one turn's timing. */

@@ -3,40 +3,23 @@ import { writeFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { python } from '../../scripts/python.js';
+import { ARCHITECTURES, type Architecture, ids } from '../support/architectures.js';
 import { drawChart } from '../support/chart.js';
 import { architectureFile, benchFolder } from '../support/files.js';
 import { duration, geometricMean, printTable, times } from '../support/report.js';
 import { compare, Side, type SideSettings } from '../support/side.js';
-import { floats, type InputSpec } from '../support/workloads.js';
+import type { InputSpec } from '../support/workloads.js';
 
-const IMAGE = floats('x', [1, 3, 224, 224]);
-const ids = (tokens: number): InputSpec => ({ name: 'x', dtype: 'int64', shape: [1, tokens], offset: 2000, scale: 7 });
-
-type Network = readonly [file: string, title: string, input: InputSpec];
-const FLOAT: Network[] = [
-  ['mlp', 'MLP, 256-1024-1024-10', floats('x', [1, 256])],
-  ['lstm', 'LSTM, 2 x 256, 50 steps', floats('x', [1, 50, 256])],
-  ['mobilenet', 'MobileNetV2', IMAGE],
-  ['resnet18', 'ResNet-18', IMAGE],
-  ['resnet50', 'ResNet-50', IMAGE],
-  ['convnext', 'ConvNeXt-T', IMAGE],
-  ['vit', 'ViT, 6 x 384', IMAGE],
-  ['bert32', 'BERT, 6 x 384, 32 tokens', ids(32)],
-  ['bert128', 'BERT, 6 x 384, 128 tokens', ids(128)],
-  ['gpt2', 'GPT-2, 4 layers, 16 tokens', ids(16)],
-  ['llama', 'Llama, 8 x 576, 16 tokens', ids(16)],
-  ['wav2vec2', 'wav2vec2, 6 x 384, 1 s', floats('x', [1, 16_000])],
-];
-const INT8: Network[] = [
+const INT8: Architecture[] = [
   ['bert32', "MiniLM's shape, 32 tokens", ids(32)],
   ['distilbert', 'DistilBERT, 32 tokens', ids(32)],
-  ...FLOAT.filter(([file]) => file === 'gpt2' || file === 'llama'),
+  ...ARCHITECTURES.filter(([file]) => file === 'gpt2' || file === 'llama'),
 ];
 const PEERS = ['Python', 'Python, frozen', 'OpenVINO', 'onnxruntime'];
 // Each runtime rounds to int8 in a way of its own, and the weights are random.
 const INT8_TOLERANCE = 0.2;
 
-const chosen = (all: Network[]) =>
+const chosen = (all: Architecture[]) =>
   all.filter(([file]) => process.env.BENCH_NETWORKS?.split(',').includes(file) ?? true);
 const settingsOf = (name: string, more: Partial<SideSettings> = {}) => ({
   file: architectureFile(name),
@@ -55,7 +38,7 @@ async function timesOf(sides: Side[], input: InputSpec, tolerance?: number): Pro
 
 async function inFloat32(): Promise<void> {
   const results: { title: string; ours: number; ratios: number[] }[] = [];
-  for (const [file, title, input] of chosen(FLOAT)) {
+  for (const [file, title, input] of chosen(ARCHITECTURES)) {
     const sides = [
       Side.node('product', settingsOf(`${file}.pt`)),
       Side.python(python('bench'), settingsOf(`${file}.pt`)),

@@ -18,7 +18,8 @@ export interface SideSettings {
   file: string;
   threads: number;
   device?: string;
-  /** For our side. */
+  /** For our side, which otherwise chooses its own thread count. */
+  fixesThreads?: boolean;
   options?: LoadOptions;
   /** For Python's: what runs the file, where that is not `torch.jit` as it stands. */
   runtime?: 'frozen' | 'openvino';
@@ -87,7 +88,7 @@ export async function compare(entrants: readonly (readonly [Side, Workload])[], 
   const timings = entrants.map((): number[] => []);
   for (let round = 0; round < ROUNDS; round++) {
     for (const [index, [side, workload]] of entrants.entries()) {
-      timings[index]?.push((await side.turn(workload, 0.25)).milliseconds);
+      timings[index]?.push((await side.turn(workload, workload.sustainedSeconds ?? 0.25)).milliseconds);
     }
   }
   return timings.map(median);

@@ -9,6 +9,8 @@ export interface InputSpec {
 
 /** One call, repeated. A single input is the argument itself; several are one dict. */
 export interface Workload {
+  /** A turn lasts this long, and gives the mean time, in which rare stalls count. */
+  sustainedSeconds?: number;
   inputs: InputSpec[];
   /** Makes the input tensor inside the timed call. */
   freshInput?: boolean;

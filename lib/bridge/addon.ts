@@ -173,8 +173,8 @@ export interface Addon {
   memory(): NativeMemory;
   /** 0 leaves a count as it is. */
   setThreads(threads: number, interopThreads: number, isFixed: boolean): void;
-  /** Whether no inference thread of the process is at work. */
-  isIdle(): boolean;
+  /** False if an inference thread of the process is at work. Otherwise their helpers leave the cores to this thread's. */
+  takeIdleCores(): boolean;
   setQuantizedEngine(name: string): void;
   threads(): { count: number; chosen: boolean };
   /** The names that both sides must agree on: tags and dtypes in the order of their numbers, and error codes. */
@@ -216,7 +216,7 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   releaseCachedMemory: false,
   memory: false,
   setThreads: false,
-  isIdle: false,
+  takeIdleCores: false,
   setQuantizedEngine: false,
   threads: false,
   vocabulary: false,

@@ -97,7 +97,11 @@ Napi::Value SetThreads(Arguments arguments) {
   return arguments.Env().Undefined();
 }
 
-Napi::Value IsIdle(Arguments arguments) { return Napi::Boolean::New(arguments.Env(), !IsAnyTaskRunning()); }
+Napi::Value TakeIdleCores(Arguments arguments) {
+  const bool is_idle = !IsAnyTaskRunning();
+  if (is_idle) DismissIdleTeams();
+  return Napi::Boolean::New(arguments.Env(), is_idle);
+}
 
 Napi::Value SetQuantizedEngine(Arguments arguments) {
   std::vector<std::string> names;
@@ -131,7 +135,7 @@ void ExportProcessFunctions(Napi::Object exports) {
   Export<OpenLibraryAlone>(exports, "openIfUnchanged");
   Export<Devices>(exports, "devices");
   Export<StartDriver>(exports, "startDriver");
-  Export<IsIdle>(exports, "isIdle");
+  Export<TakeIdleCores>(exports, "takeIdleCores");
   Export<Lost>(exports, "lostDevices");
   Export<Memory>(exports, "memory");
   Export<ReleaseCached>(exports, "releaseCachedMemory");

@@ -109,7 +109,7 @@ function tiedEmbedding(p: Program) {
 function recurrent(p: Program) {
   const { name, shape } = p.operand();
   const [isLstm, hasBiases, isBatchFirst, isCell] = [p.below(2), p.below(3), p.below(2), p.below(4) === 3];
-  const [units, layers, directions] = [p.pick([1, 5, 16, 40]), 1 + p.below(2), 1 + p.below(2)];
+  const [units, layers, directions] = [p.pick([1, 5, 16, 40, 40, 150]), 1 + p.below(2), 1 + p.below(2)];
   const gates = (isLstm ? 4 : 3) * units;
   const weightsOf = (inputs) =>
     [[gates, inputs], [gates, units], ...(hasBiases ? [[gates], [gates]] : [])].map((each) => p.weight(each));

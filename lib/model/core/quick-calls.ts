@@ -46,7 +46,7 @@ export class QuickCalls {
     const form = this.#streak > 0 ? args.map(formOf).join('') : '';
     if (this.#streak > 1 && (ticket !== this.#ticket || form !== this.#form)) this.#streak = 0;
     this.#form = form;
-    if (this.#streak >= QUICK_CALLS_IN_A_ROW && addon().isIdle()) {
+    if (this.#streak >= QUICK_CALLS_IN_A_ROW && addon().takeIdleCores()) {
       this.#isEligible ??= this.#hasFixedWork();
       if (this.#isEligible) return 'here';
     }

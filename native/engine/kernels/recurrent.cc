@@ -7,6 +7,10 @@
 
 #include "engine/kernels/gemm/multiply.h"
 
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 namespace ltn {
 namespace {
 
@@ -66,26 +70,91 @@ class Recurrent : public Kernel {
     const Cell& cell = cells_[index];
     const int64_t steps = inputs.size(0), rows = inputs.size(1), gates = cell.from_input->columns(),
                   direction = index % directions();
-    const at::Tensor scratch = NewFloats({steps + 1, rows, gates});
-    float* from_hidden = scratch.mutable_data_ptr<float>();
-    float* from_inputs = from_hidden + rows * gates;
-    float* hidden = state[0].mutable_data_ptr<float>() + index * rows * units_;
-    float* memory = state.back().mutable_data_ptr<float>() + index * rows * units_;
-    float* output = outputs.mutable_data_ptr<float>() + direction * units_;
+    const at::Tensor scratch = NewFloats({steps + 2, rows, gates});
+    float* from_inputs = scratch.mutable_data_ptr<float>() + 2 * rows * gates;
     Multiply(DenseRows(FloatsOf(inputs), steps * rows, inputs.size(2)), *cell.from_input,
              {from_inputs, gates, nullptr, FloatsOf(cell.input_bias)});
-    for (int64_t turn = 0; turn < steps; ++turn) {
-      const int64_t first_row = (direction == 0 ? turn : steps - 1 - turn) * rows;
-      Multiply(DenseRows(hidden, rows, units_), *cell.from_hidden,
-               {from_hidden, gates, nullptr, FloatsOf(cell.hidden_bias)});
-      ForEachShared(rows, gates * 2 * kWorkOfNumber, [&](int64_t row) {
-        const float *of_input = from_inputs + (first_row + row) * gates, *of_hidden = from_hidden + row * gates;
-        float* own = hidden + row * units_;
-        d_.is_lstm ? ChosenKernels()->lstm_cell(of_input, of_hidden, units_, own, memory + row * units_)
-                   : ChosenKernels()->gru_cell(of_input, of_hidden, units_, own);
-        std::copy_n(own, units_, output + (first_row + row) * directions() * units_);
-      });
+    const Walk walk{cell,
+                    steps,
+                    rows,
+                    direction == 1,
+                    from_inputs,
+                    scratch.mutable_data_ptr<float>(),
+                    state[0].mutable_data_ptr<float>() + index * rows * units_,
+                    state.back().mutable_data_ptr<float>() + index * rows * units_,
+                    outputs.mutable_data_ptr<float>() + direction * units_};
+    if (!WalkAsTeam(walk)) WalkStepByStep(walk);
+  }
+
+  // One direction of one layer, through all the steps.
+  struct Walk {
+    const Cell& cell;
+    int64_t steps;
+    int64_t rows;
+    bool is_backwards;
+    const float* from_inputs;
+    // Room for the gates of two steps.
+    float* from_hidden;
+    float* hidden;
+    float* memory;
+    // Null where another thread writes it.
+    float* output;
+  };
+
+  void UpdateRow(const Walk& walk, int64_t turn, int64_t row, const float* from_hidden) const {
+    const int64_t gates = walk.cell.from_hidden->columns();
+    const int64_t place = (walk.is_backwards ? walk.steps - 1 - turn : turn) * walk.rows + row;
+    const float *of_input = walk.from_inputs + place * gates, *of_hidden = from_hidden + row * gates;
+    float* own = walk.hidden + row * units_;
+    d_.is_lstm ? ChosenKernels()->lstm_cell(of_input, of_hidden, units_, own, walk.memory + row * units_)
+               : ChosenKernels()->gru_cell(of_input, of_hidden, units_, own);
+    if (walk.output != nullptr) std::copy_n(own, units_, walk.output + place * directions() * units_);
+  }
+
+  void WalkStepByStep(const Walk& walk) const {
+    const int64_t gates = walk.cell.from_hidden->columns();
+    for (int64_t turn = 0; turn < walk.steps; ++turn) {
+      Multiply(DenseRows(walk.hidden, walk.rows, units_), *walk.cell.from_hidden,
+               {walk.from_hidden, gates, nullptr, FloatsOf(walk.cell.hidden_bias)});
+      ForEachShared(walk.rows, gates * 2 * kWorkOfNumber,
+                    [&](int64_t row) { UpdateRow(walk, turn, row, walk.from_hidden); });
     }
+  }
+
+  // With few rows, starting and joining threads takes as long as a step does. Here they meet once in each step: each
+  // multiplies by its own panels, and then updates a copy of the whole state for itself. False where it would not pay.
+  bool WalkAsTeam([[maybe_unused]] const Walk& walk) const {
+#ifdef _OPENMP
+    constexpr int64_t kMaxRows = 4;
+    constexpr int64_t kMinWeightsForEachThread = 32 * 1024;
+    const Panels& panels = *walk.cell.from_hidden;
+    const int64_t gates = panels.columns(), size = walk.rows * units_;
+    const int threads = std::min<int64_t>(at::get_num_threads(), gates * units_ / kMinWeightsForEachThread);
+    if (threads < 2 || walk.rows > kMaxRows || walk.steps < 2 || at::in_parallel_region()) return false;
+    const at::Tensor copies = NewFloats({threads, 2, size});
+    float* spare = copies.mutable_data_ptr<float>();
+#pragma omp parallel num_threads(threads)
+    {
+      Walk own = walk;
+      if (const int thread = omp_get_thread_num(); thread > 0) {
+        own.hidden = spare + 2 * thread * size, own.memory = own.hidden + size, own.output = nullptr;
+        std::copy_n(walk.hidden, size, own.hidden);
+        std::copy_n(walk.memory, size, own.memory);
+      }
+      for (int64_t turn = 0; turn < walk.steps; ++turn) {
+        // A quick thread may begin the next step while a slow one still reads this step's gates.
+        float* from_hidden = walk.from_hidden + turn % 2 * walk.rows * gates;
+        const Product product{DenseRows(own.hidden, walk.rows, units_), panels.data(), gates,
+                              {from_hidden, gates, nullptr, FloatsOf(walk.cell.hidden_bias)}};
+#pragma omp for schedule(static)
+        for (int64_t panel = 0; panel < panels.count(); ++panel) ChosenKernels()->multiply(product, panel, 0, walk.rows);
+        for (int64_t row = 0; row < walk.rows; ++row) UpdateRow(own, turn, row, from_hidden);
+      }
+    }
+    return true;
+#else
+    return false;
+#endif
   }
 
   void RunByLibTorch(const at::Tensor& input, const std::vector<at::Tensor>& state, torch::jit::Stack& stack) const {

@@ -33,6 +33,8 @@ constexpr std::chrono::milliseconds kExitGrace{250};
 struct Worker {
   std::unique_ptr<Task> task;
   std::atomic<bool> has_task{false};
+  // Guarded by the pool's mutex.
+  bool may_keep_team = false;
   std::condition_variable wake;
 };
 
@@ -86,6 +88,13 @@ class Pool {
     most_threads_ = std::max(most_threads_, count + 1);
   }
 
+  void DismissIdleTeams() {
+    const std::lock_guard lock(mutex_);
+    for (Worker* worker : idle_) {
+      if (std::exchange(worker->may_keep_team, false)) worker->wake.notify_one();
+    }
+  }
+
  private:
   bool StartWorker() {
     if (static_cast<int>(workers_.size()) >= most_threads_) return false;
@@ -103,6 +112,7 @@ class Pool {
 
   void Assign(Worker& worker, std::unique_ptr<Task> task) {
     worker.task = std::move(task);
+    worker.may_keep_team = true;
     worker.has_task.store(true, std::memory_order_release);
   }
 
@@ -114,7 +124,12 @@ class Pool {
       std::unique_lock lock(mutex_);
       return !worker.wake.wait_for(lock, time, ready);
     };
-    if (!ready() && sleeps_through(kKeepTeam)) {
+    const auto is_done_with_team = [&] {
+      std::unique_lock lock(mutex_);
+      worker.wake.wait_for(lock, kKeepTeam, [&] { return ready() || !worker.may_keep_team; });
+      return !ready();
+    };
+    if (!ready() && is_done_with_team()) {
       ReleaseOpenMpThreads();
       if (sleeps_through(kKeepCache - kKeepTeam) && !IsAnyTaskRunning()) ReleaseHostCache();
       std::unique_lock lock(mutex_);
@@ -183,6 +198,8 @@ void Submit(c10::Device device, std::unique_ptr<Task> task) { Pool::For(device).
 void AllowThreads(c10::Device device, int count) { Pool::For(device).Allow(count); }
 
 bool IsAnyTaskRunning() { return unfinished_tasks > 0; }
+
+void DismissIdleTeams() { Pool::For(at::kCPU).DismissIdleTeams(); }
 
 void GuardExit() { thread_local ExitGuard guard; }
 

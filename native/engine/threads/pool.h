@@ -24,6 +24,10 @@ void AllowThreads(c10::Device device, int count);
 
 bool IsAnyTaskRunning();
 
+// While a process has more OpenMP threads than cores, all of them sleep after every operator, which triples the time of
+// a small call. So a thread that is going to compute for a while sends away the teams of the idle ones.
+void DismissIdleTeams();
+
 // Called by every JavaScript thread. Keeps exit() from destroying LibTorch under a running task.
 void GuardExit();
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "engine/kernels/gemm/weight_memory.h"
+
 namespace ltn {
 namespace {
 
@@ -29,7 +31,8 @@ bool Int8Panels::CanHold(const at::Tensor& weight) {
 Int8Panels::Int8Panels(const at::Tensor& weight) {
   const VectorKernels& kernels = *ChosenKernels();
   const int64_t columns = weight.size(0), depth = PaddedDepth(weight.size(1));
-  std::vector<at::Tensor> panels, sums, steps;
+  packed_ = NewWeightMemory({RoundUp(columns, kernels.lanes), depth / 4}, at::kInt);
+  std::vector<at::Tensor> sums, steps;
   // A panel at a time, so that no float copy of a whole weight is made.
   for (const at::Tensor& part : weight.split(kernels.panel_width)) {
     steps.push_back((part.abs().amax(1) / kernels.int8_limit).clamp_min(1e-37));
@@ -37,10 +40,10 @@ Int8Panels::Int8Panels(const at::Tensor& weight) {
         at::constant_pad_nd((part / steps.back().unsqueeze(1)).round_().to(at::kChar),
                             {0, depth - part.size(1), 0, RoundUp(part.size(0), kernels.lanes) - part.size(0)})
             .contiguous();
+    const at::Tensor panel = packed_.narrow(0, sums.size() * kernels.panel_width, whole.size(0));
+    panel.view({depth / 4, -1}).copy_(whole.view(at::kInt).t());
     sums.push_back(whole.sum(1, false, at::kInt));
-    panels.push_back(whole.view(at::kInt).t().flatten());
   }
-  packed_ = at::cat(panels).view({RoundUp(columns, kernels.lanes), depth / 4});
   column_sums_ = at::cat(sums);
   steps_ = at::cat(steps);
 }

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <vector>
 
+#include "engine/kernels/gemm/weight_memory.h"
+
 namespace ltn {
 namespace {
 
@@ -34,7 +36,7 @@ Panels::Panels(const at::Tensor& weight, int64_t groups)
     : sizes_(weight.sizes().vec()),
       columns_(weight.size(0) / groups),
       depth_(weight.numel() / weight.size(0)),
-      packed_(NewFloats({groups, RoundUp(columns_, ChosenKernels()->lanes) * depth_})) {
+      packed_(NewWeightMemory({groups, RoundUp(columns_, ChosenKernels()->lanes) * depth_}, at::kFloat)) {
   const at::Tensor dense = weight.contiguous();
   ForEachPanel(const_cast<float*>(FloatsOf(dense)), [&](const float* rows, int64_t count, float* panel, int64_t width) {
     if (count < width) std::memset(panel, 0, depth_ * width * sizeof(float));

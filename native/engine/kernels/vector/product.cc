@@ -43,7 +43,8 @@ template <int kRows, int kVectors>
     const float* inputs[kRows];
     LTN_UNROLLED for (int r = 0; r < kRows; ++r) inputs[r] = starts[r] + offset;
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; ++k, weights += kVectors * kLanes) {
-      LTN_UNROLLED for (int line = 0; line < kFetchesInStep; ++line) {
+      // One row uses the weights as fast as any cache can give them, and the processor fetches ahead by itself.
+      LTN_UNROLLED for (int line = 0; line < (kRows > 1 ? kFetchesInStep : 0); ++line) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
         ahead.address += ahead.step;
       }
