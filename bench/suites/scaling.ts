@@ -3,9 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { flatten, loadSync, tensor, unflatten } from '../../dist/index.js';
 import { root } from '../support/files.js';
-import { duration, median, printTable, times } from '../support/report.js';
+import { duration, printTable, times } from '../support/report.js';
 
-const ROUNDS = 5;
+// Enough for the collector to have run: a round that must touch fresh pages takes ten times as long as the others.
+const ROUNDS = 16;
 
 const many = <T>(count: number, make: (index: number) => T): T[] =>
   Array.from({ length: count }, (_, index) => make(index));
@@ -59,14 +60,10 @@ async function measure(name: string, size: number): Promise<void> {
   const before = process.memoryUsage.rss();
   await work();
   const bytes = 1024 * process.resourceUsage().maxRSS - before;
-  const spent: number[] = [];
-  while (spent.length < ROUNDS) {
-    const start = process.cpuUsage();
-    await work();
-    const { user, system } = process.cpuUsage(start);
-    spent.push((user + system) / 1000);
-  }
-  console.log(JSON.stringify({ ms: median(spent), bytes }));
+  const start = process.cpuUsage();
+  for (let round = 0; round < ROUNDS; round++) await work();
+  const { user, system } = process.cpuUsage(start);
+  console.log(JSON.stringify({ ms: (user + system) / 1000 / ROUNDS, bytes }));
 }
 
 function measureApart(name: string, size: number): { ms: number; bytes: number } {

@@ -36,7 +36,7 @@ constexpr milliseconds kMaxGap{2};
 constexpr microseconds kReadingIntervalForEachThread{500};
 // Long enough for a burst of the collector or the compiler not to count.
 constexpr milliseconds kVerdictAfter{60};
-constexpr double kMinCoresLost = 0.3;
+constexpr double kMinCoresLost = 0.4;
 constexpr milliseconds kShortestRetreat{250};
 constexpr milliseconds kLongestRetreat{4000};
 
@@ -71,7 +71,11 @@ class TeamMeter {
   ~TeamMeter() { Close(); }
 
   void BeginCall(Clock::time_point now) {
-    if (now - last_call_ended_ > kMaxGap) Restart(now);
+    const Clock::duration gap = now - last_call_ended_;
+    if (gap > kMaxGap) return Restart(now);
+    // Between calls, JavaScript takes the core of a thread that only spins, which costs nothing.
+    waited_ -= gap;
+    watched_ -= gap;
   }
 
   // Now and then, the cores that the team has lacked.
