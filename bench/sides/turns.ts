@@ -11,7 +11,11 @@ export interface Prepared {
   elements(result: unknown): ArrayLike<unknown>;
 }
 
-async function measure({ call }: Prepared, { sync, callers = 1, sustainedSeconds }: Workload, seconds: number): Promise<number> {
+async function measure(
+  { call }: Prepared,
+  { sync, callers = 1, sustainedSeconds }: Workload,
+  seconds: number,
+): Promise<number> {
   const start = performance.now();
   const end = start + seconds * 1000;
   const timings: number[] = [];

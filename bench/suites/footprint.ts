@@ -37,7 +37,10 @@ async function measureCrowding(): Promise<void> {
   const rows: string[][] = [];
   for (const [name, title, input] of only('mlp', 'lstm', 'mobilenet', 'bert32')) {
     const file = architectureFile(`${name}.pt`);
-    const sides = [Side.node('product', { file, threads: 0 }), Side.node('product', { file, threads: 1, fixesThreads: true })];
+    const sides = [
+      Side.node('product', { file, threads: 0 }),
+      Side.node('product', { file, threads: 1, fixesThreads: true }),
+    ];
     const workload = { inputs: [input], sustainedSeconds: 1 };
     const [ours = NaN, single = NaN] = await compare(sides.map((side) => [side, workload] as const));
     for (const side of sides) side.close();

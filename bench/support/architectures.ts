@@ -2,7 +2,13 @@
 import { floats, type InputSpec } from './workloads.js';
 
 const IMAGE = floats('x', [1, 3, 224, 224]);
-export const ids = (tokens: number): InputSpec => ({ name: 'x', dtype: 'int64', shape: [1, tokens], offset: 2000, scale: 7 });
+export const ids = (tokens: number): InputSpec => ({
+  name: 'x',
+  dtype: 'int64',
+  shape: [1, tokens],
+  offset: 2000,
+  scale: 7,
+});
 
 export type Architecture = readonly [file: string, title: string, input: InputSpec];
 export const ARCHITECTURES: Architecture[] = [

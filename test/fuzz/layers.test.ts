@@ -20,6 +20,7 @@ test.each([
   ['recurrent', tokens, ['lstm', 'gru', 'lstm_cell', 'gru_cell']],
   ['convolution1d', tokens, ['conv1d gelu']],
   ['denseConvolution', images, ['max-pooling']],
+  ['depthwise', images, ['conv2d relu6']],
 ])('%s gives the plain answer', async (name, shapes, expected) => {
   const layout = fc.constantFrom(unchanged, unchanged, unchanged, permutation, slice);
   const steps = fc.tuple(fc.tuple(layout, choices), fc.tuple(fc.constant(LAYERS[name]), choices));

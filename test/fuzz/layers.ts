@@ -170,6 +170,19 @@ function denseConvolution(p: Program) {
   ]);
 }
 
+function depthwise(p: Program) {
+  const { name, shape } = p.operand();
+  const [size, stride] = [p.pick([3, 3, 5, 7]), 1 + p.below(2)];
+  const padding = (size - 1) / 2;
+  const weights = `${p.weight([shape[1], 1, size, size])}, ${maybeWeight(p, [shape[1]])}`;
+  const sizes = [shape[0], shape[1], ...shape.slice(2).map((side) => Math.ceil(side / stride))];
+  const geometry = [stride, padding, 1].map((each) => list([each, each])).join(', ');
+  epilogue(
+    p,
+    p.define(`torch.conv2d(torch.clone(${name}, memory_format=0), ${weights}, ${geometry}, ${shape[1]})`, sizes),
+  );
+}
+
 /** As a trace writes `(x.size(3) * 3 - 7) // 2`. */
 function tracedSize(p: Program) {
   const { name, shape } = p.operand();
@@ -189,5 +202,6 @@ export const LAYERS = {
   recurrent,
   convolution1d,
   denseConvolution,
+  depthwise,
   tracedSize,
 };

@@ -144,10 +144,15 @@ class Recurrent : public Kernel {
       for (int64_t turn = 0; turn < walk.steps; ++turn) {
         // A quick thread may begin the next step while a slow one still reads this step's gates.
         float* from_hidden = walk.from_hidden + turn % 2 * walk.rows * gates;
-        const Product product{DenseRows(own.hidden, walk.rows, units_), panels.data(), gates,
-                              {from_hidden, gates, nullptr, FloatsOf(walk.cell.hidden_bias)}};
+        const Product product{DenseRows(own.hidden, walk.rows, units_), panels.data(), gates, {
+                                from_hidden,
+                                gates,
+                                nullptr,
+                                FloatsOf(walk.cell.hidden_bias)
+                              }};
 #pragma omp for schedule(static)
-        for (int64_t panel = 0; panel < panels.count(); ++panel) ChosenKernels()->multiply(product, panel, 0, walk.rows);
+        for (int64_t panel = 0; panel < panels.count(); ++panel)
+          ChosenKernels()->multiply(product, panel, 0, walk.rows);
         for (int64_t row = 0; row < walk.rows; ++row) UpdateRow(own, turn, row, from_hidden);
       }
     }

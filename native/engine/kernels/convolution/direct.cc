@@ -54,6 +54,9 @@ class Direct : public ConvolutionMethod {
                  height,
                  down.stride * line,
                  padded.size(2) * line};
+    // Windows that are evenly spaced throughout, as those of one pixel are, need no arithmetic to be found.
+    if (windows.line_stride == width * windows.stride && windows.image_stride == height * windows.line_stride)
+      windows.width = 0;
     const int64_t panels = weight_->count();
     ForEachPanelOfRows(windows.count, groups_ * panels, weight_->depth(),
                        [&](int64_t panel, int64_t first, int64_t end) {

@@ -1,9 +1,42 @@
 #include "engine/kernels/vector/functions.h"
 
 namespace ltn::LTN_ISA {
+namespace {
+
+// The common case, without a test for each vector. A layer with few inputs spends as long here as on its sums.
+template <int kVectors, bool kAdds>
+void ClampWholeVectors(const float* sums, int64_t stride, int64_t rows, int64_t place, int64_t first_column,
+                       const Destination& to) {
+  const bool clamps = to.activation.kind == Activation::kClamp;
+  const float low = clamps ? to.activation.low : -kInfinity, high = clamps ? to.activation.high : kInfinity;
+  Floats scale[kVectors], bias[kVectors];
+  LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    scale[v] = to.scale != nullptr ? Load(to.scale + first_column + v * kLanes) : Splat(1);
+    bias[v] = to.bias != nullptr ? Load(to.bias + first_column + v * kLanes) : Floats{};
+  }
+  float* output = to.output;
+  const float* residual = to.residual;
+  for (const int64_t line = to.stride; rows > 0; --rows, sums += stride, place += line) {
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      Floats value = Load(sums + v * kLanes) * scale[v] + bias[v];
+      if constexpr (kAdds) value += Load(residual + place + v * kLanes);
+      Store(output + place + v * kLanes, Clamp(value, low, high));
+    }
+  }
+}
+
+}  // namespace
 
 void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
             const Destination& given) {
+  if (given.activation.kind <= Activation::kClamp && given.gate == nullptr && columns > 0 && columns % kLanes == 0 &&
+      columns <= kPanelWidth) {
+    return WithFixed<kPanelVectors>(columns / kLanes, [&](auto vectors) {
+      const auto run =
+          given.residual != nullptr ? ClampWholeVectors<vectors.value, true> : ClampWholeVectors<vectors.value, false>;
+      run(sums, stride, rows, first_row * given.stride + first_column, first_column, given);
+    });
+  }
   // A copy, which the stores below cannot change.
   const Destination to = given;
   const auto finish = [&](auto activate) __attribute__((always_inline)) {
@@ -48,6 +81,7 @@ VectorKernels Kernels() {
   kernels.finish = Finish;
   AddProducts(kernels);
   AddInt8Products(kernels);
+  AddDepthwise(kernels);
   AddImageKernels(kernels);
   AddRowKernels(kernels);
   return kernels;

@@ -4,65 +4,6 @@
 namespace ltn::LTN_ISA {
 namespace {
 
-// Enough independent sums to keep the multipliers busy.
-constexpr int kPixelsAtOnce = 8;
-
-// The sums of one vector of channels for some neighbouring pixels. Only at a border must it ask which inputs exist.
-template <int kPixels, bool kAtBorder>
-LTN_INLINE void SumPixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first,
-                          int64_t channel, int64_t count, float* tile) {
-  const auto [down, across] = window;
-  const int64_t channels = image.channels, apart = across.stride * channels;
-  Floats sums[kPixels] = {};
-  for (int64_t tap_y = 0; tap_y < down.size; ++tap_y) {
-    const int64_t y = line * down.stride - down.padding + tap_y * down.dilation;
-    if (y < 0 || y >= image.height) continue;
-    for (int64_t tap_x = 0; tap_x < across.size; ++tap_x) {
-      const Floats weight = Load(weights + (tap_y * across.size + tap_x) * channels + channel, count);
-      const int64_t x = first * across.stride - across.padding + tap_x * across.dilation;
-      const int64_t place = (y * image.width + x) * channels + channel;
-      LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) {
-        if (kAtBorder && static_cast<uint64_t>(x + pixel * across.stride) >= static_cast<uint64_t>(image.width))
-          continue;
-        sums[pixel] += weight * Load(image.data + (place + pixel * apart), count);
-      }
-    }
-  }
-  LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) Store(tile + pixel * kPanelWidth, sums[pixel]);
-}
-
-template <int kPixels, bool kAtBorder>
-[[gnu::noinline]] void DepthwisePixels(const Image& image, const Window& window, const float* weights, int64_t line,
-                                       int64_t first, int64_t row, const Destination& to) {
-  alignas(64) float tile[kPixels * kPanelWidth];
-  for (int64_t start = 0; start < image.channels; start += kPanelWidth) {
-    const int64_t end = Min(start + kPanelWidth, image.channels);
-    int64_t channel = start;
-    for (; channel + kLanes <= end; channel += kLanes) {
-      SumPixels<kPixels, kAtBorder>(image, window, weights, line, first, channel, kLanes, tile + channel - start);
-    }
-    if (channel < end)
-      SumPixels<kPixels, true>(image, window, weights, line, first, channel, end - channel, tile + channel - start);
-    Finish(tile, kPanelWidth, kPixels, end - start, row, start, to);
-  }
-}
-
-void Depthwise(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,
-               const Destination& to) {
-  const Slide& across = window.across;
-  for (int64_t first = 0, left = CeilDivide(width, kPixelsAtOnce); left > 0; --left) {
-    const int64_t pixels = CeilDivide(width - first, left);
-    const int64_t leftmost = first * across.stride - across.padding;
-    const int64_t rightmost = leftmost + (pixels - 1) * across.stride + (across.size - 1) * across.dilation;
-    WithFixed<kPixelsAtOnce>(pixels, [&](auto fixed) {
-      const auto sum = leftmost < 0 || rightmost >= image.width ? DepthwisePixels<fixed.value, true>
-                                                                : DepthwisePixels<fixed.value, false>;
-      sum(image, window, weights, line, first, line * width + first, to);
-    });
-    first += pixels;
-  }
-}
-
 void MaxPool(const Image& image, const Window& window, int64_t line, int64_t width, float* output) {
   const auto [down, across] = window;
   const int64_t channels = image.channels;
@@ -164,7 +105,6 @@ void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t 
 }  // namespace
 
 void AddImageKernels(VectorKernels& kernels) {
-  kernels.depthwise = Depthwise;
   kernels.max_pool = MaxPool;
   kernels.winograd_input = WinogradInput;
   kernels.winograd_output = WinogradOutput;

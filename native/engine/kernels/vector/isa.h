@@ -125,12 +125,25 @@ LTN_INLINE void WithFixed(int64_t number, const Use& use) {
   use(Fixed<kMost>());
 }
 
+// Asks for the memory that Finish will touch, which then arrives while the sums are made.
+LTN_INLINE void FetchDestination(int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
+                                 const Destination& to) {
+  constexpr int64_t kFloatsInLine = 16;
+  for (int64_t place = first_row * to.stride + first_column; rows > 0; --rows, place += to.stride) {
+    for (int64_t column = 0; column < columns; column += kFloatsInLine) {
+      __builtin_prefetch(to.output + place + column, 1);
+      if (to.residual != nullptr) __builtin_prefetch(to.residual + place + column);
+    }
+  }
+}
+
 void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
             const Destination& to);
 
 // Each file adds its own.
 void AddProducts(VectorKernels& kernels);
 void AddInt8Products(VectorKernels& kernels);
+void AddDepthwise(VectorKernels& kernels);
 void AddImageKernels(VectorKernels& kernels);
 void AddRowKernels(VectorKernels& kernels);
 

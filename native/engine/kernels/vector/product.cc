@@ -93,6 +93,7 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
     for (int64_t index = 0, row = 0; index < tiles; ++index) {
       const int64_t height = low + (index < higher);
       float* tile = block_depth == depth ? sums : sums + row * kPanelWidth;
+      if (block.end == depth) FetchDestination(height, kWidth, first_row + row, first_column, product.to);
       WithFixed<kTileRows>(
           height, [&](auto rows) { SumTile<rows.value, kVectors>(product.rows, starts + row, block, ahead, tile); });
       ahead.address += (block.end - first) * step * kFetchesInStep;
