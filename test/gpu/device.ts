@@ -23,9 +23,10 @@ export const answers = { ...readAnswers('gpu/answers'), ...readAnswers('gpu/trap
 /** A GPU sums in another order than the CPU that gave the answers. */
 export const rounding = { atol: 1e-5, rtol: 1e-4 };
 
-/** Loads `models/gpu/NAME.pt` onto the device, until the test ends. */
-export async function loadOnDevice(name: string, options = {}) {
-  const model = await load(modelPath(name.includes('/') ? name : `gpu/${name}`), { device, opLibraries, ...options });
+/** Loads `models/gpu/NAME.pt`, or a file's bytes, onto the device, until the test ends. */
+export async function loadOnDevice(name: string | Buffer, options = {}) {
+  const source = typeof name === 'string' ? modelPath(name.includes('/') ? name : `gpu/${name}`) : name;
+  const model = await load(source, { device, opLibraries, ...options });
   onTestFinished(() => model.dispose());
   return model;
 }

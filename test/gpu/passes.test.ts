@@ -1,5 +1,7 @@
 import { expect, test } from 'vitest';
+import { loadSync, tensor } from '../../dist/index.js';
 import { expectClose } from '../support/index.js';
+import { scriptFile } from '../support/script-file.js';
 import { answers, computing, isFake, isStandIn, loadOnDevice, rounding, watchWarnings } from './device.js';
 
 const changesOf = (method) =>
@@ -16,6 +18,28 @@ computing.each([
   expect(changesOf(model.method('forward'))).toMatchObject({ 'batch-norms': 2, 'channels-last': relaid });
   expect(model.method('forward').listing()).not.toContain('batch_norm');
   expectClose(await model.run(args), result, { atol, rtol: 0 });
+});
+
+// A mask is fused only from 2^18 scores.
+computing.each([
+  ['no mask', 8, ''],
+  ['a small mask', 8, ' + self.mask'],
+  ['a large mask', 400, ' + self.mask'],
+])('attention that is spelled out, with %s, gives the plain answer', async (_, tokens, masking) => {
+  const body = [
+    `scores = torch.matmul(x, torch.transpose(x, -2, -1)) * 0.35${masking}`,
+    'return [torch.matmul(torch.softmax(scores, -1), x)]',
+  ];
+  const hidesTheFuture = (_, at) => (at % tokens > at / tokens ? -3.4e38 : 0);
+  const mask = { shape: [tokens, tokens], data: Float32Array.from({ length: tokens ** 2 }, hidesTheFuture) };
+  const file = scriptFile(body, { mask });
+  const model = await loadOnDevice(file);
+  expect(changesOf(model.method('forward'))).toMatchObject({ attention: 1 });
+  const x = tensor(
+    Float32Array.from({ length: 2 * tokens * 8 }, (_, at) => Math.sin(at * at)),
+    [1, 2, tokens, 8],
+  );
+  expectClose(await model.forward(x), loadSync(file, { device: 'cpu', optimize: false }).forwardSync(x), rounding);
 });
 
 test('a layout that the model can see stays as it is', async () => {

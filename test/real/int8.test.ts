@@ -1,0 +1,44 @@
+import { describe, expect, test } from 'vitest';
+import { ops, tensor } from '../../dist/index.js';
+import { expectClose } from '../support/index.js';
+import { callTogether, loadReal, pythonAnswers } from './support.js';
+
+const cosine = (a, b) => ops.cosine_similarity(a.flatten(), b.flatten(), 0).item();
+
+describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
+  const { minilm, sst2, distilgpt2 } = pythonAnswers('exported_text');
+
+  test("MiniLM's embeddings are at cosine 0.99 to Python's, and merge", async () => {
+    const model = await loadReal('minilm_export.pt2', { quantize: 'int8' });
+    const requests = minilm.singles.map(({ args }) => args);
+    const alone = await Promise.all(requests.map((request) => model.run(request)));
+    const { results, modelCalls } = await callTogether(model, requests, { rules: { 'tokens.*': { pad: 0 } } });
+    expect(modelCalls).toBeLessThan(requests.length);
+    for (const [index, { result }] of minilm.singles.entries()) {
+      expect(cosine(alone[index], result)).toBeGreaterThanOrEqual(0.99);
+      expect(cosine(results[index], result)).toBeGreaterThanOrEqual(0.99);
+    }
+  });
+
+  test("DistilBERT gives Python's labels", async () => {
+    const model = await loadReal('sst2_export.pt2', { quantize: 'int8' });
+    for (const { args, result } of [...sst2.singles, sst2.padded]) {
+      const { logits } = await model.run(args[0]);
+      expectClose(logits.argmax(-1), result.logits.argmax(-1));
+      expect(cosine(logits, result.logits)).toBeGreaterThanOrEqual(0.99);
+    }
+  });
+
+  test("distilgpt2's scores keep their direction", async () => {
+    const past = Array(6).fill(Array(2).fill(tensor([], [1, 12, 0, 64])));
+    const [int8, plain] = await Promise.all(
+      [{ quantize: 'int8' }, { optimize: false }].map((options) => loadReal('distilgpt2_export.pt2', options)),
+    );
+    // Scores mean the same when one number is added to them all, and GPT-2's are all far below zero.
+    const centred = ([scores]) => scores.sub(scores.mean());
+    for (const tokens of distilgpt2.tokens) {
+      const [actual, expected] = [await int8.forward([tokens], past), await plain.forward([tokens], past)];
+      expect(cosine(centred(actual), centred(expected))).toBeGreaterThanOrEqual(0.99);
+    }
+  });
+});
