@@ -75,8 +75,10 @@ export interface StepOptions {
 
 export interface NativeCallOptions {
   step?: StepOptions;
-  /** The steps below `result` whose tensors stay in native memory. Only for a step. */
+  /** The steps below `result` whose tensors stay in native memory. */
   kept?: (string | null)[][] | undefined;
+  /** The position of an argument whose kept tensors the call is to write where they lie. */
+  inPlace?: number;
   seed?: bigint | undefined;
   watch?: WatchOptions | undefined;
   keepOnDevice?: boolean;
@@ -103,6 +105,13 @@ export interface NativeMemory {
   /** The allocator's own figures, weights included, for each device that has been used. */
   devices?: { device: string; allocated: number; reserved: number }[];
 }
+
+type KeptOperation = (
+  ticket: Ticket,
+  device: string,
+  tape: ArrayBuffer | undefined,
+  attachments: Attachments | undefined,
+) => Outcome;
 
 /** Values travel on a tape (see tags.ts); `tape` is given only when they outgrew the shared one. */
 export interface Addon {
@@ -144,8 +153,10 @@ export interface Addon {
     tape: ArrayBuffer | undefined,
     attachments: Attachments | undefined,
   ): Outcome;
-  keep(ticket: Ticket, device: string, tape: ArrayBuffer | undefined, attachments: Attachments | undefined): Outcome;
-  excerpt(ticket: Ticket, device: string, tape: ArrayBuffer | undefined, attachments: Attachments | undefined): Outcome;
+  keep: KeptOperation;
+  excerpt: KeptOperation;
+  overwrite: KeptOperation;
+  sample: KeptOperation;
   overloads(ticket: Ticket, name: string): Outcome;
   operatorNames(): string[];
   /** `allocate` makes the buffers of large results. They need not be zeroed. */
@@ -199,6 +210,8 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   startState: true,
   keep: true,
   excerpt: true,
+  overwrite: true,
+  sample: true,
   overloads: true,
   operate: true,
   close: true,

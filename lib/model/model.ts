@@ -5,7 +5,6 @@ import type { RunOptions } from '../batching/settings/run-options.js';
 import type { StateUse } from '../bridge/descriptions.js';
 import type { Format } from '../formats/common/contract.js';
 import { TorchError } from '../support/errors.js';
-import { setOwn } from '../support/objects.js';
 import { readOptions, record } from '../values/input/options.js';
 import type { TensorDeclaration } from '../values/input/tensor-facts.js';
 import type { Path } from '../values/schema/paths.js';
@@ -28,7 +27,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   readonly device: string;
   /** The device of each copy. The first is `device`. */
   readonly devices: string[];
-  readonly extraFiles: Record<string, Buffer> = {};
+  readonly extraFiles: Record<string, Buffer>;
   readonly #native: NativeModel;
   readonly #forwardTensors: Record<Path, unknown>;
   readonly #setters = new Map<string, Invoker>();
@@ -42,10 +41,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     this.methods = [...native.description.methods];
     this.device = native.settings.device;
     this.devices = native.copies.map(({ settings }) => settings.device);
-    const files = native.description.extraFiles;
-    for (const [name, contents] of files instanceof Map ? files : Object.entries(files)) {
-      setOwn(this.extraFiles, String(name), typeof contents === 'string' ? Buffer.from(contents) : contents);
-    }
+    this.extraFiles = native.extraFiles;
     if (forwardTensors || this.methods.includes('forward')) this.method('forward');
   }
 

@@ -19,6 +19,13 @@ export class LinkedList<T> {
     return link;
   }
 
+  /** Removes the first item, and returns it. */
+  take(): T | undefined {
+    const { first } = this;
+    if (first) this.remove(first);
+    return first?.item;
+  }
+
   remove(link: Link<T>): void {
     const { previous, next } = link;
     if (previous) previous.next = next;

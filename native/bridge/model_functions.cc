@@ -115,6 +115,8 @@ CallOptions ReadCallOptions(Napi::Value value) {
     options.watch = ReadWatchOptions(watch.As<Napi::Object>());
   if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadPaths(outputs);
   if (const auto kept = given.Get("kept"); kept.IsArray()) options.kept = ReadPaths(kept);
+  if (const auto in_place = given.Get("inPlace"); in_place.IsNumber())
+    options.in_place = in_place.As<Napi::Number>().Uint32Value();
   bool lossless = true;
   if (const auto seed = given.Get("seed"); seed.IsBigInt())
     options.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);

@@ -44,7 +44,7 @@ export class PlanCache {
   private constructor(target: BatchTarget, { rules, stack, verify, tolerance }: Settings) {
     const { parameters } = target.signature;
     this.target = target;
-    this.rules = new Rules(target, rules);
+    this.rules = new Rules(target, [...(target.storedRules ?? []), ...rules]);
     this.intake = new Intake(this.rules, stack);
     // How a state merges can only be found by checking.
     this.verify = verify !== false || target.statePlaces !== undefined;

@@ -84,7 +84,8 @@ const RULE_CHECKS = {
   offsetsOf: text,
 };
 
-function readRules(rules: unknown, where: string): Settings['rules'] {
+/** @internal */
+export function readRules(rules: unknown, where: string): Settings['rules'] {
   return Object.entries(record(rules, where)).map(([path, rule]) => {
     const place = `${where}[${JSON.stringify(path)}]`;
     if (rule === 'items' || rule === 'shared') return [path, rule];

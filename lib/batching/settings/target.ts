@@ -3,6 +3,7 @@ import type { CallStyle } from '../../values/check/suggestions.js';
 import type { Step } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
+import type { Settings } from './options.js';
 
 /** Runs checked arguments, which it reads before it returns. Resolves to the result as callers see it. */
 export type Run = (args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions) => Promise<unknown>;
@@ -32,6 +33,8 @@ export interface BatchTarget {
   readonly device: string;
   /** The largest batch that a compiled model takes. */
   readonly maxRows?: number | undefined;
+  /** The rules that the file holds. A caller's own come after them. */
+  readonly storedRules?: Settings['rules'];
   /** Whether `run` takes the `watch` option. Compiled code has no operators to watch. */
   readonly watchable?: boolean;
   /** Whether its calls write state. It can turn true later, when a method of a submodule is first asked for. */

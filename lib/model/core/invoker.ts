@@ -1,3 +1,4 @@
+import type { Settings } from '../../batching/settings/options.js';
 import type { Backlog, BatchTarget, CheckingTarget, Run } from '../../batching/settings/target.js';
 import { addon, type NativeCallOptions, type Ticket } from '../../bridge/addon.js';
 import type { Example, NativeMethod, Optimization } from '../../bridge/descriptions.js';
@@ -77,6 +78,10 @@ export class Invoker implements CheckingTarget {
 
   get maxRows(): number {
     return this.#convention.maxRows;
+  }
+
+  get storedRules(): Settings['rules'] {
+    return this.model.storedRules(this.path);
   }
 
   get watchable(): boolean {
@@ -176,11 +181,11 @@ export class Invoker implements CheckingTarget {
   }
 
   /**
-   * Whether any copy may take the call. State and classes live in the first copy alone, and a sequence's state in its own. What
+   * Whether any copy may take the call. State and classes live in the first copy alone, and kept tensors in their own. What
    * batching learns by watching holds for one kind of device.
    */
   #spreads(options: NativeCallOptions | undefined): boolean {
-    if (this.copies.length === 1 || this.hasClasses || options?.step || options?.warmUp) return false;
+    if (this.copies.length === 1 || this.hasClasses || options?.step || options?.kept || options?.warmUp) return false;
     if (options?.watch && !this.copies.every(({ device }) => kindOf(device) === kindOf(this.device))) return false;
     const { state } = this.model;
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);

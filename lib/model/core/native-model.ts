@@ -1,3 +1,4 @@
+import { readRules, type Settings } from '../../batching/settings/options.js';
 import type { Backlog } from '../../batching/settings/target.js';
 import type { MethodForm, StepOptions } from '../../bridge/addon.js';
 import { addon } from '../../bridge/addon.js';
@@ -5,8 +6,11 @@ import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.j
 import { perform, performSync } from '../../bridge/operations.js';
 import { writeValues } from '../../bridge/writer.js';
 import type { Format, OpenedFile } from '../../formats/common/contract.js';
+import { readRecord } from '../../formats/common/record.js';
 import { TorchError } from '../../support/errors.js';
 import type { Handle } from '../../support/handles.js';
+import { setOwn } from '../../support/objects.js';
+import { record } from '../../values/input/options.js';
 import type { Field } from '../../values/schema/types.js';
 import type { Value } from '../../values/tree/value.js';
 import { ModelState } from './state.js';
@@ -22,6 +26,7 @@ export interface ModelSettings {
 /** The lifetime of one native model, which all its methods and batchers share. */
 export class NativeModel {
   readonly state: ModelState;
+  readonly extraFiles: Record<string, Buffer> = {};
   /** The state that each sequence has for itself. Opening a method may replace it by a longer list. */
   stateFields: readonly Field[];
   /** What to free with the model. */
@@ -44,6 +49,18 @@ export class NativeModel {
     this.#handle = handle;
     this.stateFields = description.stateFields;
     this.state = new ModelState(description.stateUses);
+    const files = description.extraFiles;
+    for (const [name, contents] of files instanceof Map ? files : Object.entries(files)) {
+      setOwn(this.extraFiles, String(name), typeof contents === 'string' ? Buffer.from(contents) : contents);
+    }
+  }
+
+  /** The batching rules that the file records for a method. */
+  storedRules(method: string): Settings['rules'] {
+    return readRecord(this.extraFiles, ({ batching = {} }) => {
+      const rules = new Map(Object.entries(record(batching, 'batching'))).get(method);
+      return rules === undefined ? [] : readRules(rules, `batching.${method}`);
+    });
   }
 
   adoptCopies(others: readonly NativeModel[]): void {

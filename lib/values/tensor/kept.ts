@@ -14,7 +14,7 @@ export type Derivation =
 
 let lastDerived = 0;
 
-/** A tensor of a sequence's state. Its elements stay in native memory, nothing writes them, and no user sees it. */
+/** A tensor whose elements stay in native memory, and that no user sees. Those of a sequence's state are never written. */
 export class KeptTensor extends Tensor {
   /** Equal only for tensors with equal elements. */
   identity: number | string;

@@ -2,6 +2,7 @@
 
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -99,6 +100,7 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
     std::optional<SeedGuard> seeded;
     if (options.seed) seeded.emplace(*options.seed);
     if (options.step) return CallInSequence(method, arguments, options, lane);
+    if (options.in_place) return CallInPlace(method, arguments, options, lane);
     const auto scratch = options.warm_up ? program().NewState() : nullptr;
     State& state = scratch ? *scratch : program().OwnState();
     auto values = UnpackArguments(arguments, method.Schema().arguments(), lane,
@@ -106,6 +108,30 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
     if (options.watch) return Pack(method.Watch(state, std::move(values), *options.watch), lane, options);
     return Pack(method.Run(state, std::move(values)), lane, options);
   });
+}
+
+Packet Model::CallInPlace(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane) {
+  const std::vector<c10::Argument>& parameters = method.Schema().arguments();
+  const size_t position = *options.in_place;
+  TapeReader::Require(position < parameters.size());
+  const std::string& name = parameters[position].name();
+  if (options_.grad) throw Failure(code::kArgument, name + " cannot be written in place. Load the model without grad.");
+  std::vector<TensorUse> uses(parameters.size(), {.written = false});
+  // A cast would be a copy.
+  uses[position].cast = false;
+  auto values = UnpackArguments(arguments, parameters, lane, uses);
+  std::vector<std::pair<at::Tensor, int64_t>> versions;
+  values[position].visit([&](const c10::IValue& part) {
+    if (part.isTensor()) versions.emplace_back(part.toTensor(), part.toTensor()._version());
+    return false;
+  });
+  c10::IValue result = method.RunInPlace(program().OwnState(), std::move(values));
+  // A graph that writes to a copy, as a decomposed one does, would lose the write in silence.
+  if (std::ranges::any_of(versions, [](const auto& each) { return each.first._version() == each.second; })) {
+    throw Failure(code::kArgument, method.Schema().name() + " must write to each tensor of " + name +
+                                       " in place. Export it with row-major examples, and do not decompose it.");
+  }
+  return Pack(std::move(result), lane, options);
 }
 
 Packet Model::CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane) {

@@ -20,6 +20,8 @@ struct CallOptions : PackOptions {
   std::optional<uint64_t> seed;
   // For a sequence. The call then gives the record {result, self}, whose second part is the new state.
   std::optional<StepOptions> step;
+  // The position of an argument whose kept tensors the call is to write. No kept tensor is then copied.
+  std::optional<size_t> in_place;
 };
 
 // A program on its device, with the queue of its calls. Methods return what JavaScript is to see.
@@ -50,6 +52,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   auto OnLane(const char* otherwise, bool casts, Work&& work);
   Program& program();
   void FreeProgram();
+  Packet CallInPlace(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane);
   Packet CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane);
 
   const LoadOptions options_;

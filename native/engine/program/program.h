@@ -69,6 +69,10 @@ class Callable {
   virtual const c10::FunctionSchema& Schema() const = 0;
   // May be called by several threads at once, unless the program writes to itself.
   virtual c10::IValue Run(State& state, std::vector<c10::IValue> arguments) = 0;
+  // The same, for a caller that will read what the call wrote into the arguments' tensors.
+  virtual c10::IValue RunInPlace(State&, std::vector<c10::IValue>) {
+    throw Failure(code::kArgument, "A compiled package works on copies of its arguments. Load the archive instead.");
+  }
   // The same under watch. A format that runs no graph is never asked.
   virtual c10::IValue Watch(State&, std::vector<c10::IValue>, const WatchOptions&) {
     throw Failure(code::kArgument, "This method cannot be watched.");

@@ -136,6 +136,12 @@ c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   return plan->replayer ? plan->replayer->Run(std::move(arguments), plain) : plain(std::move(arguments));
 }
 
+// Never by a replay, which would write to its own copies.
+c10::IValue GraphMethod::RunInPlace(State& state, std::vector<c10::IValue> arguments) {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  return Interpret(*plan, plan->code, state, std::move(arguments), std::nullopt);
+}
+
 const GraphMethod::Watched& GraphMethod::WatchedForm(const Plan& plan) {
   const std::lock_guard lock(mutex_);
   if (plan.watched) return *plan.watched;

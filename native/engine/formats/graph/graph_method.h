@@ -54,6 +54,7 @@ class GraphMethod : public Callable {
 
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;
+  c10::IValue RunInPlace(State& state, std::vector<c10::IValue> arguments) override;
   c10::IValue Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) override;
   bool MayWrite(size_t position) const override { return shared_.options.grad || writes_argument_.at(position); }
   std::vector<int64_t> DTypeParameters() override;
