@@ -12,11 +12,13 @@ const SOURCES = [
   ...['bench', 'dist', 'native', 'scripts/python.ts'],
   ...[
     'models/files',
+    'models/generate',
     'models/gpu',
     'models/batching/quantised.pt',
     'models/exported',
     'models/sequences',
     'models/values/objects.pt',
+    'test/generate/support.ts',
     'test/gpu',
     'test/sequences/support.ts',
     'test/native',

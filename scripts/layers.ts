@@ -18,7 +18,7 @@ export const LAYERS = [
   'lib/bridge',
   ...under('lib/batching', 'settings merge plans schedule .'),
   ...under('lib/formats', 'archive common pytree operators torchscript exported aoti/source aoti .'),
-  ...under('lib', 'ops model/core model/sequence model typed .'),
+  ...under('lib', 'ops model/core model/sequence model typed generate .'),
   ...under(
     'lib/serve',
     'protocol settings binding config backends backends/torch backends/javascript repository core http grpc .',

@@ -1,7 +1,8 @@
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
-import { runPython } from './python.js';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import { python, runPython } from './python.js';
 
 const root = resolve(__dirname, '..');
 
@@ -22,4 +23,26 @@ function sourcesOf(script: string): string[] {
   const source = readFileSync(join(root, script), 'utf8');
   const imports = source.match(/(?<=^from )models\.[\w.]+/gm) ?? [];
   return [source, ...imports.flatMap((module) => sourcesOf(`${module.replaceAll('.', '/')}.py`))];
+}
+
+/** The file that the `export` command makes of a model, made again whenever the exporter changes. */
+export function exportedFile(name: string, environment = 'cpu'): string {
+  const folder = join(root, 'python', 'exporter');
+  const sources = readdirSync(folder).flatMap((file) => (file.endsWith('.py') ? readFileSync(join(folder, file)) : []));
+  const digest = createHash('sha256').update(Buffer.concat(sources)).digest('hex');
+  const file = realPath(`${basename(name)}.pt2`);
+  if (existsSync(file) && existsSync(`${file}.exported`) && readFileSync(`${file}.exported`, 'utf8') === digest)
+    return file;
+  const command = [
+    join(root, 'dist', 'cli', 'main.js'),
+    'export',
+    name,
+    '--out',
+    file,
+    '--python',
+    python(environment),
+  ];
+  execFileSync(process.execPath, command, { stdio: ['ignore', 2, 2] });
+  writeFileSync(`${file}.exported`, digest);
+  return file;
 }

@@ -24,3 +24,7 @@ export const benchFile = (name: string): string => join(exportOnce('export.py', 
 /** The same for bench/architectures.py. */
 export const architectureFile = (name: string): string =>
   join(exportOnce('architectures.py', join(benchFolder, 'architectures')), name);
+
+/** The same for bench/decoders.py. */
+export const decoderFile = (name: string): string =>
+  join(exportOnce('decoders.py', join(benchFolder, 'decoders')), name);

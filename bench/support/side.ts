@@ -4,7 +4,14 @@ import { createInterface } from 'node:readline';
 import type { LoadOptions } from '../../dist/index.js';
 import { root } from './files.js';
 import { median } from './report.js';
-import type { Workload } from './workloads.js';
+
+/** What is needed here of a workload. Its side reads the rest. */
+interface Workload {
+  readonly inputs: unknown;
+  readonly sustainedSeconds?: number;
+  /** Its answer is not compared with the other sides'. */
+  readonly mayDiffer?: boolean;
+}
 
 /** What a side answers to `{ workload, seconds }`. */
 export interface Turn {
@@ -36,7 +43,7 @@ export class Side {
   readonly #child: ChildProcess;
   readonly #answers: AsyncIterator<string>;
 
-  private constructor(command: string, args: string[]) {
+  constructor(command: string, args: string[]) {
     const child = spawn(command, args, { cwd: root, stdio: ['pipe', 'pipe', 'inherit'] });
     children.push(child);
     this.#child = child;
@@ -57,7 +64,7 @@ export class Side {
     ]);
   }
 
-  async turn(workload: Workload, seconds: number): Promise<Turn> {
+  async turn<Given extends Workload>(workload: Given, seconds: number): Promise<Turn> {
     this.#child.kill('SIGCONT');
     this.#child.stdin?.write(`${JSON.stringify({ workload, seconds })}\n`);
     const { value, done } = await this.#answers.next();
@@ -74,10 +81,14 @@ export class Side {
 const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
 
 /** Lets the sides take turns, and returns each one's median time. Their answers to the same inputs must agree. */
-export async function compare(entrants: readonly (readonly [Side, Workload])[], tolerance = 1e-3): Promise<number[]> {
+export async function compare<Given extends Workload>(
+  entrants: readonly (readonly [Side, Given])[],
+  tolerance = 1e-3,
+): Promise<number[]> {
   const expected = new Map<string, number[]>();
   for (const [side, workload] of entrants) {
     const { sample } = await side.turn(workload, 0.5);
+    if (workload.mayDiffer) continue;
     const key = JSON.stringify(workload.inputs);
     const reference = expected.get(key) ?? sample;
     expected.set(key, reference);

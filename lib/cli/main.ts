@@ -7,6 +7,7 @@ import { PACKAGE_ROOT } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { addBenchCommand } from './bench.js';
 import { addDoctorCommand } from './doctor.js';
+import { addExportCommand } from './export/command.js';
 import { addInspectCommand } from './inspect/command.js';
 import { addInstallCommand } from './install.js';
 import { printable } from './output.js';
@@ -38,6 +39,7 @@ const program = new Command('libtorch-node')
 for (const add of [
   addInstallCommand,
   addDoctorCommand,
+  addExportCommand,
   addInspectCommand,
   addRunCommand,
   addTypesCommand,

@@ -67,20 +67,13 @@ export function readingOptions({ opLibrary }: ModelFlags): LoadOptions {
   return { device: 'cpu', optimize: false, opLibraries: opLibrary };
 }
 
-export function withMethod<T>(file: string, flags: ModelFlags & LoadOptions, use: (method: Method) => Promise<T>) {
-  const {
-    method = 'forward',
-    tensor,
-    opLibrary,
-    device,
-    dtype,
-    optimize,
-    grad,
-    concurrency,
-    quantize,
-    cudaGraphs,
-  } = flags;
+export function loadOptionsOf(flags: ModelFlags & LoadOptions): LoadOptions {
+  const { opLibrary, device, dtype, optimize, grad, concurrency, quantize, cudaGraphs } = flags;
   const placement = device?.includes(',') ? { devices: device.split(',') } : { device };
-  const options = { ...placement, quantize, cudaGraphs, dtype, optimize, grad, concurrency, opLibraries: opLibrary };
-  return withModel(file, options, (model) => use(model.method(method, { tensors: tensor })));
+  return { ...placement, quantize, cudaGraphs, dtype, optimize, grad, concurrency, opLibraries: opLibrary };
+}
+
+export function withMethod<T>(file: string, flags: ModelFlags & LoadOptions, use: (method: Method) => Promise<T>) {
+  const { method = 'forward', tensor } = flags;
+  return withModel(file, loadOptionsOf(flags), (model) => use(model.method(method, { tensors: tensor })));
 }

@@ -2,7 +2,12 @@
 import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
-const ENTRY_POINTS = { '.': 'index.d.ts', './serve': 'serve/index.d.ts', './typed': 'typed/index.d.ts' };
+const ENTRY_POINTS = {
+  '.': 'index.d.ts',
+  './generate': 'generate/index.d.ts',
+  './serve': 'serve/index.d.ts',
+  './typed': 'typed/index.d.ts',
+};
 const DECLARATION = /^(export )?(?:declare )?(?:abstract )?(?:class|interface|type|function|const) (\w+)/;
 const LIST = /^(import|export) (?:type )?\{(.*)\}(?: from '(.*)')?;$/;
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import sharp from 'sharp';
 import { expect, onTestFinished, test } from 'vitest';
-import { exportReal } from '../../scripts/real.js';
+import { exportedFile, exportReal } from '../../scripts/real.js';
 import { expectClose, root, temporaryFolder } from '../support/index.js';
 import { pythonAnswers } from './support.js';
 
@@ -66,4 +66,15 @@ test('the audio example hears speech where Python does', () => {
   const { speech } = pythonAnswers('silero').streams.at(-1);
   const traces = run('stream-audio.mts', ...Array(3).fill('.cache/real/vowel.wav')).match(/[.#]+$/gm);
   expect(traces).toEqual(Array(3).fill(speech.map((each) => (each > 0.5 ? '#' : '.')).join('')));
+});
+
+test("the chat example gives transformers' answer", () => {
+  const { prompt, text } = pythonAnswers('generation').smollm2.find((each) => Array.isArray(each.prompt));
+  const printed = run(
+    'chat.mts',
+    exportedFile('HuggingFaceTB/SmolLM2-135M-Instruct'),
+    prompt[0].content,
+    prompt[0].content,
+  );
+  expect(printed).toBe(`${text}\n\n${text}\n`);
 });

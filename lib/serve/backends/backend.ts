@@ -3,7 +3,7 @@ import type { Context } from '@opentelemetry/api';
 import type { BatcherStats } from '../../batching/settings/stats.js';
 import type { InputRules, OutputRules } from '../binding/configured-tensors.js';
 import type { VersionSource } from '../config/versions.js';
-import type { InferRequest, NamedTensor, TensorMetadata } from '../protocol/messages.js';
+import type { InferRequest, InferResponse, NamedTensor, TensorMetadata } from '../protocol/messages.js';
 
 /** What goes with a request, and on to the requests that a pipeline makes for it. */
 export interface Scope {
@@ -14,6 +14,8 @@ export interface Scope {
   readonly trace: Context | undefined;
   /** A warm-up or a trial: it leaves no state and is not counted. */
   readonly isRehearsal: boolean;
+  /** Set where the client takes its answer in parts. A back end that uses it resolves to the last part. */
+  readonly sendPart?: ((part: InferResponse['outputs']) => void) | undefined;
 }
 
 /** The state that a module keeps for one sequence. */

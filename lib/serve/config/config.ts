@@ -76,7 +76,7 @@ export function ignoredIn(config: ModelConfig, text: string, name: string): stri
   return [
     ...new Set(passedOver),
     ...parameters
-      .filter((key) => kind !== 'torch' || key !== 'INFERENCE_MODE')
+      .filter((key) => kind !== 'torch' || !['INFERENCE_MODE', 'CONTEXT_LENGTH'].includes(key))
       .map((key) => `the parameter ${quote(key)}`),
     config.name !== '' && config.name !== name && `the name ${quote(config.name)}`,
     kind !== 'torch' && merging && 'dynamic_batching',

@@ -20,9 +20,11 @@ export interface InferExchange<Reply> {
   readonly visit: Visit | undefined;
   headers(): Headers;
   /** Called only once the request is admitted, so that a refusal costs no reading or decoding. */
-  read(): InferRequest | Promise<InferRequest>;
+  read(served: ServedVersion): InferRequest | Promise<InferRequest>;
   /** Aborts when the client leaves. */
   signal(): AbortSignal;
+  /** Where the client takes its answer in parts. */
+  sendPart?: ((request: InferRequest, part: InferResponse) => void) | undefined;
   reply(request: InferRequest, response: InferResponse): Reply | Promise<Reply>;
 }
 
@@ -47,10 +49,11 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
   let failure: { thrown: unknown } | undefined;
   try {
     served.assertRoom();
-    request = await exchange.read();
+    request = await exchange.read(served);
     // Another version may have taken over while the request arrived.
     served = host.find(model, version, request);
-    const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isRehearsal: false };
+    const sendPart = partSender(exchange, request, served);
+    const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isRehearsal: false, sendPart };
     return await exchange.reply(request, await inTime(served, request, scope, host.settings.timeoutMs));
   } catch (thrown) {
     failure = { thrown };
@@ -65,6 +68,16 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
         trace_id: traced?.span.spanContext().traceId,
       });
   }
+}
+
+function partSender(
+  { sendPart }: InferExchange<unknown>,
+  request: InferRequest,
+  served: ServedVersion,
+): Scope['sendPart'] {
+  return (
+    sendPart && ((outputs) => sendPart(request, { modelName: served.name, modelVersion: served.version, outputs }))
+  );
 }
 
 function inTime(served: ServedVersion, request: InferRequest, scope: Scope, timeoutMs: number | undefined) {
@@ -90,7 +103,8 @@ export function peersIn(registry: () => Registry): Peers {
       const traced = startStepSpan(name, outer.trace);
       let failure: { thrown: unknown } | undefined;
       try {
-        return (await served.infer(request, { ...outer, depth: outer.depth + 1, trace: traced?.context })).outputs;
+        const scope = { ...outer, depth: outer.depth + 1, trace: traced?.context, sendPart: undefined };
+        return (await served.infer(request, scope)).outputs;
       } catch (thrown) {
         failure = { thrown };
         throw thrown;

@@ -26,6 +26,7 @@ export interface IndexEntry {
 const EXTENSIONS = [
   'binary_tensor_data',
   'classification',
+  'generate',
   'model_configuration',
   'model_repository',
   'parameters',

@@ -41,7 +41,7 @@ export function encodeResponse(request: Wishes, response: InferResponse): Encode
 }
 
 /** Written by hand, since JSON.stringify refuses bigints, and turns NaN and the infinities into null. */
-function jsonElements({ name, datatype, data }: NamedTensor): string {
+export function jsonElements({ name, datatype, data }: NamedTensor): string {
   if (datatype === 'BYTES') {
     if (data.every((text) => typeof text === 'string')) return JSON.stringify(data).slice(1, -1);
     throw invalid(`Output ${quote(name)} is not UTF-8, so JSON cannot carry it. Ask for it with binary_data.`);

@@ -9,6 +9,8 @@ export type Operation =
   | 'config'
   | 'stats'
   | 'infer'
+  | 'generate'
+  | 'generateStream'
   | 'index'
   | 'load'
   | 'unload'
@@ -29,6 +31,8 @@ const MODEL = '/v2/models/([^/]+)(?:/versions/([^/]+))?';
 const ROUTES = (
   [
     ['POST', `${MODEL}/infer`, 'infer'],
+    ['POST', `${MODEL}/generate`, 'generate'],
+    ['POST', `${MODEL}/generate_stream`, 'generateStream'],
     ['GET', '/v2/health/live', 'live'],
     ['GET', '/v2/health/ready', 'ready'],
     ['GET', `${MODEL}/ready`, 'modelReady'],
@@ -40,7 +44,7 @@ const ROUTES = (
     ['POST', '/v2/repository/models/([^/]+)/load', 'load'],
     ['POST', '/v2/repository/models/([^/]+)/unload', 'unload'],
     [undefined, '/v2/(?:(?:system|cuda)sharedmemory|trace|logging)(?:/.*)?', 'unsupported'],
-    [undefined, `${MODEL}/(?:trace/setting|generate|generate_stream)`, 'unsupported'],
+    [undefined, `${MODEL}/trace/setting`, 'unsupported'],
   ] as const
 ).map(([method, path, operation]) => ({ method, operation, pattern: new RegExp(`^${path}/?$`) }));
 

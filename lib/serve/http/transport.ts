@@ -1,9 +1,9 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { isPlainObject } from '../../support/objects.js';
 import { REQUEST_ID, type Visit } from '../core/access-log.js';
 import type { Claim } from '../core/held-bytes.js';
-import { infer } from '../core/infer.js';
+import { type InferExchange, infer } from '../core/infer.js';
 import { METRICS_TYPE, metricsText } from '../core/metrics.js';
 import type { InferenceService } from '../core/service.js';
 import { clientLeft, invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
@@ -12,17 +12,22 @@ import { BodyReader } from './body.js';
 import { Codec } from './codec.js';
 import { addCorsHeaders, preflightReply } from './cors.js';
 import { requestFromDocument } from './decode-request.js';
+import { EVENT_HEADERS, eventOf, generateJson, readGenerateRequest } from './generate.js';
 import { readJson } from './read-json.js';
 import { errorReply, inferReply, jsonReply, type Reply } from './reply.js';
 import { decodeName, matchRoute, type Operation, type Route, UNKNOWN_ROUTE } from './routes.js';
 
 const OPEN_TO_ALL: readonly Operation[] = ['live', 'ready', 'modelReady'];
+const RUN_A_MODEL: readonly Operation[] = ['infer', 'generate', 'generateStream'];
 
 /** One request on its way. */
 interface Exchange extends Claim {
   readonly request: IncomingMessage & { body?: unknown };
+  readonly response: ServerResponse;
   readonly route: Route;
   readonly visit: Visit | undefined;
+  /** Events have been sent, and so has the status. */
+  isStreaming: boolean;
 }
 
 /** Carries the service's operations over HTTP. */
@@ -55,7 +60,7 @@ export class HttpTransport {
     );
     // A query may hold secrets.
     if (visit) visit.path = request.url?.split('?')[0];
-    void this.#respond({ request, route: route ?? UNKNOWN_ROUTE, visit, bytes: 0 }, response);
+    void this.#respond({ request, response, route: route ?? UNKNOWN_ROUTE, visit, bytes: 0, isStreaming: false });
   }
 
   /** Gives up the requests in hand, and stops their calls. */
@@ -63,9 +68,9 @@ export class HttpTransport {
     for (const controller of this.#connections.values()) controller.abort(reason);
   }
 
-  async #respond(exchange: Exchange, response: ServerResponse): Promise<void> {
+  async #respond(exchange: Exchange): Promise<void> {
     const service = this.#service;
-    const { request, route, visit } = exchange;
+    const { request, response, route, visit } = exchange;
     const { cors } = service.settings;
     let reply = cors && preflightReply(request);
     try {
@@ -77,28 +82,33 @@ export class HttpTransport {
     service.heldBytes.release(exchange);
     const { status, headers, body } = reply;
     if (visit) service.accessLog?.end(visit, status);
+    if (exchange.isStreaming) response.end(status === 200 ? body : eventOf(String(body)));
     // The application's own middleware, such as a timeout, may have answered meanwhile.
     if (response.headersSent) return;
     if (status !== 204) headers['Content-Length'] = Buffer.byteLength(body);
+    this.#writeHead(exchange, status, headers).end(body);
+  }
+
+  #writeHead({ request, response, visit }: Exchange, status: number, headers: OutgoingHttpHeaders): ServerResponse {
+    const { settings, isDraining } = this.#service;
     if (visit) headers[REQUEST_ID] = visit.request_id;
-    if (cors) addCorsHeaders(cors, request, headers);
-    if (service.isDraining) headers.Connection = 'close';
-    response.writeHead(status, headers).end(body);
+    if (settings.cors) addCorsHeaders(settings.cors, request, headers);
+    if (isDraining) headers.Connection = 'close';
+    return response.writeHead(status, headers);
   }
 
   #admit({ request, route }: Exchange): void {
     const { token } = this.#service;
     const fits = !route.method || route.method === (request.method === 'HEAD' ? 'GET' : request.method);
     // The infer path checks the token itself.
-    const isChecked = OPEN_TO_ALL.includes(route.operation) || (fits && route.operation === 'infer');
+    const isChecked = OPEN_TO_ALL.includes(route.operation) || (fits && RUN_A_MODEL.includes(route.operation));
     if (route.operation === 'load' || route.operation === 'unload') token.assertControl(request.headers.authorization);
     else if (!isChecked) token.assert(request.headers.authorization);
     if (!fits) throw new ProtocolError('wrong-method', `This route takes ${route.method}.`);
   }
 
-  #infer(exchange: Exchange): Promise<Reply> {
+  #runModel(exchange: Exchange, codec: Pick<InferExchange<Reply>, 'read' | 'reply' | 'sendPart'>): Promise<Reply> {
     const { request, route, visit } = exchange;
-    const accepted = request.headers['accept-encoding'];
     return infer(this.#service, {
       protocol: 'http',
       get model() {
@@ -108,6 +118,17 @@ export class HttpTransport {
       authorization: request.headers.authorization,
       visit,
       headers: () => request.headers,
+      signal: () => this.#signalOf(request.socket),
+      read: codec.read,
+      sendPart: codec.sendPart,
+      reply: codec.reply,
+    });
+  }
+
+  #infer(exchange: Exchange): Promise<Reply> {
+    const { request } = exchange;
+    const accepted = request.headers['accept-encoding'];
+    return this.#runModel(exchange, {
       read: async () => {
         const jsonLength = jsonLengthOf(request);
         const body = await this.#body(exchange);
@@ -115,7 +136,6 @@ export class HttpTransport {
           ? this.#codec.decode(body, jsonLength, body !== request.body)
           : requestFromDocument(body, this.#service.settings);
       },
-      signal: () => this.#signalOf(request.socket),
       reply: (decoded, answer) => {
         const encoded = this.#codec.encode(decoded, answer);
         return encoded instanceof Promise
@@ -125,9 +145,33 @@ export class HttpTransport {
     });
   }
 
+  #generate(exchange: Exchange, streams: boolean): Promise<Reply> {
+    const { response } = exchange;
+    const sendPart: InferExchange<Reply>['sendPart'] = (request, part) => {
+      if (!response.headersSent) {
+        this.#writeHead(exchange, 200, { ...EVENT_HEADERS });
+        exchange.isStreaming = true;
+      }
+      if (exchange.isStreaming && !response.writableEnded) response.write(eventOf(generateJson(request, part)));
+    };
+    return this.#runModel(exchange, {
+      read: async ({ inputs }) => {
+        const fields = await this.#fields(exchange, 'Send large inputs to the infer route.');
+        return readGenerateRequest(fields, inputs, this.#service.settings);
+      },
+      sendPart: streams ? sendPart : undefined,
+      reply: (request, answer) => {
+        const json = generateJson(request, answer);
+        const headers = streams ? { ...EVENT_HEADERS } : { 'Content-Type': 'application/json' };
+        return { status: 200, headers, body: streams ? eventOf(json) : json };
+      },
+    });
+  }
+
   async #answer(exchange: Exchange): Promise<Reply> {
     const service = this.#service;
     const { operation, model, version } = exchange.route;
+    if (RUN_A_MODEL.includes(operation)) return this.#generate(exchange, operation === 'generateStream');
     const name = decodeName(model);
     switch (operation) {
       case 'live':
@@ -163,7 +207,7 @@ export class HttpTransport {
           body: await metricsText(service.registry, true),
         };
       case 'unsupported':
-        throw new ProtocolError('unsupported', 'Shared memory, tracing, logging and generation are not supported.');
+        throw new ProtocolError('unsupported', 'Shared memory, tracing and logging are not supported.');
       default:
         throw new ProtocolError('not-found', 'There is no such route. Inference is POST /v2/models/NAME/infer.');
     }
@@ -191,14 +235,11 @@ export class HttpTransport {
     throw new ProtocolError('internal', 'The body was already read. Mount this handler before any body parser.');
   }
 
-  async #fields(exchange: Exchange): Promise<Record<string, unknown>> {
+  async #fields(exchange: Exchange, ifLarge = 'Models load only from disk.'): Promise<Record<string, unknown>> {
     const body = await this.#body(exchange);
     if (Buffer.isBuffer(body) && body.length === 0) return {};
     if (Buffer.isBuffer(body) && body.length > MAX_FIELDS_BYTES) {
-      throw new ProtocolError(
-        'too-large',
-        `This route takes at most ${MAX_FIELDS_BYTES} bytes. Models load only from disk.`,
-      );
+      throw new ProtocolError('too-large', `This route takes at most ${MAX_FIELDS_BYTES} bytes. ${ifLarge}`);
     }
     const document = Buffer.isBuffer(body) ? readJson(body, this.#service.settings.maxValues) : body;
     if (!isPlainObject(document)) throw invalid('The body must be empty or a JSON object.');

@@ -4,7 +4,7 @@ import { Ensemble } from '../backends/ensemble.js';
 import { JavaScriptBackend } from '../backends/javascript/javascript-backend.js';
 import { SequenceInputs } from '../backends/sequence-inputs.js';
 import { Sequences } from '../backends/sequences.js';
-import { TorchBackend } from '../backends/torch/torch-backend.js';
+import { openTorchBackend } from '../backends/torch/open.js';
 import { InputRules, OutputRules } from '../binding/configured-tensors.js';
 import { configError, configuredTensors, fileIn, kindOf, type ModelKind, readText } from '../config/config.js';
 import { warmupInputs } from '../config/samples.js';
@@ -17,7 +17,7 @@ import type { Settings } from '../settings/options.js';
 import { ServedVersion } from './served-version.js';
 
 const BACKENDS: Record<ModelKind, (blueprint: Blueprint, signal: AbortSignal) => Promise<Backend>> = {
-  torch: (blueprint) => TorchBackend.open(blueprint),
+  torch: openTorchBackend,
   javascript: (blueprint, signal) => JavaScriptBackend.open(blueprint, signal),
   ensemble: async (blueprint) => new Ensemble(blueprint),
 };

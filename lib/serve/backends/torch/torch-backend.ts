@@ -11,7 +11,7 @@ import { SignatureInputs } from '../../binding/signature-inputs.js';
 import { badInput, invalid, withoutPaths } from '../../protocol/errors.js';
 import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/messages.js';
 import type { Backend, Blueprint, Scope, Session } from '../backend.js';
-import { closeInstances, type Instance, openInstances } from './instances.js';
+import { closeInstances, type Instance } from './instances.js';
 
 /** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
 export class TorchBackend implements Backend {
@@ -20,17 +20,7 @@ export class TorchBackend implements Backend {
   readonly #inputs: Inputs;
   readonly #outputs: Outputs;
 
-  static async open(blueprint: Blueprint): Promise<TorchBackend> {
-    const instances = await openInstances(blueprint);
-    try {
-      return new TorchBackend(blueprint, instances);
-    } catch (error) {
-      await closeInstances(instances);
-      throw error;
-    }
-  }
-
-  private constructor(
+  constructor(
     private readonly blueprint: Blueprint,
     private readonly instances: readonly Instance[],
   ) {

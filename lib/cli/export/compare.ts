@@ -1,0 +1,101 @@
+// Holds a new file to the answers that the eager model gave in Python, on the runtime that will run it.
+import { type ChatMessage, generator, tokenizer } from '../../generate/index.js';
+import { type DType, type Model, ops, Tensor } from '../../index.js';
+import { hasCode } from '../../support/errors.js';
+import { isPlainObject, sameItems } from '../../support/objects.js';
+import { spellShape } from '../../support/text.js';
+import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
+
+type Named = Record<string, unknown>;
+
+/** As python/exporter/archive.py writes them. */
+export interface Checks {
+  calls: { method: string; request: Named; result: unknown; encoded: Named | null }[];
+  texts: { text: string | ChatMessage[]; pair: string | null; ids: number[] }[];
+  /** A margin is by how much a token beat the next best, as a share of its logit. */
+  generations: { prompt: number[]; inputs: Named | null; tokens: number[]; margins: number[] }[];
+}
+
+/** As a share of the largest expected value. Rounding alone stays well under these. */
+const TOLERANCES = { float32: 1e-4, float16: 2e-2, bfloat16: 1e-1 };
+
+export type Precision = keyof typeof TOLERANCES;
+export const PRECISIONS = Object.keys(TOLERANCES);
+
+export function parseChecks(json: string): Checks {
+  return JSON.parse(json, (_, value) => {
+    if (typeof value?.bytes !== 'string') return value;
+    const { dtype, shape, bytes } = value as { dtype: DType; shape: number[]; bytes: string };
+    const { buffer } = new Uint8Array(Buffer.from(bytes, 'base64'));
+    return new Tensor(dtype, shape, new DTYPE_INFO[dtype].Data(buffer));
+  });
+}
+
+function differenceOf(actual: unknown, expected: unknown, path: string, tolerance: number): string | undefined {
+  if (isPlainObject(expected)) {
+    const inner = ([key, item]: [string, unknown]) =>
+      differenceOf(Object(actual)[key], item, `${path}.${key}`, tolerance);
+    return Object.entries(expected).map(inner).find(Boolean);
+  }
+  const wanted = expected as Tensor;
+  if (!Tensor.isTensor(actual) || !sameItems(actual.shape, wanted.shape)) {
+    return `${path} does not have the shape ${spellShape(wanted.shape)}`;
+  }
+  // Some models rule a token out by a logit of minus infinity.
+  const error = ops.where(ops.eq(actual, wanted), 0, actual.sub(wanted).abs()).max().item() as number;
+  const scale = ops.nan_to_num(wanted, 0, 0, 0).abs().max().item() as number;
+  if (error <= tolerance * scale) return undefined;
+  return `${path} is off by ${error.toPrecision(2)}, where its values reach ${scale.toPrecision(2)}`;
+}
+
+async function inCalls(model: Model, { calls }: Checks, tolerance: number): Promise<string | undefined> {
+  for (const { method, request, result, encoded } of calls) {
+    const memory = encoded && (await model.method<unknown[], Named>('encode').run(encoded));
+    const actual = await model.method(method).run({ ...request, ...memory });
+    const difference = differenceOf(actual, result, 'result', tolerance);
+    const [name, first] = Object.entries(request)[0] as [string, Tensor];
+    if (difference) return `for ${name} of ${spellShape(first.shape)}, ${method}'s ${difference}`;
+  }
+  return undefined;
+}
+
+async function inGenerations(model: Model, { generations }: Checks, tolerance: number): Promise<string | undefined> {
+  if (generations.length === 0) return undefined;
+  const lm = generator(model, { promptChunk: 8, endTokens: [] });
+  const compare = async ({ prompt, inputs, tokens, margins }: Checks['generations'][number]) => {
+    const made: number[] = [];
+    const options = { maxTokens: tokens.length, temperature: 0, ...(inputs && { inputs }) };
+    for await (const { id } of lm.generate(prompt, options)) made.push(id);
+    const first = tokens.findIndex((id, index) => id !== made[index]);
+    const wasNearTie = (margins[first] ?? 1) <= 2 * tolerance;
+    return first < 0 || wasNearTie ? undefined : `it generates [${made}], and transformers [${tokens}]`;
+  };
+  return (await Promise.all(generations.map(compare))).find(Boolean);
+}
+
+function inTexts(model: Model, { texts }: Checks): string | undefined {
+  for (const { text, pair, ids } of texts) {
+    const made =
+      typeof text === 'string' && pair !== null
+        ? Array.from(tokenizer(model).inputs(text, { pair, truncate: true }).input_ids?.data ?? [], Number)
+        : tokenizer(model).encode(text);
+    if (!sameItems(made, ids)) {
+      const fix = 'Add --no-tokenizer, and tokenise by other means';
+      return `its tokenizer makes [${made}] of ${JSON.stringify(text)}, and Python's [${ids}]. ${fix}`;
+    }
+  }
+  return undefined;
+}
+
+/** The first way in which the file differs, if there is one. `skip` is told what cannot be compared. */
+export async function findDifference(model: Model, checks: Checks, dtype: Precision, skip: (reason: string) => void) {
+  const tolerance = TOLERANCES[dtype];
+  const difference = (await inCalls(model, checks, tolerance)) ?? (await inGenerations(model, checks, tolerance));
+  try {
+    return difference ?? inTexts(model, checks);
+  } catch (error) {
+    if (!hasCode(error, 'ERR_TORCH_RUNTIME')) throw error;
+    skip(`The tokenizer was not compared with Python's. ${(error as Error).message}`);
+    return undefined;
+  }
+}

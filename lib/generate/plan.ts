@@ -1,0 +1,136 @@
+// From a caller's prompt and options to what the scheduler runs.
+import { randomBytes } from 'node:crypto';
+import type { Model } from '../model/model.js';
+import { TorchError } from '../support/errors.js';
+import { isPlainObject } from '../support/objects.js';
+import { tensor } from '../values/input/create-tensor.js';
+import { argumentError, reading } from '../values/input/mismatch.js';
+import { isTypedArray } from '../values/tensor/dtypes.js';
+import { Tensor } from '../values/tensor/tensor.js';
+import { snapshot } from '../values/tree/value.js';
+import type { Decoder } from './decoder.js';
+import { type ChatMessage, readGenerateOptions, type Settings, tokenId } from './options.js';
+import type { Plan } from './request.js';
+import { Speller } from './speller.js';
+import { hasTokenizer, tokenizer } from './tokenizer.js';
+
+/** Tokenising holds the event loop, so a text that is far too long is refused by its length alone. */
+const MAX_CHARACTERS_PER_TOKEN = 64;
+
+const refusal = (problem: string) => new TorchError('ERR_TORCH_ARGUMENT', problem);
+
+export class Planner {
+  constructor(
+    private readonly model: Model,
+    private readonly decoder: Decoder,
+    private readonly settings: Settings,
+  ) {}
+
+  plan(prompt: unknown, options: unknown): Plan {
+    const { model, decoder, settings } = this;
+    const { stop = [], inputs, signal, seed, maxTokens = Infinity, ...sampling } = readGenerateOptions(options);
+    signal?.throwIfAborted();
+    if (inputs && !decoder.encoder) throw refusal('options.inputs: this model has no encoder. Leave them out.');
+    const { tokens, encoded } = reading('prompt', () => this.#divide(prompt, inputs));
+    if (tokens.length === 0) throw refusal('The prompt is empty, and this model has no token to start from.');
+    if (tokens.length >= settings.contextLength) throw this.#tooLong(`${tokens.length} tokens`);
+
+    const stopTexts = stop.filter((each) => typeof each === 'string');
+    const speller =
+      stopTexts.length > 0 || this.#spells(prompt)
+        ? new Speller(
+            (ids) => tokenizer(model).decode(ids),
+            tokens.filter((token) => typeof token === 'number'),
+            stopTexts,
+          )
+        : undefined;
+    const { temperature, topK, topP } = settings;
+    return {
+      prompt: tokens,
+      inputs: decoder.encoder?.check(encoded, 'run').map((value) => snapshot(value, [])),
+      maxTokens,
+      sampling: { temperature, topK, topP, ...sampling, seed: BigInt(seed ?? randomBytes(8).readBigInt64LE()) },
+      stopTokens: stop.filter((each) => typeof each === 'number'),
+      speller,
+      signal,
+    };
+  }
+
+  /** Token ids need no tokenizer, so they work without its optional package too. */
+  #spells(prompt: unknown): boolean {
+    if (!hasTokenizer(this.model)) return false;
+    try {
+      return Boolean(tokenizer(this.model));
+    } catch (error) {
+      if (typeof prompt === 'string' || !(error instanceof TorchError)) throw error;
+      warnOnce(this.model, `Tokens will have no text. ${error.message}`);
+      return false;
+    }
+  }
+
+  /** What the decoder reads, and what the encoder does. Without `inputs`, the prompt is the encoder's. */
+  #divide(prompt: unknown, inputs: object | undefined): { tokens: Plan['prompt']; encoded?: object } {
+    const { encoder } = this.decoder;
+    const { startTokens, contextLength } = this.settings;
+    if (!encoder) {
+      const tokens = this.#tokensOf(prompt, false, contextLength);
+      return { tokens: tokens.length > 0 ? tokens : startTokens };
+    }
+    if (inputs) {
+      const tokens = this.#tokensOf(prompt, true, contextLength);
+      return { tokens: tokens[0] === startTokens[0] ? tokens : [...startTokens, ...tokens], encoded: inputs };
+    }
+    const names = encoder.signature.parameters.map(({ name }) => name);
+    if (!names.includes('input_ids')) throw refusal(`options.inputs: the encoder needs ${names.join(' and ')}.`);
+    const limit = hasTokenizer(this.model) && this.#spells(prompt) ? tokenizer(this.model).maxLength : Infinity;
+    const ids = this.#tokensOf(prompt, false, Number.isFinite(limit) ? limit : contextLength, 'encoder');
+    if (ids.length === 0) throw refusal('The prompt is empty, so the encoder has nothing to read.');
+    const row = (values: number[]) => tensor(values, [1, ids.length], 'int64');
+    const mask = names.includes('attention_mask') && { attention_mask: row(ids.map(() => 1)) };
+    return { tokens: startTokens, encoded: { input_ids: row(ids), ...mask } };
+  }
+
+  #tokensOf(given: unknown, isBare: boolean, limit: number, reader = 'context'): number[] {
+    const isRow =
+      Tensor.isTensor(given) && /^u?int/.test(given.dtype) && given.shape.slice(0, -1).every((size) => size === 1);
+    const prompt = isRow ? given.data : given;
+    const assertFits = (count: number, unit: string, most: number) => {
+      if (count > most) throw this.#tooLong(`${count} ${unit}`, limit, reader);
+    };
+    let tokens: number[];
+    if (typeof prompt === 'string' || (Array.isArray(prompt) && isPlainObject(prompt[0]))) {
+      const texts = typeof prompt === 'string' ? [prompt] : prompt.map((message) => String(message?.content ?? ''));
+      const characters = texts.reduce((sum, text) => sum + text.length, texts.length - 1);
+      assertFits(characters, 'characters', limit * MAX_CHARACTERS_PER_TOKEN);
+      if (prompt === '' && isBare) return [];
+      const texter = tokenizer(this.model);
+      tokens =
+        isBare && typeof prompt === 'string' ? texter.encodeBare(prompt) : texter.encode(prompt as ChatMessage[]);
+    } else if (Array.isArray(prompt) || isTypedArray(prompt)) {
+      assertFits(prompt.length, 'tokens', limit);
+      tokens = Array.from(prompt as ArrayLike<unknown>, (id, index) => tokenId(id, `prompt[${index}]`));
+    } else {
+      throw argumentError('prompt', 'token ids, a text or chat messages', prompt);
+    }
+    assertFits(tokens.length, 'tokens', limit);
+    const size = this.decoder.vocabularySize ?? 2 ** 31;
+    const index = tokens.findIndex((id) => id >= size);
+    if (index >= 0) throw argumentError(`prompt[${index}]`, `a token id below ${size}`, tokens[index]);
+    return tokens;
+  }
+
+  #tooLong(size: string, limit = this.settings.contextLength, reader = 'context'): TorchError {
+    const room =
+      reader === 'context'
+        ? `the context holds ${limit} tokens, the answer included`
+        : `the encoder reads ${limit} tokens`;
+    return refusal(`The prompt has ${size}, and ${room}. Shorten it.`);
+  }
+}
+
+const warned = new WeakSet<Model>();
+
+function warnOnce(model: Model, message: string): void {
+  if (!warned.has(model)) process.emitWarning(message, { code: 'TORCH_NO_TOKENIZER' });
+  warned.add(model);
+}

@@ -1,0 +1,87 @@
+// Turns tokens into text one at a time, so that the pieces add up to the text of them all.
+import type { Token } from './generation.js';
+
+/** What a decoder writes for bytes that are not yet a whole character. */
+const INCOMPLETE = '\ufffd';
+/** A character has at most four bytes, so a longer run of such tokens is simply invalid. */
+const MAX_INCOMPLETE = 16;
+const PROMPT_CONTEXT = 8;
+
+/**
+ * A token's text can depend on the tokens before it: a first word loses its space, and a character may span tokens.
+ * So each is decoded behind some earlier ones, and gets what that adds. Tokens are held back while their text is
+ * incomplete, or while it could be the beginning of a stop text.
+ */
+export class Speller {
+  readonly #decode: (ids: number[]) => string;
+  readonly #stops: readonly string[];
+  /** Earlier tokens, whose text is settled. */
+  #context: number[];
+  #contextText: string;
+  #incomplete: number[] = [];
+  #held: Token[] = [];
+
+  constructor(decode: (ids: number[]) => string, prompt: readonly number[], stops: readonly string[]) {
+    this.#decode = decode;
+    this.#stops = stops;
+    this.#context = prompt.slice(-PROMPT_CONTEXT);
+    this.#contextText = decode(this.#context);
+  }
+
+  /** The tokens that can be yielded now. With `stopped`, there will be no more. */
+  add(id: number): { tokens: Token[]; stopped: boolean } {
+    this.#incomplete.push(id);
+    const added = this.#added();
+    if (added.endsWith(INCOMPLETE) && this.#incomplete.length < MAX_INCOMPLETE) return { tokens: [], stopped: false };
+    this.#settle(added);
+    return this.#release(false);
+  }
+
+  finish(): { tokens: Token[]; stopped: boolean } {
+    if (this.#incomplete.length > 0) this.#settle(this.#added());
+    return this.#release(true);
+  }
+
+  #added(): string {
+    const whole = this.#decode([...this.#context, ...this.#incomplete]);
+    // A prompt may end inside a character, whose stand-in then gives way to the real one.
+    let same = 0;
+    while (same < this.#contextText.length && whole[same] === this.#contextText[same]) same++;
+    return whole.slice(same);
+  }
+
+  #settle(text: string): void {
+    const ids = this.#incomplete.splice(0);
+    this.#held.push(...ids.map((id, index) => ({ id, text: index === ids.length - 1 ? text : '' })));
+    // A special token has no text, and the next word would seem to be the first.
+    if (text === '') return;
+    const alone = this.#decode(ids);
+    this.#context = alone === '' ? [...this.#context.slice(-PROMPT_CONTEXT), ...ids] : ids;
+    this.#contextText = alone || this.#decode(this.#context);
+  }
+
+  #release(isLast: boolean): { tokens: Token[]; stopped: boolean } {
+    const text = this.#held.map((token) => token.text).join('');
+    const stopAt = Math.min(...this.#stops.map((stop) => text.indexOf(stop)).filter((place) => place >= 0));
+    const stopped = stopAt < Infinity;
+    const certain = stopped ? stopAt : isLast ? text.length : this.#beforeAnyStop(text);
+    const tokens: Token[] = [];
+    let length = 0;
+    for (const token of this.#held) {
+      if (length + token.text.length > certain) {
+        if (stopped && length < certain) tokens.push({ id: token.id, text: token.text.slice(0, certain - length) });
+        break;
+      }
+      length += token.text.length;
+      tokens.push(token);
+    }
+    this.#held = this.#held.slice(tokens.length);
+    return { tokens, stopped };
+  }
+
+  #beforeAnyStop(text: string): number {
+    let place = 0;
+    while (place < text.length && !this.#stops.some((stop) => stop.startsWith(text.slice(place)))) place++;
+    return place;
+  }
+}

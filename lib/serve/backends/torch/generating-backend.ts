@@ -1,0 +1,177 @@
+import { type Generation, generator, type Prompt, type TextGenerator, type Token } from '../../../generate/index.js';
+import type { Method } from '../../../model/method.js';
+import type { Model } from '../../../model/model.js';
+import { hasCode } from '../../../support/errors.js';
+import { messageOf } from '../../../support/text.js';
+import { elementReader } from '../../../values/tensor/elements.js';
+import { Tensor } from '../../../values/tensor/tensor.js';
+import { unknownName } from '../../binding/contract.js';
+import { badInput, invalid } from '../../protocol/errors.js';
+import {
+  DATATYPE_OF,
+  DTYPE_OF,
+  describeTensor,
+  type InferRequest,
+  type NamedTensor,
+  type TensorMetadata,
+} from '../../protocol/messages.js';
+import type { Backend, Blueprint, Scope } from '../backend.js';
+import { generateOptions, inClientsTerms, nested } from './generation-settings.js';
+import { closeInstances, type Instance } from './instances.js';
+
+const PROMPTS = [describeTensor('text_input', 'BYTES', [1]), describeTensor('input_ids', 'INT64', [-1])];
+
+const OUTPUTS = [
+  describeTensor('text_output', 'BYTES', [1]),
+  describeTensor('output_ids', 'INT64', [-1]),
+  describeTensor('finish_reason', 'BYTES', [1]),
+];
+
+function inputsOf(method: Method): TensorMetadata[] {
+  const { signature, tensors } = method;
+  return signature.parameters.map(({ name }) => {
+    const { dtype, shape } = tensors[name] ?? {};
+    return describeTensor(name, dtype && DATATYPE_OF[dtype], shape);
+  });
+}
+
+/** The first of these that a file has takes what its encoder reads. A prompt feeds an encoder of text by itself. */
+function listenerOf(model: Model): Method | undefined {
+  const name = ['features', 'encode'].find((each) => model.methods.includes(each));
+  const method = name === undefined ? undefined : model.method(name);
+  return method?.signature.parameters.some((each) => each.name === 'input_ids') ? undefined : method;
+}
+
+function elementsOf(input: NamedTensor): unknown[] {
+  if (input.datatype !== 'BYTES') {
+    const read = elementReader(DTYPE_OF[input.datatype], input.data);
+    const plain = (value: unknown) => (typeof value === 'bigint' && value < 2 ** 53 ? Number(value) : value);
+    return Array.from({ length: input.data.length }, (_, index) => plain(read(index)));
+  }
+  if (input.data.every((text) => typeof text === 'string')) return [...input.data];
+  throw badInput(input.name, 'it is not UTF-8.');
+}
+
+function promptOf({ text_input: text, input_ids: ids, messages }: Record<string, unknown>, needsOne: boolean): Prompt {
+  const count = [text, ids, messages].filter((each) => each !== undefined).length;
+  if (count > 1 || (count === 0 && needsOne)) throw invalid('Give one of "text_input", "messages" and "input_ids".');
+  if (text !== undefined && typeof text !== 'string') throw badInput('text_input', 'it must hold one text.');
+  return (text ?? nested(messages) ?? (ids === undefined ? [] : [ids].flat())) as Prompt;
+}
+
+/** A decoder, behind a generator on each device. Each request is one generation. */
+export class GeneratingBackend implements Backend {
+  readonly stateful = false;
+  readonly inputs: readonly TensorMetadata[];
+  readonly outputs = OUTPUTS;
+  readonly #generators: TextGenerator[];
+  readonly #heard: readonly TensorMetadata[];
+
+  constructor(
+    private readonly blueprint: Blueprint,
+    private readonly instances: readonly Instance[],
+  ) {
+    const { source, config } = blueprint.source;
+    const context = config.parameters.CONTEXT_LENGTH?.string_value;
+    const options = {
+      maxBatchSize: source.origin.batch?.maxBatchSize ?? (config.max_batch_size || undefined),
+      contextLength: context === undefined ? undefined : Number(context),
+      maxQueueSize: blueprint.maxQueueSize,
+    };
+    this.#generators = instances.map(({ model }) => generator(model, options));
+    const listener = listenerOf((instances[0] as Instance).model);
+    this.#heard = listener ? inputsOf(listener) : [];
+    this.inputs = [...PROMPTS, ...this.#heard];
+  }
+
+  get platform(): string {
+    return this.blueprint.source.config.platform || (this.instances[0] as Instance).model.describe().format.platform;
+  }
+
+  get devices(): string[] {
+    return this.instances.map(({ model }) => model.device);
+  }
+
+  get isFull(): boolean {
+    return this.#generators.every((each) => each.stats().queued >= this.blueprint.maxQueueSize);
+  }
+
+  async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
+    const instance = this.instances.reduce((best, each) => (each.pending < best.pending ? each : best));
+    const wanted = this.#outputNames(request);
+    instance.pending++;
+    try {
+      const generation = await this.#start(request, scope, instance);
+      const unsent: Token[] = [];
+      for await (const token of generation) {
+        if (scope.sendPart) scope.sendPart(this.#outputsOf([token], undefined, wanted));
+        else unsent.push(token);
+      }
+      return this.#outputsOf(unsent, generation.finishReason, wanted);
+    } catch (error) {
+      throw hasCode(error, 'ERR_TORCH_ARGUMENT') ? invalid(inClientsTerms(messageOf(error))) : error;
+    } finally {
+      instance.pending--;
+    }
+  }
+
+  stats() {
+    return this.#generators.map((each) => ({ ...each.stats(), checkCalls: 0, checkMs: 0 }));
+  }
+
+  async close(): Promise<void> {
+    // A request whose audio is being read has not reached its generator yet.
+    await Promise.all(this.instances.map((instance) => instance.nextTurn()));
+    await Promise.all(this.#generators.map((each) => each.close()));
+    await closeInstances(this.instances);
+  }
+
+  async #start(request: InferRequest, { signal, isRehearsal }: Scope, instance: Instance): Promise<Generation> {
+    const heard: Record<string, Tensor> = {};
+    const others = new Map(Object.entries(request.parameters));
+    for (const input of request.inputs) {
+      const { name, shape } = input;
+      if (input.datatype !== 'BYTES' && this.#heard.some((each) => each.name === name)) {
+        heard[name] = new Tensor(DTYPE_OF[input.datatype], shape, input.data);
+        continue;
+      }
+      if (shape.slice(0, -1).some((size) => size !== 1))
+        throw badInput(name, 'it must have one row. Send a request for each.');
+      const elements = elementsOf(input);
+      others.set(name, elements.length === 1 ? elements[0] : elements);
+    }
+    const { text_input, input_ids, ...settings } = Object.fromEntries(others);
+    const prompt = promptOf({ text_input, input_ids, messages: settings.messages }, this.#heard.length === 0);
+    // A trial makes its settings up.
+    const options = isRehearsal ? { maxTokens: 1 } : generateOptions(settings);
+    const { model } = instance;
+    const hasFeatures = this.#heard.length > 0 && model.methods.includes('features');
+    const inputs = hasFeatures ? await model.method<[], typeof heard>('features').run(heard, { signal }) : heard;
+    const lm = this.#generators[this.instances.indexOf(instance)] as TextGenerator;
+    return lm.generate(prompt, { ...options, signal, ...(this.#heard.length > 0 && { inputs }) });
+  }
+
+  #outputNames({ outputs }: InferRequest): string[] {
+    const known = OUTPUTS.map(({ name }) => name);
+    const listed = outputs.length > 0 ? outputs : this.blueprint.source.config.output;
+    for (const { name } of listed) if (!known.includes(name)) throw unknownName('output', name, known);
+    return listed.length > 0 ? listed.map(({ name }) => name) : known;
+  }
+
+  #outputsOf(tokens: readonly Token[], reason: string | undefined, wanted: readonly string[]): NamedTensor[] {
+    const rows = this.blueprint.source.config.max_batch_size > 0 ? [1] : [];
+    const text = (name: string, data: string): NamedTensor => ({
+      name,
+      datatype: 'BYTES',
+      shape: [...rows, 1],
+      data: [data],
+    });
+    const ids = BigInt64Array.from(tokens, ({ id }) => BigInt(id));
+    const made: NamedTensor[] = [
+      text('text_output', tokens.map((token) => token.text).join('')),
+      { name: 'output_ids', datatype: 'INT64', shape: [...rows, ids.length], data: ids },
+      ...(reason === undefined ? [] : [text('finish_reason', reason)]),
+    ];
+    return wanted.flatMap((name) => made.find((each) => each.name === name) ?? []);
+  }
+}

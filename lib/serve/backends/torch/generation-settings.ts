@@ -1,0 +1,70 @@
+// A request's parameters as options of `generate`, under the names that Triton's language back ends use.
+import type { GenerateOptions } from '../../../generate/index.js';
+import { parseJson } from '../../../support/json.js';
+import { isPlainObject } from '../../../support/objects.js';
+import { invalid, quote } from '../../protocol/errors.js';
+import { MAX_JSON_DEPTH, MAX_TENSORS } from '../../protocol/limits.js';
+import { mistyped } from '../../protocol/read-request.js';
+
+type Fields = Readonly<Record<string, unknown>>;
+
+const OPTIONS = new Map<string, keyof GenerateOptions>([
+  ['max_tokens', 'maxTokens'],
+  ['temperature', 'temperature'],
+  ['top_k', 'topK'],
+  ['top_p', 'topP'],
+  ['seed', 'seed'],
+  ['random_seed', 'seed'],
+  ['stop', 'stop'],
+  ['stop_words', 'stop'],
+]);
+
+/** What clients send by habit, with the value at which it asks for nothing. */
+const IDLE_VALUES = new Map<string, unknown>([
+  ['repetition_penalty', 1],
+  ['length_penalty', 1],
+  ['presence_penalty', 0],
+  ['frequency_penalty', 0],
+  ['beam_width', 1],
+  ['n', 1],
+  ['exclude_input_in_output', true],
+]);
+
+/** The route decides whether an answer streams. */
+const NOT_SETTINGS = /^(stream|messages|priority|timeout|binary_data_output|triton_\w+)$/;
+
+/** Some clients must fill every field, and send empty texts for none. */
+function withoutBlanks(value: unknown): unknown {
+  if (!Array.isArray(value)) return value === '' || value === null ? undefined : value;
+  const items = value.filter((item) => item !== '');
+  return items.length > 0 ? items : undefined;
+}
+
+/** The protocol's own parameters cannot nest, so these may come as JSON text. */
+export function nested(value: unknown): unknown {
+  return typeof value === 'string' ? parseJson(value, { maxDepth: MAX_JSON_DEPTH, maxValues: MAX_TENSORS }) : value;
+}
+
+/** A setting that would be ignored is refused. The generator checks the values. */
+export function generateOptions({ sampling_parameters: given, ...fields }: Fields): GenerateOptions {
+  const more = nested(withoutBlanks(given)) ?? {};
+  if (!isPlainObject(more)) throw mistyped('"sampling_parameters"', 'a JSON object', more);
+  const options: Record<string, unknown> = {};
+  for (const [name, raw] of Object.entries({ ...fields, ...more })) {
+    const value = withoutBlanks(raw);
+    const option = OPTIONS.get(name);
+    if (value === undefined || NOT_SETTINGS.test(name) || IDLE_VALUES.get(name) === value) continue;
+    if (!option)
+      throw invalid(`${quote(name)} is not applied here. The settings are: ${[...OPTIONS.keys()].join(', ')}.`);
+    options[option] = option === 'topK' && value === -1 ? 0 : value;
+  }
+  return options;
+}
+
+/** Words the generator's complaint about an option by the client's name for it. */
+export function inClientsTerms(message: string): string {
+  return message.replace(
+    /^options\.(\w+)/,
+    (whole, option) => [...OPTIONS].find(([, each]) => each === option)?.[0] ?? whole,
+  );
+}

@@ -1,0 +1,51 @@
+// Triton's generate extension: a request and its answer as flat JSON objects, for any model.
+import type { RequestLimits } from '../protocol/limits.js';
+import type { InferRequest, InferResponse, TensorMetadata } from '../protocol/messages.js';
+import { type Fields, parametersOf } from '../protocol/read-request.js';
+import { requestFromDocument } from './decode-request.js';
+import { jsonElements } from './encode-response.js';
+
+export const EVENT_HEADERS = {
+  'Content-Type': 'text/event-stream; charset=utf-8',
+  'Cache-Control': 'no-cache',
+  // Or nginx holds the events back.
+  'X-Accel-Buffering': 'no',
+};
+
+/** JSON has no raw line breaks, so a model's text cannot end the event. */
+export const eventOf = (json: string): string => `data: ${json}\n\n`;
+
+/** The sizes of the nesting, behind as many axes of one as the input needs. */
+function shapeOf(value: unknown, rank: number): number[] {
+  const sizes: number[] = [];
+  for (let level = value; Array.isArray(level); level = level[0]) sizes.push(level.length);
+  return [...Array<number>(Math.max(rank - sizes.length, 0)).fill(1), ...sizes];
+}
+
+/** A field that names an input, at the top or under "parameters", is that input. Any other is a parameter. */
+export function readGenerateRequest(
+  document: Fields,
+  known: readonly TensorMetadata[],
+  limits: RequestLimits,
+): InferRequest {
+  const { id, parameters: _, ...top } = document;
+  const fields = new Map(Object.entries({ ...parametersOf(document), ...top }));
+  const inputs = known.flatMap(({ name, datatype, shape }) => {
+    const data = fields.get(name) ?? undefined;
+    fields.delete(name);
+    return data === undefined ? [] : [{ name, datatype, shape: shapeOf(data, shape.length), data }];
+  });
+  const parameters = Object.fromEntries(fields);
+  // Unlike those of infer, these may nest: a list of stop texts, or a chat.
+  return { ...requestFromDocument({ id, inputs, parameters }, limits), parameters };
+}
+
+export function generateJson({ id }: InferRequest, { modelName, modelVersion, outputs }: InferResponse): string {
+  const head = JSON.stringify({ id, model_name: modelName, model_version: modelVersion }).slice(0, -1);
+  const fields = outputs.map((output) => {
+    // As in Triton, one element stands by itself. Token ids stay a list, however many there are.
+    const isSingle = output.data.length === 1 && output.name !== 'output_ids';
+    return `,${JSON.stringify(output.name)}:${isSingle ? jsonElements(output) : `[${jsonElements(output)}]`}`;
+  });
+  return `${head}${fields.join('')}}`;
+}

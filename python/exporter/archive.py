@@ -1,0 +1,94 @@
+"""What an export makes: the archive, and the eager model's answers, which Node then compares it with."""
+
+import base64
+import contextlib
+import io
+import json
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.export import Dim, ExportedProgram
+from torch.export.graph_signature import InputKind
+from torch.export.pt2_archive._package import package_pt2
+
+from .refusal import Refusal, first_line
+
+RECORD_FILE = "libtorch-node.json"
+RECORD_VERSION = 1
+# Lets PyTorch work out each size's range. Unlike Dim.AUTO, it fails where the model would fix the size.
+ANY = Dim.DYNAMIC
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def encode(value: Any) -> Any:
+    """Tensors for JSON. Their bytes are exact, and a third of the length of decimals."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{type(value).__name__} is not JSON")
+    data = value.contiguous().flatten().view(torch.uint8).numpy().tobytes()
+    dtype = str(value.dtype).removeprefix("torch.")
+    return {"dtype": dtype, "shape": list(value.shape), "bytes": base64.b64encode(data).decode()}
+
+
+def drop_unused_weights(program: ExportedProgram) -> None:
+    """Each program is saved with all its module's weights, so an encoder and a decoder would each hold both."""
+    # These only repeat a dtype that the exporter saw, and would keep unused work alive.
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
+        program.graph.erase_node(node)
+    program.graph.eliminate_dead_code()
+    placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
+    specs = program.graph_signature.input_specs
+    for node, spec in list(zip(placeholders, specs)):
+        if spec.kind == InputKind.PARAMETER and not node.users:
+            program.graph.erase_node(node)
+            specs.remove(spec)
+            del program.state_dict[spec.target]
+    program.graph_module.recompile()
+
+
+def drop_origins(program: ExportedProgram) -> None:
+    """Stack traces hold the paths of this machine, and the example may be large."""
+    program.example_inputs = None
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else []:
+            for key in ("stack_trace", "from_node", "source_fn_stack"):
+                node.meta.pop(key, None)
+
+
+@dataclass
+class Archive:
+    record: dict[str, Any]
+    verbose: bool
+    programs: dict[str, ExportedProgram] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    checks: dict[str, list[Any]] = field(default_factory=lambda: {"calls": [], "texts": [], "generations": []})
+
+    def add(self, method: str, module: torch.nn.Module, example: dict[str, Any], axes: dict[str, Any]) -> None:
+        say(f"Exporting {method}")
+        # On a failure PyTorch prints the graph so far.
+        quiet = contextlib.nullcontext() if self.verbose else contextlib.redirect_stderr(io.StringIO())
+        try:
+            with quiet:
+                program = torch.export.export(module.eval(), (), example, dynamic_shapes=axes)
+        except Exception as error:
+            fix = "Add --verbose to see where, or export it by hand as docs/exporting.md shows."
+            raise Refusal(f"torch.export cannot export this architecture: {first_line(error)} {fix}") from error
+        drop_unused_weights(program)
+        drop_origins(program)
+        self.programs["model" if method == "forward" else method] = program
+
+    def expect(self, method: str, request: dict[str, Any], result: Any, encoded: Any = None) -> None:
+        """`encoded` is a request for `encode`, whose result completes this one."""
+        self.checks["calls"].append({"method": method, "request": request, "result": result, "encoded": encoded})
+
+    def save(self, folder: Path) -> None:
+        files = {**self.files, RECORD_FILE: json.dumps({"version": RECORD_VERSION, **self.record})}
+        with (folder / "model.pt2").open("wb") as file:
+            package_pt2(file, exported_programs=self.programs, extra_files=files)
+        (folder / "checks.json").write_text(json.dumps(self.checks, default=encode))

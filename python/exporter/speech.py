@@ -1,0 +1,41 @@
+"""The log-mel spectrogram that Whisper reads, so that the file takes a recording as it is."""
+
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+from .archive import ANY, Archive, say
+from .source import Source
+
+
+class Features(torch.nn.Module):
+    def __init__(self, extractor: Any) -> None:
+        super().__init__()
+        self.samples, self.hop = extractor.n_samples, extractor.hop_length
+        self.register_buffer("window", torch.hann_window(extractor.n_fft).clone())
+        self.register_buffer("filters", torch.tensor(extractor.mel_filters, dtype=torch.float32).T.contiguous())
+
+    def forward(self, audio: Tensor) -> dict[str, Tensor]:
+        padded = torch.nn.functional.pad(audio, (0, self.samples - audio.shape[1]))
+        spectrum = torch.stft(padded, len(self.window), self.hop, window=self.window, return_complex=True)
+        decades = (self.filters @ spectrum[..., :-1].abs().square()).clamp(min=1e-10).log10()
+        loudest = decades.amax((1, 2), keepdim=True)
+        return {"input_features": (decades.maximum(loudest - 8) + 4) / 4}
+
+
+def add_features(archive: Archive, source: Source) -> None:
+    config = source.json("preprocessor_config.json") or {}
+    if config.get("feature_extractor_type") != "WhisperFeatureExtractor":
+        say("Export does not know how this model's audio is prepared, so the file will take input_features only.")
+        return
+    extractor = source.load(transformers.AutoFeatureExtractor)
+    # Padding by a negative length would cut a longer recording short in silence.
+    samples = torch.export.Dim("samples", max=extractor.n_samples)
+    archive.add("features", Features(extractor), {"audio": torch.randn(2, 999)}, {"audio": {0: ANY, 1: samples}})
+    for length in (extractor.sampling_rate, extractor.n_samples):
+        audio = torch.randn(1, length) / 10
+        features = extractor(audio[0].numpy(), sampling_rate=extractor.sampling_rate, return_tensors="pt")
+        archive.expect("features", {"audio": audio}, {"input_features": features["input_features"]})
+    archive.record["audio"] = {"sampleRate": extractor.sampling_rate, "maxSamples": extractor.n_samples}

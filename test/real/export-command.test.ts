@@ -1,0 +1,163 @@
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import sharp from 'sharp';
+import { expect, test } from 'vitest';
+import { tokenizer } from '../../dist/generate/index.js';
+import { imageTensor, load, runtime } from '../../dist/index.js';
+import { python } from '../../scripts/python.js';
+import { exportedFile, realPath } from '../../scripts/real.js';
+import { cli } from '../cli/cli.js';
+import { expectClose, root, temporaryFolder } from '../support/index.js';
+import { callTogether, pythonAnswers } from './support.js';
+
+const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
+const rounding = { atol: 1e-4, rtol: 1e-4 };
+const answers = () => pythonAnswers('export_tasks');
+
+test.each([
+  ['minilm', MINILM],
+  ['every_step', realPath('every_step')],
+])("%s gives sentence-transformers' embeddings, padded with no options", async (key, name) => {
+  const { texts, [key]: expected } = answers();
+  await using model = await load(exportedFile(name));
+  const { results, modelCalls } = await callTogether(
+    model,
+    texts.map((text) => tokenizer(model).inputs(text)),
+  );
+  expectClose(
+    results.map(({ embedding }) => embedding),
+    expected,
+    rounding,
+  );
+  expect(modelCalls).toBeLessThan(texts.length);
+});
+
+test("a reranker gives CrossEncoder's scores", async () => {
+  const { texts, reranker } = answers();
+  await using model = await load(exportedFile('cross-encoder/ms-marco-MiniLM-L6-v2'));
+  const results = await model.batch(texts.map((pair) => tokenizer(model).inputs('Who wrote notes?', { pair })));
+  expectClose(
+    results.map(({ scores }) => scores.item()),
+    reranker,
+    rounding,
+  );
+});
+
+test.each([
+  ['sst2', 'distilbert/distilbert-base-uncased-finetuned-sst-2-english'],
+  ['ner', 'dslim/bert-base-NER'],
+])("run --prompt gives the labels of transformers' pipeline for %s", async (key, name) => {
+  const { texts, [key]: expected } = answers();
+  const file = exportedFile(name);
+  for (const [index, text] of texts.slice(0, 3).entries()) {
+    const printed = JSON.parse((await cli(['run', file, '--prompt', text])).stdout);
+    expectClose(
+      printed.map(({ label, score }) => ({ label, score })),
+      expected[index],
+      rounding,
+    );
+  }
+});
+
+test.each([
+  ['resnet50', 'microsoft/resnet-50', 'cpu'],
+  ['vit', 'google/vit-base-patch16-224', 'cpu'],
+  ['timm', 'timm/resnet18.a1_in1k', 'vision'],
+])("%s gives Python's logits, and its record says how Python prepares a photograph", async (key, name, environment) => {
+  const { pixels, logits } = answers()[key];
+  await using model = await load(exportedFile(name, environment));
+  expectClose((await model.forward(pixels)).logits, logits, rounding);
+  const { labels, image } = JSON.parse(model.extraFiles['libtorch-node.json']);
+  expect(labels[logits.argmax().item()]).toMatch(/cat/);
+
+  const { width, height, resize, mean, std, scale } = image;
+  const sized = resize.shortestEdge
+    ? sharp(photo).resize(resize.shortestEdge, resize.shortestEdge, { fit: 'cover' })
+    : sharp(photo).resize(resize.width, resize.height, { fit: 'fill' });
+  const margin = (side) => Math.floor(((resize.shortestEdge ?? resize.width) - side) / 2);
+  const { data, info } = await sized
+    .extract({ left: margin(width), top: margin(height), width, height })
+    .raw()
+    .toBuffer({ resolveWithObject: true });
+  const ours = imageTensor(data, { ...info, mean, std, scale, batch: true });
+  // Two libraries resample a little differently. A wrong crop or mean is several times as far off.
+  expect(ours.sub(pixels).abs().mean().item()).toBeLessThan(0.08);
+});
+
+const photo = join(root, 'examples', 'photos', 'cat.jpg');
+
+async function tryExport(name: string, args: string[] = [], variables = {}) {
+  const cwd = temporaryFolder();
+  const outcome = await cli(['export', name, '--python', python('cpu'), ...args], {
+    cwd,
+    env: { ...process.env, ...variables },
+  });
+  return { ...outcome, cwd, files: readdirSync(cwd), lastLine: outcome.stderr.trim().split('\n').at(-1) };
+}
+
+function expectRefused({ code, files, lastLine, stderr }, message): void {
+  expect([code, files, lastLine]).toEqual([1, [], expect.stringMatching(message)]);
+  expect(stderr.length).toBeLessThan(1000);
+}
+
+test('an unknown name, no network and a wrong task each get a short message, and leave nothing', async () => {
+  expectRefused(await tryExport('./no/such/folder'), /neither a folder nor a model/);
+  expectRefused(
+    await tryExport(MINILM, [], { HF_HOME: temporaryFolder(), HF_HUB_OFFLINE: '1' }),
+    /hub cannot be reached/,
+  );
+  expectRefused(await tryExport(temporaryFolder()), /has no config.json/);
+  expectRefused(await tryExport(MINILM, ['--task', 'classification']), /no weights for classifier/);
+  expectRefused(await tryExport('timm/resnet18.a1_in1k'), /has no timm/);
+});
+
+test("a repository's own code runs only when asked, and what will not export is refused with the cause", async () => {
+  const folder = join(temporaryFolder(), 'custom');
+  const marker = join(folder, 'ran');
+  mkdirSync(folder);
+  const auto_map = { AutoConfig: 'custom.Config', AutoModel: 'custom.Model' };
+  writeFileSync(join(folder, 'config.json'), JSON.stringify({ model_type: 'custom', vocab_size: 99, auto_map }));
+  writeFileSync(join(folder, 'model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}', 'latin1'));
+  writeFileSync(
+    join(folder, 'custom.py'),
+    `import transformers
+open(${JSON.stringify(marker)}, "w").close()
+class Config(transformers.PretrainedConfig):
+    model_type = "custom"
+class Model(transformers.PreTrainedModel):
+    config_class = Config
+    def __init__(self, config):
+        super().__init__(config)
+        self.post_init()
+    def forward(self, input_ids, attention_mask):
+        return input_ids if input_ids.sum() > 0 else attention_mask
+`,
+  );
+  const variables = { HF_HOME: temporaryFolder() };
+  expectRefused(await tryExport(folder, ['--task', 'embeddings'], variables), /--trust-remote-code/);
+  expect(existsSync(marker)).toBe(false);
+  expectRefused(
+    await tryExport(folder, ['--task', 'embeddings', '--trust-remote-code'], variables),
+    /cannot export this architecture: GuardOnDataDependent/,
+  );
+  expect(existsSync(marker)).toBe(true);
+});
+
+test.each(['bfloat16', 'float16'])('--dtype %s halves the file', async (dtype) => {
+  const { code, cwd, stderr } = await tryExport('distilbert/distilgpt2', ['--dtype', dtype]);
+  expect(code, stderr).toBe(0);
+  expect(readFileSync(join(cwd, 'distilgpt2.pt2')).length).toBeLessThan(180e6);
+});
+
+test('--yes makes an environment in the cache, and the file tells nothing of this machine', async () => {
+  const [cwd, cache] = [temporaryFolder(), temporaryFolder()];
+  const env = { ...process.env, XDG_CACHE_HOME: cache, LIBTORCH: runtime().path };
+  const first = await cli(['export', MINILM, '--yes', '--no-tokenizer'], { cwd, env });
+  expect([first.code, first.stderr]).toEqual([0, expect.stringContaining('Installing torch')]);
+  const file = readFileSync(join(cwd, 'all-MiniLM-L6-v2.pt2'));
+  for (const secret of [cache, `${homedir()}/`, 'site-packages', 'tokenizer.json'])
+    expect(file.includes(secret), secret).toBe(false);
+  const again = await cli(['export', MINILM], { cwd, env });
+  expect([again.code, again.stderr]).toEqual([0, expect.not.stringContaining('Installing')]);
+});
