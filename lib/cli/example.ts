@@ -20,6 +20,8 @@ export interface PastedCall {
   args: unknown[];
   /** The places about which the file says too little, so that the example only guesses. */
   guesses: string[];
+  /** The places whose type is known, and whose value is made up. Tensors are always zeros. */
+  madeUp: string[];
 }
 
 const PLAIN = { int: 1, float: 1, scalar: 1, bool: false, str: 'text', device: 'cpu', complex: { re: 1, im: 0 } };
@@ -37,6 +39,7 @@ function likeliestMember(members: readonly Type[], accepted: unknown, known: Fac
 /** Arguments of the right types and, as far as the file tells, of the right keys, dtypes and shapes. */
 export function exampleOf(method: Method): PastedCall {
   const guesses: string[] = [];
+  const madeUp: string[] = [];
 
   function sketch(type: Type, known: FactsAt, steps: Step[]): unknown {
     const inner = (innerType: Type, step: Step) => sketch(innerType, known?.step(step), [...steps, step]);
@@ -51,6 +54,7 @@ export function exampleOf(method: Method): PastedCall {
         );
       }
       case 'list':
+        if (known?.step(0) === known?.step(-1)) madeUp.push(`the length of ${formatPath(steps)}`);
         return itemsAt(known).map((_, index) => inner(type.element, index));
       case 'tuple':
         return type.elements.map(inner);
@@ -70,10 +74,13 @@ export function exampleOf(method: Method): PastedCall {
       case 'union':
         return sketch(likeliestMember(type.members, accepted, known), known, steps);
       case 'enum':
+        madeUp.push(formatPath(steps));
         return type.members[0];
       case 'optional':
-      case 'none':
       case 'any':
+        madeUp.push(formatPath(steps));
+        return null;
+      case 'none':
         return null;
       case 'class':
       case 'future':
@@ -81,6 +88,7 @@ export function exampleOf(method: Method): PastedCall {
         guesses.push(formatPath(steps));
         return null;
       default:
+        if (accepted === undefined) madeUp.push(formatPath(steps));
         return accepted ?? PLAIN[type.kind];
     }
   }
@@ -88,7 +96,7 @@ export function exampleOf(method: Method): PastedCall {
   const { parameters } = method.signature;
   const known = matchFactsOf(method);
   const needed = parameters.slice(0, parameters.findLastIndex((each) => !('default' in each)) + 1);
-  return { args: needed.map(({ name, type }) => sketch(type, known.step(name), [name])), guesses };
+  return { args: needed.map(({ name, type }) => sketch(type, known.step(name), [name])), guesses, madeUp };
 }
 
 /** An example's value as JavaScript source. */

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { InstallRequest } from '../install/obtain.js';
 import { say } from '../install/progress.js';
-import { DEFAULT_VERSION, describeLibTorch } from '../runtime/libtorch.js';
+import { DEFAULT_VERSION, describeLibTorch, SUPPORTED_VERSIONS } from '../runtime/libtorch.js';
 import { print, printJson } from './output.js';
 
 function parseVersion(text: string): string {
@@ -17,7 +17,11 @@ export function addInstallCommand(program: Command): void {
     .description('get LibTorch, and compile the addon if no prebuilt one matches')
     .option('--cuda', 'the CUDA build, with its NVIDIA libraries (several GB)')
     .option('--no-cuda', 'the CPU build, even if a CUDA build is present')
-    .option('--version <version>', `the LibTorch version, 2.11 to 2.14 (default: ${DEFAULT_VERSION})`, parseVersion)
+    .option(
+      '--version <version>',
+      `the LibTorch version, ${SUPPORTED_VERSIONS} (default: ${DEFAULT_VERSION})`,
+      parseVersion,
+    )
     .option(
       '--from <source>',
       'a wheel, a LibTorch zip or folder, a folder of wheels, or the URL of a file or an index',

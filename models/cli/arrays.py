@@ -1,9 +1,11 @@
-"""Arrays as NumPy saves them, for the command line's .npy reader."""
+"""Arrays as NumPy and safetensors save them, for the command line's readers."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import save_file
 
 from models.support import write_answers
 
@@ -25,3 +27,17 @@ if __name__ == "__main__":
     np.save(folder / "text.npy", np.array(["a", "b"]))
     native = {name: array.astype(array.dtype.newbyteorder("="), order="C") for name, array in ARRAYS.items()}
     write_answers("cli/arrays", {name: torch.from_numpy(array) for name, array in native.items()})
+
+    np.savez(folder / "all.npz", **ARRAYS)
+    stored = {name: torch.from_numpy(array) for name, array in native.items()}
+    save_file(stored, folder / "all.safetensors", metadata={"format": "pt"})
+
+    # A request of models/values/ranker_traced, in number types other than the model's.
+    case = json.loads((folder.parent / "values" / "ranker_traced.json").read_text())["a batch of 5"]
+    user, dense = (
+        np.array(each["data"]).reshape(each["shape"]) for each in map(case["args"][0].get, ("user", "dense"))
+    )
+    np.save(folder / "user.npy", user.astype(np.uint8))
+    np.save(folder / "dense.npy", dense)
+    np.savez_compressed(folder / "ranker.npz", dense=dense, user=user.astype(np.float64))
+    save_file({"user": torch.tensor(user).int(), "dense": torch.tensor(dense)}, folder / "ranker.safetensors")

@@ -48,7 +48,7 @@ const LINE_WIDTH = 100;
 function reportMethod(model: Model, name: string): MethodReport {
   const method = model.method(name);
   const { signature, tensors } = method;
-  const { args, guesses } = exampleOf(method);
+  const { args, guesses, madeUp } = exampleOf(method);
   const callee = name === 'forward' ? 'model.forward' : `model.method(${literal(name)}).call`;
   return {
     name,
@@ -58,7 +58,7 @@ function reportMethod(model: Model, name: string): MethodReport {
     tensors,
     sizes: Method.invokerOf(method).describeSizes(),
     example: `await ${callee}(${args.map(sourceOf).join(', ')})`,
-    guesses,
+    guesses: [...guesses, ...madeUp],
     stateful: method.stateful,
     passes: method.passes(),
   };

@@ -1,24 +1,38 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import type { Method } from '../../index.js';
 import { progress, say } from '../../install/progress.js';
 import { TorchError } from '../../support/errors.js';
 import { messageOf, plural } from '../../support/text.js';
-import { addModelOptions, type ModelFlags, parseCount, withMethod } from '../model-options.js';
+import {
+  addModelOptions,
+  loadOptionsOf,
+  type ModelFlags,
+  parseCount,
+  repeated,
+  withMethod,
+  withModel,
+} from '../model-options.js';
 import { print, printable } from '../output.js';
 import { toJson } from './json-values.js';
+import { addPromptOptions, type PromptFlags, refusePromptFlags, runPrompt } from './prompt.js';
 import { type Call, type Place, readCalls } from './requests.js';
 
-interface RunFlags extends ModelFlags {
+interface RunFlags extends ModelFlags, PromptFlags {
   batchSize: number;
   nested?: boolean;
+  keep?: string[];
 }
 
 /** Batches' worth of requests that are read ahead of the output. */
 const READ_AHEAD = 4;
 
-type Answer = { json: string } | (Place & { error: unknown });
+type Answer = Place & ({ result: unknown } | { error: unknown });
 
-async function runCalls(method: Method, calls: AsyncIterable<Call>, { batchSize, nested }: RunFlags): Promise<void> {
+async function runCalls(
+  method: Method,
+  calls: AsyncIterable<Call>,
+  { batchSize, nested, keep }: RunFlags,
+): Promise<void> {
   const batcher = method.batcher({ maxBatchSize: batchSize, maxQueueSize: (READ_AHEAD + 1) * batchSize });
   const counts = { done: 0, failed: 0 };
   const meter = progress(() => `${plural(counts.done, 'request')}, ${counts.failed} failed`);
@@ -26,9 +40,9 @@ async function runCalls(method: Method, calls: AsyncIterable<Call>, { batchSize,
   async function answer(call: Call): Promise<Answer> {
     try {
       if ('error' in call) return call;
-      return { json: JSON.stringify(toJson(await batcher.run(call.request), nested)) };
+      return { kept: call.kept, result: toJson(await batcher.run(call.request), nested) };
     } catch (error) {
-      return { line: call.line, item: call.item, error };
+      return { line: call.line, item: call.item, kept: call.kept, error };
     }
   }
 
@@ -36,7 +50,8 @@ async function runCalls(method: Method, calls: AsyncIterable<Call>, { batchSize,
     counts.done++;
     // Results on the terminal are progress enough.
     if (!process.stdout.isTTY) meter.update();
-    if ('json' in outcome) return print(outcome.json);
+    const kept = toJson(outcome.kept ?? {}) as object;
+    if ('result' in outcome) return print(JSON.stringify(keep ? { ...kept, result: outcome.result } : outcome.result));
     const { line, item, error } = outcome;
     const { code, path } = error as Partial<TorchError>;
     counts.failed++;
@@ -44,7 +59,7 @@ async function runCalls(method: Method, calls: AsyncIterable<Call>, { batchSize,
     const place = item ? `line ${line}, item ${item}` : line && `line ${line}`;
     say(printable(`${place ?? 'error'}: ${messageOf(error)}`));
     // A failure keeps its place in the output, so that result N always answers request N.
-    return print(JSON.stringify({ error: { line, item, code, path, message: messageOf(error) } }));
+    return print(JSON.stringify({ ...kept, error: { line, item, code, path, message: messageOf(error) } }));
   }
 
   // Printing waits for earlier answers only, never for more input.
@@ -64,17 +79,43 @@ async function runCalls(method: Method, calls: AsyncIterable<Call>, { batchSize,
   if (counts.done > 1) meter.finish();
 }
 
+function parseKept(name: string, earlier?: string[]): string[] {
+  if (name === 'result' || name === 'error') throw new InvalidArgumentError('The output has a field of that name.');
+  return repeated(name, earlier);
+}
+
+function run(file: string, inputs: string[], flags: RunFlags): Promise<void> {
+  const { prompt } = flags;
+  if (prompt === undefined) {
+    refusePromptFlags(flags);
+    return withMethod(file, flags, (method) => runCalls(method, readCalls(inputs, method, flags.keep), flags));
+  }
+  if (inputs.length > 0 || flags.keep || flags.method !== 'forward') {
+    throw new TorchError(
+      'ERR_TORCH_ARGUMENT',
+      '--prompt takes the place of an input, --keep and --method. Leave those out.',
+    );
+  }
+  return withModel(file, loadOptionsOf(flags), (model) => runPrompt(model, prompt, flags));
+}
+
 export function addRunCommand(program: Command): void {
   const command = program
     .command('run')
-    .description('run a model on JSON, JSON Lines or .npy, and print one line of JSON for each request')
+    .description('run a model on JSON, a table, arrays or a text, and print one line of JSON for each request')
     .argument('<model>', 'the model file')
-    .argument('[input...]', 'JSON or JSON Lines, or one .npy for each argument (default: standard input, also -)');
+    .argument(
+      '[input...]',
+      'JSON, CSV or TSV; or .npy, .npz and .safetensors, each also as NAME=FILE (default: standard input, also -)',
+    );
   addModelOptions(command)
     .option('--batch-size <rows>', 'the most rows that share one model call', parseCount, 32)
+    .option(
+      '--keep <name>',
+      'a column or field, such as an id, to print beside each result; may be repeated',
+      parseKept,
+    )
     .option('--nested', 'print tensors as nested arrays, in place of { dtype, shape, data }')
-    .option('--json', 'accepted for symmetry: the output is always JSON')
-    .action((file: string, inputs: string[], flags: RunFlags) =>
-      withMethod(file, flags, (method) => runCalls(method, readCalls(inputs, method), flags)),
-    );
+    .option('--json', 'print a generated answer as JSON; any other output always is');
+  addPromptOptions(command).action(run);
 }

@@ -5,6 +5,7 @@ import type { Bytes } from './bytes.js';
 interface ZipRecord {
   deflated: boolean;
   crc: number;
+  size: number;
   storedSize: number;
   headerPosition: number;
 }
@@ -29,13 +30,19 @@ export class ZipArchive {
       const nameEnd = at + 46 + directory.readUInt16LE(at + 28);
       const extraEnd = nameEnd + directory.readUInt16LE(at + 30);
       const wide = wideFields(directory.subarray(nameEnd, extraEnd));
-      const [, storedSize = 0, headerPosition = 0] = [24, 20, 42].map((offset) => {
+      const [size = 0, storedSize = 0, headerPosition = 0] = [24, 20, 42].map((offset) => {
         const narrow = directory.readUInt32LE(at + offset);
         return narrow === SEE_ZIP_64 ? wide.shift() : narrow;
       });
       const deflated = directory.readUInt16LE(at + 10) !== 0;
       const crc = directory.readUInt32LE(at + 16);
-      this.#entries.set(directory.toString('utf8', at + 46, nameEnd), { deflated, crc, storedSize, headerPosition });
+      this.#entries.set(directory.toString('utf8', at + 46, nameEnd), {
+        deflated,
+        crc,
+        size,
+        storedSize,
+        headerPosition,
+      });
       at = extraEnd + directory.readUInt16LE(at + 32);
     }
   }
@@ -51,20 +58,22 @@ export class ZipArchive {
       .map(([name, { crc, deflated }]) => ({ name: name.slice(name.indexOf('/') + 1), crc, compressed: deflated }));
   }
 
-  read(name: string): Buffer {
+  entry(name: string): Readonly<ZipRecord> {
     const entry = this.#entries.get(name);
     if (!entry) throw new Error(`it has no record ${name}`);
-    const header = this.#exactly(entry.headerPosition, 30);
-    const stored = this.#exactly(
-      entry.headerPosition + 30 + header.readUInt16LE(26) + header.readUInt16LE(28),
-      entry.storedSize,
-    );
-    return entry.deflated ? inflateRawSync(stored, { maxOutputLength: MAX_BYTES_READ }) : stored;
+    return entry;
   }
 
-  #exactly(position: number, length: number): Buffer {
-    if (length > MAX_BYTES_READ || position + length > this.#bytes.size)
-      throw new Error('a record lies beyond its end');
+  read(name: string, limit = MAX_BYTES_READ): Buffer {
+    const { headerPosition, size, storedSize, deflated } = this.entry(name);
+    const header = this.#exactly(headerPosition, 30);
+    const start = headerPosition + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
+    const stored = this.#exactly(start, storedSize, limit);
+    return deflated ? inflateRawSync(stored, { maxOutputLength: Math.min(size || 1, limit) }) : stored;
+  }
+
+  #exactly(position: number, length: number, limit = MAX_BYTES_READ): Buffer {
+    if (length > limit || position + length > this.#bytes.size) throw new Error('a record lies beyond its end');
     return this.#bytes.read(position, length);
   }
 

@@ -1,0 +1,96 @@
+// Files of several arrays under names: NumPy's .npz, and .safetensors.
+import { crc32 } from 'node:zlib';
+import { withBytes } from '../../formats/archive/bytes.js';
+import { ZipArchive } from '../../formats/archive/zip.js';
+import { TorchError } from '../../support/errors.js';
+import { parseJson } from '../../support/json.js';
+import { MAX_DEPTH } from '../../support/limits.js';
+import { isPlainObject } from '../../support/objects.js';
+import { messageOf, spellShape } from '../../support/text.js';
+import { tensor } from '../../values/input/create-tensor.js';
+import { DTYPE_INFO, type DType, elementCount } from '../../values/tensor/dtypes.js';
+import type { Tensor } from '../../values/tensor/tensor.js';
+import { parseNpy } from './npy.js';
+import { describeOtherArchive, FORMATS_READ } from './other-files.js';
+
+export type NamedArrays = [key: string, array: Tensor][];
+
+/** Of all the arrays of a file together, once unpacked. A small file could otherwise ask for any amount. */
+const MAX_BYTES = 2 ** 31;
+
+const refusal = (name: string, problem: string) => new TorchError('ERR_TORCH_ARGUMENT', `${name} ${problem}`);
+const tooLarge = (name: string) => refusal(name, `holds over the limit of ${MAX_BYTES} bytes. Split it.`);
+
+export function parseNpz(file: Buffer, name: string): NamedArrays {
+  return withBytes(file, (bytes) => {
+    let zip: ZipArchive;
+    try {
+      zip = new ZipArchive(bytes);
+    } catch {
+      throw refusal(name, `is a zip archive that is cut short or damaged. ${FORMATS_READ}`);
+    }
+    const { names } = zip;
+    if (!names.every((each) => each.endsWith('.npy'))) throw refusal(name, `is ${describeOtherArchive(names)}`);
+    if (names.reduce((sum, record) => sum + zip.entry(record).size, 0) > MAX_BYTES) throw tooLarge(name);
+    return names.map((record) => {
+      let contents: Buffer;
+      try {
+        contents = zip.read(record, MAX_BYTES);
+        if (crc32(contents) !== zip.entry(record).crc) throw new Error('it fails its checksum');
+      } catch (cause) {
+        throw refusal(name, `is damaged in ${record}: ${messageOf(cause)}. Save it again.`);
+      }
+      return [record.slice(0, -'.npy'.length), parseNpy(contents, `${record} in ${name}`)];
+    });
+  });
+}
+
+const SAFETENSORS_DTYPES = new Map<unknown, DType>([
+  ['BOOL', 'bool'],
+  ['BF16', 'bfloat16'],
+  ['C64', 'complex64'],
+  ...[16, 32, 64].map((bits) => [`F${bits}`, `float${bits}`] as [string, DType]),
+  ...[8, 16, 32, 64].flatMap(
+    (bits) =>
+      [
+        [`I${bits}`, `int${bits}`],
+        [`U${bits}`, `uint${bits}`],
+      ] as [string, DType][],
+  ),
+]);
+
+/** The length of its header in eight bytes, and then that header's first. */
+export const isSafetensors = (head: Buffer): boolean => head.toString('latin1', 4, 9) === '\0\0\0\0{';
+
+const areSizes = (value: unknown): value is number[] =>
+  Array.isArray(value) && value.length <= MAX_DEPTH && value.every((size) => Number.isSafeInteger(size) && size >= 0);
+
+export function parseSafetensors(file: Buffer, name: string): NamedArrays {
+  const dataStart = 8 + file.readUInt32LE(0);
+  let header: unknown;
+  try {
+    header = dataStart <= file.length && parseJson(file.toString('utf8', 8, dataStart));
+  } catch {
+    // Reported below.
+  }
+  if (!isPlainObject(header)) throw refusal(name, 'has a damaged header. Save it again.');
+  const { __metadata__: _, ...entries } = header;
+  let claimed = 0;
+  return Object.entries(entries).map(([key, entry]) => {
+    const { dtype: spelt, shape, data_offsets: offsets } = Object(entry);
+    const place = `${key} in ${name}`;
+    const dtype = SAFETENSORS_DTYPES.get(spelt);
+    if (!areSizes(shape) || !areSizes(offsets)) throw refusal(place, 'has a damaged header. Save it again.');
+    if (!dtype) throw refusal(place, `is of ${spelt}, which no Tensor here holds. Save it as F32.`);
+    const { Data, width } = DTYPE_INFO[dtype];
+    const length = elementCount(shape) * width * Data.BYTES_PER_ELEMENT;
+    const [start = 0, end = 0] = offsets;
+    // The format lets no two arrays share bytes.
+    claimed += length;
+    if (end - start !== length || dataStart + Math.max(end, claimed) > file.length) {
+      throw refusal(place, `lacks the ${length} bytes that ${dtype} ${spellShape(shape)} takes. Save it again.`);
+    }
+    const { buffer } = new Uint8Array(file.subarray(dataStart + start, dataStart + end));
+    return [key, tensor(new Data(buffer), shape, dtype)];
+  });
+}

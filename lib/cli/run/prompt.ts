@@ -1,0 +1,100 @@
+// `run --prompt`: a text for a file that `export` made, and an answer that a person can read.
+import { once } from 'node:events';
+import { type Command, InvalidArgumentError } from 'commander';
+import { readRecord } from '../../formats/common/record.js';
+import { generator, tokenizer } from '../../generate/index.js';
+import type { Model, Tensor } from '../../index.js';
+import { say } from '../../install/progress.js';
+import { TorchError } from '../../support/errors.js';
+import { parseCount, repeated } from '../model-options.js';
+import { print, printable } from '../output.js';
+import { toJson } from './json-values.js';
+
+export interface PromptFlags {
+  prompt?: string;
+  pair?: string;
+  chat?: boolean;
+  maxTokens?: number;
+  temperature?: number;
+  topK?: number;
+  topP?: number;
+  seed?: number;
+  stop?: string[];
+  json?: boolean;
+}
+
+const GENERATION_FLAGS = ['chat', 'maxTokens', 'temperature', 'topK', 'topP', 'seed', 'stop'] as const;
+const DEFAULT_MAX_TOKENS = 256;
+const SHOWN_LABELS = 5;
+
+const spellFlag = (name: string) => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+
+function parseNumber(text: string): number {
+  if (text.trim() !== '' && Number.isFinite(Number(text))) return Number(text);
+  throw new InvalidArgumentError('It must be a number.');
+}
+
+export function addPromptOptions(command: Command): Command {
+  return command
+    .option('--prompt <text>', 'a text in place of the input, for a file that holds its tokenizer')
+    .option('--pair <text>', 'a second text, such as the passage that a reranker scores')
+    .option('--chat', "generate: send the prompt as a user's message, through the chat template")
+    .option('--max-tokens <count>', `generate: the longest answer (default: ${DEFAULT_MAX_TOKENS})`, parseCount)
+    .option('--temperature <number>', "generate: 0 is greedy (default: the model's)", parseNumber)
+    .option('--top-k <count>', 'generate: draw among this many tokens', parseNumber)
+    .option('--top-p <share>', 'generate: draw among the tokens that hold this probability', parseNumber)
+    .option('--seed <number>', 'generate: draw the same tokens again', parseNumber)
+    .option('--stop <text>', 'generate: end at this text; may be repeated', repeated);
+}
+
+function refuseFlags(flags: PromptFlags, names: readonly (keyof PromptFlags)[], reason: string): void {
+  const given = names.find((name) => flags[name] !== undefined);
+  if (given) throw new TorchError('ERR_TORCH_ARGUMENT', `${spellFlag(given)} ${reason}`);
+}
+
+export function refusePromptFlags(flags: PromptFlags): void {
+  refuseFlags(flags, ['pair', ...GENERATION_FLAGS], 'goes with --prompt.');
+}
+
+async function generate(model: Model, content: string, flags: PromptFlags): Promise<void> {
+  const { chat, maxTokens = DEFAULT_MAX_TOKENS, temperature, topK, topP, seed, stop, json } = flags;
+  refuseFlags(flags, ['pair'], 'is not for a model that generates.');
+  const prompt = chat ? [{ role: 'user', content }] : content;
+  const generation = generator(model).generate(prompt, { maxTokens, temperature, topK, topP, seed, stop });
+  const answer = { text: '', ids: [] as number[] };
+  for await (const { id, text } of generation) {
+    answer.text += text;
+    answer.ids.push(id);
+    const shown = process.stdout.isTTY ? text.split('\t').map(printable).join('\t') : text;
+    if (!json && !process.stdout.write(shown)) await once(process.stdout, 'drain');
+  }
+  const { finishReason } = generation;
+  await print(json ? JSON.stringify({ ...answer, finishReason }) : '');
+  if (finishReason === 'length' && !json && flags.maxTokens === undefined)
+    say('The answer was cut short. See --max-tokens.');
+}
+
+function ranked(scores: Tensor, labels: readonly unknown[]) {
+  const [values, indices] = scores.topk(Math.min(SHOWN_LABELS, scores.shape[0] as number));
+  return Array.from(indices.data, (index, rank) => ({ label: labels[Number(index)], score: values.data[rank] }));
+}
+
+async function readText(model: Model, text: string, flags: PromptFlags): Promise<unknown> {
+  refuseFlags(flags, GENERATION_FLAGS, 'is for a model that generates.');
+  const texter = tokenizer(model);
+  const inputs = texter.inputs(text, { pair: flags.pair });
+  const result = (await model.run(inputs)) as { probabilities?: Tensor };
+  const labels = readRecord(model.extraFiles, (record) => record.labels);
+  if (!result.probabilities || !Array.isArray(labels)) return toJson(result, true);
+  const scores = result.probabilities.select(0, 0);
+  if (scores.shape.length === 1) return ranked(scores, labels);
+  return Array.from(inputs.input_ids?.data ?? [], (id, index) => ({
+    token: texter.decode([id]),
+    ...ranked(scores.select(0, index), labels)[0],
+  })).filter(({ token }) => token !== '');
+}
+
+export async function runPrompt(model: Model, text: string, flags: PromptFlags): Promise<void> {
+  if (readRecord(model.extraFiles, (record) => record.generation)) return await generate(model, text, flags);
+  await print(JSON.stringify(await readText(model, text, flags)));
+}
