@@ -64,6 +64,10 @@ function(add_addon name)
   elseif(UNIX)
     # Node unloads an addon when the last worker that uses it ends, while our threads live on.
     target_link_options(${name} PRIVATE "LINKER:-z,nodelete")
+    if(NOT LIBTORCH_NODE_SANITIZE)
+      # As an option it would come before the precompiled header, which then could not be used.
+      target_precompile_headers(${name} PRIVATE native/engine/base/older_systems.h)
+    endif()
   endif()
 endfunction()
 
@@ -83,8 +87,12 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
 endif()
 target_precompile_headers(libtorch_node PRIVATE native/engine/base/torch.h)
 target_link_libraries(libtorch_node PRIVATE libtorch)
-if(OpenMP_CXX_FOUND)
-  # at::parallel_for is inline, and runs on one thread without this.
+# at::parallel_for is inline, and runs on one thread without OpenMP.
+if(APPLE AND EXISTS "${LIBTORCH_ROOT}/lib/libomp.dylib")
+  # Apple's compiler brings no runtime, and a second one beside LibTorch's ends the process.
+  target_compile_options(libtorch_node PRIVATE "SHELL:-Xpreprocessor -fopenmp")
+elseif(OpenMP_CXX_FOUND AND NOT APPLE AND NOT MSVC)
+  # GCC's runtime is the one that LibTorch uses. MSVC's is not.
   target_link_libraries(libtorch_node PRIVATE OpenMP::OpenMP_CXX)
 endif()
 

@@ -1,9 +1,11 @@
 // Makes this platform's stripped prebuild from the addon that the tests run. With --renew, which packing passes, only
-// where there is one already: a stale prebuild must never ship beside newer JavaScript.
+// where there is one already: a stale prebuild must never ship beside newer JavaScript. With --portable, it fails
+// unless the prebuild runs on every Linux that PyTorch's wheel does.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { PACKAGE_ROOT, PLATFORM } from '../lib/runtime/platform.js';
+import { needsBeyondWheels } from './system-needs.js';
 
 const prebuild = join(PACKAGE_ROOT, 'prebuilds', PLATFORM);
 
@@ -24,6 +26,13 @@ function makePrebuild(): void {
   execFileSync(process.execPath, args, { env, stdio: ['ignore', 2, 2] });
   rmSync(scratch, { recursive: true });
   console.error(`Made ${prebuild}`);
+  const needs =
+    process.platform === 'linux'
+      ? readdirSync(prebuild).flatMap((file) => needsBeyondWheels(join(prebuild, file)))
+      : [];
+  if (needs.length === 0) return;
+  console.error(`It needs ${needs.join(', ')}, so older systems will compile. For a release, build it on Debian 12.`);
+  if (process.argv.includes('--portable')) process.exitCode = 1;
 }
 
 if (!process.argv.includes('--renew') || existsSync(prebuild)) makePrebuild();

@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { ADDON_FILE, compiledAddonFolder, findBuild, PRELOAD_FILE } from '../runtime/builds.js';
-import { INSTALL_COMMAND, type LibTorch } from '../runtime/libtorch.js';
+import { ADDON_FILE, buildsFor, compiledAddonFolder, PRELOAD_FILE } from '../runtime/builds.js';
+import { INSTALL_COMMAND, type LibTorch, SUPPORTED_VERSIONS } from '../runtime/libtorch.js';
 import { PACKAGE_ROOT, shellWord } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { lastLine, runChild } from './child.js';
@@ -50,20 +50,22 @@ export async function compile(libtorch: LibTorch, folder: string, switches: Reco
   for (const step of ['configure', 'build']) {
     const args = [cmakeJs, step, ...options, `--CDLIBTORCH_ROOT=${libtorch.path}`, ...defines];
     const { ok } = await runChild(process.execPath, args, { stdio: ['ignore', 2, 2] });
-    if (!ok) throw cannotCompile('see the messages above. It takes a C++20 compiler and LibTorch 2.11 to 2.14.');
+    if (!ok)
+      throw cannotCompile(`see the messages above. It takes a C++20 compiler and LibTorch ${SUPPORTED_VERSIONS}.`);
   }
 }
 
 /** Compiles an addon into the cache, unless one for this LibTorch version exists by the time its turn comes. */
 export function compileIntoCache(libtorch: LibTorch): Promise<void> {
   return withWorkspace(async (workspace) => {
-    if (findBuild(libtorch.version)) return;
+    const target = compiledAddonFolder(libtorch.version);
+    if ([...buildsFor(libtorch.version)].some(({ path }) => path.startsWith(target))) return;
     say(`No prebuilt addon matches LibTorch ${libtorch.version} here. Compiling one, which takes a few minutes`);
     await compile(libtorch, workspace);
     const finished = join(workspace, 'addon');
     await mkdir(finished);
     for (const file of [ADDON_FILE, PRELOAD_FILE])
       await copyFile(join(workspace, 'Release', file), join(finished, file));
-    await publish(finished, compiledAddonFolder(libtorch.version));
+    await publish(finished, target);
   });
 }

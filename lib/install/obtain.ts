@@ -76,12 +76,12 @@ async function passes(libtorch: LibTorch, accept: AcceptLibTorch): Promise<boole
   }
 }
 
-function stagingIn(workspace: string, cuda: boolean | undefined): Staging {
-  return { sources: defaultSources(cuda === true), workspace, folder: join(workspace, 'entry') };
+function stagingIn(workspace: string, cuda: boolean | undefined, version: string): Staging {
+  return { sources: defaultSources(cuda === true, version), workspace, folder: join(workspace, 'entry') };
 }
 
 async function addTorchvision({ folder, found }: CachedLibTorch, workspace: string): Promise<void> {
-  const staging = stagingIn(workspace, found.cudaBuild);
+  const staging = stagingIn(workspace, found.cudaBuild, found.version);
   await stageTorchvision(found, staging);
   // The folder `torchvision` says that it is installed, so it comes last.
   for (const name of namesIn(staging.folder).reverse()) await publish(join(staging.folder, name), join(folder, name));
@@ -114,7 +114,7 @@ async function reuse(
 /** The torch wheel or LibTorch zip, and the sources of the wheels that go with it. */
 async function findArchive(request: InstallRequest, workspace: string): Promise<[string, Staging]> {
   const { from, cuda, version = DEFAULT_VERSION } = request;
-  const staging = stagingIn(workspace, cuda);
+  const staging = stagingIn(workspace, cuda, version);
   const choose = async (sources: Staging['sources'], build: boolean | undefined): Promise<[string, Staging]> => [
     await fetchWheel(torchRequirement('torch', version, build), sources, workspace),
     { ...staging, sources },

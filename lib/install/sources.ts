@@ -1,13 +1,13 @@
 import { mkdtemp } from 'node:fs/promises';
 import { join } from 'node:path';
-import { INSTALL_COMMAND } from '../runtime/libtorch.js';
+import { DEFAULT_VERSION, INSTALL_COMMAND } from '../runtime/libtorch.js';
 import { namesIn, PLATFORM } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
 import { lastLine, runChild } from './child.js';
 import { download, fetchPage, fileNameOf, shownUrl } from './download.js';
 import { progress, say } from './progress.js';
-import { pickWheel, type Requirement } from './requirements.js';
+import { compareVersions, pickWheel, type Requirement } from './requirements.js';
 
 export interface WheelSource {
   name: string;
@@ -90,15 +90,23 @@ export function indexSource(index: URL): WheelSource {
   };
 }
 
-export function defaultSources(cuda: boolean): WheelSource[] {
-  const index = process.env.LIBTORCH_NODE_INDEX || `https://download.pytorch.org/whl/${cuda ? 'cu130' : 'cpu'}`;
+export function wheelIndex(cuda: boolean, version = DEFAULT_VERSION): string {
+  // The CUDA of the same version's wheel on PyPI.
+  const build = !cuda ? 'cpu' : compareVersions(version, '2.15') < 0 ? 'cu130' : 'cu132';
+  const index = process.env.LIBTORCH_NODE_INDEX || `https://download.pytorch.org/whl/${build}`;
   if (!/^https?:\/\//i.test(index) || !URL.canParse(index)) {
     throw new TorchError(
       'ERR_TORCH_ARGUMENT',
       'LIBTORCH_NODE_INDEX must be the http or https address of a wheel index',
     );
   }
-  return [pipSource(), indexSource(new URL(index))];
+  return index;
+}
+
+export function defaultSources(cuda: boolean, version?: string): WheelSource[] {
+  const index = indexSource(new URL(wheelIndex(cuda, version)));
+  // PyPI's wheel for Windows has no CUDA, and no label that would say so.
+  return cuda && process.platform === 'win32' ? [index] : [pipSource(), index];
 }
 
 /** The wheel from the first source that has it. */

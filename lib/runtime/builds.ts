@@ -71,17 +71,23 @@ function* candidatePaths(libtorchVersion: string): Generator<string | undefined>
   }
 }
 
-/** The addon built for this LibTorch version. Why each other one was passed over is added to `refusals`. */
-export function findBuild(libtorchVersion: string, refusals: string[] = []): Build | undefined {
+/** The addons built for this LibTorch version, best first. Why each other one was passed over is added to `refusals`. */
+export function* buildsFor(libtorchVersion: string, refusals: string[] = []): Generator<Build, undefined> {
   for (const path of candidatePaths(libtorchVersion)) {
     if (path === undefined || !existsSync(path)) continue;
     try {
       const preload = openAddon(join(dirname(path), PRELOAD_FILE)) as Preload;
-      if (preload.libtorchVersion === libtorchVersion) return { path, preload };
-      refusals.push(`${path} was built for LibTorch ${preload.libtorchVersion}`);
+      if (preload.libtorchVersion === libtorchVersion) yield { path, preload };
+      else refusals.push(`${path} was built for LibTorch ${preload.libtorchVersion}`);
     } catch (error) {
       refusals.push(`${path} cannot be loaded (${messageOf(error)})`);
     }
   }
-  return undefined;
 }
+
+export const findBuild = (libtorchVersion: string, refusals?: string[]): Build | undefined =>
+  buildsFor(libtorchVersion, refusals).next().value;
+
+/** Whether the loader's message says that an addon was built for a newer system. One that is compiled here will load. */
+export const needsNewerSystem = (message: string): boolean =>
+  /version .[A-Z]+_[\d.]+. not found|built for macOS/.test(message);

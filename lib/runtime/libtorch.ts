@@ -4,6 +4,7 @@ import { TorchError } from '../support/errors.js';
 import { libraryFile, namesIn } from './platform.js';
 
 export const DEFAULT_VERSION = '2.13.0';
+export const SUPPORTED_VERSIONS = '2.11 to 2.16';
 export const INSTALL_COMMAND = 'npx libtorch-node install';
 
 export interface LibTorch {

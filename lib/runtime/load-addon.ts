@@ -2,11 +2,19 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
-import { type Build, findBuild, namedBuildFolder, openAddon, type Preload } from './builds.js';
+import {
+  type Build,
+  buildsFor,
+  findBuild,
+  namedBuildFolder,
+  needsNewerSystem,
+  openAddon,
+  type Preload,
+} from './builds.js';
 import { cachedLibTorches, cacheFolder } from './cache.js';
 import { cudaLibrariesToPreload } from './cuda-libraries.js';
 import { INSTALL_COMMAND, type LibTorch, libraryPath, libTorchFromEnvironment } from './libtorch.js';
-import { libraryFile, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
+import { isBundled, libraryFile, namesIn, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
 
 export interface LoadedAddon {
   exports: unknown;
@@ -28,6 +36,12 @@ function fixCommand(installOptions = ''): string {
 
 /** The LibTorch to use, with the addon that was built for it. Neither is opened. */
 export function chooseRuntime(): { libtorch: LibTorch; build: Build } {
+  if (isBundled() && !namedBuildFolder()) {
+    throw runtimeError(
+      'libtorch-node was copied into a bundle, where it cannot find its addon. Mark it external, as with ' +
+        "esbuild's --external:libtorch-node or Next.js's serverExternalPackages, and ship it in node_modules.",
+    );
+  }
   const named = libTorchFromEnvironment();
   const candidates = named ? [named] : cachedLibTorches().map((entry) => entry.found);
   const [preferred] = candidates;
@@ -62,16 +76,40 @@ function refuseAnotherLibTorch(libtorch: LibTorch, preload: Preload): void {
   );
 }
 
+/**
+ * What to open, in order. Elsewhere `torch` brings in the rest. On Windows it is an empty library that imports nothing, and
+ * cuDNN and NVRTC are asked for later by their bare names, which finds them only if they are open already.
+ */
+export function librariesToOpen({ path, cudaBuild }: LibTorch): string[] {
+  if (process.platform !== 'win32')
+    return [...(cudaBuild ? cudaLibrariesToPreload(path) : []), libraryPath(path, 'torch')];
+  const others = cudaBuild
+    ? namesIn(join(path, 'lib')).filter((name) => /^(cu|nv|caffe2_nvrtc).*\.dll$/.test(name))
+    : [];
+  const own = ['torch_cpu', ...(cudaBuild ? ['torch_cuda'] : [])].map((name) => libraryPath(path, name));
+  return [...others.map((name) => join(path, 'lib', name)), ...own];
+}
+
 /** Returns why CUDA could not be loaded, where only the CPU part of a CUDA build was. */
 function openLibTorch(libtorch: LibTorch, preload: Preload): string | undefined {
   try {
-    for (const path of libtorch.cudaBuild ? cudaLibrariesToPreload(libtorch.path) : []) preload.openLibrary(path);
-    preload.openLibrary(libraryPath(libtorch.path, 'torch'));
+    for (const path of librariesToOpen(libtorch)) preload.openLibrary(path);
     return undefined;
   } catch (error) {
     if (!libtorch.cudaBuild) throw error;
     preload.openLibrary(libraryPath(libtorch.path, 'torch_cpu'));
     return messageOf(error);
+  }
+}
+
+/** Only opening the addon shows whether this system is new enough for it. If not, one that `install` compiled is next. */
+function openFirstAddon({ path: first }: Build, version: string): { exports: unknown; path: string } {
+  try {
+    return { exports: openAddon(first), path: first };
+  } catch (error) {
+    const next = needsNewerSystem(messageOf(error)) && [...buildsFor(version)].find(({ path }) => path !== first);
+    if (!next) throw error;
+    return { exports: openAddon(next.path), path: next.path };
   }
 }
 
@@ -83,6 +121,12 @@ function load(): LoadedAddon {
     try {
       return step();
     } catch (error) {
+      if (what.startsWith('The addon') && needsNewerSystem(messageOf(error))) {
+        throw runtimeError(
+          `${what} needs a newer system: ${messageOf(error)}. To compile one, run: ${INSTALL_COMMAND}`,
+          error,
+        );
+      }
       const options = ` --force --version ${libtorch.version}${libtorch.cudaBuild ? ' --cuda' : ''}`;
       const fix = process.env.LIBTORCH ? 'Repair that LibTorch, or unset LIBTORCH and run' : 'Run';
       throw runtimeError(`${what} cannot be loaded: ${messageOf(error)}. ${fix}: ${INSTALL_COMMAND}${options}`, error);
@@ -90,8 +134,7 @@ function load(): LoadedAddon {
   };
   const cudaLoadError = attempt(`The LibTorch in ${libtorch.path}`, () => openLibTorch(libtorch, preload));
   return {
-    exports: attempt(`The addon ${path}`, () => openAddon(path)),
-    path,
+    ...attempt(`The addon ${path}`, () => openFirstAddon(build, libtorch.version)),
     libtorch: cudaLoadError === undefined ? libtorch : { ...libtorch, cudaLoadError },
     openLibrary: preload.openLibrary,
   };

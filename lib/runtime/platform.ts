@@ -1,9 +1,13 @@
-import { readdirSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { existsSync, readdirSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 
-export const PACKAGE_ROOT = resolve(__dirname, '..', '..');
+// An ES module bundle has no __dirname, and must get as far as being told what is wrong.
+export const PACKAGE_ROOT = resolve(typeof __dirname === 'string' ? __dirname : '.', '..', '..');
 export const PLATFORM = `${process.platform}-${process.arch}`;
 export const LIBRARY_SUFFIX = { win32: '.dll', darwin: '.dylib' }[process.platform as string] ?? '.so';
+
+/** Whether this code runs from somewhere other than its own package. */
+export const isBundled = (): boolean => !existsSync(join(PACKAGE_ROOT, 'dist', 'runtime', 'platform.js'));
 
 /** The file name of a shared library, such as `libc10.so` for `c10`. */
 export function libraryFile(name: string): string {

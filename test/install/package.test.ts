@@ -1,9 +1,9 @@
 // The packed package, with the addon that is already built standing in for a prebuild. test/real/install.test.ts
 // covers what compiles or needs a network: prebuildify, git installs and the real wheel.
-import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { PRELOAD_FILE } from '../../dist/runtime/builds.js';
 import { loadAddon } from '../../dist/runtime/load-addon.js';
 import { PLATFORM } from '../../dist/runtime/platform.js';
@@ -31,7 +31,7 @@ function copyPackage(from: string, to: string, names = readdirSync(from)): strin
 }
 
 beforeAll(async () => {
-  const shipped = readJson('package.json').files.filter((name) => name !== 'prebuilds');
+  const shipped = readJson('package.json').files.filter((name) => name !== 'prebuilds' && name[0] !== '!');
   const copy = copyPackage(root, join(scratch, 'copy'), [...shipped, 'binding.gyp', 'scripts', 'LICENSE']);
   const addon = loadAddon().path;
   cpSync(addon, join(copy, 'prebuilds', PLATFORM, 'libtorch-node.node'));
@@ -57,7 +57,9 @@ function nodeOnlyMachine() {
 }
 
 test('ships what runs and what compiles, and nothing that makes npm compile', () => {
-  expect(readdirSync(installed)).toEqual(expect.arrayContaining(['CMakeLists.txt', 'dist', 'native', 'prebuilds']));
+  expect(readdirSync(installed)).toEqual(
+    expect.arrayContaining(['CMakeLists.txt', 'dist', 'native', 'prebuilds', 'python']),
+  );
   expect(readdirSync(installed)).not.toContain('binding.gyp');
   expect(Object.keys(readJson('package.json').scripts).filter((name) => name.endsWith('install'))).toEqual([]);
 });
@@ -114,6 +116,34 @@ test('works from a bundle that leaves it external', async () => {
   const env = userEnvironment({ LIBTORCH: loadAddon().libtorch.path, NO_COLOR: '1', FORCE_COLOR: undefined });
   const output = await succeed(process.execPath, ['out/main.js', modelPath('values/splitter')], { cwd: app, env });
   expect(output).toBe("[ 'a', 'b' ]\n");
+});
+
+test.each(['cjs', 'esm'])('a %s bundle that swallowed it is told to mark it external', async (format) => {
+  writeFiles(app, { 'swallowing.mjs': `import { runtime } from 'libtorch-node'; runtime()` });
+  // What every ES module bundle of CommonJS code needs.
+  const banner = `--banner:js=const require = process.getBuiltinModule('module').createRequire(import.meta.url);`;
+  const out = `out/swallowing.${format === 'esm' ? 'mjs' : 'cjs'}`;
+  const options = ['--bundle', '--platform=node', `--format=${format}`, `--outfile=${out}`];
+  await tool('esbuild', ['swallowing.mjs', ...options, ...(format === 'esm' ? [banner] : [])]);
+  const env = userEnvironment({ LIBTORCH: loadAddon().libtorch.path });
+  expect((await start(process.execPath, [out], { cwd: app, env }).ended).stderr).toContain('Mark it external');
+});
+
+test('a prebuild that needs a newer system gives way to an addon that is compiled here', async () => {
+  const prebuild = join(installed, 'prebuilds', PLATFORM, 'libtorch-node.node');
+  const original = readFileSync(prebuild);
+  onTestFinished(() => writeFileSync(prebuild, original));
+  writeFileSync(prebuild, original.toString('latin1').replaceAll('GLIBCXX_3.4.21\0', 'GLIBCXX_3.4.99\0'), 'latin1');
+  const { cli, env } = nodeOnlyMachine();
+  const { path, libtorch } = loadAddon();
+  expect((await cli('install', '--from', libtorch.path)).stderr).toMatch(/Compiling one.*CMake was not found/s);
+  expect((await cli('doctor')).stdout).toMatch(/needs a newer system.*GLIBCXX_3.4.99.*npx libtorch-node install/);
+
+  const whereCompiled = `require(${JSON.stringify(join(installed, 'dist/runtime/builds.js'))}).compiledAddonFolder('${libtorch.version}')`;
+  const folder = (await succeed(process.execPath, ['-p', whereCompiled], { env })).trim();
+  for (const file of [path, join(dirname(path), PRELOAD_FILE)]) cpSync(file, file.replace(dirname(path), folder));
+  expect(JSON.parse((await cli('install', '--json')).stdout).addon).toContain(folder);
+  await expectModelRuns(app, env);
 });
 
 test('passes publint and arethetypeswrong', async () => {

@@ -25,6 +25,9 @@ inline constexpr std::array kAll{kArgument,   kModelFile,   kOperator, kExecutio
 struct Failure : std::runtime_error {
   Failure(const char* code, const std::string& message, std::string script_trace = {})
       : std::runtime_error(message), code(code), script_trace(std::move(script_trace)) {}
+  // So that it is copied: the base class can be moved only in a libstdc++ that is newer than PyTorch's wheels ask for.
+  Failure(const Failure&) = default;
+  Failure& operator=(const Failure&) = default;
 
   const char* code;
   std::string script_trace;
