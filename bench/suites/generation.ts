@@ -12,6 +12,8 @@ import { compare, Side } from '../support/side.js';
 const NAMES = ['distilbert/distilgpt2', 'HuggingFaceTB/SmolLM2-135M-Instruct'];
 const STORY = 'The ferry left at dawn, and the town behind it grew small. Nobody on board knew where it would land. ';
 const ANSWER_TOKENS = 64;
+/** A turn takes seconds here. */
+const ROUNDS = 3;
 
 const sides = join(root, 'bench', 'sides');
 const inNode = (...args: string[]) =>
@@ -38,7 +40,7 @@ async function measure(name: string): Promise<string[][]> {
   );
   // In int8 the tokens may differ, so those turns are not held to the others' answers.
   const rounded = [one, eight].map((workload) => [int8, { ...workload, mayDiffer: true }] as const);
-  const milliseconds = await compare([...float32, ...rounded], 0);
+  const milliseconds = await compare([...float32, ...rounded], 0, ROUNDS);
   for (const side of [ours, int8, onnx, transformers]) side.close();
   const rate = (index: number) => 1000 / (milliseconds[index] ?? NaN);
   return ['1 user', '8 users'].map((title, row) => [

@@ -78,12 +78,11 @@ export class Side {
   }
 }
 
-const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 9);
-
 /** Lets the sides take turns, and returns each one's median time. Their answers to the same inputs must agree. */
 export async function compare<Given extends Workload>(
   entrants: readonly (readonly [Side, Given])[],
   tolerance = 1e-3,
+  rounds = 9,
 ): Promise<number[]> {
   const expected = new Map<string, number[]>();
   for (const [side, workload] of entrants) {
@@ -97,7 +96,7 @@ export async function compare<Given extends Workload>(
     }
   }
   const timings = entrants.map((): number[] => []);
-  for (let round = 0; round < ROUNDS; round++) {
+  for (let round = 0; round < Number(process.env.BENCH_ROUNDS ?? rounds); round++) {
     for (const [index, [side, workload]] of entrants.entries()) {
       timings[index]?.push((await side.turn(workload, workload.sustainedSeconds ?? 0.25)).milliseconds);
     }

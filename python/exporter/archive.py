@@ -41,7 +41,8 @@ def drop_unused_weights(program: ExportedProgram) -> None:
     # These only repeat a dtype that the exporter saw, and would keep unused work alive.
     for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
         program.graph.erase_node(node)
-    program.graph.eliminate_dead_code()
+    # Attention counts as drawing random numbers, and would otherwise be kept too.
+    program.graph.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     specs = program.graph_signature.input_specs
     for node, spec in list(zip(placeholders, specs)):

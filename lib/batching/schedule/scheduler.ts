@@ -208,6 +208,7 @@ export class Scheduler implements Backlog {
       if (!leader) break;
       void this.#execute(this.#queue.take(leader));
     }
+    this.#runAhead();
     if (this.#queue.size > 0) return;
     clearTimeout(this.#timer);
     this.#timer = undefined;
@@ -216,6 +217,17 @@ export class Scheduler implements Backlog {
     if (this.#retained) target.release(this);
     this.#retained = false;
     if (this.#bypassing === 0 && this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
+  }
+
+  /**
+   * Steps cost the event loop about as much as a small model takes, and the two would take turns. So one more batch waits
+   * in the addon, if it is full and so has nothing to gain here.
+   */
+  #runAhead(): void {
+    const { concurrency, statePlaces } = this.#planCache.target;
+    const { oldest } = this.#queue;
+    if (!statePlaces || !oldest || this.#runningBatches !== concurrency) return;
+    if (this.#queue.leaderIfFull(oldest) === oldest) void this.#execute(this.#queue.take(oldest));
   }
 
   /** Stops waiting for company, and resolves when every accepted call is over. */

@@ -59,9 +59,14 @@ class HeadWork {
     const int64_t seen = attention_.is_causal ? std::min(keys_, first + count) : keys_;
     if (!packs_) {
       for (int64_t row = 0; row < count; ++row) {
-        kernels_.dot_rows(queries.data + row * queries.stride, keys, scores_);
+        const int64_t hidden = LeadingHiddenKeys(batch, head, first + row);
+        const auto rest = [&](const Rows& all) {
+          return Rows{all.data + hidden * all.stride, keys_ - hidden, all.stride, all.run_length};
+        };
+        std::fill(scores_, scores_ + hidden, 0);
+        kernels_.dot_rows(queries.data + row * queries.stride, rest(keys), scores_ + hidden);
         Weigh(scores_, keys_, batch, head, first + row);
-        kernels_.weigh_rows(scores_, values, output_.At(batch, head, first + row));
+        kernels_.weigh_rows(scores_ + hidden, rest(values), output_.At(batch, head, first + row));
       }
       return;
     }
@@ -93,6 +98,13 @@ class HeadWork {
       kernels_.finish(values.data + column, values.stride, keys_, columns, 0, 0,
                       {ValuePanel(column), RoundUp(columns, kernels_.lanes)});
     }
+  }
+
+  // The padding on the left of a short row in a batch of caches. Its weights are zero, so it need not be read.
+  int64_t LeadingHiddenKeys(int64_t batch, int64_t head, int64_t query) const {
+    if (masks_.empty() || attention_.changes.back().filler != -std::numeric_limits<double>::infinity()) return 0;
+    const bool* flags = masks_.back().second.At(batch, head, query);
+    return flags == nullptr ? 0 : std::find(flags, flags + keys_ - 1, !attention_.changes.back().flag) - flags;
   }
 
   // Turns one query's scores into weights.
