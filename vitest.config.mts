@@ -2,6 +2,8 @@ import { defineConfig } from 'vitest/config';
 
 // Tests load the compiled package through Node itself, so they see what ships.
 const shared = { server: { deps: { external: [/\/dist\//] } }, pool: 'forks' } as const;
+// The tests' processes are started with this. scripts/test-arm64.ts gives an emulated Node.
+process.execPath = process.env.TEST_NODE ?? process.execPath;
 const minutes = 60_000;
 
 export default defineConfig({

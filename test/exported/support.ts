@@ -6,7 +6,7 @@ import { load } from '../../dist/index.js';
 import { modelPath } from '../support/index.js';
 import { zip } from '../support/zip.js';
 
-export const VERSIONS = ['2.11', '2.13'];
+export const VERSIONS = ['2.11', '2.13', '2.16'];
 
 export const archivePath = (name: string, version = '2.13') => modelPath(`exported/${version}/${name}.pt2`);
 
