@@ -1,4 +1,4 @@
-// Builds the addon under AddressSanitizer and UBSan, and runs the tests with it. Arguments go to vitest. Linux and GCC.
+// Builds the addon under AddressSanitizer, its leak check and UBSan, and runs the tests with it. Arguments go to vitest. Linux and GCC.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { isAbsolute, join, resolve } from 'node:path';
@@ -32,8 +32,9 @@ const building = { ...process.env, LIBTORCH_NODE_BUILD: build, LIBTORCH_NODE_SAN
 const logging = `log_path="${join(reports, 'report')}"`;
 const ASAN_OPTIONS = [
   logging,
-  // Node and LibTorch keep much until exit on purpose. `npm run soak` looks for leaks.
-  'detect_leaks=0',
+  // In every process that ends by itself. `leaksOfOurs` reads the frames.
+  'detect_leaks=1',
+  'stack_trace_format="#%n %f %S in %m"',
   // Tests ask for more memory than there is, and expect an error.
   'allocator_may_return_null=1',
   // V8 catches WebAssembly's faults, as in fetch's HTTP parser, with a handler of its own.
@@ -46,6 +47,8 @@ const testing = {
   // Node is not built with ASan, which must come first, and which needs libstdc++ at start to intercept a throw.
   LD_PRELOAD: ['libasan.so', 'libstdc++.so'].map(compilerLibrary).join(':'),
   ASAN_OPTIONS: ASAN_OPTIONS.join(':'),
+  // Node and LibTorch keep much until exit on purpose, and that must not fail the process.
+  LSAN_OPTIONS: 'exitcode=0',
   UBSAN_OPTIONS: `${logging}:print_stacktrace=1`,
 };
 
@@ -60,10 +63,21 @@ mkdirSync(reports);
 const vitest = ['node_modules/vitest/vitest.mjs', 'run', '--project', 'unit'];
 const passed = node([...vitest, ...chosen], testing);
 
+/** The leaks whose memory the addon itself asked for. What LibTorch allocates for us is left to `npm run soak`. */
+function leaksOfOurs(report: string): string[] {
+  const askedBy = (leak: string) =>
+    leak.split('\n').find((line) => /^#\d/.test(line) && !/lib(asan|stdc\+\+|c)\.so/.test(line));
+  return report
+    .split('\n\n')
+    .filter((leak) => leak.startsWith('Direct leak') && askedBy(leak)?.endsWith('libtorch_node.node'));
+}
+
 // A refused allocation leaves only a warning.
 const findings = readdirSync(reports)
   .map((name) => readFileSync(join(reports, name), 'utf8'))
-  .filter((report) => /ERROR: |runtime error: |CHECK failed/.test(report));
+  .flatMap((report) =>
+    /ERROR: (?!LeakSanitizer)|runtime error: |CHECK failed/.test(report) ? report : leaksOfOurs(report),
+  );
 for (const report of findings) console.error(report);
 console.log(`Sanitizer reports: ${findings.length}. Tests ${passed ? 'passed' : 'FAILED'}.`);
 process.exitCode = passed && findings.length === 0 ? 0 : 1;

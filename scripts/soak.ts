@@ -1,6 +1,7 @@
 // Runs the parts named on the command line, or all of them. Each has a process of its own, so that its memory is its own.
 import { spawnSync } from 'node:child_process';
 import { soakCalls } from './soak/calls.js';
+import { soakGeneration } from './soak/generation.js';
 import { soakLargeResults, soakLoads } from './soak/loops.js';
 import { soakSequences } from './soak/sequences.js';
 import { soakServer } from './soak/server.js';
@@ -11,6 +12,7 @@ const PARTS = new Map([
   ['sync', () => soakLargeResults('sync')],
   ['awaited', () => soakLargeResults('awaited')],
   ['sequences', soakSequences],
+  ['generation', soakGeneration],
   ['server', soakServer],
 ]);
 

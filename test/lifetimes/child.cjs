@@ -54,6 +54,15 @@ const WORK = {
     };
     return () => Promise.all([1, 2, 3, 4].map(stream));
   },
+  generation(copy) {
+    const lm = require(join(root, 'dist', 'generate')).generator(copy.loadSync(`${modelFile('generate/own')}2`));
+    const answer = async ({ prompt, tokens }) => {
+      const ids = [];
+      for await (const { id } of lm.generate(prompt, { maxTokens: tokens.length })) ids.push(id);
+      assert.deepEqual(ids, tokens);
+    };
+    return () => Promise.all(require(join(root, 'models', 'generate', 'own.json')).own.map(answer));
+  },
 };
 
 /** So that work is pending whenever the end comes. */

@@ -18,7 +18,7 @@ const threw = {
 };
 
 const scenarios = [
-  ...['load', 'call', 'batch', 'sequence'].flatMap((work) => [
+  ...['load', 'call', 'batch', 'sequence', 'generation'].flatMap((work) => [
     ['normal', work, answered],
     ['exit', work, exited],
     ['uncaught', work, threw],

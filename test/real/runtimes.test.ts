@@ -21,7 +21,10 @@ const program = `
   console.log(JSON.stringify([await splitter.forward(['a b']), splitter.forwardSync(['c']), made]));`;
 
 async function expectToRun(command: string, args: string[]): Promise<void> {
-  const app = writeFiles(temporaryFolder(), { 'smoke.mjs': program, 'package.json': '{"dependencies": {"libtorch-node": "*"}}' });
+  const app = writeFiles(temporaryFolder(), {
+    'smoke.mjs': program,
+    'package.json': '{"dependencies": {"libtorch-node": "*"}}',
+  });
   // Deno treats a package as npm's only inside node_modules.
   const installed = join(app, 'node_modules', 'libtorch-node');
   for (const name of ['dist', 'package.json']) cpSync(join(root, name), join(installed, name), { recursive: true });
@@ -40,8 +43,15 @@ test('the addon runs on glibc 2.28 with the libstdc++ of GCC 9', async () => {
   expect(needsBeyondWheels(loadAddon().path)).toEqual([]);
   const prefix = dirname(dirname(python('old-system')));
   const system = join(prefix, 'x86_64-conda-linux-gnu/sysroot/lib64');
-  const loader = [join(system, 'ld-linux-x86-64.so.2'), '--inhibit-cache', '--library-path', `${system}:${join(prefix, 'lib')}`, process.execPath];
-  const report = '((r) => r.header.glibcVersionRuntime + r.sharedObjects.find((o) => o.includes("stdc++")))(process.report.getReport())';
+  const loader = [
+    join(system, 'ld-linux-x86-64.so.2'),
+    '--inhibit-cache',
+    '--library-path',
+    `${system}:${join(prefix, 'lib')}`,
+    process.execPath,
+  ];
+  const report =
+    '((r) => r.header.glibcVersionRuntime + r.sharedObjects.find((o) => o.includes("stdc++")))(process.report.getReport())';
   expect((await start(loader[0], [...loader.slice(1), '-p', report]).ended).stdout).toContain(`2.28${prefix}`);
   await expectToRun(loader[0], loader.slice(1));
 });
