@@ -7,6 +7,8 @@ import { readValue } from './reader.js';
 import { sharedTape } from './tape.js';
 
 export interface OperationOptions {
+  /** Called when an asynchronous operation has succeeded. */
+  onResult?: (() => void) | undefined;
   /** The model that returned class instances belong to. */
   readonly owner?: object | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -43,6 +45,7 @@ function complete(ticket: Ticket, outcome: Outcome): void {
   operation.stopListening?.();
   try {
     operation.resolve(resultOf(outcome, operation.options));
+    operation.options.onResult?.();
   } catch (error) {
     operation.reject(operation.site.adopt(error));
   }

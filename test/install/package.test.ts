@@ -142,7 +142,7 @@ test('a prebuild that needs a newer system gives way to an addon that is compile
   const whereCompiled = `require(${JSON.stringify(join(installed, 'dist/runtime/builds.js'))}).compiledAddonFolder('${libtorch.version}')`;
   const folder = (await succeed(process.execPath, ['-p', whereCompiled], { env })).trim();
   for (const file of [path, join(dirname(path), PRELOAD_FILE)]) cpSync(file, file.replace(dirname(path), folder));
-  expect(JSON.parse((await cli('install', '--json')).stdout).addon).toContain(folder);
+  expect(JSON.parse((await cli('install', '--json', '--from', libtorch.path)).stdout).addon).toContain(folder);
   await expectModelRuns(app, env);
 });
 

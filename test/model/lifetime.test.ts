@@ -6,6 +6,16 @@ const busy = modelPath('modules/busy');
 const cleanExit = (stdout) => ({ code: 0, signal: null, stdout, stderr: '' });
 
 describe('dispose', () => {
+  test('keeps the order of answers that reach the event loop together', async () => {
+    const model = await load(busy);
+    const finished = [];
+    for (const n of [1, 2, 3]) model.forward([n], 1).then((result) => finished.push(result.item()));
+    // It waits for its turn, by when the others are over.
+    model.forwardSync([4], 1);
+    await model.dispose();
+    expect(finished).toEqual([1, 2, 3]);
+  });
+
   test('lets accepted calls finish, and refuses later ones', async () => {
     const model = await load(busy);
     const method = model.method('forward');

@@ -14,7 +14,7 @@ import { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
 import { countPending, holdsClass, kindOf, leastBusy } from './copies.js';
 import type { NativeModel } from './native-model.js';
-import { QuickCalls } from './quick-calls.js';
+import { answerAtOnce, QuickCalls } from './quick-calls.js';
 import { describeWrites, setterName } from './state.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, { args, options }: LoweredCall) {
@@ -137,10 +137,11 @@ export class Invoker implements CheckingTarget {
 
   /** It may throw, where batching has made arguments that the method cannot take. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+    answerAtOnce();
     const quick = signal || options ? undefined : this.#quickCalls;
     const place = quick?.placeOf(args);
     if (quick && place === 'here') return quick.runHere(() => this.runSyncHere(args));
-    if (quick && place === 'timed') return quick.timed(performance.now(), this.#runHere(args));
+    if (quick && place === 'timed') return this.#runHere(args, undefined, undefined, quick.timer());
     if (this.model.first.copies.length === 1) return this.#runHere(args, signal, options);
     const copy = this.#spreads(options) ? leastBusy(this.copies) : this;
     return countPending(copy.model, copy.#runHere(args, signal, options));
@@ -191,9 +192,9 @@ export class Invoker implements CheckingTarget {
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
   }
 
-  #runHere(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
+  #runHere(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions, onResult?: () => void): Promise<unknown> {
     const call = this.#lower(args, options);
-    const result = perform((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, signal));
+    const result = perform((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, signal, onResult));
     return call.lift ? result.then(call.lift) : result;
   }
 
@@ -215,10 +216,11 @@ export class Invoker implements CheckingTarget {
     };
   }
 
-  #operation(args: readonly Value[], signal: AbortSignal | undefined): OperationOptions {
+  #operation(args: readonly Value[], signal: AbortSignal | undefined, onResult?: () => void): OperationOptions {
     return {
       owner: this.model.first,
       signal,
+      onResult,
       explain: (failure) => this.#convention.explain(failure, args, this.facts),
     };
   }

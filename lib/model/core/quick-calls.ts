@@ -15,6 +15,20 @@ const YIELD_AFTER_MS = 0.5;
 let lastYield = 0;
 /** A call that ran on this thread has yet to reach its caller. */
 let isAnswering = false;
+let endYield: (() => void) | undefined;
+
+/** Call it before any other call starts, so that answers keep their order. */
+export function answerAtOnce(): void {
+  endYield?.();
+  endYield = undefined;
+}
+
+function yieldToEvents(): Promise<void> {
+  return new Promise((resolve) => {
+    endYield = resolve;
+    setImmediate(resolve);
+  });
+}
 
 /** Equal for arguments that make a method of fixed work take the same time. */
 function formOf(value: Value): string {
@@ -39,7 +53,7 @@ export class QuickCalls {
     this.#hasFixedWork = hasFixedWork;
   }
 
-  /** Where a call is to run: by `runHere`, or on the pool, where `timed` watches a call that is alone. */
+  /** Where a call is to run: by `runHere`, or on the pool, where `timer` watches a call that is alone. */
   placeOf(args: readonly Value[]): 'here' | 'timed' | 'pool' {
     const ticket = lastEndedTicket();
     if (this.#isEligible === false || ticket === undefined || isAnswering) return 'pool';
@@ -54,11 +68,12 @@ export class QuickCalls {
     return 'timed';
   }
 
-  timed(start: number, running: Promise<unknown>): Promise<unknown> {
-    return running.then((result) => {
+  /** What to call when the call that starts now has its result. Chaining to its promise would let later calls overtake it. */
+  timer(): () => void {
+    const start = performance.now();
+    return () => {
       this.#streak = performance.now() - start < QUICK_MS ? this.#streak + 1 : 0;
-      return result;
-    });
+    };
   }
 
   async runHere(call: () => unknown): Promise<unknown> {
@@ -72,7 +87,7 @@ export class QuickCalls {
       if (isSlow && this.#wasSlow) this.#streak = 0;
       this.#wasSlow = isSlow;
       const yields = end - lastYield > YIELD_AFTER_MS;
-      await (yields ? new Promise(setImmediate) : undefined);
+      await (yields ? yieldToEvents() : undefined);
       if (yields) lastYield = performance.now();
       isAnswering = false;
     }
