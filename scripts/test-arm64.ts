@@ -1,8 +1,8 @@
 // Cross-compiles the addon for Linux arm64, and runs tests on it under qemu-user. Arguments go to vitest. On Debian it
 // needs the packages g++-aarch64-linux-gnu and qemu-user. Emulation shows answers, not speed or memory ordering.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
+import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { availableParallelism, cpus } from 'node:os';
 import { join, resolve } from 'node:path';
 import { unpack } from '../lib/install/unpack.js';
 import { DEFAULT_VERSION } from '../lib/runtime/libtorch.js';
@@ -52,7 +52,7 @@ async function fetchOnce(): Promise<void> {
   // What is left is a CPU build, once `torch` stands for the CPU part alone.
   const lib = join(home, 'torch', 'lib');
   for (const name of readdirSync(lib)) if (/cuda|nvshmem|^libtorch\.so/.test(name)) rmSync(join(lib, name));
-  run('ln', ['-s', 'libtorch_cpu.so', join(lib, 'libtorch.so')]);
+  symlinkSync('libtorch_cpu.so', join(lib, 'libtorch.so'));
   rmSync(downloads, { recursive: true });
 }
 
@@ -74,6 +74,23 @@ function compile(): void {
   console.log(`System libraries that the addon needs beyond the wheel's: ${needs.join(', ') || 'none'}`);
 }
 
+/** What qemu looks in first. LibTorch crashes on the host's /proc/cpuinfo, so this has that of the emulated cores. */
+function writeSystem(): string {
+  const system = join(home, 'system');
+  const core = (index: number) =>
+    `processor\t: ${index}\nFeatures\t: fp asimd fphp asimdhp asimddp\nCPU implementer\t: 0x41\nCPU architecture: 8\n` +
+    'CPU variant\t: 0x4\nCPU part\t: 0xd0c\nCPU revision\t: 1\n\n';
+  mkdirSync(join(system, 'proc'), { recursive: true });
+  writeFileSync(join(system, 'proc', 'cpuinfo'), cpus().map((_, index) => core(index)).join(''));
+  for (const index of cpus().keys()) {
+    const registers = join(system, `sys/devices/system/cpu/cpu${index}/regs/identification`);
+    mkdirSync(registers, { recursive: true });
+    writeFileSync(join(registers, 'midr_el1'), '0x00000000414fd0c1\n');
+  }
+  if (!existsSync(join(system, 'lib'))) symlinkSync('/usr/aarch64-linux-gnu/lib', join(system, 'lib'));
+  return system;
+}
+
 /** A program that stands for Node. The emulated one takes it for itself, so that its children are emulated too. */
 function writeLauncher(): string {
   const [launcher, preload] = [join(home, 'node'), join(home, 'launcher.cjs')];
@@ -83,7 +100,7 @@ function writeLauncher(): string {
     '-cpu',
     'neoverse-n1',
     '-L',
-    '/usr/aarch64-linux-gnu',
+    writeSystem(),
     join(home, 'package/bin/node'),
     '--require',
     preload,

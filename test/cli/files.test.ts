@@ -134,9 +134,9 @@ describe('a table', () => {
   });
 
   test('whose columns name no input is the rows of the one tensor', async () => {
-    const { results, stderr } = await run('values/tensors', 'name;a;b\nx;0,5;2\ny;-1e2;1,250\n', '--keep', 'name');
+    const { results, stderr } = await run('values/tensors', 'name;a;b\n"x\nx";0,5;2\ny;-1e2;1,250\n', '--keep', 'name');
     expect(results).toEqual([
-      { name: 'x', result: [[0.5, 2]] },
+      { name: 'x\nx', result: [[0.5, 2]] },
       { name: 'y', result: [[-100, 1.25]] },
     ]);
     expect(stderr).toContain('each row of it is: a, b');

@@ -72,14 +72,13 @@ test.each([
   expect(labels[logits.argmax().item()]).toMatch(/cat/);
 
   const { width, height, resize, mean, std, scale } = image;
-  const sized = resize.shortestEdge
-    ? sharp(photo).resize(resize.shortestEdge, resize.shortestEdge, { fit: 'cover' })
-    : sharp(photo).resize(resize.width, resize.height, { fit: 'fill' });
-  const margin = (side) => Math.floor(((resize.shortestEdge ?? resize.width) - side) / 2);
-  const { data, info } = await sized
-    .extract({ left: margin(width), top: margin(height), width, height })
-    .raw()
-    .toBuffer({ resolveWithObject: true });
+  const [across, down] = resize.shortestEdge ? [resize.shortestEdge, resize.shortestEdge] : [resize.width, resize.height];
+  const resized = sharp(photo).resize(across, down, { fit: resize.shortestEdge ? 'outside' : 'fill', kernel: 'cubic' });
+  const { data: whole, info: size } = await resized.raw().toBuffer({ resolveWithObject: true });
+  // timm rounds an odd margin to even, and transformers rounds it down.
+  const margin = (spare) => (key === 'timm' && spare % 4 === 3 ? Math.ceil : Math.floor)(spare / 2);
+  const crop = { left: margin(size.width - width), top: margin(size.height - height), width, height };
+  const { data, info } = await sharp(whole, { raw: size }).extract(crop).raw().toBuffer({ resolveWithObject: true });
   const ours = imageTensor(data, { ...info, mean, std, scale, batch: true });
   // Two libraries resample a little differently. A wrong crop or mean is several times as far off.
   expect(ours.sub(pixels).abs().mean().item()).toBeLessThan(0.08);
@@ -118,10 +117,11 @@ test("a repository's own code runs only when asked, and what will not export is 
   mkdirSync(folder);
   const auto_map = { AutoConfig: 'custom.Config', AutoModel: 'custom.Model' };
   writeFileSync(join(folder, 'config.json'), JSON.stringify({ model_type: 'custom', vocab_size: 99, auto_map }));
-  writeFileSync(join(folder, 'model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}', 'latin1'));
+  const header = JSON.stringify({ scale: { dtype: 'F32', shape: [1], data_offsets: [0, 4] } });
+  writeFileSync(join(folder, 'model.safetensors'), `${String.fromCharCode(header.length)}${'\0'.repeat(7)}${header}\0\0\0\0`);
   writeFileSync(
     join(folder, 'custom.py'),
-    `import transformers
+    `import torch, transformers
 open(${JSON.stringify(marker)}, "w").close()
 class Config(transformers.PretrainedConfig):
     model_type = "custom"
@@ -129,6 +129,7 @@ class Model(transformers.PreTrainedModel):
     config_class = Config
     def __init__(self, config):
         super().__init__(config)
+        self.scale = torch.nn.Parameter(torch.ones(1))
         self.post_init()
     def forward(self, input_ids, attention_mask):
         return input_ids if input_ids.sum() > 0 else attention_mask
