@@ -1,6 +1,9 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { grpcClientOf } from './grpc-support.js';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { temporaryFolder } from '../support/index.js';
 import {
   echo,
@@ -84,4 +87,15 @@ test('a deadline stops a running call that writes no state', async () => {
   expectRefusal(await client.infer('busy', turns(await turnsFor(20_000))), 504);
   expect(outputsOf(await client.infer('busy', turns(1)))[0].data).toEqual([1]);
   expect(await client.status('models/busy/ready')).toBe(200);
+});
+
+test.each(['url', 'grpcAddress'])('a silent connection to %s does not hold up a shutdown', async (address) => {
+  const { server, lines, infer } = await start(file('busy'), { grpcPort: 0, drainMs: 60_000 });
+  await grpcClientOf(server.grpcAddress).infer({ model_name: 'none' });
+  const silent = connect({ host: '127.0.0.1', port: Number(server[address].split(':').at(-1)), allowHalfOpen: true });
+  onTestFinished(() => void silent.destroy());
+  await once(silent.on('error', () => {}), 'connect');
+  await infer('busy', turns(1));
+  await server.close();
+  expect(lines.join()).not.toContain('Gave up');
 });

@@ -25,6 +25,40 @@ export function cannotListen(host: string, port: number, cause: unknown): TorchE
   return new TorchError('ERR_TORCH_ARGUMENT', message, { cause });
 }
 
+/** Long enough for a request that is on its way to arrive. */
+const QUIET_MS = 1000;
+
+/** Counts a listener's requests, so that a connection which has none, and which its client keeps open, holds up no shutdown. */
+export class OpenRequests {
+  #count = 0;
+  #onChange = () => {};
+
+  readonly begin = (): void => {
+    this.#count++;
+    this.#onChange();
+  };
+
+  readonly end = (): void => {
+    this.#count--;
+    this.#onChange();
+  };
+
+  /** Resolves when `closed` does, or when there has been no request for a while. */
+  async settle(closed: Promise<unknown>): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    const quiet = new Promise((resolve) => {
+      this.#onChange = () => {
+        clearTimeout(timer);
+        if (this.#count === 0) timer = setTimeout(resolve, QUIET_MS);
+      };
+      this.#onChange();
+    });
+    await Promise.race([closed, quiet]);
+    this.#onChange = () => {};
+    clearTimeout(timer);
+  }
+}
+
 /** For aborted calls to stop, and their models to be freed. */
 const STOPPING_MS = 500;
 

@@ -9,7 +9,7 @@ import {
   status,
   type UntypedHandleCall,
 } from '@grpc/grpc-js';
-import { addressOf, cannotListen, type Listener } from '../core/listener.js';
+import { addressOf, cannotListen, type Listener, OpenRequests } from '../core/listener.js';
 import type { InferenceService } from '../core/service.js';
 import { STATUS, toProtocolError } from '../protocol/errors.js';
 import { raise } from '../protocol/limits.js';
@@ -65,6 +65,23 @@ function gate(service: InferenceService): ServerInterceptor {
   };
 }
 
+/** The library tells a call's listener that it is cancelled whenever its stream closes, after an answer too. */
+function counting(open: OpenRequests): ServerInterceptor {
+  return (_, call) => {
+    const start = call.start.bind(call);
+    call.start = (listener) => {
+      const onCancel = listener.onCancel.bind(listener);
+      listener.onCancel = () => {
+        open.end();
+        onCancel();
+      };
+      open.begin();
+      start(listener);
+    };
+    return call as ServerInterceptingCall;
+  };
+}
+
 /** Calls that are not listed, such as those for shared memory, are answered with UNIMPLEMENTED. */
 export async function listenForGrpc(
   service: InferenceService,
@@ -72,10 +89,11 @@ export async function listenForGrpc(
   port: number,
   tls: Tls | undefined,
 ): Promise<Listener> {
+  const open = new OpenRequests();
   const server = new Server({
     'grpc.max_receive_message_length': service.settings.maxBodyBytes,
     'grpc.enable_channelz': 0,
-    interceptors: [gate(service)],
+    interceptors: [counting(open), gate(service)],
   });
   const add = (path: string, streams: boolean, handler: UntypedHandleCall) =>
     server.addService({ handler: define(path, streams) }, { handler });
@@ -104,9 +122,10 @@ export async function listenForGrpc(
   return {
     host,
     address: addressOf(host, bound),
-    drain() {
+    async drain() {
       for (const stream of streams) stream.drain();
-      return new Promise((resolve) => server.tryShutdown(() => resolve()));
+      await open.settle(new Promise((resolve) => server.tryShutdown(resolve)));
+      server.forceShutdown();
     },
     cut: () => server.forceShutdown(),
   };

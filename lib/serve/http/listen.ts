@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
-import { addressOf, cannotListen, type Listener } from '../core/listener.js';
+import { addressOf, cannotListen, type Listener, OpenRequests } from '../core/listener.js';
 import type { Settings, Tls } from '../settings/options.js';
 import type { HttpTransport } from './transport.js';
 
@@ -16,7 +16,11 @@ export async function listenForHttp(
   port: number,
   tls: Tls | undefined,
 ): Promise<Listener> {
-  const handle = (request: IncomingMessage, response: ServerResponse) => transport.handle(request, response);
+  const open = new OpenRequests();
+  const handle = (request: IncomingMessage, response: ServerResponse) => {
+    open.begin();
+    transport.handle(request, response.on('close', open.end));
+  };
   const options = { keepAliveTimeout: KEEP_ALIVE_MS };
   const server = tls
     ? createSecureServer({ ...options, ...tls, requestCert: Boolean(tls.ca) }, handle)
@@ -35,17 +39,19 @@ export async function listenForHttp(
   }
   server.on('error', (error) => settings.log(`The server cannot accept a connection. ${error.message}`));
   const bound = server.address() as AddressInfo;
+  const cut = () => {
+    for (const socket of sockets) socket.destroy();
+  };
   return {
     host: bound.address,
     address: addressOf(bound.address, bound.port),
     async drain() {
       // A connection that was still sending an earlier answer goes idle only later.
       const sweep = setInterval(() => server.closeIdleConnections(), 100);
-      await new Promise((resolve) => server.close(resolve));
+      await open.settle(new Promise((resolve) => server.close(resolve)));
       clearInterval(sweep);
+      cut();
     },
-    cut() {
-      for (const socket of sockets) socket.destroy();
-    },
+    cut,
   };
 }
