@@ -81,7 +81,12 @@ function writeSystem(): string {
     `processor\t: ${index}\nFeatures\t: fp asimd fphp asimdhp asimddp\nCPU implementer\t: 0x41\nCPU architecture: 8\n` +
     'CPU variant\t: 0x4\nCPU part\t: 0xd0c\nCPU revision\t: 1\n\n';
   mkdirSync(join(system, 'proc'), { recursive: true });
-  writeFileSync(join(system, 'proc', 'cpuinfo'), cpus().map((_, index) => core(index)).join(''));
+  writeFileSync(
+    join(system, 'proc', 'cpuinfo'),
+    cpus()
+      .map((_, index) => core(index))
+      .join(''),
+  );
   for (const index of cpus().keys()) {
     const registers = join(system, `sys/devices/system/cpu/cpu${index}/regs/identification`);
     mkdirSync(registers, { recursive: true });

@@ -49,6 +49,14 @@ def classifier() -> dict[str, Any]:
     return text_answers(lambda each: model(**each), tokenizer, SENTENCES)
 
 
+def cosines_in_int8(model: Any, texts: list[Tensor]) -> list[float]:
+    """How well PyTorch's own dynamic int8 keeps the last scores. It rounds only GPT-2's head, the one Linear."""
+    config = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
+    rounded = torch.ao.quantization.quantize_dynamic(model, config)
+    pairs = [[each(text).logits[0, -1] for each in (model, rounded)] for text in texts]
+    return [float(torch.cosine_similarity(a - a.mean(), b - b.mean(), 0)) for a, b in pairs]
+
+
 def decoder() -> dict[str, Any]:
     step = Step().eval()
     past = [(torch.randn(2, 12, 5, 64), torch.randn(2, 12, 5, 64)) for _ in range(6)]
@@ -57,7 +65,11 @@ def decoder() -> dict[str, Any]:
     torch.export.save(program, OUTPUT / "distilgpt2_export.pt2")
     prompts = [torch.tensor([[464]]), torch.tensor([[464, 3139, 286, 4881, 318]])]
     generated = [step.decoder.generate(each, max_new_tokens=8, do_sample=False, pad_token_id=0) for each in prompts]
-    return {"prompts": [each[0].tolist() for each in prompts], "tokens": [each[0].tolist() for each in generated]}
+    return {
+        "prompts": [each[0].tolist() for each in prompts],
+        "tokens": [each[0].tolist() for each in generated],
+        "int8Cosines": cosines_in_int8(step.decoder, generated),
+    }
 
 
 if __name__ == "__main__":

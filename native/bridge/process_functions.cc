@@ -128,6 +128,14 @@ Napi::Value Threads(Arguments arguments) {
 }  // namespace
 
 void ExportProcessFunctions(Napi::Object exports) {
+#if defined(__aarch64__)
+  // LibTorch's default there is the engine for x86, with which no quantised file loads.
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (std::ranges::count(at::globalContext().supportedQEngines(), at::kQNNPACK) > 0)
+      at::globalContext().setQEngine(at::kQNNPACK);
+  });
+#endif
   Export<Attach>(exports, "attach");
   Export<Cancel>(exports, "cancel");
   Export<Capability>(exports, "cudaCapability");

@@ -72,7 +72,9 @@ test.each([
   expect(labels[logits.argmax().item()]).toMatch(/cat/);
 
   const { width, height, resize, mean, std, scale } = image;
-  const [across, down] = resize.shortestEdge ? [resize.shortestEdge, resize.shortestEdge] : [resize.width, resize.height];
+  const [across, down] = resize.shortestEdge
+    ? [resize.shortestEdge, resize.shortestEdge]
+    : [resize.width, resize.height];
   const resized = sharp(photo).resize(across, down, { fit: resize.shortestEdge ? 'outside' : 'fill', kernel: 'cubic' });
   const { data: whole, info: size } = await resized.raw().toBuffer({ resolveWithObject: true });
   // timm rounds an odd margin to even, and transformers rounds it down.
@@ -118,7 +120,10 @@ test("a repository's own code runs only when asked, and what will not export is 
   const auto_map = { AutoConfig: 'custom.Config', AutoModel: 'custom.Model' };
   writeFileSync(join(folder, 'config.json'), JSON.stringify({ model_type: 'custom', vocab_size: 99, auto_map }));
   const header = JSON.stringify({ scale: { dtype: 'F32', shape: [1], data_offsets: [0, 4] } });
-  writeFileSync(join(folder, 'model.safetensors'), `${String.fromCharCode(header.length)}${'\0'.repeat(7)}${header}\0\0\0\0`);
+  writeFileSync(
+    join(folder, 'model.safetensors'),
+    `${String.fromCharCode(header.length)}${'\0'.repeat(7)}${header}\0\0\0\0`,
+  );
   writeFileSync(
     join(folder, 'custom.py'),
     `import torch, transformers

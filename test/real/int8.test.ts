@@ -29,16 +29,16 @@ describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
     }
   });
 
-  test("distilgpt2's scores keep their direction", async () => {
+  test("distilgpt2's scores keep their direction at least as well as in PyTorch's own int8", async () => {
     const past = Array(6).fill(Array(2).fill(tensor([], [1, 12, 0, 64])));
     const [int8, plain] = await Promise.all(
       [{ quantize: 'int8' }, { optimize: false }].map((options) => loadReal('distilgpt2_export.pt2', options)),
     );
     // Scores mean the same when one number is added to them all, and GPT-2's are all far below zero.
     const centred = ([scores]) => scores.sub(scores.mean());
-    for (const tokens of distilgpt2.tokens) {
+    for (const [index, tokens] of distilgpt2.tokens.entries()) {
       const [actual, expected] = [await int8.forward([tokens], past), await plain.forward([tokens], past)];
-      expect(cosine(centred(actual), centred(expected))).toBeGreaterThanOrEqual(0.99);
+      expect(cosine(centred(actual), centred(expected))).toBeGreaterThanOrEqual(distilgpt2.int8Cosines[index]);
     }
   });
 });

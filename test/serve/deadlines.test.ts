@@ -1,10 +1,10 @@
 import { once } from 'node:events';
-import { connect } from 'node:net';
-import { grpcClientOf } from './grpc-support.js';
 import { existsSync, writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { temporaryFolder } from '../support/index.js';
+import { grpcClientOf } from './grpc-support.js';
 import {
   echo,
   expectRefusal,
@@ -94,7 +94,10 @@ test.each(['url', 'grpcAddress'])('a silent connection to %s does not hold up a 
   await grpcClientOf(server.grpcAddress).infer({ model_name: 'none' });
   const silent = connect({ host: '127.0.0.1', port: Number(server[address].split(':').at(-1)), allowHalfOpen: true });
   onTestFinished(() => void silent.destroy());
-  await once(silent.on('error', () => {}), 'connect');
+  await once(
+    silent.on('error', () => {}),
+    'connect',
+  );
   await infer('busy', turns(1));
   await server.close();
   expect(lines.join()).not.toContain('Gave up');

@@ -34,7 +34,9 @@ const invalid = (message: string) => new TorchError('ERR_TORCH_ARGUMENT', messag
 /** Of the first row. */
 function cellsIn(text: string, delimiter: string): string[] {
   try {
-    return (parseAll(text, { ...DIALECT, delimiter, to: 1, trim: delimiter !== '\t' })[0] ?? []).map((cell) => cell.trim());
+    return (parseAll(text, { ...DIALECT, delimiter, to: 1, trim: delimiter !== '\t' })[0] ?? []).map((cell) =>
+      cell.trim(),
+    );
   } catch {
     return [];
   }
@@ -59,7 +61,13 @@ export function findHeader(head: readonly string[], inputs: NamedInputs): Header
   const named = lines.find((each) => mayBeHeader(each) && each.columns.some((name) => inputs.names.meaningOf(name)));
   if (named) return named;
   const standsAboveNumbers = ({ line, delimiter, columns }: Header) => {
-    const below = cellsIn(head.slice(line).filter((text) => text.trim() !== '').join('\n'), delimiter);
+    const below = cellsIn(
+      head
+        .slice(line)
+        .filter((text) => text.trim() !== '')
+        .join('\n'),
+      delimiter,
+    );
     return (
       !columns.some(looksNumeric) &&
       below.length === columns.length &&

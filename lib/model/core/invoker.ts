@@ -192,9 +192,17 @@ export class Invoker implements CheckingTarget {
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
   }
 
-  #runHere(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions, onResult?: () => void): Promise<unknown> {
+  #runHere(
+    args: readonly Value[],
+    signal?: AbortSignal,
+    options?: NativeCallOptions,
+    onResult?: () => void,
+  ): Promise<unknown> {
     const call = this.#lower(args, options);
-    const result = perform((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, signal, onResult));
+    const result = perform(
+      (ticket) => send(ticket, this.#native.handle, call),
+      this.#operation(args, signal, onResult),
+    );
     return call.lift ? result.then(call.lift) : result;
   }
 
