@@ -11,7 +11,7 @@ from .generation_settings import generation_settings
 from .refusal import Refusal
 from .source import Source
 from .speech import add_features
-from .step import Encode, Step, cache_keyword, empty_cache, share_heads_in_place, tensors_of
+from .step import Encode, Step, cache_keyword, empty_cache, require_plain_cache, share_heads_in_place, tensors_of
 from .tokens import add_tokenizer, length_limit, made_up_ids, padded_text
 
 COMPARED_TOKENS = 6
@@ -99,6 +99,7 @@ class Decoder:
 
 def add_decoder(archive: Archive, source: Source, decoder: Decoder) -> None:
     model = decoder.model
+    require_plain_cache(model)
     settings = generation_settings(model)
     settings["sharesSteps"] = decoder.takes_padding()
     if not settings["sharesSteps"]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, Cache, DynamicCache, EncoderDecoderCache
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -35,9 +35,16 @@ def windows(tensors: list[Tensor], filled: int) -> Cache:
     return Cache(layers=[Window(keys, values, filled) for keys, values in zip(tensors[::2], tensors[1::2])])
 
 
+def require_plain_cache(model: Any) -> None:
+    layers = DynamicCache(config=model.config).layers
+    odd = next((type(each) for each in layers if type(each) not in (DynamicLayer, DynamicSlidingWindowLayer)), None)
+    if odd is not None:
+        raise Refusal(
+            f"This model keeps more than keys and values ({odd.__name__}), so export cannot make a step of it."
+        )
+
+
 def tensors_of(cache: Any) -> list[Tensor]:
-    if not all(type(layer) is DynamicLayer for layer in cache.layers):
-        raise Refusal("This model's cache holds more than keys and values, so export cannot make a step of it.")
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
 
 
