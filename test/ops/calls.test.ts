@@ -123,8 +123,8 @@ test('arguments that end a Python process are refused', async () => {
       ]),
   ];
   for (const call of calls) await expectError(call, { code: 'ERR_TORCH_ARGUMENT' });
-  // LibTorch 2.16 has an answer for this.
-  if (runtime().libtorch >= '2.16') return;
+  // From LibTorch 2.15 on, this has an answer.
+  if (runtime().libtorch >= '2.15') return;
   await expectError(() => ops.arange(-1, 0.5, 0.5, { dtype: 'int64' }), { code: 'ERR_TORCH_EXECUTION' });
 });
 
