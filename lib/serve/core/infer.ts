@@ -13,7 +13,8 @@ import type { TokenCheck } from './token.js';
 /** One inference request, as a transport presents it. `Reply` is what that transport sends back. */
 export interface InferExchange<Reply> {
   readonly protocol: Visit['protocol'];
-  readonly model: string;
+  /** It may throw for a name that is badly spelt, so it is asked for after the token. */
+  model(): string;
   readonly version: string | undefined;
   readonly authorization: string | undefined;
   /** Where there is an access log. */
@@ -41,7 +42,8 @@ const statusOf = (failure: { thrown: unknown } | undefined) =>
 export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): Promise<Reply> {
   const start = performance.now();
   host.token.assert(exchange.authorization);
-  const { model, version, visit } = exchange;
+  const { version, visit } = exchange;
+  const model = exchange.model();
   if (visit) visit.model = model;
   let served = host.find(model, version);
   const traced = startRequestSpan(model, exchange.protocol, exchange.headers);

@@ -32,7 +32,7 @@ export async function answerInfer(
   try {
     return await infer(service, {
       protocol: 'grpc',
-      model: message.model_name,
+      model: () => message.model_name,
       version: message.model_version || undefined,
       authorization: authorizationIn(metadata),
       visit,

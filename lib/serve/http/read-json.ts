@@ -41,7 +41,12 @@ function countKeys(value: unknown, depth: number): number {
   if (depth >= MAX_JSON_DEPTH) return NaN;
   const items = Array.isArray(value) ? value : Object.values(value);
   let keys = items === value ? 0 : items.length;
-  for (let index = 0; index < items.length; index++) keys += countKeys(items[index], depth + 1);
+  for (let index = 0; index < items.length; index++) {
+    const item = items[index];
+    // A call would put each float on the heap.
+    if (typeof item !== 'number') keys += countKeys(item, depth + 1);
+    else if (Math.abs(item) > Number.MAX_SAFE_INTEGER) return NaN;
+  }
   return keys;
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
+import { onAbort } from '../../support/abort.js';
 import { isPlainObject } from '../../support/objects.js';
 import { REQUEST_ID, type Visit } from '../core/access-log.js';
 import type { Claim } from '../core/held-bytes.js';
@@ -111,9 +112,7 @@ export class HttpTransport {
     const { request, route, visit } = exchange;
     return infer(this.#service, {
       protocol: 'http',
-      get model() {
-        return decodeName(route.model);
-      },
+      model: () => decodeName(route.model),
       version: route.version,
       authorization: request.headers.authorization,
       visit,
@@ -251,6 +250,8 @@ export class HttpTransport {
     const known = this.#connections.get(socket);
     if (known) return known.signal;
     const controller = new AbortController();
+    // With one listener that stays, requests do not each add and remove the event listener that they share.
+    onAbort(controller.signal, () => {});
     socket.once('close', () => {
       this.#connections.delete(socket);
       controller.abort(clientLeft());
