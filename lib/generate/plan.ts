@@ -82,7 +82,7 @@ export class Planner {
     }
     const names = encoder.signature.parameters.map(({ name }) => name);
     if (!names.includes('input_ids')) throw refusal(`options.inputs: the encoder needs ${names.join(' and ')}.`);
-    const limit = hasTokenizer(this.model) && this.#spells(prompt) ? tokenizer(this.model).maxLength : Infinity;
+    const limit = this.#spells(prompt) ? tokenizer(this.model).maxLength : Infinity;
     const ids = this.#tokensOf(prompt, false, Number.isFinite(limit) ? limit : contextLength, 'encoder');
     if (ids.length === 0) throw refusal('The prompt is empty, so the encoder has nothing to read.');
     const row = (values: number[]) => tensor(values, [1, ids.length], 'int64');

@@ -17,7 +17,7 @@ import {
 } from '../../protocol/messages.js';
 import type { Backend, Blueprint, Scope } from '../backend.js';
 import { generateOptions, inClientsTerms, nested } from './generation-settings.js';
-import { closeInstances, type Instance } from './instances.js';
+import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
 
 const PROMPTS = [describeTensor('text_input', 'BYTES', [1]), describeTensor('input_ids', 'INT64', [-1])];
 
@@ -85,7 +85,7 @@ export class GeneratingBackend implements Backend {
   }
 
   get platform(): string {
-    return this.blueprint.source.config.platform || (this.instances[0] as Instance).model.describe().format.platform;
+    return platformOf(this.blueprint, this.instances);
   }
 
   get devices(): string[] {
@@ -97,7 +97,7 @@ export class GeneratingBackend implements Backend {
   }
 
   async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    const instance = this.instances.reduce((best, each) => (each.pending < best.pending ? each : best));
+    const instance = leastBusy(this.instances);
     const wanted = this.#outputNames(request);
     instance.pending++;
     try {

@@ -139,6 +139,14 @@ export async function openInstances(blueprint: Blueprint): Promise<Instance[]> {
   }
 }
 
+export function leastBusy(instances: readonly Instance[]): Instance {
+  return instances.reduce((best, each) => (each.pending < best.pending ? each : best));
+}
+
+export function platformOf({ source }: Blueprint, [first]: readonly Instance[]): string {
+  return source.config.platform || (first as Instance).model.describe().format.platform;
+}
+
 /** Lets accepted requests finish. */
 export async function closeInstances(instances: readonly Instance[]): Promise<void> {
   await Promise.all(instances.map(({ model, batcher }) => batcher.close().then(() => model.dispose())));

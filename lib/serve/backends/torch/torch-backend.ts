@@ -11,7 +11,7 @@ import { SignatureInputs } from '../../binding/signature-inputs.js';
 import { badInput, invalid, withoutPaths } from '../../protocol/errors.js';
 import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/messages.js';
 import type { Backend, Blueprint, Scope, Session } from '../backend.js';
-import { closeInstances, type Instance } from './instances.js';
+import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
 
 /** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
 export class TorchBackend implements Backend {
@@ -41,7 +41,7 @@ export class TorchBackend implements Backend {
   }
 
   get platform(): string {
-    return this.blueprint.source.config.platform || (this.instances[0] as Instance).model.describe().format.platform;
+    return platformOf(this.blueprint, this.instances);
   }
 
   get devices(): string[] {
@@ -59,7 +59,7 @@ export class TorchBackend implements Backend {
 
   run(request: InferRequest, { signal, isRehearsal }: Scope): Promise<NamedTensor[]> {
     if (isRehearsal) return this.#rehearse(request, signal);
-    const instance = this.#leastBusy();
+    const instance = leastBusy(this.instances);
     return this.#answer(request, instance, (args) =>
       instance.batcher.runWithin(args, signal, this.#queueTimeoutMs(request)),
     );
@@ -67,7 +67,7 @@ export class TorchBackend implements Backend {
 
   /** A sequence stays on one copy, where its state is. */
   openSession(): Session {
-    const instance = this.#leastBusy();
+    const instance = leastBusy(this.instances);
     const sequence = instance.model.sequence({ batcher: instance.batcher });
     const method = sequence.method(Method.invokerOf(instance.method).path);
     instance.pending++;
@@ -111,10 +111,6 @@ export class TorchBackend implements Backend {
 
   close(): Promise<void> {
     return closeInstances(this.instances);
-  }
-
-  #leastBusy(): Instance {
-    return this.instances.reduce((best, each) => (each.pending < best.pending ? each : best));
   }
 
   async #answer(request: InferRequest, instance: Instance, run: (args: unknown[]) => Promise<unknown>) {
