@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { findBuild, namedBuildFolder, needsNewerSystem } from '../runtime/builds.js';
+import { findBuild, namedBuildFolder, SystemTooOld } from '../runtime/builds.js';
 import { describeLibTorch, type LibTorch, libTorchFromEnvironment, SUPPORTED_VERSIONS } from '../runtime/libtorch.js';
 import type { LoadedAddon } from '../runtime/load-addon.js';
 import { lacksGlibc, NEEDS_GLIBC } from '../runtime/platform.js';
@@ -26,20 +26,33 @@ function requireSupported(version: string): void {
   );
 }
 
-/** Undefined where the LibTorch loads, or cannot be tried yet, and an addon must be compiled for it. */
-async function probe(libtorch: LibTorch, mayCompile: boolean): Promise<Omit<Installed, 'torchvision'> | undefined> {
-  if (mayCompile && !findBuild(libtorch.version)) return undefined;
+type Loaded = Omit<Installed, 'torchvision'>;
+
+/** Opens the LibTorch and its addon in a process of their own. */
+async function probe(libtorch: LibTorch): Promise<Loaded> {
   const env = { ...process.env, LIBTORCH: libtorch.path };
   const { ok, stdout, stderr } = await runChild(process.execPath, [join(__dirname, 'probe.js')], { env });
   if (ok) return JSON.parse(stdout);
-  if (mayCompile && needsNewerSystem(stderr) && /libtorch.node\.node/.test(stderr)) return undefined;
-  throw new TorchError('ERR_TORCH_RUNTIME', `${describeLibTorch(libtorch)} does not load here: ${stderr.trim()}`);
+  const cause = stdout.trim() === SystemTooOld.name ? new SystemTooOld(stderr) : undefined;
+  const message = `${describeLibTorch(libtorch)} does not load here: ${stderr.trim()}`;
+  throw new TorchError('ERR_TORCH_RUNTIME', message, { cause });
+}
+
+/** Undefined where an addon must be compiled first: there is none for this LibTorch, or none for so old a system. */
+async function probeWithPresentAddon(libtorch: LibTorch): Promise<Loaded | undefined> {
+  if (!findBuild(libtorch.version)) return undefined;
+  try {
+    return await probe(libtorch);
+  } catch (error) {
+    if ((error as Error).cause instanceof SystemTooOld) return undefined;
+    throw error;
+  }
 }
 
 async function accept(libtorch: LibTorch): Promise<void> {
   requireSupported(libtorch.version);
   // Without an addon it is tried after the compile, so that a missing compiler does not cost the download.
-  await probe(libtorch, true);
+  await probeWithPresentAddon(libtorch);
 }
 
 function namedLibTorch(request: InstallRequest): LibTorch | undefined {
@@ -58,11 +71,11 @@ export async function install(request: InstallRequest): Promise<Installed> {
   if (lacksGlibc()) throw new TorchError('ERR_TORCH_RUNTIME', NEEDS_GLIBC);
   const libtorch = namedLibTorch(request) ?? (await obtainLibTorch(request, accept));
   requireSupported(libtorch.version);
-  let loaded = await probe(libtorch, true);
+  let loaded = await probeWithPresentAddon(libtorch);
   if (!loaded) {
     const folder = namedBuildFolder();
     await (folder ? compile(libtorch, folder) : compileIntoCache(libtorch));
-    loaded = (await probe(libtorch, false)) as Omit<Installed, 'torchvision'>;
+    loaded = await probe(libtorch);
   }
   return { ...loaded, torchvision: hasTorchvision(libtorch) };
 }

@@ -20,9 +20,18 @@ export interface Build {
   preload: Preload;
 }
 
+/** An addon was built for a newer system than this. One that is compiled here will load. */
+export class SystemTooOld extends Error {}
+
 export function openAddon(path: string): unknown {
   const addon = { exports: {} };
-  process.dlopen(addon, path);
+  try {
+    process.dlopen(addon, path);
+  } catch (error) {
+    // The loader gives no code for it, only these words.
+    const message = messageOf(error);
+    throw /version .[A-Z]+_[\d.]+. not found|built for macOS/.test(message) ? new SystemTooOld(message) : error;
+  }
   return addon.exports;
 }
 
@@ -87,7 +96,3 @@ export function* buildsFor(libtorchVersion: string, refusals: string[] = []): Ge
 
 export const findBuild = (libtorchVersion: string, refusals?: string[]): Build | undefined =>
   buildsFor(libtorchVersion, refusals).next().value;
-
-/** Whether the loader's message says that an addon was built for a newer system. One that is compiled here will load. */
-export const needsNewerSystem = (message: string): boolean =>
-  /version .[A-Z]+_[\d.]+. not found|built for macOS/.test(message);

@@ -2,15 +2,7 @@ import { existsSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
-import {
-  type Build,
-  buildsFor,
-  findBuild,
-  namedBuildFolder,
-  needsNewerSystem,
-  openAddon,
-  type Preload,
-} from './builds.js';
+import { type Build, buildsFor, findBuild, namedBuildFolder, openAddon, type Preload, SystemTooOld } from './builds.js';
 import { cachedLibTorches, cacheFolder } from './cache.js';
 import { cudaLibrariesToPreload } from './cuda-libraries.js';
 import { INSTALL_COMMAND, type LibTorch, libraryPath, libTorchFromEnvironment } from './libtorch.js';
@@ -107,7 +99,7 @@ function openFirstAddon({ path: first }: Build, version: string): { exports: unk
   try {
     return { exports: openAddon(first), path: first };
   } catch (error) {
-    const next = needsNewerSystem(messageOf(error)) && [...buildsFor(version)].find(({ path }) => path !== first);
+    const next = error instanceof SystemTooOld && [...buildsFor(version)].find(({ path }) => path !== first);
     if (!next) throw error;
     return { exports: openAddon(next.path), path: next.path };
   }
@@ -121,7 +113,7 @@ function load(): LoadedAddon {
     try {
       return step();
     } catch (error) {
-      if (what.startsWith('The addon') && needsNewerSystem(messageOf(error))) {
+      if (error instanceof SystemTooOld) {
         throw runtimeError(
           `${what} needs a newer system: ${messageOf(error)}. To compile one, run: ${INSTALL_COMMAND}`,
           error,
