@@ -9,7 +9,7 @@ import { isTypedArray } from '../values/tensor/dtypes.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { snapshot } from '../values/tree/value.js';
 import type { Decoder } from './decoder.js';
-import { type ChatMessage, readGenerateOptions, type Settings, tokenId } from './options.js';
+import { readGenerateOptions, type Settings, tokenId } from './options.js';
 import type { Plan } from './request.js';
 import { Speller } from './speller.js';
 import { hasTokenizer, tokenizer } from './tokenizer.js';
@@ -18,6 +18,23 @@ import { hasTokenizer, tokenizer } from './tokenizer.js';
 const MAX_CHARACTERS_PER_TOKEN = 64;
 
 const refusal = (problem: string) => new TorchError('ERR_TORCH_ARGUMENT', problem);
+
+/** How many tokens the reader of a prompt takes, and how a refusal says so. */
+interface Room {
+  readonly tokens: number;
+  readonly words: string;
+}
+
+const contextRoom = (tokens: number): Room => ({
+  tokens,
+  words: `the context holds ${tokens} tokens, the answer included`,
+});
+const encoderRoom = (tokens: number): Room => ({ tokens, words: `the encoder reads ${tokens} tokens` });
+const tooLong = (size: string, { words }: Room) => refusal(`The prompt has ${size}, and ${words}. Shorten it.`);
+
+function assertMayFit(characters: number, room: Room): void {
+  if (characters > room.tokens * MAX_CHARACTERS_PER_TOKEN) throw tooLong(`${characters} characters`, room);
+}
 
 export class Planner {
   constructor(
@@ -33,7 +50,9 @@ export class Planner {
     if (inputs && !decoder.encoder) throw refusal('options.inputs: this model has no encoder. Leave them out.');
     const { tokens, encoded } = reading('prompt', () => this.#divide(prompt, inputs));
     if (tokens.length === 0) throw refusal('The prompt is empty, and this model has no token to start from.');
-    if (tokens.length >= settings.contextLength) throw this.#tooLong(`${tokens.length} tokens`);
+    if (tokens.length >= settings.contextLength) {
+      throw tooLong(`${tokens.length} tokens`, contextRoom(settings.contextLength));
+    }
 
     const stopTexts = stop.filter((each) => typeof each === 'string');
     const speller =
@@ -73,58 +92,58 @@ export class Planner {
     const { encoder } = this.decoder;
     const { startTokens, contextLength } = this.settings;
     if (!encoder) {
-      const tokens = this.#tokensOf(prompt, false, contextLength);
+      const tokens = this.#tokensOf(prompt, contextRoom(contextLength));
       return { tokens: tokens.length > 0 ? tokens : startTokens };
     }
     if (inputs) {
-      const tokens = this.#tokensOf(prompt, true, contextLength);
+      const room = contextRoom(contextLength);
+      // Here a text is the beginning of the answer, so it gets no special tokens.
+      const tokens = this.#tokensOf(typeof prompt === 'string' ? this.#bareIds(prompt, room) : prompt, room);
       return { tokens: tokens[0] === startTokens[0] ? tokens : [...startTokens, ...tokens], encoded: inputs };
     }
     const names = encoder.signature.parameters.map(({ name }) => name);
     if (!names.includes('input_ids')) throw refusal(`options.inputs: the encoder needs ${names.join(' and ')}.`);
     const limit = this.#spells(prompt) ? tokenizer(this.model).maxLength : Infinity;
-    const ids = this.#tokensOf(prompt, false, Number.isFinite(limit) ? limit : contextLength, 'encoder');
+    const ids = this.#tokensOf(prompt, encoderRoom(Number.isFinite(limit) ? limit : contextLength));
     if (ids.length === 0) throw refusal('The prompt is empty, so the encoder has nothing to read.');
     const row = (values: number[]) => tensor(values, [1, ids.length], 'int64');
     const mask = names.includes('attention_mask') && { attention_mask: row(ids.map(() => 1)) };
     return { tokens: startTokens, encoded: { input_ids: row(ids), ...mask } };
   }
 
-  #tokensOf(given: unknown, isBare: boolean, limit: number, reader = 'context'): number[] {
-    const isRow =
-      Tensor.isTensor(given) && /^u?int/.test(given.dtype) && given.shape.slice(0, -1).every((size) => size === 1);
-    const prompt = isRow ? given.data : given;
-    const assertFits = (count: number, unit: string, most: number) => {
-      if (count > most) throw this.#tooLong(`${count} ${unit}`, limit, reader);
-    };
-    let tokens: number[];
-    if (typeof prompt === 'string' || (Array.isArray(prompt) && isPlainObject(prompt[0]))) {
-      const texts = typeof prompt === 'string' ? [prompt] : prompt.map((message) => String(message?.content ?? ''));
-      const characters = texts.reduce((sum, text) => sum + text.length, texts.length - 1);
-      assertFits(characters, 'characters', limit * MAX_CHARACTERS_PER_TOKEN);
-      if (prompt === '' && isBare) return [];
-      const texter = tokenizer(this.model);
-      tokens =
-        isBare && typeof prompt === 'string' ? texter.encodeBare(prompt) : texter.encode(prompt as ChatMessage[]);
-    } else if (Array.isArray(prompt) || isTypedArray(prompt)) {
-      assertFits(prompt.length, 'tokens', limit);
-      tokens = Array.from(prompt as ArrayLike<unknown>, (id, index) => tokenId(id, `prompt[${index}]`));
-    } else {
-      throw argumentError('prompt', 'token ids, a text or chat messages', prompt);
-    }
-    assertFits(tokens.length, 'tokens', limit);
+  #tokensOf(prompt: unknown, room: Room): number[] {
+    const ids = this.#idsOf(prompt, room);
+    if (ids.length > room.tokens) throw tooLong(`${ids.length} tokens`, room);
+    const tokens = Array.from(ids, (id, index) => tokenId(id, `prompt[${index}]`));
     const size = this.decoder.vocabularySize ?? 2 ** 31;
     const index = tokens.findIndex((id) => id >= size);
     if (index >= 0) throw argumentError(`prompt[${index}]`, `a token id below ${size}`, tokens[index]);
     return tokens;
   }
 
-  #tooLong(size: string, limit = this.settings.contextLength, reader = 'context'): TorchError {
-    const room =
-      reader === 'context'
-        ? `the context holds ${limit} tokens, the answer included`
-        : `the encoder reads ${limit} tokens`;
-    return refusal(`The prompt has ${size}, and ${room}. Shorten it.`);
+  #idsOf(prompt: unknown, room: Room): ArrayLike<unknown> {
+    if (typeof prompt === 'string') {
+      assertMayFit(prompt.length, room);
+      return tokenizer(this.model).encode(prompt);
+    }
+    if (Array.isArray(prompt) && isPlainObject(prompt[0])) {
+      // Before the template runs, and again after it, since it may write any field of a message.
+      assertMayFit(
+        prompt.reduce((sum, message) => sum + String(message?.content ?? '').length, prompt.length - 1),
+        room,
+      );
+      return this.#bareIds(tokenizer(this.model).render(prompt), room);
+    }
+    if (Array.isArray(prompt) || isTypedArray(prompt)) return prompt;
+    const isRow =
+      Tensor.isTensor(prompt) && /^u?int/.test(prompt.dtype) && prompt.shape.slice(0, -1).every((size) => size === 1);
+    if (isRow) return prompt.data;
+    throw argumentError('prompt', 'token ids, a text or chat messages', prompt);
+  }
+
+  #bareIds(text: string, room: Room): number[] {
+    assertMayFit(text.length, room);
+    return text === '' ? [] : tokenizer(this.model).encodeBare(text);
   }
 }
 

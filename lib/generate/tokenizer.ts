@@ -88,7 +88,7 @@ export class Tokenizer {
   /** The ids of a text with the model's special tokens, or of a chat that the model is to answer. */
   encode(text: string | readonly ChatMessage[]): number[] {
     if (typeof text === 'string') return this.#ids(this.#marked(this.#library.tokenize(text), null).tokens);
-    return this.encodeBare(this.#render(listOf(readMessage)(text, 'messages')));
+    return this.encodeBare(this.render(text));
   }
 
   /** @internal Without special tokens other than those that the text spells. */
@@ -135,7 +135,9 @@ export class Tokenizer {
     });
   }
 
-  #render(messages: object[]): string {
+  /** @internal The text of a chat, by the model's template. */
+  render(chat: unknown): string {
+    const messages = listOf(readMessage)(chat, 'messages');
     const { chat_template: source, ...specialTokens } = this.#config;
     if (typeof source !== 'string') {
       throw new TorchError('ERR_TORCH_ARGUMENT', 'This model has no chat template. Give it a text instead.');

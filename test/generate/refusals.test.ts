@@ -10,6 +10,7 @@ const code = 'ERR_TORCH_ARGUMENT';
 test.each([
   ['llama', Array(256).fill(5), {}, /256 tokens, and the context holds 256/],
   ['llama', 'word '.repeat(1e6), {}, /5000000 characters/],
+  ['llama', [{ role: 'x '.repeat(1e6), content: '' }], {}, /20000\d\d characters/],
   ['llama', [5, 300], {}, /prompt\[1\]: expected a token id below 300/],
   ['llama', [5, -1], {}, /prompt\[1\]: expected a whole number/],
   ['llama', [1.5], {}, /prompt\[0\]/],

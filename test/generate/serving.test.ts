@@ -138,3 +138,11 @@ test("the server pads and trims by the file's rules", async () => {
   await round();
   expect((await executions()) - before).toBe(1);
 });
+
+test('ids beyond any context are refused by their count', async () => {
+  const server = await start(fileOf('llama'));
+  const count = 2 ** 21 + 1;
+  const inputs = [input('input_ids', 'INT32', [count], Array(count).fill(5))];
+  const { status, json } = await ask(server, 'llama/infer', { inputs });
+  expect([status, json.error]).toEqual([413, expect.stringContaining('limit of 2097152 elements')]);
+});

@@ -21,6 +21,9 @@ import { closeInstances, type Instance, leastBusy, platformOf } from './instance
 
 const PROMPTS = [describeTensor('text_input', 'BYTES', [1]), describeTensor('input_ids', 'INT64', [-1])];
 
+/** Of a prompt or a setting. No context is that long. */
+const MAX_ELEMENTS = 2 ** 21;
+
 const OUTPUTS = [
   describeTensor('text_output', 'BYTES', [1]),
   describeTensor('output_ids', 'INT64', [-1]),
@@ -43,6 +46,10 @@ function listenerOf(model: Model): Method | undefined {
 }
 
 function elementsOf(input: NamedTensor): unknown[] {
+  // Checked here, before each element becomes an object.
+  if (input.data.length > MAX_ELEMENTS) {
+    throw badInput(input.name, `it exceeds the limit of ${MAX_ELEMENTS} elements.`, 'too-large');
+  }
   if (input.datatype !== 'BYTES') {
     const read = elementReader(DTYPE_OF[input.datatype], input.data);
     const plain = (value: unknown) => (typeof value === 'bigint' && value < 2 ** 53 ? Number(value) : value);
@@ -59,17 +66,21 @@ function promptOf({ text_input: text, input_ids: ids, messages }: Record<string,
   return (text ?? nested(messages) ?? (ids === undefined ? [] : [ids].flat())) as Prompt;
 }
 
+interface GeneratingInstance extends Instance {
+  readonly lm: TextGenerator;
+}
+
 /** A decoder, behind a generator on each device. Each request is one generation. */
 export class GeneratingBackend implements Backend {
   readonly stateful = false;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs = OUTPUTS;
-  readonly #generators: TextGenerator[];
+  readonly #instances: readonly GeneratingInstance[];
   readonly #heard: readonly TensorMetadata[];
 
   constructor(
     private readonly blueprint: Blueprint,
-    private readonly instances: readonly Instance[],
+    instances: readonly Instance[],
   ) {
     const { source, config } = blueprint.source;
     const context = config.parameters.CONTEXT_LENGTH?.string_value;
@@ -78,26 +89,26 @@ export class GeneratingBackend implements Backend {
       contextLength: context === undefined ? undefined : Number(context),
       maxQueueSize: blueprint.maxQueueSize,
     };
-    this.#generators = instances.map(({ model }) => generator(model, options));
+    this.#instances = instances.map((each) => ({ ...each, lm: generator(each.model, options) }));
     const listener = listenerOf((instances[0] as Instance).model);
     this.#heard = listener ? inputsOf(listener) : [];
     this.inputs = [...PROMPTS, ...this.#heard];
   }
 
   get platform(): string {
-    return platformOf(this.blueprint, this.instances);
+    return platformOf(this.blueprint, this.#instances);
   }
 
   get devices(): string[] {
-    return this.instances.map(({ model }) => model.device);
+    return this.#instances.map(({ model }) => model.device);
   }
 
   get isFull(): boolean {
-    return this.#generators.every((each) => each.stats().queued >= this.blueprint.maxQueueSize);
+    return this.#instances.every(({ lm }) => lm.stats().queued >= this.blueprint.maxQueueSize);
   }
 
   async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    const instance = leastBusy(this.instances);
+    const instance = leastBusy(this.#instances);
     const wanted = this.#outputNames(request);
     instance.pending++;
     try {
@@ -116,17 +127,21 @@ export class GeneratingBackend implements Backend {
   }
 
   stats() {
-    return this.#generators.map((each) => ({ ...each.stats(), checkCalls: 0, checkMs: 0 }));
+    return this.#instances.map(({ lm }) => ({ ...lm.stats(), checkCalls: 0, checkMs: 0 }));
   }
 
   async close(): Promise<void> {
     // A request whose audio is being read has not reached its generator yet.
-    await Promise.all(this.instances.map((instance) => instance.nextTurn()));
-    await Promise.all(this.#generators.map((each) => each.close()));
-    await closeInstances(this.instances);
+    await Promise.all(this.#instances.map((instance) => instance.nextTurn()));
+    await Promise.all(this.#instances.map(({ lm }) => lm.close()));
+    await closeInstances(this.#instances);
   }
 
-  async #start(request: InferRequest, { signal, isRehearsal }: Scope, instance: Instance): Promise<Generation> {
+  async #start(
+    request: InferRequest,
+    { signal, isRehearsal }: Scope,
+    instance: GeneratingInstance,
+  ): Promise<Generation> {
     const heard: Record<string, Tensor> = {};
     const others = new Map(Object.entries(request.parameters));
     for (const input of request.inputs) {
@@ -144,10 +159,9 @@ export class GeneratingBackend implements Backend {
     const prompt = promptOf({ text_input, input_ids, messages: settings.messages }, this.#heard.length === 0);
     // A trial makes its settings up.
     const options = isRehearsal ? { maxTokens: 1 } : generateOptions(settings);
-    const { model } = instance;
+    const { model, lm } = instance;
     const hasFeatures = this.#heard.length > 0 && model.methods.includes('features');
     const inputs = hasFeatures ? await model.method<[], typeof heard>('features').run(heard, { signal }) : heard;
-    const lm = this.#generators[this.instances.indexOf(instance)] as TextGenerator;
     return lm.generate(prompt, { ...options, signal, ...(this.#heard.length > 0 && { inputs }) });
   }
 

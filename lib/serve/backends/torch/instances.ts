@@ -1,5 +1,3 @@
-import type { Batcher } from '../../../batching/batcher.js';
-import type { BatcherOptions } from '../../../batching/settings/options.js';
 import { addon } from '../../../bridge/addon.js';
 import { cudaStatus, startDriver } from '../../../bridge/devices.js';
 import { perform } from '../../../bridge/operations.js';
@@ -18,7 +16,6 @@ import type { Blueprint } from '../backend.js';
 export interface Instance {
   readonly model: Model;
   readonly method: Method;
-  readonly batcher: Batcher;
   /** Resolves when the model has come to a call that is made now. */
   nextTurn(): Promise<void>;
   /** Requests that are queued or running, and sequences that are open. */
@@ -60,13 +57,6 @@ function loadOptions({ config, source }: VersionSource): LoadOptions {
     ...(libraries.length > 0 && { opLibraries: libraries.map((name) => fileIn(source.path, name)) }),
     ...source.origin.load,
   };
-}
-
-function batcherOptions({ source: { config, source }, maxQueueSize }: Blueprint): BatcherOptions {
-  const { dynamic_batching: merging, sequence_batching: sequences, max_batch_size } = config;
-  const maxBatchSize = merging ? max_batch_size : sequences ? Math.max(max_batch_size, 1) : 1;
-  const delay = (merging ?? sequences?.oldest ?? sequences?.direct)?.max_queue_delay_microseconds ?? 0;
-  return { ...(maxBatchSize > 0 && { maxBatchSize }), maxDelayMs: delay / 1000, ...source.origin.batch, maxQueueSize };
 }
 
 /**
@@ -130,8 +120,7 @@ export async function openInstances(blueprint: Blueprint): Promise<Instance[]> {
     await loadCopies(blueprint, options, models);
     return models.map((model) => {
       const method = model.method(blueprint.source.source.origin.method ?? 'forward', { tensors });
-      const batcher = method.batcher(batcherOptions(blueprint));
-      return { model, method, batcher, nextTurn: turnOf(method), pending: 0 };
+      return { model, method, nextTurn: turnOf(method), pending: 0 };
     });
   } catch (error) {
     await Promise.all(models.map((model) => model.dispose()));
@@ -139,7 +128,7 @@ export async function openInstances(blueprint: Blueprint): Promise<Instance[]> {
   }
 }
 
-export function leastBusy(instances: readonly Instance[]): Instance {
+export function leastBusy<Copy extends Instance>(instances: readonly Copy[]): Copy {
   return instances.reduce((best, each) => (each.pending < best.pending ? each : best));
 }
 
@@ -147,7 +136,7 @@ export function platformOf({ source }: Blueprint, [first]: readonly Instance[]):
   return source.config.platform || (first as Instance).model.describe().format.platform;
 }
 
-/** Lets accepted requests finish. */
+/** Lets the calls that the models have accepted finish. */
 export async function closeInstances(instances: readonly Instance[]): Promise<void> {
-  await Promise.all(instances.map(({ model, batcher }) => batcher.close().then(() => model.dispose())));
+  await Promise.all(instances.map(({ model }) => model.dispose()));
 }

@@ -1,3 +1,5 @@
+import type { Batcher } from '../../../batching/batcher.js';
+import type { BatcherOptions } from '../../../batching/settings/options.js';
 import { Method } from '../../../model/method.js';
 import { outlineFacts } from '../../../model/method-facts.js';
 import { hasCode, TorchError } from '../../../support/errors.js';
@@ -13,16 +15,28 @@ import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/m
 import type { Backend, Blueprint, Scope, Session } from '../backend.js';
 import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
 
+interface BatchedInstance extends Instance {
+  readonly batcher: Batcher;
+}
+
+function batcherOptions({ source: { config, source }, maxQueueSize }: Blueprint): BatcherOptions {
+  const { dynamic_batching: merging, sequence_batching: sequences, max_batch_size } = config;
+  const maxBatchSize = merging ? max_batch_size : sequences ? Math.max(max_batch_size, 1) : 1;
+  const delay = (merging ?? sequences?.oldest ?? sequences?.direct)?.max_queue_delay_microseconds ?? 0;
+  return { ...(maxBatchSize > 0 && { maxBatchSize }), maxDelayMs: delay / 1000, ...source.origin.batch, maxQueueSize };
+}
+
 /** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
 export class TorchBackend implements Backend {
   readonly conversionMs = { input: 0, output: 0 };
   outputs: readonly TensorMetadata[];
   readonly #inputs: Inputs;
   readonly #outputs: Outputs;
+  readonly #instances: readonly BatchedInstance[];
 
   constructor(
     private readonly blueprint: Blueprint,
-    private readonly instances: readonly Instance[],
+    instances: readonly Instance[],
   ) {
     const { inputs, outputs, note } = blueprint;
     const { signature, facts, outline } = Method.invokerOf(instances[0]?.method);
@@ -34,6 +48,7 @@ export class TorchBackend implements Backend {
         ? new ConfiguredOutputs(signature.returns, outputs)
         : new SignatureOutputs(signature.returns, known);
     this.outputs = this.#outputs.describe(undefined);
+    this.#instances = instances.map((each) => ({ ...each, batcher: each.method.batcher(batcherOptions(blueprint)) }));
   }
 
   get inputs(): readonly TensorMetadata[] {
@@ -41,25 +56,25 @@ export class TorchBackend implements Backend {
   }
 
   get platform(): string {
-    return platformOf(this.blueprint, this.instances);
+    return platformOf(this.blueprint, this.#instances);
   }
 
   get devices(): string[] {
-    return this.instances.map(({ model }) => model.device);
+    return this.#instances.map(({ model }) => model.device);
   }
 
   get stateful(): boolean {
-    return this.instances.some(({ model }) => model.stateful);
+    return this.#instances.some(({ model }) => model.stateful);
   }
 
   get isFull(): boolean {
     const limit = this.blueprint.maxQueueSize;
-    return this.instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
+    return this.#instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
   }
 
   run(request: InferRequest, { signal, isRehearsal }: Scope): Promise<NamedTensor[]> {
     if (isRehearsal) return this.#rehearse(request, signal);
-    const instance = leastBusy(this.instances);
+    const instance = leastBusy(this.#instances);
     return this.#answer(request, instance, (args) =>
       instance.batcher.runWithin(args, signal, this.#queueTimeoutMs(request)),
     );
@@ -67,7 +82,7 @@ export class TorchBackend implements Backend {
 
   /** A sequence stays on one copy, where its state is. */
   openSession(): Session {
-    const instance = leastBusy(this.instances);
+    const instance = leastBusy(this.#instances);
     const sequence = instance.model.sequence({ batcher: instance.batcher });
     const method = sequence.method(Method.invokerOf(instance.method).path);
     instance.pending++;
@@ -82,7 +97,7 @@ export class TorchBackend implements Backend {
 
   /** An exported or traced file keeps only the dtypes and shapes of its example, so a sound model may throw on it. */
   async warmUp(signal: AbortSignal): Promise<void> {
-    const example = this.instances[0]?.method.exampleRequest();
+    const example = this.#instances[0]?.method.exampleRequest();
     if (!example) return;
     let sample: unknown;
     try {
@@ -102,15 +117,16 @@ export class TorchBackend implements Backend {
       await instance.nextTurn();
       instance.pending -= this.blueprint.maxQueueSize;
     };
-    await Promise.all(this.instances.map(free));
+    await Promise.all(this.#instances.map(free));
   }
 
   stats() {
-    return this.instances.map(({ batcher }) => batcher.stats());
+    return this.#instances.map(({ batcher }) => batcher.stats());
   }
 
-  close(): Promise<void> {
-    return closeInstances(this.instances);
+  async close(): Promise<void> {
+    await Promise.all(this.#instances.map(({ batcher }) => batcher.close()));
+    await closeInstances(this.#instances);
   }
 
   async #answer(request: InferRequest, instance: Instance, run: (args: unknown[]) => Promise<unknown>) {
@@ -143,7 +159,7 @@ export class TorchBackend implements Backend {
 
   async #runOnScratchState(args: unknown[], signal: AbortSignal): Promise<unknown> {
     let result: unknown;
-    for (const { method } of this.instances) {
+    for (const { method } of this.#instances) {
       const invoker = Method.invokerOf(method);
       result = await invoker.run(invoker.check(args, 'run'), signal, { warmUp: true });
     }
