@@ -2,6 +2,8 @@ import { TorchError } from './errors.js';
 import { MAX_DEPTH } from './limits.js';
 import { setOwn } from './objects.js';
 
+export const MAX_JSON_VALUES = 2 ** 26;
+
 export interface JsonLimits {
   /** Levels of arrays and objects. */
   maxDepth?: number;
@@ -162,6 +164,9 @@ class JsonReader {
  * Reads JSON as Python writes it: integers beyond 2^53 become bigints, where `JSON.parse` would round them, and bare
  * NaN and Infinity are numbers. A leading BOM is skipped; a repeated key is refused, since one value would be lost.
  */
-export function parseJson(text: string, { maxDepth = 2 * MAX_DEPTH, maxValues = 2 ** 26 }: JsonLimits = {}): unknown {
+export function parseJson(
+  text: string,
+  { maxDepth = 2 * MAX_DEPTH, maxValues = MAX_JSON_VALUES }: JsonLimits = {},
+): unknown {
   return new JsonReader(text, maxDepth, maxValues).document();
 }

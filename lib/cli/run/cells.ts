@@ -7,7 +7,7 @@ import type { Type } from '../../values/schema/types.js';
 /** Its message follows the name of the column. */
 export class CellError extends Error {}
 
-const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const WORDS = new Map<string, unknown>([
   ['true', true],
   ['false', false],
@@ -26,7 +26,9 @@ export function numberIn(cell: string, delimiter: string): unknown {
     throw new CellError(`the comma in ${text} may mark decimals or thousands. Write it with a point, or without.`);
   const plain = text.replace(',', '.');
   if (!DECIMAL.test(plain)) return WORDS.get(text.toLowerCase());
-  return /^[+-]?\d+$/.test(plain) && !Number.isSafeInteger(Number(plain)) ? BigInt(plain) : Number(plain);
+  const number = Number(plain);
+  const needsBigInt = !Number.isSafeInteger(number) && Math.abs(number) <= 2 ** 64 && /^[+-]?\d+$/.test(plain);
+  return needsBigInt ? BigInt(plain) : number;
 }
 
 /** A number, or a list in JSON. */

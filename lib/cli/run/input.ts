@@ -1,5 +1,5 @@
-import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
+import { constants } from 'node:buffer';
+import { createReadStream, statSync } from 'node:fs';
 import { TorchError } from '../../support/errors.js';
 import { messageOf } from '../../support/text.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
@@ -46,6 +46,23 @@ async function peek(chunks: Chunks, isEnough: (head: Buffer) => boolean): Promis
   return [head, all()];
 }
 
+/** A file that no Buffer can hold is refused by its size, and a pipe when it has given that much. */
+async function readWhole(chunks: Chunks, path: string, name: string): Promise<Buffer> {
+  const assertFits = (size: number) => {
+    if (size <= constants.MAX_LENGTH) return;
+    throw new TorchError('ERR_TORCH_ARGUMENT', `${name} is over the limit of ${constants.MAX_LENGTH} bytes. Split it.`);
+  };
+  if (path !== '-') assertFits(statSync(path).size);
+  const parts: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of chunks) {
+    size += chunk.length;
+    assertFits(size);
+    parts.push(chunk);
+  }
+  return Buffer.concat(parts);
+}
+
 /** Windows PowerShell's `>` and Excel's "Unicode text" write UTF-16. */
 async function* fromUtf16(chunks: Chunks, encoding: string): Chunks {
   const decoder = new TextDecoder(encoding);
@@ -67,10 +84,10 @@ export async function openInput(path: string): Promise<Input> {
   const name = path === '-' ? 'standard input' : path;
   // A short first line must not wait for a second: the writer may be waiting for its answer.
   const [head, chunks] = await peek(chunksOf(path), (bytes) => bytes.length >= SIGNATURE_BYTES || bytes.includes('\n'));
-  if (head.indexOf(NPY_MAGIC) === 0) return { name, array: parseNpy(await buffer(chunks), name) };
-  if (isSafetensors(head)) return { name, arrays: parseSafetensors(await buffer(chunks), name) };
+  if (head.indexOf(NPY_MAGIC) === 0) return { name, array: parseNpy(await readWhole(chunks, path, name), name) };
+  if (isSafetensors(head)) return { name, arrays: parseSafetensors(await readWhole(chunks, path, name), name) };
   if (/^504b(0304|0506)/.test(head.toString('hex', 0, 4)))
-    return { name, arrays: parseNpz(await buffer(chunks), name) };
+    return { name, arrays: parseNpz(await readWhole(chunks, path, name), name) };
   const utf16 =
     head.toString('hex', 2, 4) !== '0000' && { fffe: 'utf-16le', feff: 'utf-16be' }[head.toString('hex', 0, 2)];
   if (utf16) return openText(name, fromUtf16(chunks, utf16));

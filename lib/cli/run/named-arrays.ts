@@ -4,7 +4,7 @@ import { withBytes } from '../../formats/archive/bytes.js';
 import { ZipArchive } from '../../formats/archive/zip.js';
 import { TorchError } from '../../support/errors.js';
 import { parseJson } from '../../support/json.js';
-import { MAX_DEPTH } from '../../support/limits.js';
+import { MAX_CONTAINERS, MAX_DEPTH } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
 import { messageOf, spellShape } from '../../support/text.js';
 import { tensor } from '../../values/input/create-tensor.js';
@@ -59,6 +59,9 @@ const SAFETENSORS_DTYPES = new Map<unknown, DType>([
   ),
 ]);
 
+/** The format's own limit. */
+const MAX_HEADER_BYTES = 1e8;
+
 /** The length of its header in eight bytes, and then that header's first. */
 export const isSafetensors = (head: Buffer): boolean => head.toString('latin1', 4, 9) === '\0\0\0\0{';
 
@@ -69,7 +72,8 @@ export function parseSafetensors(file: Buffer, name: string): NamedArrays {
   const dataStart = 8 + file.readUInt32LE(0);
   let header: unknown;
   try {
-    header = dataStart <= file.length && parseJson(file.toString('utf8', 8, dataStart));
+    const fits = dataStart <= Math.min(file.length, MAX_HEADER_BYTES);
+    header = fits && parseJson(file.toString('utf8', 8, dataStart), { maxValues: MAX_CONTAINERS });
   } catch {
     // Reported below.
   }

@@ -7,6 +7,9 @@ import type { Tensor } from '../../values/tensor/tensor.js';
 
 export const NPY_MAGIC = Buffer.from('\x93NUMPY', 'latin1');
 
+/** That of an array of numbers has a few hundred. */
+const MAX_HEADER_BYTES = 2 ** 16;
+
 const FAMILIES: Record<string, string> = { f: 'float', i: 'int', u: 'uint', c: 'complex' };
 
 function dtypeOf(letter: string, bytes: number): DType | undefined {
@@ -33,7 +36,7 @@ export function parseNpy(file: Buffer, name: string): Tensor {
   if (file.length < 12) throw refuse('is cut short. Save it again.');
   const headerStart = file[6] === 1 ? 10 : 12;
   const dataStart = headerStart + file.readUIntLE(8, headerStart - 8);
-  const header = file.toString('latin1', headerStart, dataStart);
+  const header = file.toString('latin1', headerStart, Math.min(dataStart, MAX_HEADER_BYTES));
   const sizes = /'shape':\s*\(([\d\s,]*)\)/.exec(header)?.[1];
   if (sizes === undefined) throw refuse('has a damaged header. Save it again.');
 

@@ -26,6 +26,8 @@ interface Header {
 
 const DELIMITERS = [',', '\t', ';', '|'];
 const MAX_ROW_BYTES = 2 ** 26;
+/** Past these, the rest of a row is one cell. Empty cells have no bytes, so nothing else would bound their memory. */
+const MAX_SURPLUS_CELLS = 2 ** 16;
 /** A quote for inches, in a cell that is not quoted, is text. */
 const DIALECT = { relax_column_count: true, relax_quotes: true, record_delimiter: ['\r\n', '\n', '\r'] };
 
@@ -84,7 +86,8 @@ export function findHeader(head: readonly string[], inputs: NamedInputs): Header
 function readerOf(name: string, header: Header, inputs: NamedInputs, keep: readonly string[]) {
   const { columns, delimiter, isMatrix } = header;
   const { names } = inputs;
-  const twice = columns.find((column, index) => column !== '' && columns.indexOf(column) !== index);
+  const lastIndex = new Map(columns.map((column, index) => [column, index]));
+  const twice = columns.find((column, index) => column !== '' && lastIndex.get(column) !== index);
   if (twice) throw invalid(`${name} has two columns named ${JSON.stringify(twice)}. Rename one.`);
   const absent = keep.find((column) => !columns.includes(column));
   if (absent !== undefined)
@@ -95,7 +98,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
     ([, column]) => column !== '' && (!keep.includes(column) || names.meaningOf(column)),
   );
   const used = isMatrix ? candidates : candidates.filter(([, column]) => inputs.placeOf(column));
-  const ignored = candidates.filter((each) => !used.includes(each)).map(([, column]) => column);
+  const ignored = isMatrix ? [] : candidates.map(([, column]) => column).filter((column) => !inputs.placeOf(column));
   const inColumn = <T>(column: string, read: () => T): T => {
     try {
       return read();
@@ -151,6 +154,12 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
   };
 }
 
+function lineBreaksIn(text: string): number {
+  let count = 0;
+  for (const _ of text.matchAll(/\r\n?|\n/g)) count++;
+  return count;
+}
+
 async function* withoutBom(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let isFirst = true;
   for await (const chunk of chunks) {
@@ -174,13 +183,14 @@ export async function* tableRows(
     delimiter: isSpaced ? [`${delimiter} `, delimiter] : delimiter,
     encoding: 'latin1',
     max_record_size: MAX_ROW_BYTES,
+    ignore_last_delimiters: columns.length + MAX_SURPLUS_CELLS,
   });
   pipeline(withoutBom(table), parser, () => {});
   let line = 1;
   try {
     for await (const record of parser as AsyncIterable<string[]>) {
       const first = line;
-      line += record.join().split(/\r\n?|\n/).length;
+      line += 1 + lineBreaksIn(record.join());
       if (first <= header.line || record.every((cell) => cell.trim() === '')) continue;
       const bytes = record.map((cell) => Buffer.from(cell, 'latin1'));
       const cells = bytes.map(String);
@@ -188,7 +198,8 @@ export async function* tableRows(
       try {
         if (!bytes.every(isUtf8)) throw invalid('This is not UTF-8 text. Save it as UTF-8.');
         if (cells.length < columns.findLastIndex(Boolean) + 1 || cells.slice(columns.length).some(Boolean)) {
-          throw invalid(`It has ${plural(cells.length, 'cell')}, and the header has ${columns.length}.`);
+          const over = cells.length === columns.length + MAX_SURPLUS_CELLS ? 'at least ' : '';
+          throw invalid(`It has ${over}${plural(cells.length, 'cell')}, and the header has ${columns.length}.`);
         }
         yield { line: first, kept, request: argumentsOf(cells) };
       } catch (error) {
@@ -198,6 +209,10 @@ export async function* tableRows(
     }
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    yield { line, error: invalid(`The rest of the table cannot be read: ${error.message}.`) };
+    const problem =
+      error.code === 'CSV_MAX_RECORD_SIZE'
+        ? `this row is over the limit of ${MAX_ROW_BYTES} bytes. Look for a quote that is never closed`
+        : error.message;
+    yield { line, error: invalid(`The rest of the table cannot be read: ${problem}.`) };
   }
 }
