@@ -6,7 +6,7 @@ import { DEFAULT_LIMITS, DEFAULT_TIMES } from '../serve/protocol/limits.js';
 import { TorchError } from '../support/errors.js';
 import { MAX_TIMER_MS } from '../support/limits.js';
 import { messageOf, plural } from '../support/text.js';
-import { addModelOptions, type ModelFlags, parseCount, repeated } from './model-options.js';
+import { addModelOptions, loadOptionsOf, type ModelFlags, parseCount, repeated } from './model-options.js';
 import { print, printable } from './output.js';
 
 interface Flags extends ModelFlags, Omit<ServeOptions, 'load' | 'batch' | 'tls' | 'pollMs' | 'loadModels'> {
@@ -80,7 +80,7 @@ function readTls(cert: string | undefined, key: string | undefined, ca: string |
 }
 
 async function run(given: string[], flags: Flags, command: Command): Promise<void> {
-  const { method, tensor, opLibrary, device, dtype, optimize, grad, ...others } = flags;
+  const { method, tensor, opLibrary, device, dtype, optimize, grad, quantize, cudaGraphs, ...others } = flags;
   const {
     maxBatchSize,
     maxDelayMs,
@@ -96,13 +96,14 @@ async function run(given: string[], flags: Flags, command: Command): Promise<voi
     ...rest
   } = others;
   if (name !== undefined && given.length > 1) throw new TorchError('ERR_TORCH_ARGUMENT', '--name goes with one path.');
-  // Only a device that was asked for overrides a config's.
-  const chosen = command.getOptionValueSource('device') === 'default' ? undefined : device;
+  // Only a device that was asked for overrides a config's, and only a method that was keeps a decoder from generating.
+  const ifAsked = (flag: 'device' | 'method') =>
+    command.getOptionValueSource(flag) === 'default' ? undefined : flags[flag];
   if (threads) configure({ threads });
-  const paths = given.map((path) => ({ path, method, name }));
+  const paths = given.map((path) => ({ path, method: ifAsked('method'), name }));
   const options: ServeOptions = {
     ...rest,
-    load: { device: chosen, dtype, optimize, grad, tensors: tensor, opLibraries: opLibrary },
+    load: { ...loadOptionsOf({ ...flags, device: ifAsked('device') }), tensors: tensor },
     batch: { maxBatchSize, maxDelayMs, maxQueueSize },
     pollMs: poll && Math.ceil(poll * 1000),
     loadModels: loadModel,

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { spawnServer } from '../../scripts/serving.js';
+import { answers, fileOf } from '../generate/support.js';
 import { runNodeWith } from '../support/index.js';
 import {
   clientOf,
@@ -32,6 +33,47 @@ test('serves files by their stems on the loopback, and SIGTERM lets queued reque
   });
   expect(await server.stop()).toBe(0);
   expect((await replies).map((reply) => outputsOf(reply)[0].data)).toEqual([[2], [3]]);
+});
+
+test('a decoder generates, unless a method is named', async () => {
+  const [{ prompt, tokens, text }] = answers.texts;
+  const server = await run([fileOf('llama')]);
+  const body = JSON.stringify({ text_input: prompt, max_tokens: tokens.length });
+  expect((await server.post('/v2/models/llama/generate', body)).json.text_output).toBe(text);
+  const plain = await run([fileOf('llama'), '--method', 'forward']);
+  expect((await plain.send('/v2/models/llama')).json.inputs[0].name).toBe('tokens');
+});
+
+// The refusals are those of `load`, and so show that each flag has reached it.
+test.each([
+  [['--quantize', 'int8', '--no-optimize'], /quantize.*optimize/],
+  [['--cuda-graphs', '--device', 'cpu,abacus'], /Cannot use "abacus"/],
+])('%j go to load', async (flags, reason) => {
+  await expect(run([file('scorer'), ...flags])).rejects.toThrow(reason);
+});
+
+test('every flag that the help lists is taken', async () => {
+  const values = {
+    method: 'forward',
+    tensor: 'x=float32[-1,4]',
+    device: 'cpu',
+    dtype: 'float32',
+    quantize: 'int8',
+    host: '127.0.0.1',
+    name: 'm',
+    'load-model': 'm',
+    cors: '*',
+    threads: '1',
+  };
+  // These need files, or rule out --quantize, and have tests of their own.
+  const apart = /^(help|tls-\w+|op-library|grad|no-optimize)$/;
+  const { stdout: help } = await runNodeWith(['dist/cli/main.js', 'serve', '--help']);
+  const flags = [...help.matchAll(/^ {2}--([\w-]+)( <)?/gm)]
+    .filter(([, name]) => !apart.test(name))
+    .flatMap(([, name, takesValue]) => (takesValue ? [`--${name}`, values[name] ?? '50000'] : [`--${name}`]));
+  expect(flags).toEqual(expect.arrayContaining(['--check', '--quantize', '--cuda-graphs']));
+  const { code, stdout, stderr } = await runNodeWith(['dist/cli/main.js', 'serve', file('scorer'), ...flags]);
+  expect([code, stdout], stderr).toEqual([0, expect.stringContaining('0 of 1 check failed')]);
 });
 
 test('SIGHUP loads a new version, and the token comes from the environment', async () => {
