@@ -6,6 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+# The GPU bundle runs on PyTorch 2.16 too, which has only this private name.
+from torch.jit._script import script
+
 
 class AddOne(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
@@ -124,4 +127,4 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for name, network in {**build(), "minilm": MiniLmShaped().eval()}.items():
-        torch.jit.script(network).save(folder / f"{name}.pt")
+        script(network).save(folder / f"{name}.pt")

@@ -14,6 +14,11 @@ from typing import Any
 
 import torch
 
+# PyTorch 2.16 has these only under their private names.
+from torch.jit._script import script
+from torch.jit._serialization import load
+from torch.jit._serialization import save as save_script
+
 MODELS = Path(__file__).parent
 MAX_SAFE_INTEGER = 2**53 - 1
 
@@ -23,7 +28,7 @@ warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+.* is deprecated")
 def records_of(module: Any, extra_files: Mapping[str, str | bytes] | None = None) -> dict[str, bytes]:
     """The records of a module's archive, less those that hold this machine's paths or differ from run to run."""
     saved = io.BytesIO()
-    torch.jit.save(module, saved, _extra_files=dict(extra_files or {}))
+    save_script(module, saved, _extra_files=dict(extra_files or {}))
     with zipfile.ZipFile(saved) as archive:
         names = [name for name in archive.namelist() if not name.endswith((".debug_pkl", "/serialization_id"))]
         return {name: archive.read(name) for name in names}
@@ -40,9 +45,9 @@ def write_archive(records: Mapping[str, bytes], path: Path) -> None:
 def save(module: Any, name: str | Path, extra_files: Mapping[str, str | bytes] | None = None) -> Any:
     """Writes models/NAME.pt, scripting the module if it is plain, and returns the module as read from that file."""
     path = MODELS / f"{name}.pt"
-    scripted = module if isinstance(module, torch.jit.ScriptModule) else torch.jit.script(module)
+    scripted = module if isinstance(module, torch.jit.ScriptModule) else script(module)
     write_archive(records_of(scripted, extra_files), path)
-    return torch.jit.load(path).eval()
+    return load(path).eval()
 
 
 def case(module: Any, *args: Any, method: str = "forward") -> dict[str, Any]:

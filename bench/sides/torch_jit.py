@@ -10,6 +10,10 @@ from typing import Any
 
 import torch
 
+# The GPU bundle runs on PyTorch 2.16 too, which has only these private names.
+from torch.jit._freeze import optimize_for_inference
+from torch.jit._serialization import load
+
 
 def make(spec: dict[str, Any]) -> torch.Tensor:
     steps = (37 * torch.arange(math.prod(spec["shape"])) % 101).double()
@@ -47,8 +51,8 @@ def take_turn(call: Callable[[], Any], seconds: float) -> dict[str, Any]:
 
 def open_model(settings: dict[str, Any], device: str) -> Any:
     if settings.get("runtime") != "openvino":
-        model = torch.jit.load(settings["file"], map_location=device).eval()
-        return torch.jit.optimize_for_inference(model) if settings.get("runtime") == "frozen" else model
+        model = load(settings["file"], map_location=device).eval()
+        return optimize_for_inference(model) if settings.get("runtime") == "frozen" else model
     # Its import reports usage to a server unless the package for that is missing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino

@@ -5,8 +5,9 @@ import { exact, expectClose, modelPath, readAnswers } from '../support/index.js'
 // These models only move values about, so nothing may round.
 const exactModels = ['values/scalars', 'values/containers', 'values/tensors', 'values/objects', 'values/splitter'];
 const numericModels = ['values/recurrent', 'values/ranker', 'values/ranker_traced', 'values/detector'];
+const newerModels = ['recurrent', 'ranker_traced', 'splitter'].map((name) => `values/2.16/${name}`);
 
-describe.each([...exactModels, ...numericModels])("%s gives PyTorch's answer", (name) => {
+describe.each([...exactModels, ...numericModels, ...newerModels])("%s gives PyTorch's answer", (name) => {
   const models = [loadSync(modelPath(name)), loadSync(modelPath(name), { optimize: false })];
   const tolerance = exactModels.includes(name) ? exact : {};
 
