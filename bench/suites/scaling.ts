@@ -1,8 +1,13 @@
-// Time and memory of a round trip through the model at a usual size and at ten times that. Linear is a ratio of 10.
+// Time and memory of a round trip through the model, or of reading an input, at a usual size and at ten times that. Linear is a ratio of 10.
 import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { readCalls } from '../../dist/cli/run/requests.js';
+import { generator } from '../../dist/generate/index.js';
 import { flatten, loadSync, tensor, unflatten } from '../../dist/index.js';
 import { root } from '../support/files.js';
+import { csvOf, jsonLinesOf, npzOf, safetensorsOf } from '../support/inputs.js';
 import { duration, printTable, times } from '../support/report.js';
 
 // Enough for the collector to have run: a round that must touch fresh pages takes ten times as long as the others.
@@ -17,6 +22,19 @@ function echoing(make: (size: number) => unknown) {
   return (size: number) => {
     const [echo, value] = [open('values/containers').method('any_echo'), make(size)];
     return () => echo.call(value);
+  };
+}
+
+/** Reads a file into the requests of a method that takes `Dict[str, Tensor]`, as `run` does. */
+function reading(make: (size: number) => string | Buffer) {
+  return (size: number) => {
+    const folder = mkdtempSync(join(tmpdir(), 'scaling-'));
+    process.on('exit', () => rmSync(folder, { recursive: true }));
+    const [method, file] = [open('values/containers').method('sizes'), join(folder, 'input')];
+    writeFileSync(file, make(size));
+    return async () => {
+      for await (const call of readCalls([file], method)) if ('error' in call) throw call.error;
+    };
   };
 }
 
@@ -50,6 +68,22 @@ const WORKLOADS: Record<string, [number, (size: number) => () => unknown]> = {
       return () => model.batch(requests);
     },
   ],
+  'generations at once': [
+    50,
+    (size) => {
+      const lm = generator(loadSync(join(root, 'models', 'generate', 'llama.pt2'), { device: 'cpu' }));
+      return () => Promise.all(many(size, () => lm.generate('the cat', { maxTokens: 1 }).next()));
+    },
+  ],
+  'JSON Lines, requests': [5000, reading(jsonLinesOf)],
+  'pretty-printed JSON, rows of 10': [
+    5000,
+    reading((size) => JSON.stringify({ x: many(size, (index) => many(10, () => index)) }, null, 2)),
+  ],
+  'CSV, rows': [2000, reading((size) => csvOf(size, 4))],
+  'CSV, columns': [500, reading((size) => csvOf(4, size))],
+  '.npz, arrays of 1,000': [200, reading(npzOf)],
+  '.safetensors, arrays of 1,000': [200, reading(safetensorsOf)],
 };
 
 /** Processor time, which other work on the machine does not stretch, and what the first round adds to peak memory. */
