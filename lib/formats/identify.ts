@@ -14,7 +14,8 @@ export interface Identified {
 /** The first match wins. A package may hold the program that it was compiled from too. */
 const FORMATS = [torchScript, aotInductor, torchExport];
 
-const EXPORT = 'In Python, build the model, load its weights, and save it with torch.export.save.';
+const EXPORT =
+  'In Python, build the model, load its weights, and save it with torch.export.save, or before PyTorch 2.16 with torch.jit.save.';
 const CHECKPOINT = `is a torch.save checkpoint, which holds weights (a state_dict or a pickle) but no code to run. ${EXPORT}`;
 
 /** By the first bytes, read as Latin-1. The first match wins. */
