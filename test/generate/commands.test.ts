@@ -24,6 +24,12 @@ test('run --prompt streams text, and --chat and --json work', async () => {
   expect(JSON.parse(stdout)).toEqual({ text: chat.text, ids: chat.tokens, finishReason: 'length' });
 });
 
+test('inspect points from a decoder, and only from one, to the generator', async () => {
+  const [decoder, tagger] = await Promise.all(['llama', 'tagger'].map((name) => cli(['inspect', fileOf(name)])));
+  expect(decoder.stdout).toMatch(/^Generates .*generator\(model\)/m);
+  expect([tagger.code, tagger.stdout]).toEqual([0, expect.not.stringContaining('Generates')]);
+});
+
 test("run --prompt gives a classifier's labels", async () => {
   const [{ text, logits }] = answers.tagger;
   const best = logits

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { PassReport, StateUse } from '../../bridge/descriptions.js';
 import type { Format, ModelFormat } from '../../formats/common/contract.js';
+import { readRecord } from '../../formats/common/record.js';
 import { identify } from '../../formats/identify.js';
 import type { KnownTensor, Model, Type } from '../../index.js';
 import { describeWrites } from '../../model/core/state.js';
@@ -32,6 +33,8 @@ interface Report {
   file: string;
   format: ModelFormat;
   parameterCount?: number;
+  /** Its methods are the parts of a generation, which a generator calls. */
+  generates?: boolean;
   stateful?: boolean;
   /** The methods that write state, and the attributes that they write. */
   state?: Pick<StateUse, 'method' | 'writes'>[];
@@ -64,6 +67,15 @@ function reportMethod(model: Model, name: string): MethodReport {
   };
 }
 
+/** A record that cannot be read must not hide the rest of the report. Whatever needs it says what is wrong. */
+function isDecoder(model: Model): boolean {
+  try {
+    return readRecord(model.extraFiles, (record) => Boolean(record.generation));
+  } catch {
+    return false;
+  }
+}
+
 function reportModel(file: string, model: Model): Report {
   const { format, parameters, operators, writers } = model.describe();
   const state = writers.map(({ method, writes }) => ({ method, writes }));
@@ -73,6 +85,7 @@ function reportModel(file: string, model: Model): Report {
     file,
     format: format.name,
     parameterCount: parameters,
+    ...(isDecoder(model) && { generates: true }),
     stateful: model.stateful,
     state,
     methods,
@@ -138,13 +151,16 @@ function methodLines({
 
 function textOf(
   format: Format,
-  { file, parameterCount, state = [], methods, extraFiles, operators, problem }: Report,
+  { file, parameterCount, generates, state = [], methods, extraFiles, operators, problem }: Report,
 ): string {
   const extras = Object.entries(extraFiles).map(([name, bytes]) => `${name} (${bytes} bytes)`);
   const facts = [
     ['File', file],
     ['Format', format.title],
     ...(parameterCount === undefined ? [] : [['Parameters', parameterCount.toLocaleString('en-US')]]),
+    ...(generates
+      ? [['Generates', 'forward is one step: use generator(model) from libtorch-node/generate, or serve it']]
+      : []),
     ...(state.length > 0
       ? [['State', 'calls change the model, so those below run in order and are never batched']]
       : []),
