@@ -1,6 +1,7 @@
 #include "engine/base/warnings.h"
 
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -16,7 +17,7 @@ WarningLog* WarningLog::Current() { return dynamic_cast<WarningLog*>(c10::Warnin
 
 void WarningLog::Add(const char* code, const std::string& message) {
   const std::lock_guard lock(mutex_);
-  const bool limited = code == warning::kFromModel;
+  const bool limited = std::string_view(code) == warning::kFromModel;
   if ((limited && seen_.size() > kMaxDistinctWarnings) || !seen_.insert(std::hash<std::string>()(message)).second)
     return;
   const bool is_last = limited && seen_.size() > kMaxDistinctWarnings;

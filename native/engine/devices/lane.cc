@@ -1,6 +1,7 @@
 #include "engine/devices/lane.h"
 
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "engine/devices/devices.h"
@@ -81,7 +82,7 @@ void Lane::Wait() {
 
 // An error that has broken the context is sticky: every later wait fails too. No other error is.
 Failure Lane::Diagnose(Failure failure) {
-  if (device().is_cpu() || failure.code == code::kDeviceLost) return failure;
+  if (device().is_cpu() || std::string_view(failure.code) == code::kDeviceLost) return failure;
   for (int attempt = 0; attempt < 2; ++attempt) {
     try {
       Wait();
