@@ -29,9 +29,9 @@ export function bareMachine(variables = {}) {
   const bin = join(home, 'bin');
   mkdirSync(bin);
   symlinkSync(process.execPath, join(bin, 'node'));
-  // A sanitized addon loads only into a process that has the sanitizer's runtime.
-  const { LD_PRELOAD, ASAN_OPTIONS, UBSAN_OPTIONS } = process.env;
-  const sanitizers = ASAN_OPTIONS && { LD_PRELOAD, ASAN_OPTIONS, UBSAN_OPTIONS };
+  // A sanitized addon has a folder of its own, and loads only into a process that has the sanitizer's runtime.
+  const { LD_PRELOAD, ASAN_OPTIONS, LSAN_OPTIONS, UBSAN_OPTIONS, LIBTORCH_NODE_BUILD } = process.env;
+  const sanitizers = ASAN_OPTIONS && { LD_PRELOAD, ASAN_OPTIONS, LSAN_OPTIONS, UBSAN_OPTIONS, LIBTORCH_NODE_BUILD };
   // fetch refuses port 1 without connecting, so a test that has no index of its own reaches nothing.
   const env = { HOME: home, PATH: bin, LIBTORCH_NODE_INDEX: 'http://127.0.0.1:1/simple', ...sanitizers, ...variables };
   const cache = join(home, '.cache', 'libtorch-node', 'v1', `${process.platform}-${process.arch}`);

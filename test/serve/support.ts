@@ -20,7 +20,8 @@ let turnsPerMs: number | undefined;
 export async function turnsFor(milliseconds: number): Promise<number> {
   if (turnsPerMs === undefined) {
     const model = await load(file('busy'), { device: 'cpu' });
-    const rates = [1, 2, 3, 4, 5].map(() => {
+    // The best of many, since the first rounds may have to touch fresh memory.
+    const rates = Array.from({ length: 30 }, () => {
       const start = performance.now();
       model.forwardSync([500n]);
       return 500 / (performance.now() - start);
