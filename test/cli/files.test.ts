@@ -1,14 +1,16 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { converted } from '../../dist/cli/run/convert.js';
 import { jsonValues } from '../../dist/cli/run/json-stream.js';
 import { parseNpz, parseSafetensors } from '../../dist/cli/run/named-arrays.js';
 import { TorchError, tensor } from '../../dist/index.js';
 import { exact, expectClose, modelPath, readAnswers, root } from '../support/index.js';
-import { cli, jsonLines } from './cli.js';
+import { cli, jsonLines, main } from './cli.js';
 
 const RANKER = 'values/ranker_traced';
 const { args, result } = readAnswers(RANKER)['a batch of 5'];
@@ -241,4 +243,14 @@ test.each([
     '',
     expect.stringMatching(new RegExp(`^error: standard input is .*${kind}.*\\n$`)),
   ]);
+});
+
+test.each([
+  ['a binary file', '\x01\x02\x03\n'],
+  ['a table that lacks a column', `user\n${'7\n'.repeat(20)}`],
+])('the refusal of %s ends the command, though its pipe stays open', async (_, start) => {
+  const child = spawn(process.execPath, [main, 'run', modelPath(RANKER)]);
+  onTestFinished(() => void child.kill());
+  child.stdin.write(start);
+  expect(await once(child, 'exit')).toEqual([1, null]);
 });

@@ -1,5 +1,6 @@
 import { constants } from 'node:buffer';
 import { createReadStream, statSync } from 'node:fs';
+import type { Readable } from 'node:stream';
 import { TorchError } from '../../support/errors.js';
 import { messageOf } from '../../support/text.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
@@ -23,9 +24,12 @@ const HEAD_LINES = 10;
 const MAX_HEAD_BYTES = 2 ** 22;
 const STARTS_AS_JSON = /^\uFEFF?\s*[[{]/;
 
-async function* chunksOf(path: string): Chunks {
+/** A file, or standard input for `-`. The caller destroys it, since a refusal leaves it partly read. */
+export const streamOf = (path: string): Readable => (path === '-' ? process.stdin : createReadStream(path));
+
+async function* chunksOf(stream: Readable, path: string): Chunks {
   try {
-    yield* path === '-' ? process.stdin : createReadStream(path);
+    yield* stream;
   } catch (error) {
     throw new TorchError('ERR_TORCH_ARGUMENT', `Cannot read the input ${path}: ${messageOf(error)}`);
   }
@@ -79,11 +83,14 @@ async function openText(name: string, text: Chunks): Promise<Input> {
   return { name, text: chunks, head: isJson ? undefined : linesIn(start) };
 }
 
-/** Opens a file, or standard input for `-`, and tells by its first bytes what it is. */
-export async function openInput(path: string): Promise<Input> {
+/** Tells by its first bytes what the stream of a path holds. */
+export async function openInput(stream: Readable, path: string): Promise<Input> {
   const name = path === '-' ? 'standard input' : path;
   // A short first line must not wait for a second: the writer may be waiting for its answer.
-  const [head, chunks] = await peek(chunksOf(path), (bytes) => bytes.length >= SIGNATURE_BYTES || bytes.includes('\n'));
+  const [head, chunks] = await peek(
+    chunksOf(stream, path),
+    (bytes) => bytes.length >= SIGNATURE_BYTES || bytes.includes('\n'),
+  );
   if (head.indexOf(NPY_MAGIC) === 0) return { name, array: parseNpy(await readWhole(chunks, path, name), name) };
   if (isSafetensors(head)) return { name, arrays: parseSafetensors(await readWhole(chunks, path, name), name) };
   if (/^504b(0304|0506)/.test(head.toString('hex', 0, 4)))

@@ -5,7 +5,7 @@ import { TorchError } from '../../support/errors.js';
 import { isPlainObject } from '../../support/objects.js';
 import { listNames } from '../../support/text.js';
 import type { Request } from '../../values/check/arguments.js';
-import { type Input, openInput } from './input.js';
+import { type Input, openInput, streamOf } from './input.js';
 import { type InputLine, isWholeRequest, jsonValues } from './json-stream.js';
 import { isRequestList, requestFromJson } from './json-values.js';
 import { type GivenArray, NamedInputs } from './named-inputs.js';
@@ -72,6 +72,15 @@ async function* callsInText(
   for await (const entry of jsonValues(text)) yield* callsIn(entry, method, inputs, keep);
 }
 
+function arraysIn(input: Exclude<Input, { text: unknown }>, key: string | undefined): GivenArray[] {
+  if ('array' in input) return [{ key, array: input.array, origin: input.name }];
+  return input.arrays.map(([inner, array]) => ({
+    key: key === undefined ? inner : `${key}[${JSON.stringify(inner)}]`,
+    array,
+    origin: `${inner} in ${input.name}`,
+  }));
+}
+
 /** `NAME=FILE`, unless a file has that whole name. */
 function readWord(word: string): { key: string | undefined; path: string } {
   const [, key, path = word] = (existsSync(word) ? null : /^([^=/]+)=(.+)$/s.exec(word)) ?? [];
@@ -88,20 +97,20 @@ export async function* readCalls(
   const arrays: GivenArray[] = [];
   for (const { key, path } of (words.length > 0 ? words : ['-']).map(readWord)) {
     if (path === '-' && process.stdin.isTTY) say('Type one JSON request on each line, and Ctrl-D to end');
-    const input = await openInput(path);
-    if ('array' in input) {
-      arrays.push({ key, array: input.array, origin: input.name });
-    } else if ('arrays' in input) {
-      for (const [inner, array] of input.arrays) {
-        const whole = key === undefined ? inner : `${key}[${JSON.stringify(inner)}]`;
-        arrays.push({ key: whole, array, origin: `${inner} in ${input.name}` });
+    const stream = streamOf(path);
+    try {
+      const input = await openInput(stream, path);
+      if (!('text' in input)) {
+        for (const array of arraysIn(input, key)) arrays.push(array);
+      } else if (words.length > 1 || key !== undefined) {
+        throw invalid(
+          `${input.name} is text, which holds whole requests. Give it alone, or only .npy, .npz and .safetensors files.`,
+        );
+      } else {
+        return yield* callsInText(input, method, inputs, keep);
       }
-    } else if (words.length > 1 || key !== undefined) {
-      throw invalid(
-        `${input.name} is text, which holds whole requests. Give it alone, or only .npy, .npz and .safetensors files.`,
-      );
-    } else {
-      return yield* callsInText(input, method, inputs, keep);
+    } finally {
+      stream.destroy();
     }
   }
   if (keep.length > 0) throw invalid('--keep is for tables and JSON. Files of arrays make one request.');
