@@ -254,3 +254,13 @@ test.each([
   child.stdin.write(start);
   expect(await once(child, 'exit')).toEqual([1, null]);
 });
+
+test.each([5, 1000])('the %i rows before a quote that is never closed are all answered', async (count) => {
+  const row = `${users[0]},"${JSON.stringify(dense[0])}"\n`;
+  const { results } = await run(RANKER, `user,dense\n${row.repeat(count)}7,"[1, 2\n`);
+  expect(results.pop().error).toMatchObject({ line: count + 2, message: expect.stringContaining('Quote Not Closed') });
+  expectClose(
+    results.map((each) => each.logits),
+    Array(count).fill([logits[0]]),
+  );
+});

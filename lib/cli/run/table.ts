@@ -1,7 +1,6 @@
 // CSV and TSV with a header: one request a row.
 import { isUtf8 } from 'node:buffer';
-import { pipeline } from 'node:stream';
-import { CsvError, parse } from 'csv-parse';
+import { CsvError, type Options, parse } from 'csv-parse';
 import { parse as parseAll } from 'csv-parse/sync';
 import { say } from '../../install/progress.js';
 import { ArgumentBuilder, type Place } from '../../serve/binding/arguments.js';
@@ -168,6 +167,21 @@ async function* withoutBom(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer
   }
 }
 
+/** The rows are gathered here, since the parser's own stream drops those that are unread when it fails. */
+async function* recordsIn(table: AsyncIterable<Buffer>, options: Options): AsyncGenerator<string[], void> {
+  const unread: string[][] = [];
+  const parser = parse({ ...options, on_record: (record) => void unread.push(record) });
+  // A failure also reaches the callback of the write that caused it.
+  parser.on('error', () => {});
+  async function* after(write: (done: (failure?: Error | null) => void) => void) {
+    const failure = await new Promise<Error | null | undefined>(write);
+    yield* unread.splice(0);
+    if (failure) throw failure;
+  }
+  for await (const chunk of withoutBom(table)) yield* after((done) => parser.write(chunk, done));
+  yield* after((done) => parser.end(done));
+}
+
 export async function* tableRows(
   name: string,
   table: AsyncIterable<Buffer>,
@@ -178,17 +192,16 @@ export async function* tableRows(
   const { columns, delimiter, isSpaced } = header;
   const argumentsOf = readerOf(name, header, inputs, keep);
   // Latin-1 keeps every byte, so that a bad one spoils only its own row.
-  const parser = parse({
+  const records = recordsIn(table, {
     ...DIALECT,
     delimiter: isSpaced ? [`${delimiter} `, delimiter] : delimiter,
     encoding: 'latin1',
     max_record_size: MAX_ROW_BYTES,
     ignore_last_delimiters: columns.length + MAX_SURPLUS_CELLS,
   });
-  pipeline(withoutBom(table), parser, () => {});
   let line = 1;
   try {
-    for await (const record of parser as AsyncIterable<string[]>) {
+    for await (const record of records) {
       const first = line;
       line += 1 + lineBreaksIn(record.join());
       if (first <= header.line || record.every((cell) => cell.trim() === '')) continue;
