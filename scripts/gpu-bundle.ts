@@ -9,7 +9,7 @@ const MAX_MIB = 50;
 
 const SOURCES = [
   ...['CMakeLists.txt', 'LICENSE', 'package.json', 'tsconfig.json', 'vitest.config.mts'],
-  ...['bench', 'dist', 'native', 'scripts/python.ts'],
+  ...['bench', 'dist', 'native', 'scripts/python.ts', 'scripts/zip.ts'],
   ...[
     'models/files',
     'models/generate',

@@ -3,8 +3,8 @@ import { onTestFinished } from 'vitest';
 import { withBytes } from '../../dist/formats/archive/bytes.js';
 import { ZipArchive } from '../../dist/formats/archive/zip.js';
 import { load } from '../../dist/index.js';
+import { zip } from '../../scripts/zip.js';
 import { modelPath } from '../support/index.js';
-import { zip } from '../support/zip.js';
 
 export const VERSIONS = ['2.11', '2.13', '2.16'];
 

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { hostProblem, runsOnGpu } from '../../dist/formats/aoti/machine.js';
 import { load, loadSync, runtime } from '../../dist/index.js';
+import { zip } from '../../scripts/zip.js';
 import { expectError, temporaryFolder } from '../support/index.js';
-import { zip } from '../support/zip.js';
 import { wrapper } from './generated.js';
 
 const inputs = [{ name: 'arg0_1', axes: [2] }];

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { zip } from '../support/zip.js';
+import { zip } from '../../scripts/zip.js';
 import { bareMachine, writeFiles } from './machine.js';
 import { serveIndex, torchWheel, wheel } from './wheels.js';
 

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { onTestFinished } from 'vitest';
-import { zip } from '../support/zip.js';
+import { zip } from '../../scripts/zip.js';
 
 export const machine = process.arch === 'arm64' ? 'aarch64' : 'x86_64';
 

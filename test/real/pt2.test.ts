@@ -4,8 +4,8 @@ import { withBytes } from '../../dist/formats/archive/bytes.js';
 import { ZipArchive } from '../../dist/formats/archive/zip.js';
 import { load, loadSync, memory, tensor } from '../../dist/index.js';
 import { realPath } from '../../scripts/real.js';
+import { zip } from '../../scripts/zip.js';
 import { expectClose, expectError, readAnswers, runNode, temporaryFolder } from '../support/index.js';
-import { zip } from '../support/zip.js';
 import { callTogether, loadReal, pythonAnswers } from './support.js';
 
 const code = 'ERR_TORCH_ARGUMENT';

@@ -1,5 +1,5 @@
 // Writes a TorchScript file from source text, so that a test can make up a model without Python.
-import { zip } from './zip.js';
+import { zip } from '../../scripts/zip.js';
 
 export interface Weight {
   shape: number[];

@@ -1,13 +1,16 @@
+// Writes the zip files that tests and benchmarks read.
 import { crc32, deflateRawSync } from 'node:zlib';
 
-export function zip(files: Record<string, string | Buffer>): Buffer {
-  const [records, directory] = [[], []];
+const METHODS = { stored: 0, deflated: 8 };
+
+export function zip(files: Record<string, string | Buffer>, method: keyof typeof METHODS = 'deflated'): Buffer {
+  const [records, directory]: [Buffer[], Buffer[]] = [[], []];
   let offset = 0;
   for (const [fileName, content] of Object.entries(files)) {
-    const [name, data] = [Buffer.from(fileName), deflateRawSync(content)];
+    const [name, data] = [Buffer.from(fileName), method === 'stored' ? Buffer.from(content) : deflateRawSync(content)];
     const shared = Buffer.alloc(26);
     shared.writeUInt16LE(20, 0);
-    shared.writeUInt16LE(8, 4);
+    shared.writeUInt16LE(METHODS[method], 4);
     shared.writeUInt32LE(crc32(content), 10);
     shared.writeUInt32LE(data.length, 14);
     shared.writeUInt32LE(Buffer.byteLength(content), 18);
