@@ -42,7 +42,7 @@ function damage(document, [how, where, what]: number[]) {
 }
 
 /** Whether the archive could be loaded and called. */
-function tryArchive(name: string, records): boolean {
+async function tryArchive(name: string, records): Promise<boolean> {
   let model: ReturnType<typeof loadSync> | undefined;
   try {
     model = loadSync(archiveOf(records), { device: 'cpu' });
@@ -53,7 +53,7 @@ function tryArchive(name: string, records): boolean {
     assert.ok(error instanceof TorchError, String(error));
     return false;
   } finally {
-    model?.dispose();
+    await model?.dispose();
   }
 }
 
@@ -62,8 +62,8 @@ const any = fc.noBias(fc.nat(1e6));
 test('a damaged graph or list of weights gives a TorchError, or runs', async () => {
   const change = fc.tuple(fc.noBias(fc.nat(9)), any, any);
   const outcomes = new Set<boolean>();
-  check(
-    fc.property(any, any, fc.array(change, { minLength: 1, maxLength: 3 }), (which, part, changes) => {
+  await check(
+    fc.asyncProperty(any, any, fc.array(change, { minLength: 1, maxLength: 3 }), async (which, part, changes) => {
       const { name, records } = archives[which % archives.length];
       const configs = Object.keys(records).filter((each) => each.endsWith('_config.json'));
       const record = part % 8 < 2 ? configs[part % 8] : PROGRAM;
@@ -71,20 +71,20 @@ test('a damaged graph or list of weights gives a TorchError, or runs', async () 
       for (const each of changes) damage(document, each);
       // After a crash, the last line of this file says what caused it.
       if (process.env.FUZZ_LOG) appendFileSync(process.env.FUZZ_LOG, `${name} ${record} ${printRecord(changes)}\n`);
-      outcomes.add(tryArchive(name, { ...records, [record]: printRecord(document) }));
+      outcomes.add(await tryArchive(name, { ...records, [record]: printRecord(document) }));
     }),
   );
   assert.equal(outcomes.size, 2);
 });
 
-test('damaged text gives a TorchError, or runs', () => {
+test('damaged text gives a TorchError, or runs', async () => {
   const write = fc.tuple(any, fc.constantFrom(...'"\\{}[],:-0e\0\xff'));
-  check(
-    fc.property(any, fc.array(write, { maxLength: 3 }), fc.option(any), (which, writes, kept) => {
+  await check(
+    fc.asyncProperty(any, fc.array(write, { maxLength: 3 }), fc.option(any), async (which, writes, kept) => {
       const { name, records } = archives[which % archives.length];
       const text = Buffer.from(records[PROGRAM]);
       for (const [at, character] of writes) text.write(character, at % text.length, 'latin1');
-      tryArchive(name, {
+      await tryArchive(name, {
         ...records,
         [PROGRAM]: kept === null || kept % 4 > 0 ? text : text.subarray(0, kept % text.length),
       });
