@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import { TorchError } from './errors.js';
 import { MAX_DEPTH } from './limits.js';
 import { setOwn } from './objects.js';
@@ -11,6 +12,8 @@ export interface JsonLimits {
   maxValues?: number;
 }
 
+type Limit = keyof JsonLimits | 'heap';
+
 /** Broken or oversized JSON, with the place where reading stopped. */
 export class JsonError extends TorchError {
   constructor(
@@ -19,7 +22,7 @@ export class JsonError extends TorchError {
     readonly line: number,
     readonly column: number,
     /** The limit that it exceeds, where that is the fault. */
-    readonly limit: keyof JsonLimits | undefined,
+    readonly limit: Limit | undefined,
   ) {
     super('ERR_TORCH_ARGUMENT', `Invalid JSON at line ${line}, column ${column} (position ${position}): ${problem}.`);
   }
@@ -35,9 +38,24 @@ const WORDS: readonly (readonly [string, unknown])[] = [
   ['-Infinity', -Infinity],
 ];
 
+/**
+ * About how many bytes V8 gives to any value, and what each kind needs on top. V8 ends the process when its heap is
+ * full, and `[0]` takes fifteen times the room of its text, so the reader keeps count and gives up before that.
+ */
+const HEAP_BYTES = { value: 12, array: 48, object: 64, property: 48, string: 32 };
+/** The rest is for the program, and for the collector to work in. */
+const HEAP_SHARE = 2 / 3;
+/** A text this short fits in any heap. */
+const SHORT_TEXT = 2 ** 18;
+/** An array that grows has room for at least 17 items. Up to this length it is worth a copy that has none to spare. */
+const SHORT_ARRAY = 1024;
+
+const heapSize = () => getHeapStatistics().heap_size_limit;
+
 class JsonReader {
   #position = 0;
   #valuesLeft: number;
+  #heapLeft: number;
 
   constructor(
     readonly text: string,
@@ -45,6 +63,7 @@ class JsonReader {
     readonly maxValues: number,
   ) {
     this.#valuesLeft = maxValues;
+    this.#heapLeft = text.length <= SHORT_TEXT ? Infinity : HEAP_SHARE * heapSize() - text.length;
     if (text.startsWith('\uFEFF')) this.#position = 1;
   }
 
@@ -69,8 +88,19 @@ class JsonReader {
     return true;
   }
 
+  #allocate(bytes: number): void {
+    this.#heapLeft -= bytes;
+    if (this.#heapLeft >= 0) return;
+    const heap = `Node's heap of ${Math.round(heapSize() / 2 ** 20)} MiB`;
+    throw this.#error(
+      `its values would not fit in ${heap}. Use a binary format, or raise --max-old-space-size`,
+      'heap',
+    );
+  }
+
   #value(depth: number): unknown {
     const next = this.#peek();
+    this.#allocate(HEAP_BYTES.value);
     if (--this.#valuesLeft < 0)
       throw this.#error(`it holds more than the limit of ${this.maxValues} values`, 'maxValues');
     if (next === '"') return this.#string();
@@ -82,19 +112,22 @@ class JsonReader {
   }
 
   #array(depth: number): unknown[] {
+    this.#allocate(HEAP_BYTES.array);
     const items: unknown[] = [];
     if (this.#take(']')) return items;
     do items.push(this.#value(depth));
     while (this.#take(','));
     if (!this.#take(']')) throw this.#unexpected("',' or ']'");
-    return items;
+    return items.length <= SHORT_ARRAY ? items.slice() : items;
   }
 
   #object(depth: number): Record<string, unknown> {
+    this.#allocate(HEAP_BYTES.object);
     const object: Record<string, unknown> = {};
     if (this.#take('}')) return object;
     do {
       if (this.#peek() !== '"') throw this.#unexpected('a key in double quotes');
+      this.#allocate(HEAP_BYTES.property);
       const start = this.#position;
       const key = this.#string();
       if (Object.hasOwn(object, key)) {
@@ -109,6 +142,7 @@ class JsonReader {
   }
 
   #string(): string {
+    this.#allocate(HEAP_BYTES.string);
     const { text } = this;
     const start = this.#position;
     let plain = true;
@@ -149,7 +183,7 @@ class JsonReader {
     return this.#error(`expected ${expected}, got ${found === '' ? 'the end of the text' : JSON.stringify(found)}`);
   }
 
-  #error(problem: string, limit?: keyof JsonLimits): JsonError {
+  #error(problem: string, limit?: Limit): JsonError {
     let line = 1;
     let lineStart = 0;
     for (let at = this.text.indexOf('\n'); at >= 0 && at < this.#position; at = this.text.indexOf('\n', at + 1)) {

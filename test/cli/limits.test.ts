@@ -44,12 +44,12 @@ test.each([
   [
     'a .safetensors with too long a header',
     () => run(withLength('', 2 ** 28, '\0\0\0\0{'), 2 ** 28 + 8),
-    /damaged header/,
+    /header over the limit of 100000000 bytes/,
   ],
   [
     'a .safetensors with too full a header',
     () => run(withLength('', manyValues.length, `\0\0\0\0${manyValues}`)),
-    /damaged header/,
+    /header over the limit of 1048576 values/,
   ],
 ])('%s is refused within a heap of 256 MB', async (_, action, message) => {
   const { code, stderr } = await action();
@@ -73,8 +73,26 @@ test('a request of too many JSON values fails alone', async () => {
 });
 
 test.each([
+  ['arrays', () => '[0]'],
+  ['empty objects', () => '{}'],
+  ['objects with keys of their own', (index) => `{"k${index}":0.5}`],
+  ['strings', (index) => `"${index}"`],
+])('a request of more %s than the heap holds fails alone', async (_, item) => {
+  const items = Array.from({ length: 5e6 }, (_, index) => item(index));
+  const { results } = await run(`${GOOD}\n[${items}]\n${GOOD}\n`);
+  const error = { line: 2, message: expect.stringMatching(/would not fit in Node's heap.*--max-old-space-size/) };
+  expect(results).toMatchObject([{ logits: {} }, { error }, { logits: {} }]);
+});
+
+test('a tensor of two million short rows is read', async () => {
+  const { results } = await run(`{"user": [7], "dense": [[0.5, 1, 2]], "spare": [${'[0],'.repeat(2e6)}[0]]}`);
+  expect(results).toEqual((await run(GOOD)).results);
+});
+
+test.each([
   ['millions of empty cells', `${','.repeat(2 ** 25)}1`, 'at least 65538 cells'],
   ['a cell of a million digits and a letter', `${'1'.repeat(2 ** 20)}x,1`, 'expected a number'],
+  ['a cell of millions of lists', `"[${'[0],'.repeat(5e6)}0]",1`, "would not fit in Node's heap"],
   ['a cell of millions of lines', `"${'\n'.repeat(2 ** 24)}x",1`, 'expected a number'],
   ['a quote that is never closed', `"${'x'.repeat(2 ** 26 + 2)}`, 'over the limit of 67108864 bytes'],
 ])('a row of %s is refused, and the one before it is answered', async (_, row, message) => {

@@ -3,7 +3,7 @@ import { crc32 } from 'node:zlib';
 import { withBytes } from '../../formats/archive/bytes.js';
 import { ZipArchive } from '../../formats/archive/zip.js';
 import { TorchError } from '../../support/errors.js';
-import { parseJson } from '../../support/json.js';
+import { JsonError, parseJson } from '../../support/json.js';
 import { MAX_CONTAINERS, MAX_DEPTH } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
 import { messageOf, spellShape } from '../../support/text.js';
@@ -68,17 +68,26 @@ export const isSafetensors = (head: Buffer): boolean => head.toString('latin1', 
 const areSizes = (value: unknown): value is number[] =>
   Array.isArray(value) && value.length <= MAX_DEPTH && value.every((size) => Number.isSafeInteger(size) && size >= 0);
 
-export function parseSafetensors(file: Buffer, name: string): NamedArrays {
-  const dataStart = 8 + file.readUInt32LE(0);
+function readHeader(file: Buffer, dataStart: number, name: string): Record<string, unknown> {
+  const overLimit = (limit: string) => refusal(name, `has a header over the limit of ${limit}. Split it.`);
+  const damaged = () => refusal(name, 'has a damaged header. Save it again.');
+  if (dataStart > file.length) throw damaged();
+  if (dataStart > MAX_HEADER_BYTES) throw overLimit(`${MAX_HEADER_BYTES} bytes`);
   let header: unknown;
   try {
-    const fits = dataStart <= Math.min(file.length, MAX_HEADER_BYTES);
-    header = fits && parseJson(file.toString('utf8', 8, dataStart), { maxValues: MAX_CONTAINERS });
-  } catch {
-    // Reported below.
+    header = parseJson(file.toString('utf8', 8, dataStart), { maxValues: MAX_CONTAINERS });
+  } catch (error) {
+    if (!(error instanceof JsonError)) throw error;
+    if (error.limit === 'heap') throw overLimit("Node's heap");
+    if (error.limit === 'maxValues') throw overLimit(`${MAX_CONTAINERS} values`);
   }
-  if (!isPlainObject(header)) throw refusal(name, 'has a damaged header. Save it again.');
-  const { __metadata__: _, ...entries } = header;
+  if (!isPlainObject(header)) throw damaged();
+  return header;
+}
+
+export function parseSafetensors(file: Buffer, name: string): NamedArrays {
+  const dataStart = 8 + file.readUInt32LE(0);
+  const { __metadata__: _, ...entries } = readHeader(file, dataStart, name);
   let claimed = 0;
   return Object.entries(entries).map(([key, entry]) => {
     const { dtype: spelt, shape, data_offsets: offsets } = Object(entry);
