@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { readCalls } from '../../dist/cli/run/requests.js';
 import { generator } from '../../dist/generate/index.js';
 import { flatten, loadSync, tensor, unflatten } from '../../dist/index.js';
+import { serve } from '../../dist/serve/index.js';
 import { root } from '../support/files.js';
 import { csvOf, jsonLinesOf, npzOf, safetensorsOf } from '../support/inputs.js';
 import { duration, printTable, times } from '../support/report.js';
@@ -16,7 +17,11 @@ const ROUNDS = 16;
 const many = <T>(count: number, make: (index: number) => T): T[] =>
   Array.from({ length: count }, (_, index) => make(index));
 const features = (count: number) => Object.fromEntries(many(count, (index) => [`feature${index}`, tensor([index, 1])]));
-const open = (name: string) => loadSync(join(root, 'models', `${name}.pt`), { device: 'cpu' });
+const fileOf = (name: string) => join(root, 'models', `${name}.pt`);
+const open = (name: string) => loadSync(fileOf(name), { device: 'cpu' });
+/** Makes the keys of a dict known, as a traced or exported file's are. */
+const declaring = (keys: number) =>
+  Object.fromEntries(many(keys, (index) => [`features.f${index}`, { dtype: 'float32' } as const]));
 
 function echoing(make: (size: number) => unknown) {
   return (size: number) => {
@@ -26,11 +31,14 @@ function echoing(make: (size: number) => unknown) {
 }
 
 /** Reads a file into the requests of a method that takes `Dict[str, Tensor]`, as `run` does. */
-function reading(make: (size: number) => string | Buffer) {
+function reading(make: (size: number) => string | Buffer, declare = (_size: number) => ({})) {
   return (size: number) => {
     const folder = mkdtempSync(join(tmpdir(), 'scaling-'));
     process.on('exit', () => rmSync(folder, { recursive: true }));
-    const [method, file] = [open('values/containers').method('sizes'), join(folder, 'input')];
+    const [method, file] = [
+      open('values/containers').method('sizes', { tensors: declare(size) }),
+      join(folder, 'input'),
+    ];
     writeFileSync(file, make(size));
     return async () => {
       for await (const call of readCalls([file], method)) if ('error' in call) throw call.error;
@@ -38,8 +46,27 @@ function reading(make: (size: number) => string | Buffer) {
   };
 }
 
+/** One request over HTTP, which names each of its inputs and outputs. */
+async function serving(size: number) {
+  const model = {
+    path: fileOf('values/containers'),
+    method: 'sizes',
+    load: { device: 'cpu', tensors: declaring(size) },
+  };
+  const { url } = await serve(model, { port: 0, log: () => {} });
+  const inputs = many(size, (index) => ({ name: `f${index}`, datatype: 'FP32', shape: [1], data: [index] }));
+  const body = JSON.stringify({ inputs, outputs: inputs.map(({ name }) => ({ name })) });
+  return async () => {
+    const response = await fetch(`${url}/v2/models/containers/infer`, { method: 'POST', body });
+    const text = await response.text();
+    if (!response.ok) throw new Error(text);
+  };
+}
+
+type Work = () => unknown;
+
 /** The usual size, and a function that prepares the work. */
-const WORKLOADS: Record<string, [number, (size: number) => () => unknown]> = {
+const WORKLOADS: Record<string, [number, (size: number) => Work | Promise<Work>]> = {
   'typed array, floats': [1e6, echoing((size) => new Float32Array(size).fill(1))],
   'plain arrays to a tensor, rows of 100': [
     5000,
@@ -68,6 +95,7 @@ const WORKLOADS: Record<string, [number, (size: number) => () => unknown]> = {
       return () => model.batch(requests);
     },
   ],
+  'served request, declared keys': [300, serving],
   'generations at once': [
     50,
     (size) => {
@@ -82,6 +110,7 @@ const WORKLOADS: Record<string, [number, (size: number) => () => unknown]> = {
   ],
   'CSV, rows': [2000, reading((size) => csvOf(size, 4))],
   'CSV, columns': [500, reading((size) => csvOf(4, size))],
+  'CSV, declared columns': [300, reading((size) => csvOf(4, size), declaring)],
   '.npz, arrays of 1,000': [200, reading(npzOf)],
   '.safetensors, arrays of 1,000': [200, reading(safetensorsOf)],
 };
@@ -89,8 +118,8 @@ const WORKLOADS: Record<string, [number, (size: number) => () => unknown]> = {
 /** Processor time, which other work on the machine does not stretch, and what the first round adds to peak memory. */
 async function measure(name: string, size: number): Promise<void> {
   const [, prepare] = WORKLOADS[name] as (typeof WORKLOADS)[string];
-  await prepare(10)();
-  const work = prepare(size);
+  await (await prepare(10))();
+  const work = await prepare(size);
   const before = process.memoryUsage.rss();
   await work();
   const bytes = 1024 * process.resourceUsage().maxRSS - before;
@@ -108,7 +137,8 @@ function measureApart(name: string, size: number): { ms: number; bytes: number }
 
 const [name, size] = process.argv.slice(2);
 if (name) {
-  measure(name, Number(size));
+  // A server would keep the process alive.
+  measure(name, Number(size)).then(() => process.exit());
 } else {
   const mebibytes = (bytes: number) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
   const rows = Object.entries(WORKLOADS).map(([each, [usual]]) => {

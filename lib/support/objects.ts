@@ -19,3 +19,9 @@ export function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
   for (let index = 0; index < a.length; index++) if (a[index] !== b[index]) return false;
   return true;
 }
+
+/** The map's value for the key, which is made and stored if it has none. */
+export function remembered<K, V>(map: Map<K, V>, key: K, make: () => V): V {
+  if (!map.has(key)) map.set(key, make());
+  return map.get(key) as V;
+}

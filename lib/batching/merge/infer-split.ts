@@ -1,4 +1,4 @@
-import { sameItems } from '../../support/objects.js';
+import { remembered, sameItems } from '../../support/objects.js';
 import { spellShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import { covers, formatPath, type Step } from '../../values/schema/paths.js';
@@ -62,6 +62,11 @@ export function inferSplit(
 }
 
 class Inference {
+  // Each part of the result is compared with every input. Parts of one size share the outcome, since a model with a
+  // thousand inputs and outputs would otherwise keep a million of them.
+  readonly #knownMeasures = new Map<string, readonly Measure[]>();
+  readonly #knownFollows = new Map<number, readonly number[]>();
+
   constructor(
     readonly context: SplitContext,
     readonly merged: Merged,
@@ -145,15 +150,26 @@ class Inference {
     );
   }
 
-  #measures(total: number, shares: readonly number[] | undefined, anyFactor = shares !== undefined): Measure[] {
+  #measures(
+    total: number,
+    shares: readonly number[] | undefined,
+    anyFactor = shares !== undefined,
+  ): readonly Measure[] {
     const { layout, requests } = this.merged;
-    const measures = layout.measurable
-      .map((slot) => ({ slot, factor: total / sumOf(requests, ({ counts }) => counts[slot] as number) }))
-      .filter(({ factor }) => (anyFactor ? Number.isInteger(factor) && factor > 0 : factor === 1));
-    if (!shares) return measures;
-    return measures.filter((measure) =>
-      requests.every((request, index) => shareOf(request, measure) === shares[index]),
+    const fitsShares = (measure: Measure) =>
+      !shares || requests.every((request, index) => shareOf(request, measure) === shares[index]);
+    return remembered(this.#knownMeasures, JSON.stringify([total, shares, anyFactor]), () =>
+      layout.measurable
+        .map((slot) => ({ slot, factor: total / sumOf(requests, ({ counts }) => counts[slot] as number) }))
+        .filter(({ factor }) => (anyFactor ? Number.isInteger(factor) && factor > 0 : factor === 1))
+        .filter(fitsShares),
     );
+  }
+
+  /** The indices of the merged arguments' sizes that equal this one. */
+  #follows(seen: number): readonly number[] {
+    const { sizes } = this.merged;
+    return remembered(this.#knownFollows, seen, () => [...sizes.keys()].filter((index) => sizes[index] === seen));
   }
 
   /** Undefined for a tensor that did not grow. */
@@ -204,7 +220,7 @@ class Inference {
     const sizes = shape.map((seen, other) => {
       // A cache is longer after every step.
       if (other === axis || !shapes || layout.loose || rule.state) return null;
-      return { seen, follows: [...this.merged.sizes.keys()].filter((index) => this.merged.sizes[index] === seen) };
+      return { seen, follows: this.#follows(seen) };
     });
     return { kind: 'tensor', steps, dtype, axis, measures, squeezes, trims, sizes };
   }

@@ -35,7 +35,8 @@ export function sizesOf({ layout, order }: DissectedRequest): string {
 
 export function newEvidence(split: Split, request: DissectedRequest): Evidence {
   const measures = leavesOf(split).map((leaf) => ('measures' in leaf ? leaf.measures : []));
-  const ambiguous = measures.filter(({ length }) => length > 1);
+  // Parts of one size share their list, which each later request is then held against once.
+  const ambiguous = [...new Set(measures)].filter(({ length }) => length > 1);
   return { split, sizes: sizesOf(request), ambiguous, situations: 0, rows: 0 };
 }
 

@@ -71,7 +71,7 @@ export class NamedInputs {
         builder.add(input, array.shape, place, formOf(origin, input.datatype, place));
         return place;
       });
-      const missing = position === 0 ? this.names.firstMissing(places) : undefined;
+      const [missing] = position === 0 ? this.names.missing(places) : [];
       if (missing !== undefined) throw missingInput(missing);
       return builder.args;
     });

@@ -121,7 +121,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
     ];
   }
   const places = used.map(([, column]) => inputs.placeOf(column) as Place);
-  const missing = names.firstMissing(places);
+  const [missing] = names.missing(places);
   if (missing !== undefined)
     throw invalid(`${name} has no column ${JSON.stringify(missing)}. It has ${listNames(columns)}.`);
   if (ignored.length > 0)

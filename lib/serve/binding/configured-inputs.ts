@@ -34,7 +34,7 @@ export class ConfiguredInputs implements Inputs {
         note(`The input ${quote(name)} goes to ${formatPath(place.steps)} by its position, and not to ${lookalike}.`);
       }
     }
-    const missing = names.firstMissing(places as Place[]);
+    const [missing] = names.missing(places as Place[]);
     if (missing !== undefined) throw invalid(`The model needs ${quote(missing)}, and the config has no input for it.`);
   }
 
@@ -54,7 +54,7 @@ export class ConfiguredInputs implements Inputs {
 /** The first way that fits all the names: as keys or argument names, as `name__N`, or in the config's order. */
 function choosePlaces(names: InputNames, inputs: readonly string[], note: (text: string) => void): Places {
   const named = inputs.map((name) => names.byName(name));
-  if (named.every(Boolean) && names.firstMissing(named as Place[]) === undefined) return named;
+  if (named.every(Boolean) && names.missing(named as Place[]).length === 0) return named;
   const positions = inputs.map(positionOf);
   const arePositions = !positions.includes(undefined);
   // Order would pair a misspelt key with whichever column came next.

@@ -51,9 +51,8 @@ export class InputRules extends TensorRules {
       return rule.modelShape ? { ...input, shape: reshape(input.shape, rule.shape, rule.modelShape) } : input;
     });
     if (inputs.length < this.listed.length) {
-      for (const { name, optional } of this.listed) {
-        if (!optional && !inputs.some((input) => input.name === name)) throw missingInput(name);
-      }
+      const given = new Set(inputs.map(({ name }) => name));
+      for (const { name, optional } of this.listed) if (!optional && !given.has(name)) throw missingInput(name);
     }
     if (this.maxBatchSize > 0) this.#checkRows(inputs.filter(({ name }) => !RAGGED_PART.test(name)));
     return shaped;

@@ -45,14 +45,21 @@ export function flattenResult(result: unknown, returns: Type, stackedItems?: num
   return leaves;
 }
 
-/** Finds a leaf by its own name, its path, or Triton's brackets. */
-export function leafNamed(leaves: readonly ResultLeaf[], name: string): ResultLeaf | undefined {
-  const own = leaves.find((leaf) => leaf.name === name);
-  if (own || !/^(result|RESULT)/.test(name)) return own;
-  const [root, ...rest] = tritonSteps(name) ?? pathSteps(name) ?? [];
-  if (root !== 'result' && root !== 'RESULT') return undefined;
-  const key = placeKey(['result', ...rest]);
-  return leaves.find(({ steps }) => steps.length === rest.length + 1 && placeKey(steps) === key);
+/** Gives a function that finds a leaf by its own name, its path, or Triton's brackets. */
+export function leafFinder(leaves: readonly ResultLeaf[]): (name: string) => ResultLeaf | undefined {
+  // Reversed, so that the first of two leaves with one key stays.
+  const indexBy = (keyOf: (leaf: ResultLeaf) => string) =>
+    new Map(leaves.toReversed().map((leaf) => [keyOf(leaf), leaf]));
+  const byName = indexBy(({ name }) => name);
+  let byPlace: Map<string, ResultLeaf> | undefined;
+  return (name) => {
+    const own = byName.get(name);
+    if (own || !/^(result|RESULT)/.test(name)) return own;
+    const [root, ...rest] = tritonSteps(name) ?? pathSteps(name) ?? [];
+    if (root !== 'result' && root !== 'RESULT') return undefined;
+    byPlace ??= indexBy(({ steps }) => placeKey(steps));
+    return byPlace.get(placeKey(['result', ...rest]));
+  };
 }
 
 function entriesOf(container: object): Iterable<[Step, unknown]> {

@@ -1,5 +1,5 @@
 import type { Facts } from '../../values/input/tensor-facts.js';
-import { formatPath, type Pattern, type PatternStep, type Step, startsWith } from '../../values/schema/paths.js';
+import { formatPath, PathMatcher, type Pattern, type PatternStep, type Step } from '../../values/schema/paths.js';
 import type { Parameter, SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { findPlace, type Place } from './arguments.js';
@@ -11,9 +11,14 @@ const isKeyed = ({ type }: Parameter) =>
 
 /** The names by which clients can reach the places in a method's arguments. */
 export class InputNames {
-  readonly leaves: readonly Leaf[];
   /** The leaves that metadata lists, by name. */
   readonly listed = new Map<string, Leaf>();
+  readonly #leaves: readonly Leaf[];
+  /** The index of each leaf, by a place in it and by its own steps. A model may have thousands. */
+  readonly #matcher: PathMatcher<number>;
+  readonly #indices: ReadonlyMap<string, number>;
+  /** The listed leaves, up to the first that is open to any key or any number of items. */
+  readonly #positioned: readonly Leaf[];
   /** Keys need no path before them where only one parameter has keys. */
   readonly #keyed: Parameter | undefined;
 
@@ -24,13 +29,18 @@ export class InputNames {
     const { parameters } = signature;
     const keyed = parameters.filter(isKeyed);
     this.#keyed = keyed.length === 1 ? keyed[0] : undefined;
-    this.leaves = parameters.flatMap((each) => leavesOf([each.name], each.type, known, 'default' in each));
-    for (const leaf of listedLeaves(this.leaves)) {
+    this.#leaves = leavesOf(parameters, known);
+    this.#matcher = new PathMatcher(this.#leaves.map(({ steps }, index) => ({ steps, value: index })));
+    this.#indices = new Map(this.#leaves.map(({ steps }, index) => [placeKey(steps), index] as const).reverse());
+    for (const leaf of listedLeaves(this.#leaves)) {
       const short = leaf.steps[0] === this.#keyed?.name && shortName(leaf.steps);
       const isFree =
         short && !this.listed.has(short) && !parameters.some((each) => !isKeyed(each) && each.name === short);
       this.listed.set(isFree ? short : formatPath(leaf.steps), leaf);
     }
+    const listed = [...this.listed.values()];
+    const open = listed.findIndex(({ steps }) => steps.includes(null));
+    this.#positioned = open < 0 ? listed : listed.slice(0, open + 1);
   }
 
   /** By argument name, path, Triton's brackets or key: the first of those that reaches a place for a value. */
@@ -52,38 +62,32 @@ export class InputNames {
 
   /** The place of the nth leaf. A list whose length is not known takes all the positions from its own on. */
   byPosition(position: number): Place | undefined {
-    const leaves = [...this.listed.values()];
-    const open = leaves.findIndex(({ steps }) => steps.includes(null));
-    const isFixed = open < 0 || position < open;
-    const steps = leaves[isFixed ? position : open]?.steps;
+    const index = Math.min(position, this.#positioned.length - 1);
+    const steps = this.#positioned[index]?.steps;
     if (!steps || steps.slice(0, -1).includes(null)) return undefined;
     const place = findPlace(
       this.signature,
-      steps.map((step) => step ?? position - open),
+      steps.map((step) => step ?? position - index),
     );
-    return isFixed || typeof place?.steps.at(-1) === 'number' ? place : undefined;
+    const fits = steps.includes(null) ? typeof place?.steps.at(-1) === 'number' : index === position;
+    return fits ? place : undefined;
   }
 
   /**
    * The leaf that a place lies in, or the items of a list that it gives whole. Undefined for a key that no trace reads.
    */
   leafAt({ steps }: Place): Leaf | undefined {
-    const items = placeKey([...steps, null]);
-    return this.leaves.find((leaf) => startsWith(steps, leaf.steps) || placeKey(leaf.steps) === items);
+    const items = this.#indices.get(placeKey([...steps, null])) ?? Infinity;
+    return this.#leaves[Math.min(items, ...this.#matcher.covering(steps))];
   }
 
-  /** The name of the first leaf that is required and is not among the places. */
-  firstMissing(places: readonly Place[]): string | undefined {
-    for (const [name, leaf] of this.listed) {
-      if (!leaf.optional && !places.some(({ steps }) => startsWith(steps, leaf.steps))) return name;
-    }
-    return undefined;
-  }
-
-  /** The names of all those leaves. */
+  /** The names of the leaves that are required and are not among the places. */
   missing(places: readonly Place[]): string[] {
-    const isGiven = (leaf: Leaf) => places.some(({ steps }) => startsWith(steps, leaf.steps));
-    return [...this.listed].flatMap(([name, leaf]) => (leaf.optional || isGiven(leaf) ? [] : [name]));
+    const given = new Set<Leaf | undefined>();
+    for (const { steps } of places) for (const index of this.#matcher.covering(steps)) given.add(this.#leaves[index]);
+    const names: string[] = [];
+    for (const [name, leaf] of this.listed) if (!leaf.optional && !given.has(leaf)) names.push(name);
+    return names;
   }
 
   /** Where a name points, if the model itself has that name. Any name could be a key of a dict, which does not count. */

@@ -1,7 +1,7 @@
-import type { Facts } from '../../values/input/tensor-facts.js';
-import { tensorFrom } from '../../values/input/tensor-facts.js';
-import type { Pattern, PatternStep, Step } from '../../values/schema/paths.js';
-import { startsWith } from '../../values/schema/paths.js';
+import { remembered } from '../../support/objects.js';
+import { type Facts, type FactsAt, tensorFrom } from '../../values/input/tensor-facts.js';
+import { PathMatcher, type Pattern, type PatternStep, type Step } from '../../values/schema/paths.js';
+import type { Parameter } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Type } from '../../values/schema/types.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
@@ -44,18 +44,43 @@ export function plainType(type: Type): PlainType | undefined {
   return inner && { ...inner, depth: inner.depth + 1 };
 }
 
-/** The leaves at and below `steps`, in order. */
-export function leavesOf(
-  steps: readonly PatternStep[],
-  declared: Type,
-  known: readonly Pattern<Facts>[],
-  mayBeAbsent = false,
-): Leaf[] {
+/** A place on the walk through a type. It carries only the facts about itself, so that wide dicts stay quick. */
+interface Stop {
+  readonly steps: readonly PatternStep[];
+  readonly facts: FactsAt;
+  /** The facts of the places below it. */
+  readonly inside: readonly Pattern<Facts>[];
+}
+
+/** Gives the stop for each step down from this one. */
+function stepsFrom({ steps, facts, inside }: Stop): (step: PatternStep) => Stop {
+  const deeper = inside.filter((each) => each.steps.length > steps.length + 1);
+  const byStep = new Map<string, Pattern<Facts>[]>();
+  for (const each of deeper) {
+    const step = each.steps[steps.length];
+    if (step !== null) remembered(byStep, String(step), () => []).push(each);
+  }
+  return (step) => ({
+    steps: [...steps, step],
+    facts: facts?.step(step),
+    inside: step === null ? deeper : (byStep.get(String(step)) ?? []),
+  });
+}
+
+/** The leaves of the arguments, or of the result, in order. */
+export function leavesOf(roots: readonly Pick<Parameter, 'name' | 'type'>[], known: readonly Pattern<Facts>[]): Leaf[] {
+  const stopAt = stepsFrom({ steps: [], facts: new PathMatcher(known), inside: known });
+  return roots.flatMap((root) => leavesAt(stopAt(root.name), root.type, 'default' in root));
+}
+
+function leavesAt(stop: Stop, declared: Type, mayBeAbsent: boolean): Leaf[] {
+  const { steps, facts, inside } = stop;
   const members = alternatives(declared).filter(({ kind }) => kind !== 'none');
   const optional = mayBeAbsent || declared.kind === 'optional' || declared.kind === 'union' || steps.includes(null);
   const [type] = members;
   if (type === undefined) return [];
-  const below = (step: PatternStep, child: Type, absent = optional) => leavesOf([...steps, step], child, known, absent);
+  const stopAt = stepsFrom(stop);
+  const below = (step: PatternStep, child: Type, absent = optional) => leavesAt(stopAt(step), child, absent);
   const leaf = { steps, type: declared, optional, datatype: undefined, shape: undefined, example: false };
   if (members.length > 1) return [leaf];
 
@@ -63,23 +88,16 @@ export function leavesOf(
   if (plain) return [{ ...leaf, datatype: plain.datatype, shape: plain.depth ? Array(plain.depth).fill(-1) : [1] }];
   if (type.kind === 'tuple') return type.elements.flatMap((element, index) => below(index, element));
   if ('fields' in type) return type.fields.flatMap((field) => below(field.name, field.type));
-  if (type.kind !== 'list' && type.kind !== 'dict') return [{ ...leaf, ...tensorLeaf(factsAt(steps, known)) }];
+  if (type.kind !== 'list' && type.kind !== 'dict') return [{ ...leaf, ...tensorLeaf(facts?.values ?? []) }];
 
   const child = type.kind === 'dict' ? type.value : type.element;
-  const inside = known.filter((each) => startsWith(each.steps, steps) && each.steps.length > steps.length);
   const keys = new Set(inside.map((each) => each.steps[steps.length]).filter((key): key is Step => key !== null));
   // A trace or a package reads the same keys on every call, though maybe not all that its example has.
-  const read = factsAt(steps, known).findLast((fact) => fact.keys)?.keys;
+  const readKeys = facts?.values.findLast((fact) => fact.keys)?.keys;
+  const read = readKeys && new Set(readKeys);
   const isFixed = keys.size > 0 && (read !== undefined || inside.some(({ value }) => value.example));
-  const named = [...keys].flatMap((key) =>
-    below(key, child, optional || !isFixed || read?.includes(`${key}`) === false),
-  );
+  const named = [...keys].flatMap((key) => below(key, child, optional || !isFixed || read?.has(`${key}`) === false));
   return isFixed ? named : [...named, ...below(null, child)];
-}
-
-function factsAt(steps: readonly PatternStep[], known: readonly Pattern<Facts>[]): Facts[] {
-  const here = known.filter((each) => each.steps.length === steps.length && startsWith(steps, each.steps));
-  return here.map(({ value }) => value);
 }
 
 function tensorLeaf(facts: readonly Facts[]): Partial<Leaf> {
@@ -94,7 +112,8 @@ function tensorLeaf(facts: readonly Facts[]): Partial<Leaf> {
 
 /** Leaves less the wildcards that stand beside known keys. */
 export function listedLeaves(leaves: readonly Leaf[]): Leaf[] {
-  const isCovered = ({ steps }: Leaf) =>
-    steps.includes(null) && leaves.some((other) => !other.steps.includes(null) && startsWith(other.steps, steps));
-  return leaves.filter((leaf) => !isCovered(leaf));
+  const isOpen = ({ steps }: Leaf) => steps.includes(null);
+  const open = new PathMatcher(leaves.filter(isOpen).map((leaf) => ({ steps: leaf.steps, value: leaf })));
+  const covered = new Set(leaves.flatMap((leaf) => (isOpen(leaf) ? [] : open.covering(leaf.steps as Step[]))));
+  return leaves.filter((leaf) => !covered.has(leaf));
 }

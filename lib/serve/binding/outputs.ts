@@ -6,14 +6,12 @@ import { invalid, quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import { type OutputRules, outputMismatch } from './configured-tensors.js';
 import { NO_REQUEST, type Outputs, type RequestShapes, unknownName } from './contract.js';
-import { flattenResult, leafNamed, type ResultLeaf } from './flatten-result.js';
+import { flattenResult, leafFinder, type ResultLeaf } from './flatten-result.js';
 import { leavesOf, listedLeaves } from './leaves.js';
 import { positionOf, shortName } from './names.js';
 import { followedShape } from './output-shapes.js';
 
-function findLeaf(leaves: readonly ResultLeaf[], name: string): ResultLeaf | undefined {
-  return leafNamed(leaves, name) ?? leaves[positionOf(name) ?? -1];
-}
+const leafAtPosition = (leaves: readonly ResultLeaf[], name: string) => leaves[positionOf(name) ?? -1];
 
 const namesOf = (leaves: readonly ResultLeaf[]) => leaves.map(({ name }) => name);
 
@@ -25,13 +23,13 @@ export class SignatureOutputs implements Outputs {
   ) {}
 
   describe(sample: unknown): TensorMetadata[] {
-    const declared = listedLeaves(leavesOf(['result'], this.returns, this.known)).map(({ steps, datatype, shape }) =>
-      describeTensor(shortName(steps), datatype, shape),
-    );
+    const leaves = listedLeaves(leavesOf([{ name: 'result', type: this.returns }], this.known));
+    const declared = leaves.map(({ steps, datatype, shape }) => describeTensor(shortName(steps), datatype, shape));
     if (sample === undefined) return declared;
+    const fullyKnown = new Map(declared.toReversed().flatMap((each) => (each.parameters ? [] : [[each.name, each]])));
     return this.extract(sample, [], NO_REQUEST).map(
       ({ name, datatype, shape }) =>
-        declared.find((each) => each.name === name && !each.parameters) ??
+        fullyKnown.get(name) ??
         describeTensor(
           name,
           datatype,
@@ -48,8 +46,9 @@ export class SignatureOutputs implements Outputs {
       tensor ? { ...tensor, name, shape: followedShape(tensor.shape, isList, request) } : [];
     if (names.length === 0) return leaves.flatMap((leaf) => outputOf(leaf, leaf.name));
     const taken = new Set<ResultLeaf>();
+    const leafNamed = leafFinder(leaves);
     return names.flatMap((name) => {
-      const leaf = findLeaf(leaves, name);
+      const leaf = leafNamed(name) ?? leafAtPosition(leaves, name);
       if (!leaf) throw unknownName('output', name, namesOf(leaves));
       // A leaf has endless spellings, each of which would add a copy to the answer.
       if (taken.has(leaf)) throw invalid(`Output ${quote(name)} is ${quote(leaf.name)}, which was already asked for.`);
@@ -62,6 +61,7 @@ export class SignatureOutputs implements Outputs {
 /** The outputs that a config lists. */
 export class ConfiguredOutputs implements Outputs {
   readonly #names: readonly string[];
+  readonly #order: ReadonlyMap<string, number>;
   readonly #arePositions: boolean;
 
   constructor(
@@ -69,6 +69,7 @@ export class ConfiguredOutputs implements Outputs {
     private readonly rules: OutputRules,
   ) {
     this.#names = [...rules.byName.keys()];
+    this.#order = new Map(this.#names.map((name, index) => [name, index]));
     this.#arePositions = this.#names.every((name) => positionOf(name) !== undefined);
   }
 
@@ -89,10 +90,11 @@ export class ConfiguredOutputs implements Outputs {
 
   #leavesOf(result: unknown, names: readonly string[]): [string, ResultLeaf][] {
     const leaves = flattenResult(result, this.returns);
+    const leafNamed = leafFinder(leaves);
     // Once one name fits, order would hand a misspelt one the wrong tensor.
-    const byOrder = !this.#arePositions && !this.#names.some((name) => leafNamed(leaves, name));
+    const byOrder = !this.#arePositions && !this.#names.some(leafNamed);
     return names.map((name) => {
-      const leaf = byOrder ? leaves[this.#names.indexOf(name)] : findLeaf(leaves, name);
+      const leaf = byOrder ? leaves[this.#order.get(name) ?? -1] : (leafNamed(name) ?? leafAtPosition(leaves, name));
       if (!leaf) throw outputMismatch(name, `the model returned only ${listNames(namesOf(leaves)) || 'nothing'}.`);
       return [name, leaf];
     });

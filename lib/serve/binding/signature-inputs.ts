@@ -42,7 +42,7 @@ export class SignatureInputs implements Inputs {
       builder.add(input, shape, place, form);
       return place;
     });
-    const missing = this.#names.firstMissing(places);
+    const [missing] = this.#names.missing(places);
     if (missing !== undefined) throw missingInput(missing);
     return { args: builder.args, places, inputs, flattened, stackedItems };
   }

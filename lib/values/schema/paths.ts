@@ -1,5 +1,6 @@
 import { TorchError } from '../../support/errors.js';
 import { MAX_PATH_LENGTH } from '../../support/limits.js';
+import { remembered } from '../../support/objects.js';
 
 /** A place in the arguments or the result, as in `inputs[0].image` or `result["odd key"]`. `*` is any one step. */
 export type Path = string;
@@ -71,33 +72,42 @@ export interface Pattern<T> {
 export class PathMatcher<T> {
   /** The values of the patterns that end here, in the order given. */
   readonly values: readonly T[];
-  readonly #named = new Map<string, PathMatcher<T> | undefined>();
-  readonly #longer: readonly Pattern<T>[];
+  /** What is left of the patterns after each step that one of them names. A matcher is made of it when first needed. */
+  readonly #named: Map<string, Pattern<T>[] | PathMatcher<T>>;
   readonly #others: PathMatcher<T> | undefined;
 
   constructor(patterns: readonly Pattern<T>[]) {
     this.values = patterns.filter(({ steps }) => steps.length === 0).map(({ value }) => value);
-    this.#longer = patterns.filter(({ steps }) => steps.length > 0);
-    for (const { steps } of this.#longer) if (steps[0] !== null) this.#named.set(String(steps[0]), undefined);
-    this.#others = this.#follow(null);
+    const [named, afterWildcard] = [new Map<string, Pattern<T>[]>(), [] as Pattern<T>[]];
+    for (const { steps, value } of patterns) {
+      if (steps.length === 0) continue;
+      const rest = { steps: steps.slice(1), value };
+      if (steps[0] === null) for (const group of [afterWildcard, ...named.values()]) group.push(rest);
+      else remembered(named, String(steps[0]), () => [...afterWildcard]).push(rest);
+    }
+    this.#named = named;
+    this.#others = afterWildcard.length > 0 ? new PathMatcher(afterWildcard) : undefined;
   }
 
-  /** Undefined where no pattern goes on through this step. */
-  step(step: Step): PathMatcher<T> | undefined {
+  /** Undefined where no pattern goes on through this step. A wildcard matches only a wildcard. */
+  step(step: PatternStep): PathMatcher<T> | undefined {
+    if (step === null) return this.#others;
     const name = String(step);
-    let next = this.#named.get(name);
-    if (next !== undefined) return next;
-    if (!this.#named.has(name)) return this.#others;
-    next = this.#follow(name);
-    this.#named.set(name, next);
-    return next;
+    const next = this.#named.get(name);
+    if (!Array.isArray(next)) return next ?? this.#others;
+    const matcher = new PathMatcher(next);
+    this.#named.set(name, matcher);
+    return matcher;
   }
 
-  #follow(name: string | null): PathMatcher<T> | undefined {
-    const rest = this.#longer
-      .filter(({ steps }) => steps[0] === null || String(steps[0]) === name)
-      .map(({ steps, value }) => ({ steps: steps.slice(1), value }));
-    return rest.length > 0 ? new PathMatcher(rest) : undefined;
+  /** The values of the patterns that name this place or something that holds it, the outermost first. */
+  covering(steps: readonly Step[]): readonly T[] {
+    let [found, at]: [readonly T[], PathMatcher<T> | undefined] = [this.values, this];
+    for (const step of steps) {
+      at = at?.step(step);
+      if (at) found = found.concat(at.values);
+    }
+    return found;
   }
 }
 
@@ -110,5 +120,7 @@ export function covers(pattern: readonly PatternStep[], place: readonly PatternS
 
 /** Like `covers`, but a wildcard among the steps matches only a wildcard. */
 export function startsWith(steps: readonly PatternStep[], pattern: readonly PatternStep[]): boolean {
-  return pattern.length <= steps.length && pattern.every((step, at) => step === null || `${step}` === `${steps[at]}`);
+  const agrees = (step: PatternStep, other: PatternStep | undefined) =>
+    step === null || (other !== null && String(step) === String(other));
+  return pattern.length <= steps.length && pattern.every((step, index) => agrees(step, steps[index]));
 }
