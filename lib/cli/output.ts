@@ -1,8 +1,12 @@
 import { once } from 'node:events';
 
 /** Waits where the reader is slow, so that output never piles up in memory. */
-export async function print(text: string): Promise<void> {
-  if (!process.stdout.write(`${text}\n`)) await once(process.stdout, 'drain');
+export async function write(text: string): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
+}
+
+export function print(line: string): Promise<void> {
+  return write(`${line}\n`);
 }
 
 export function printJson(value: unknown): Promise<void> {

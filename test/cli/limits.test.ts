@@ -1,4 +1,4 @@
-// Inputs that are over a limit, or would exhaust a small heap if each line or cell became an object.
+// Inputs and results that are over a limit, or would exhaust a small heap if each line or cell became an object.
 import { constants } from 'node:buffer';
 import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -107,4 +107,15 @@ test('a request that is pretty-printed over millions of lines is read', async ()
   const { stdout } = await cli(['run', modelPath('values/ranker_traced'), file, '--keep', 'padding'], { env });
   const [{ padding: kept, result }] = jsonLines(stdout);
   expect([kept.length, result]).toEqual([2 ** 22 + 1, (await run(GOOD)).results[0]]);
+});
+
+test('a result whose text is larger than the heap is printed whole', async () => {
+  const [count, file] = [2 ** 22, join(temporaryFolder(), 'input')];
+  const header = `{'descr': '<f4', 'fortran_order': False, 'shape': (${count},), }\n`;
+  const data = Buffer.from(new Float32Array(count).fill(0.1).buffer);
+  writeFileSync(file, Buffer.concat([withLength('\x93NUMPY\x02\0', header.length, header), data]));
+  const small = { ...env, NODE_OPTIONS: '--max-old-space-size=64' };
+  const { stdout } = await cli(['run', modelPath('serve/echo'), file, '--nested'], { env: small });
+  // A failed comparison of the texts themselves would print them.
+  expect(stdout === `[${Array(count).fill('0.10000000149011612')}]\n`).toBe(true);
 });

@@ -12,10 +12,10 @@ import {
   withMethod,
   withModel,
 } from '../model-options.js';
-import { print, printable } from '../output.js';
-import { toJson } from './json-values.js';
+import { printable } from '../output.js';
 import { addPromptOptions, type PromptFlags, refusePromptFlags, runPrompt } from './prompt.js';
 import { type Call, type Place, readCalls } from './requests.js';
+import { printResult } from './result-line.js';
 
 interface RunFlags extends ModelFlags, PromptFlags {
   batchSize: number;
@@ -40,7 +40,7 @@ async function runCalls(
   async function answer(call: Call): Promise<Answer> {
     try {
       if ('error' in call) return call;
-      return { kept: call.kept, result: toJson(await batcher.run(call.request), nested) };
+      return { kept: call.kept, result: await batcher.run(call.request) };
     } catch (error) {
       return { line: call.line, item: call.item, kept: call.kept, error };
     }
@@ -50,8 +50,8 @@ async function runCalls(
     counts.done++;
     // Results on the terminal are progress enough.
     if (!process.stdout.isTTY) meter.update();
-    const kept = toJson(outcome.kept ?? {}) as object;
-    if ('result' in outcome) return print(JSON.stringify(keep ? { ...kept, result: outcome.result } : outcome.result));
+    const { kept } = outcome;
+    if ('result' in outcome) return printResult(keep ? { ...kept, result: outcome.result } : outcome.result, nested);
     const { line, item, error } = outcome;
     const { code, path } = error as Partial<TorchError>;
     counts.failed++;
@@ -59,7 +59,7 @@ async function runCalls(
     const place = item ? `line ${line}, item ${item}` : line && `line ${line}`;
     say(printable(`${place ?? 'error'}: ${messageOf(error)}`));
     // A failure keeps its place in the output, so that result N always answers request N.
-    return print(JSON.stringify({ ...kept, error: { line, item, code, path, message: messageOf(error) } }));
+    return printResult({ ...kept, error: { line, item, code, path, message: messageOf(error) } });
   }
 
   // Printing waits for earlier answers only, never for more input.

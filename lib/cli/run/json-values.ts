@@ -65,16 +65,17 @@ export function requestFromJson(value: unknown, { parameters }: Signature): Requ
   return reviveMembers(isFirstArgument(value, parameters) ? [value] : value, parameters) as Request;
 }
 
-/** A result as plain JSON values. As in a tensor's `toJSON()`, what a JSON number cannot hold is a string. */
-export function toJson(value: unknown, nested = false): unknown {
-  const convert = (item: unknown) => toJson(item, nested);
+/**
+ * A result as JSON values and tensors, which are left for whoever writes them. As in a tensor's `toJSON()`, what a JSON
+ * number cannot hold is a string.
+ */
+export function toJson(value: unknown): unknown {
   if (typeof value === 'number' || typeof value === 'bigint') return elementToJson(value as Element);
-  if (typeof value !== 'object' || value === null) return value;
-  if (value instanceof Tensor) return nested ? convert(value.toArray()) : value.toJSON();
+  if (typeof value !== 'object' || value === null || value instanceof Tensor) return value;
   if (value instanceof Uint8Array) return { base64: Buffer.from(value).toString('base64') };
-  if (Array.isArray(value)) return value.map(convert);
-  if (!(value instanceof Map)) return mapValues(value, convert);
+  if (Array.isArray(value)) return value.map(toJson);
+  if (!(value instanceof Map)) return mapValues(value, toJson);
   const entries = [...value];
-  if (entries.some(([key]) => typeof key === 'object')) return convert(entries);
-  return Object.fromEntries(entries.map(([key, item]) => [key, convert(item)]));
+  if (entries.some(([key]) => typeof key === 'object')) return toJson(entries);
+  return Object.fromEntries(entries.map(([key, item]) => [key, toJson(item)]));
 }

@@ -1,5 +1,4 @@
 // `run --prompt`: a text for a file that `export` made, and an answer that a person can read.
-import { once } from 'node:events';
 import { type Command, InvalidArgumentError } from 'commander';
 import { readRecord } from '../../formats/common/record.js';
 import { generator, tokenizer } from '../../generate/index.js';
@@ -7,8 +6,8 @@ import type { Model, Tensor } from '../../index.js';
 import { say } from '../../install/progress.js';
 import { TorchError } from '../../support/errors.js';
 import { parseCount, repeated } from '../model-options.js';
-import { print, printable } from '../output.js';
-import { toJson } from './json-values.js';
+import { print, printable, write } from '../output.js';
+import { printResult } from './result-line.js';
 
 export interface PromptFlags {
   prompt?: string;
@@ -66,7 +65,7 @@ async function generate(model: Model, content: string, flags: PromptFlags): Prom
     answer.text += text;
     answer.ids.push(id);
     const shown = process.stdout.isTTY ? text.split('\t').map(printable).join('\t') : text;
-    if (!json && !process.stdout.write(shown)) await once(process.stdout, 'drain');
+    if (!json) await write(shown);
   }
   const { finishReason } = generation;
   await print(json ? JSON.stringify({ ...answer, finishReason }) : '');
@@ -85,7 +84,7 @@ async function readText(model: Model, text: string, flags: PromptFlags): Promise
   const inputs = texter.inputs(text, { pair: flags.pair });
   const result = (await model.run(inputs)) as { probabilities?: Tensor };
   const labels = readRecord(model.extraFiles, (record) => record.labels);
-  if (!result.probabilities || !Array.isArray(labels)) return toJson(result, true);
+  if (!result.probabilities || !Array.isArray(labels)) return result;
   const scores = result.probabilities.select(0, 0);
   if (scores.shape.length === 1) return ranked(scores, labels);
   return Array.from(inputs.input_ids?.data ?? [], (id, index) => ({
@@ -96,5 +95,5 @@ async function readText(model: Model, text: string, flags: PromptFlags): Promise
 
 export async function runPrompt(model: Model, text: string, flags: PromptFlags): Promise<void> {
   if (readRecord(model.extraFiles, (record) => record.generation)) return await generate(model, text, flags);
-  await print(JSON.stringify(await readText(model, text, flags)));
+  await printResult(await readText(model, text, flags), true);
 }
