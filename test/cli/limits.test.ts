@@ -3,10 +3,12 @@ import { constants } from 'node:buffer';
 import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { turnsFor } from '../serve/support.js';
 import { modelPath, temporaryFolder } from '../support/index.js';
 import { cli, jsonLines } from './cli.js';
 
 const env = { ...process.env, NODE_OPTIONS: '--max-old-space-size=256' };
+const tinyHeap = { ...process.env, NODE_OPTIONS: '--max-old-space-size=64' };
 const GOOD = '{"user": [7], "dense": [[0.5, 1, 2]]}';
 const HEADER = 'user,dense\n7,"[0.5, 1, 2]"\n';
 
@@ -114,8 +116,17 @@ test('a result whose text is larger than the heap is printed whole', async () =>
   const header = `{'descr': '<f4', 'fortran_order': False, 'shape': (${count},), }\n`;
   const data = Buffer.from(new Float32Array(count).fill(0.1).buffer);
   writeFileSync(file, Buffer.concat([withLength('\x93NUMPY\x02\0', header.length, header), data]));
-  const small = { ...env, NODE_OPTIONS: '--max-old-space-size=64' };
-  const { stdout } = await cli(['run', modelPath('serve/echo'), file, '--nested'], { env: small });
+  const { stdout } = await cli(['run', modelPath('serve/echo'), file, '--nested'], { env: tinyHeap });
   // A failed comparison of the texts themselves would print them.
   expect(stdout === `[${Array(count).fill('0.10000000149011612')}]\n`).toBe(true);
+});
+
+test('requests that wait for a slow model do not keep their JSON', async () => {
+  const file = join(temporaryFolder(), 'input');
+  // Each takes 2 MB once parsed, and all wait behind the first.
+  writeFileSync(file, `[[${await turnsFor(4000)}]]\n${`[[${Array(2 ** 18).fill(0)}]]\n`.repeat(48)}`);
+  const { stdout, code } = await cli(['run', modelPath('serve/busy'), file, '--tensor', 'turns=int32'], {
+    env: tinyHeap,
+  });
+  expect([code, stdout.split('\n').length]).toEqual([0, 50]);
 });

@@ -37,13 +37,14 @@ async function runCalls(
   const counts = { done: 0, failed: 0 };
   const meter = progress(() => `${plural(counts.done, 'request')}, ${counts.failed} failed`);
 
-  async function answer(call: Call): Promise<Answer> {
-    try {
-      if ('error' in call) return call;
-      return { kept: call.kept, result: await batcher.run(call.request) };
-    } catch (error) {
-      return { line: call.line, item: call.item, kept: call.kept, error };
-    }
+  // Only the place is held while a request waits. Its parsed JSON is far larger than the tensors that the batcher made.
+  function answer(call: Call): Promise<Answer> {
+    if ('error' in call) return Promise.resolve(call);
+    const { request, ...place } = call;
+    return batcher.run(request).then(
+      (result) => ({ ...place, result }),
+      (error: unknown) => ({ ...place, error }),
+    );
   }
 
   async function report(outcome: Answer): Promise<void> {
