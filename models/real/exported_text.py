@@ -28,6 +28,12 @@ class Step(torch.nn.Module):
         return logits[:, -1], [(layer.keys, layer.values) for layer in cache.layers]
 
 
+def in_int8(model: Any) -> Any:
+    """A copy in PyTorch's own dynamic int8."""
+    config = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
+    return torch.ao.quantization.quantize_dynamic(model, config)
+
+
 def embedder() -> dict[str, Any]:
     model, tokenizer = pretrained()
     tokens = tokenize(tokenizer, SENTENCES)
@@ -46,13 +52,16 @@ def classifier() -> dict[str, Any]:
     )
     tokens = tokenize(tokenizer, SENTENCES)
     torch.export.save(export(model, (), tokens, dynamic_shapes=dict.fromkeys(tokens, AXES)), OUTPUT / "sst2_export.pt2")
-    return text_answers(lambda each: model(**each), tokenizer, SENTENCES)
+    rounded = in_int8(model)
+    return {
+        **text_answers(lambda each: model(**each), tokenizer, SENTENCES),
+        "int8Logits": [rounded(**tokenize(tokenizer, [text])).logits for text in SENTENCES],
+    }
 
 
 def cosines_in_int8(model: Any, texts: list[Tensor]) -> list[float]:
     """How well PyTorch's own dynamic int8 keeps the last scores. It rounds only GPT-2's head, the one Linear."""
-    config = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
-    rounded = torch.ao.quantization.quantize_dynamic(model, config)
+    rounded = in_int8(model)
     pairs = [[each(text).logits[0, -1] for each in (model, rounded)] for text in texts]
     return [float(torch.cosine_similarity(a - a.mean(), b - b.mean(), 0)) for a, b in pairs]
 

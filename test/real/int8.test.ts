@@ -20,6 +20,7 @@ describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
     }
   });
 
+  // Known to fail on a processor without AVX-512 VNNI: Python scores the third sentence 53 to 47, and rounding tips it.
   test("DistilBERT gives Python's labels", async () => {
     const model = await loadReal('sst2_export.pt2', { quantize: 'int8' });
     for (const { args, result } of [...sst2.singles, sst2.padded]) {
@@ -27,6 +28,14 @@ describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
       expectClose(logits.argmax(-1), result.logits.argmax(-1));
       expect(cosine(logits, result.logits)).toBeGreaterThanOrEqual(0.99);
     }
+  });
+
+  test("DistilBERT's logits are nearer to Python's than in PyTorch's own int8", async () => {
+    const model = await loadReal('sst2_export.pt2', { quantize: 'int8' });
+    const ours = await Promise.all(sst2.singles.map(async ({ args }) => (await model.run(args[0])).logits));
+    const expected = ops.cat(sst2.singles.map(({ result }) => result.logits));
+    const errorOf = (logits) => Math.hypot(...ops.cat(logits).sub(expected).data);
+    expect(errorOf(ours)).toBeLessThan(errorOf(sst2.int8Logits));
   });
 
   test("distilgpt2's scores keep their direction at least as well as in PyTorch's own int8", async () => {
