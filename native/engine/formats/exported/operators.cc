@@ -132,7 +132,8 @@ std::vector<Value*> EmitOperator(Emitter& emitter, OperatorCall call, c10::Devic
   // The exporter puts one after each `torch.tensor`. It would count as a write, which keeps constants from folding.
   if (schema.name() == "aten::detach_") return inputs;
   if (schema.name().starts_with("aten::_fft_")) CheckTransformAxes(emitter, call, inputs[0], where);
-  if (schema.name() == "aten::sym_numel") return {emitter.Call(aten::numel, {inputs[0]})};
+  // LibTorch 2.11 has no constant for this name.
+  if (schema.name() == "aten::sym_numel") return {emitter.Call(c10::Symbol::aten("numel"), {inputs[0]})};
 
   Graph& graph = emitter.graph();
   Node* node = graph.create(c10::Symbol::fromQualString(schema.name()), inputs, schema.returns().size());
