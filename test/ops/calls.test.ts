@@ -116,6 +116,13 @@ test('arguments that end a Python process are refused', async () => {
     () => ops.fmod(least, least.mul(0).sub(1)),
     () => ops.lcm(tensor([-(2n ** 63n)]), tensor([3n])),
     () => ops.repeat_interleave(tensor([0n, 1n, -1n]), { output_size: 0 }),
+    () => ops.max_pool1d([[0.5]], [2n ** 63n - 1n]),
+    () => ops.replication_pad2d(ops.ones([4, 2, 2, 2]), [2n ** 63n - 1n, 2n ** 63n - 1n, 0, 1]),
+    () =>
+      ops.scaled_dot_product_attention(ops.ones([2, 1, 1]), ops.ones([0, 1, 1]), ops.ones([2, 1, 1]), {
+        enable_gqa: true,
+      }),
+    () => ops.reflection_pad3d(ops.ones([2, 2, 2]), []),
     () =>
       ops.linalg_eigvals([
         [1, Number.NaN],
