@@ -40,10 +40,10 @@ async function runCalls(
   // Only the place is held while a request waits. Its parsed JSON is far larger than the tensors that the batcher made.
   function answer(call: Call): Promise<Answer> {
     if ('error' in call) return Promise.resolve(call);
-    const { request, ...place } = call;
+    const { request, line, item, kept } = call;
     return batcher.run(request).then(
-      (result) => ({ ...place, result }),
-      (error: unknown) => ({ ...place, error }),
+      (result) => ({ kept, result }),
+      (error: unknown) => ({ line, item, kept, error }),
     );
   }
 

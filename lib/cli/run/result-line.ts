@@ -10,8 +10,16 @@ type Pieces = Generator<string, void>;
 const ELEMENTS_IN_A_PIECE = 1024;
 const CHARACTERS_IN_A_WRITE = 2 ** 16;
 
+type Reader = (index: number) => JsonElement;
+
+function spellElements(read: Reader, start: number, end: number): string {
+  const elements: JsonElement[] = [];
+  for (let index = start; index < end; index++) elements.push(read(index));
+  return JSON.stringify(elements);
+}
+
 /** The elements from `start` on, as nested arrays of this shape. */
-function* elementPieces(read: (index: number) => JsonElement, shape: readonly number[], start: number): Pieces {
+function* elementPieces(read: Reader, shape: readonly number[], start: number): Pieces {
   const [size, ...inner] = shape;
   if (size === undefined) return yield JSON.stringify(read(start));
   const stride = elementCount(inner);
@@ -21,8 +29,7 @@ function* elementPieces(read: (index: number) => JsonElement, shape: readonly nu
     if (inner.length > 0) {
       yield* elementPieces(read, inner, start + at * stride);
     } else {
-      const length = Math.min(ELEMENTS_IN_A_PIECE, size - at);
-      yield JSON.stringify(Array.from({ length }, (_, index) => read(start + at + index))).slice(1, -1);
+      yield spellElements(read, start + at, start + Math.min(at + ELEMENTS_IN_A_PIECE, size)).slice(1, -1);
     }
   }
   yield ']';
@@ -30,9 +37,14 @@ function* elementPieces(read: (index: number) => JsonElement, shape: readonly nu
 
 function* tensorPieces({ dtype, shape, data }: Tensor, nested: boolean): Pieces {
   const elementAt = elementReader(dtype, data);
-  if (!nested) yield `{"dtype":"${dtype}","shape":[${shape}],"data":`;
-  yield* elementPieces((index) => elementToJson(elementAt(index)), nested ? shape : [elementCount(shape)], 0);
-  if (!nested) yield '}';
+  const read = (index: number) => elementToJson(elementAt(index));
+  if (nested) return yield* elementPieces(read, shape, 0);
+  const [opening, count] = [`{"dtype":"${dtype}","shape":[${shape}],"data":`, elementCount(shape)];
+  // Most results are small, and each piece has a cost.
+  if (count <= ELEMENTS_IN_A_PIECE) return yield `${opening}${spellElements(read, 0, count)}}`;
+  yield opening;
+  yield* elementPieces(read, [count], 0);
+  yield '}';
 }
 
 /** Together, the pieces are what `JSON.stringify` gives, or with `nested` what it gives for each tensor's `toArray()`. */
