@@ -1,4 +1,4 @@
-import { sameItems } from '../../support/objects.js';
+import { remembered, sameItems } from '../../support/objects.js';
 import type { Step } from '../../values/schema/paths.js';
 import { bytesOf } from '../../values/tensor/equal.js';
 import type { ItemList, Value } from '../../values/tree/value.js';
@@ -92,8 +92,7 @@ class Walk {
     const parts = this.#state.map(({ value, steps }) => {
       const key = typeof value === 'bigint' ? steps : String(value.shape);
       const ways = () => (typeof value === 'bigint' ? waysOfNumber(value, rows) : waysOfTensor(value.shape, rows));
-      if (!groups.has(key)) groups.set(key, { index: groups.size, ways: ways() });
-      return groups.get(key) as { index: number; ways: StateWay[] };
+      return remembered(groups, key, () => ({ index: groups.size, ways: ways() }));
     });
     const chosen = combinationsOf([...groups.values()].map(({ ways }) => ways.length))[choice];
     if (!chosen) return false;

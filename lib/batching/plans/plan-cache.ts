@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { BoundedMap } from '../../support/bounded.js';
+import { remembered } from '../../support/objects.js';
 import type { ItemList, Value } from '../../values/tree/value.js';
 import { isDense, someValue } from '../../values/tree/walk.js';
 import { TOLERANCES, toleranceOf } from '../merge/compare.js';
@@ -58,13 +59,11 @@ export class PlanCache {
 
   /** Throws for rules that do not fit the method. */
   static for(target: BatchTarget, settings: Settings): PlanCache {
-    const known = planCaches.get(target) ?? new BoundedMap<string, PlanCache>(MAX_PLAN_CACHES);
-    planCaches.set(target, known);
+    const known = remembered(planCaches, target, () => new BoundedMap<string, PlanCache>(MAX_PLAN_CACHES));
     const { rules, stack, verify, tolerance } = settings;
     const spelt = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
     const key = `${stack} ${verify} ${tolerance} ${spelt}`;
-    if (!known.has(key)) known.set(key, new PlanCache(target, settings));
-    return known.get(key) as PlanCache;
+    return remembered(known, key, () => new PlanCache(target, settings));
   }
 
   rootOf(args: Value[]): ItemList {

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { addon, type StepOptions } from '../../bridge/addon.js';
 import type { Handle } from '../../support/handles.js';
-import { isPlainObject } from '../../support/objects.js';
+import { isPlainObject, remembered } from '../../support/objects.js';
 import { checkerFor } from '../../values/check/checker.js';
 import { CheckContext, type Checker } from '../../values/input/check-context.js';
 import type { Field } from '../../values/schema/types.js';
@@ -26,12 +26,7 @@ export class HiddenState {
     const isOpen = isPlainObject(self) && !types.isExternal(self);
     this.#sealed = isOpen ? undefined : (self as Handle<'state'>);
     this.#kept = isOpen ? keptIn(self) : [];
-    if (!checkers.has(fields))
-      checkers.set(
-        fields,
-        fields.map(({ type }) => checkerFor(type)),
-      );
-    const checks = checkers.get(fields) as Checker[];
+    const checks = remembered(checkers, fields, () => fields.map(({ type }) => checkerFor(type)));
     const context = new CheckContext(undefined, false);
     const names = isOpen ? fields.map(({ name }) => name).filter((name) => Object.hasOwn(self, name)) : [];
     const items = names.map(

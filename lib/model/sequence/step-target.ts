@@ -1,6 +1,7 @@
 import type { Backlog, BatchTarget, StatePlace } from '../../batching/settings/target.js';
 import type { NativeCallOptions } from '../../bridge/addon.js';
 import { BoundedMap } from '../../support/bounded.js';
+import { remembered } from '../../support/objects.js';
 import { Signature } from '../../values/schema/signature.js';
 import type { Field } from '../../values/schema/types.js';
 import type { ItemList, Value } from '../../values/tree/value.js';
@@ -49,11 +50,9 @@ export class StepTarget implements BatchTarget {
 
   /** Sequences that carry the same places get the same one, and so merge. */
   static of(invoker: Invoker, carries: readonly Carry[]): StepTarget {
-    const targets = known.get(invoker) ?? new BoundedMap<string, StepTarget>(32);
-    known.set(invoker, targets);
+    const targets = remembered(known, invoker, () => new BoundedMap<string, StepTarget>(32));
     const key = JSON.stringify([invoker.model.stateFields.length, carries.map(({ to, from }) => [to, from])]);
-    if (!targets.has(key)) targets.set(key, new StepTarget(invoker, carries));
-    return targets.get(key) as StepTarget;
+    return remembered(targets, key, () => new StepTarget(invoker, carries));
   }
 
   /** The last argument is the hidden state. */

@@ -120,7 +120,5 @@ export function covers(pattern: readonly PatternStep[], place: readonly PatternS
 
 /** Like `covers`, but a wildcard among the steps matches only a wildcard. */
 export function startsWith(steps: readonly PatternStep[], pattern: readonly PatternStep[]): boolean {
-  const agrees = (step: PatternStep, other: PatternStep | undefined) =>
-    step === null || (other !== null && String(step) === String(other));
-  return pattern.length <= steps.length && pattern.every((step, index) => agrees(step, steps[index]));
+  return covers(pattern, steps) && pattern.every((step, index) => step === null || steps[index] !== null);
 }
