@@ -5,18 +5,18 @@ import { dirname, join, normalize } from 'node:path/posix';
 export const LAYERS = [
   ...under(
     'native/engine',
-    'base threads devices wire ir state watch kernels/vector kernels/gemm kernels/convolution kernels passes/matching passes',
+    'base threads devices wire ir state kernels/vector kernels/gemm kernels/convolution kernels passes/matching passes',
   ),
   'native/ops',
   ...under(
     'native/engine',
-    'program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats model',
+    'lockstep/values lockstep/rules lockstep program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats model',
   ),
   ...['native/bridge', 'native/preload', 'native'],
   ...under('lib', 'support runtime install'),
   ...under('lib/values', 'schema tensor tree input check'),
   'lib/bridge',
-  ...under('lib/batching', 'settings merge plans schedule .'),
+  ...under('lib/batching', 'settings intake schedule join .'),
   ...under('lib/formats', 'archive common pytree operators torchscript exported aoti/source aoti .'),
   ...under('lib', 'ops model/core model/sequence model typed generate .'),
   ...under(

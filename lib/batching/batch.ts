@@ -2,11 +2,11 @@ import { CallSite } from '../support/call-site.js';
 import { TorchError } from '../support/errors.js';
 import { argumentError, Mismatch, reading } from '../values/input/mismatch.js';
 import type { ItemList } from '../values/tree/value.js';
-import { PlanCache } from './plans/plan-cache.js';
 import type { Job } from './schedule/job.js';
 import { Scheduler } from './schedule/scheduler.js';
 import { readBatchOptions, type Settings } from './settings/options.js';
 import type { CheckingTarget } from './settings/target.js';
+import { BatchSetup } from './setup.js';
 
 function atIndex(error: unknown, index: number): unknown {
   if (error instanceof TorchError) error.index = index;
@@ -14,22 +14,23 @@ function atIndex(error: unknown, index: number): unknown {
 }
 
 /** Every request is checked before any runs. */
-function checkAll(target: CheckingTarget, planCache: PlanCache, requests: unknown, { stack }: Settings): ItemList[] {
+function checkAll({ target, intake }: BatchSetup, requests: unknown, { stack }: Settings): ItemList[] {
   if (!Array.isArray(requests)) throw argumentError('requests', 'an array of requests', requests);
   const roots: ItemList[] = [];
   for (let index = 0; index < requests.length; index++) {
     try {
-      roots.push(planCache.rootOf(target.check(requests[index], 'batch', stack)));
+      roots.push(intake.rootOf(target.check(requests[index], 'batch', stack)));
     } catch (thrown) {
       throw atIndex(thrown instanceof TorchError ? thrown : Mismatch.at(thrown).toError(), index);
     }
   }
-  if (planCache.rules.awaitsArguments) planCache.rules.meetArguments(roots);
+  intake.rules.meetArguments(roots);
   return roots;
 }
 
-function runAll(planCache: PlanCache, roots: readonly ItemList[], settings: Settings): Promise<unknown[]> {
-  const scheduler = new Scheduler(planCache, settings);
+function runAll(setup: BatchSetup, roots: readonly ItemList[], settings: Settings): Promise<unknown[]> {
+  const scheduler = new Scheduler(setup, settings);
+  if (roots.length > 1) setup.noteCompany(settings);
   const site = new CallSite();
   const results: unknown[] = roots.map(() => undefined);
   const jobs: (Job | undefined)[] = [];
@@ -47,7 +48,7 @@ function runAll(planCache: PlanCache, roots: readonly ItemList[], settings: Sett
       for (const job of jobs.splice(index + 1)) if (job) scheduler.withdraw(job, error);
     };
     try {
-      if (planCache.mustRunNow(root)) bypassing.push(scheduler.runNow(root, undefined, false).then(resolve, reject));
+      if (scheduler.mustBypass(root)) bypassing.push(scheduler.runNow(root, undefined, false).then(resolve, reject));
       else jobs[index] = scheduler.enqueue(root, resolve, reject);
     } catch (error) {
       reject(error);
@@ -60,22 +61,23 @@ function runAll(planCache: PlanCache, roots: readonly ItemList[], settings: Sett
   });
 }
 
-/** Runs requests in as few model calls as keep their answers the same. */
+/** Runs requests in groups, and gives their results in order. */
 export async function runBatch(target: CheckingTarget, requests: unknown, options: unknown): Promise<unknown[]> {
   const settings = readBatchOptions(options);
-  const planCache = PlanCache.for(target, settings);
+  const setup = BatchSetup.for(target, settings);
   return runAll(
-    planCache,
-    reading('requests', () => checkAll(target, planCache, requests, settings)),
+    setup,
+    reading('requests', () => checkAll(setup, requests, settings)),
     settings,
   );
 }
 
-/** Runs requests as `runBatch` does, unless that would change the model's state, and says how they were merged. */
+/** Runs requests as `runBatch` does, unless that would change the model's state, and says what they shared. */
 export async function explainBatching(target: CheckingTarget, requests: unknown, options: unknown): Promise<string> {
   const settings = readBatchOptions(options);
-  const planCache = PlanCache.for(target, settings);
-  const roots = reading('requests', () => checkAll(target, planCache, requests, settings));
-  if (!target.stateful) await runAll(planCache, roots, settings);
-  return planCache.explain();
+  const setup = BatchSetup.for(target, settings);
+  const roots = reading('requests', () => checkAll(setup, requests, settings));
+  const before = target.lockstepReport();
+  if (!target.stateful) await runAll(setup, roots, settings);
+  return setup.explain(before);
 }

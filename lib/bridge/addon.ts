@@ -60,16 +60,9 @@ export interface NativeLoadOptions {
 /** 'widened' takes a list where the method takes a tuple of one. A 'setter' assigns the attribute at the path. */
 export type MethodForm = 'plain' | 'widened' | 'setter';
 
-/** native/engine/watch/recorder.h describes these. Unless it is guarded, the call returns a Recording. */
-export type WatchOptions =
-  | { mode: 'guard'; compilation: number; unwatched: readonly number[] }
-  | { mode: 'samples' | 'decisions'; merged: number[][]; plainItems: boolean };
-
 /** native/engine/model/step.h describes these. */
 export interface StepOptions {
-  given: number;
-  sealed: Handle<'state'> | undefined;
-  wanted: number;
+  state: Handle<'state'> | null;
   salvages?: boolean;
 }
 
@@ -80,8 +73,7 @@ export interface NativeCallOptions {
   /** The position of an argument whose kept tensors the call is to write where they lie. */
   inPlace?: number;
   seed?: bigint | undefined;
-  watch?: WatchOptions | undefined;
-  keepOnDevice?: boolean;
+  keepOnDevice?: boolean | undefined;
   /** Runs on a copy of the model's state. */
   warmUp?: boolean;
   /** The steps below `result` to keep; null is any step. */
@@ -123,14 +115,7 @@ export interface Addon {
   ): void;
   load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
   openMethod(model: Handle<'model'>, path: string, form: MethodForm): Outcome;
-  attribute(
-    model: Handle<'model'>,
-    path: string,
-    tape: ArrayBuffer | undefined,
-    attachments: Attachments | undefined,
-    step: StepOptions | undefined,
-  ): Outcome;
-  startState(model: Handle<'model'>): Outcome;
+  attribute(model: Handle<'model'>, path: string, step: StepOptions | undefined): Outcome;
   optimization(method: Handle<'method'>): Outcome;
   call(
     ticket: Ticket,
@@ -139,6 +124,19 @@ export interface Addon {
     attachments: Attachments | undefined,
     options: NativeCallOptions | undefined,
   ): Outcome;
+  /** The tape says which of `options` each request has. `states` are given for the steps of sequences. */
+  callGroup(
+    ticket: Ticket,
+    method: Handle<'method'>,
+    tape: ArrayBuffer | undefined,
+    attachments: Attachments | undefined,
+    options: readonly (NativeCallOptions | undefined)[],
+    states: readonly StepOptions['state'][] | undefined,
+    stops: Handle<'stops'> | undefined,
+  ): Outcome;
+  newStopSwitches(requests: number): Handle<'stops'>;
+  stop(stops: Handle<'stops'>, request: number): void;
+  lockstepReport(method: Handle<'method'>): Outcome;
   describeObjectMethod(object: Handle<'object'>, name: string): Outcome;
   callObjectMethod(
     object: Handle<'object'>,
@@ -154,7 +152,6 @@ export interface Addon {
     attachments: Attachments | undefined,
   ): Outcome;
   keep: KeptOperation;
-  excerpt: KeptOperation;
   overwrite: KeptOperation;
   sample: KeptOperation;
   overloads(ticket: Ticket, name: string): Outcome;
@@ -207,9 +204,9 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   describeObjectMethod: true,
   callObjectMethod: true,
   convert: true,
-  startState: true,
+  callGroup: true,
+  lockstepReport: true,
   keep: true,
-  excerpt: true,
   overwrite: true,
   sample: true,
   overloads: true,
@@ -219,6 +216,8 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   operatorNames: false,
   attach: false,
   cancel: false,
+  newStopSwitches: false,
+  stop: false,
   share: false,
   release: false,
   librariesUsingTorch: false,

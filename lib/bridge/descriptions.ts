@@ -3,7 +3,6 @@ import type { Step } from '../values/schema/paths.js';
 import type { SignatureDescription } from '../values/schema/signature.js';
 import type { Field } from '../values/schema/types.js';
 import type { DType } from '../values/tensor/dtypes.js';
-import type { Tensor } from '../values/tensor/tensor.js';
 
 // What the addon says of models and methods. These come back on the tape, as results do.
 
@@ -70,8 +69,6 @@ export interface ModelDescription {
   /** An operator that runs in training mode whatever the module's mode is. */
   bakedTraining: string | null;
   stateUses: StateUse[];
-  /** The state that each sequence has for itself. Opening a method may add to it, at the end. */
-  stateFields: Field[];
   parameters: number;
   operators: string[];
 }
@@ -102,34 +99,11 @@ export interface Optimization {
   passes: PassReport[];
 }
 
-/** The floats that went into one comparison, or one choice of the largest or smallest. */
-export interface Decision {
-  input: Tensor;
-  resultShape: number[];
-}
-
-/** What one operator did in a watched call, over all the times that it ran. */
-export interface WatchedSite {
-  id: number;
-  /** Its name and its line in the model. */
-  description: string;
-  /** 1 where it picks the largest, -1 the smallest, else 0. */
-  picks: number;
-  elements: number;
-  runs: number;
-  /** Whether it computed with the requests' own values. */
-  fromRequests: boolean;
-  /** A hash of the shapes that were sampled. */
-  shapes: number;
-  samples: Tensor;
-  decisions: Decision[];
-}
-
-export interface Recording {
-  sites: WatchedSite[];
-  compilation: number;
-  /** The branches and loop bodies that the call did not enter. */
-  unwatched: number[];
+/** How a method's operators have run in groups. native/engine/lockstep/tally.h describes it. */
+export interface LockstepReport {
+  sites: { name: string; place: string; isLayer: boolean; counts: number[] }[];
+  sideBySide: number;
+  obstacle: string | null;
 }
 
 export interface OperatorParameter extends Field {

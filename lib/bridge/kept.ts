@@ -7,14 +7,9 @@ import { writeValues } from './writer.js';
 
 // native/engine/model/kept_tensors.h and sample.h describe these operations.
 
-function starting(
-  operation: 'keep' | 'excerpt' | 'overwrite' | 'sample',
-  device: string,
-  lists: Value[][],
-  ...more: Value[]
-) {
+function starting(operation: 'keep' | 'overwrite' | 'sample', device: string, lists: Value[][]) {
   return (ticket: Ticket) => {
-    const { tape, attachments } = writeValues([...lists.map((items): Value => ({ kind: 'list', items })), ...more]);
+    const { tape, attachments } = writeValues(lists.map((items): Value => ({ kind: 'list', items })));
     return addon()[operation](ticket, device, tape, attachments);
   };
 }
@@ -25,10 +20,6 @@ export function keep(tensors: (Tensor | Assembly)[], device: string): Promise<Ke
 
 export function keepSync(tensors: Tensor[], device: string): KeptTensor[] {
   return performSync(starting('keep', device, [tensors])) as KeptTensor[];
-}
-
-export function excerpt(actual: KeptTensor[], expected: KeptTensor[], tolerance: number, device: string) {
-  return perform(starting('excerpt', device, [actual, expected], tolerance)) as Promise<[Tensor, Tensor][]>;
 }
 
 export async function overwrite(cleared: KeptTensor[], targets: KeptTensor[], sources: KeptTensor[], device: string) {

@@ -18,6 +18,8 @@ class Reader {
   readonly #attachments: Attachments;
   readonly #owner: object | undefined;
   #position = 1;
+  /** The parts of a group's result each number their attachments from 0. */
+  #firstAttachment = 0;
 
   constructor(attachments: Attachments, owner: object | undefined) {
     // The first word says whether the value outgrew the shared tape and came as the last attachment.
@@ -74,6 +76,9 @@ class Reader {
       }
       case Tag.Handle:
         return this.#attachment();
+      case Tag.Part:
+        this.#firstAttachment = this.#word();
+        return this.value();
       default:
         throw new TorchError('ERR_TORCH_RUNTIME', 'The addon does not match this package. Install the package again.');
     }
@@ -84,7 +89,7 @@ class Reader {
   }
 
   #attachment(): Attachments[number] {
-    return this.#attachments[this.#word()] as Attachments[number];
+    return this.#attachments[this.#firstAttachment + this.#word()] as Attachments[number];
   }
 
   /** Steps over bytes, and returns where they start. */
@@ -134,10 +139,7 @@ class Reader {
     if (tag === Tag.DeviceTensor) {
       return new Tensor(dtype, shape, undefined, this.#text(), this.#attachment() as Handle<'tensor'>);
     }
-    if (tag === Tag.KeptTensor) {
-      const serial = this.#word();
-      return new KeptTensor(dtype, shape, this.#attachment() as Handle<'tensor'>, serial);
-    }
+    if (tag === Tag.KeptTensor) return new KeptTensor(dtype, shape, this.#attachment() as Handle<'tensor'>);
     if (tag === Tag.BufferTensor) {
       const buffer = this.#attachment() as ArrayBuffer;
       return new Tensor(dtype, shape, new Data(buffer), 'cpu', buffer);

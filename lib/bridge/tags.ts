@@ -23,8 +23,9 @@ export const Tag = {
   Object: 17,
   Default: 18,
   KeptTensor: 19,
-  DerivedTensor: 20,
+  CutTensor: 20,
   Handle: 21,
+  Part: 22,
 } as const;
 
 /** A larger tensor is an attachment, which spares one copy but costs Node-API calls. */

@@ -1,6 +1,6 @@
 import { TorchError } from '../support/errors.js';
 import { DTYPE_INFO, type DType, type TensorData } from '../values/tensor/dtypes.js';
-import { type Derivation, KeptTensor } from '../values/tensor/kept.js';
+import { KeptTensor } from '../values/tensor/kept.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { ScriptObject } from '../values/tree/script-object.js';
 import type { Value } from '../values/tree/value.js';
@@ -17,19 +17,38 @@ export interface Written {
 /** Beyond this length, the call into Buffer is cheaper than a loop. */
 const SHORT_TEXT = 32;
 
-/** In the order of Derivation in native/engine/wire/tape.h. */
-const DERIVATIONS: readonly Derivation['kind'][] = ['cut', 'scale', 'halve', 'zero'];
-
 class Writer {
   tape = sharedTape;
   attachments: Attachments | undefined = undefined;
   // The first word will hold the number of words in use.
   #position = 1;
+  /** The requests of a group each number their attachments from 0. */
+  #firstAttachment = 0;
 
   values(values: readonly Value[]): void {
     this.#word(values.length);
     for (const value of values) this.#value(value);
     this.tape.words[0] = this.#position;
+  }
+
+  /** native/engine/model/group.h gives the layout. */
+  group(requests: readonly { readonly args: readonly Value[] }[], choices: readonly number[]): void {
+    this.#word(requests.length);
+    for (let index = 0; index < requests.length; index++) {
+      this.#word(choices[index] as number);
+      this.#reserve(2);
+      this.#position += 2;
+      const start = this.#position;
+      this.#firstAttachment = this.attachments?.length ?? 0;
+      this.values((requests[index] as (typeof requests)[number]).args);
+      this.tape.words[start - 2] = (this.attachments?.length ?? 0) - this.#firstAttachment;
+      this.tape.words[start - 1] = this.#position - start;
+    }
+    this.tape.words[0] = this.#position;
+  }
+
+  get written(): Written {
+    return { tape: this.tape === sharedTape ? undefined : this.tape.buffer, attachments: this.attachments };
   }
 
   #reserve(words: number): void {
@@ -50,7 +69,7 @@ class Writer {
 
   #attach(attachment: Attachments[number]): void {
     this.attachments ??= [];
-    this.#word(this.attachments.push(attachment) - 1);
+    this.#word(this.attachments.push(attachment) - 1 - this.#firstAttachment);
   }
 
   #value(value: Value): void {
@@ -121,7 +140,12 @@ class Writer {
     // Asked again, because a getter met later in the check could have transferred or disposed of it.
     const handle = Tensor.handleOf(tensor);
     if (handle && tensor instanceof KeptTensor && tensor.origin) {
-      this.#derivation(tensor, tensor.origin.derivation);
+      this.#word(Tag.CutTensor);
+      this.#word(tensor.shape.length);
+      for (const [axis, size] of tensor.shape.entries()) {
+        this.#word(tensor.origin.offsets[axis] as number);
+        this.#word(size);
+      }
       this.#tensor(tensor.origin.source);
     } else if (handle) {
       this.#word(Tag.DeviceTensor);
@@ -133,20 +157,6 @@ class Writer {
       this.#layout(Tag.InlineTensor, tensor.dtype, tensor.shape);
       this.#data(tensor.dtype, tensor.data);
     }
-  }
-
-  #derivation({ dtype, shape }: Tensor, derivation: Derivation): void {
-    this.#word(Tag.DerivedTensor);
-    this.#word(DERIVATIONS.indexOf(derivation.kind));
-    if (derivation.kind === 'scale')
-      for (const word of [derivation.factor, Number(derivation.dropsSigns)]) this.#word(word);
-    if (derivation.kind !== 'cut') return;
-    this.#word(derivation.sizes.length);
-    for (const [axis, size] of derivation.sizes.entries()) {
-      this.#word(derivation.offsets[axis] as number);
-      this.#word(size);
-    }
-    for (const word of [DTYPE_INFO[dtype].code, shape.length, ...shape]) this.#word(word);
   }
 
   #layout(tag: number, dtype: DType, shape: readonly number[]): void {
@@ -185,5 +195,15 @@ class Writer {
 export function writeValues(values: readonly Value[]): Written {
   const writer = new Writer();
   writer.values(values);
-  return { tape: writer.tape === sharedTape ? undefined : writer.tape.buffer, attachments: writer.attachments };
+  return writer.written;
+}
+
+/** The same for the arguments of several requests. `choices` say which options each has. */
+export function writeGroup(
+  requests: readonly { readonly args: readonly Value[] }[],
+  choices: readonly number[],
+): Written {
+  const writer = new Writer();
+  writer.group(requests, choices);
+  return writer.written;
 }

@@ -117,7 +117,7 @@ export class RowStore {
     return this.#tensors.map((tensor, index) => {
       const layout = this.layouts[index] as Layout;
       const sizes = along(layout, layout.shape, rows, columns);
-      return tensor.derive({ kind: 'cut', offsets: offsetsAt(layout, firstRow, firstColumn), sizes }, sizes);
+      return tensor.cut(offsetsAt(layout, firstRow, firstColumn), sizes);
     });
   }
 

@@ -65,19 +65,19 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
     return result as Result;
   }
 
-  /** What `run` returns for each request, from as few model calls as is safe. */
+  /** What `run` returns for each request, with the model's work shared among them. */
   async batch(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<Result[]> {
     return (await runBatch(Method.invokerOf(this), requests, options)) as Result[];
   }
 
-  /** A queue through which concurrent calls share model calls. */
+  /** A queue through which concurrent calls share the model's work. */
   batcher(options?: BatcherOptions): Batcher<Args, Result, Named> {
     const invoker = Method.invokerOf(this);
     invoker.assertOpen();
     return new Batcher(invoker, options);
   }
 
-  /** Runs these requests as `batch` would, and says which plan was chosen and why. */
+  /** Runs these requests as `batch` would, and says which layers they shared, and what ran apart and why. */
   async explainBatching(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<string> {
     return await explainBatching(Method.invokerOf(this), requests, options);
   }
@@ -108,7 +108,7 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
   }
 
   /**
-   * Whether a call writes state. Such a call is never merged, and earlier calls of the model see the state before it.
+   * Whether a call writes state. Such a call runs by itself, and earlier calls of the model see the state before it.
    */
   get stateful(): boolean {
     return Method.invokerOf(this).stateful;

@@ -16,18 +16,19 @@ Napi::Value Now(Napi::Env env, Strand* strand, Work&& work) {
   return Environment::Of(env).Perform(Napi::Number::New(env, 0), strand, std::forward<Work>(work));
 }
 
-std::vector<std::string> ReadTexts(Napi::Value value) {
-  const auto given = value.As<Napi::Array>();
-  std::vector<std::string> texts;
-  for (uint32_t index = 0; index < given.Length(); ++index) texts.push_back(Text(given[index]));
-  return texts;
+// Undefined counts as an empty array.
+template <class Read>
+auto ReadEach(Napi::Value value, const Read& read) {
+  std::vector<decltype(read(value))> items;
+  const uint32_t count = value.IsUndefined() ? 0 : value.As<Napi::Array>().Length();
+  for (uint32_t index = 0; index < count; ++index) items.push_back(read(value.As<Napi::Array>().Get(index)));
+  return items;
 }
 
+std::vector<std::string> ReadTexts(Napi::Value value) { return ReadEach(value, Text); }
+
 std::vector<int64_t> ReadIntegers(Napi::Value value) {
-  const auto given = value.As<Napi::Array>();
-  std::vector<int64_t> integers;
-  for (uint32_t index = 0; index < given.Length(); ++index) integers.push_back(given.Get(index).As<Napi::Number>());
-  return integers;
+  return ReadEach(value, [](Napi::Value item) { return item.As<Napi::Number>().Int64Value(); });
 }
 
 PackagePlan ReadPackagePlan(Napi::Object given) {
@@ -69,21 +70,6 @@ std::vector<Checksum> ReadChecksums(Napi::Array given) {
   return checksums;
 }
 
-WatchOptions ReadWatchOptions(Napi::Object given) {
-  WatchOptions options;
-  const std::string mode = Text(given["mode"]);
-  if (mode == "guard") {
-    options.compilation = given.Get("compilation").As<Napi::Number>();
-    options.unwatched = ReadIntegers(given["unwatched"]);
-    return options;
-  }
-  options.mode = mode == "samples" ? WatchOptions::kSamples : WatchOptions::kDecisions;
-  options.plain_items = given.Get("plainItems").ToBoolean();
-  const auto merged = given.Get("merged").As<Napi::Array>();
-  for (uint32_t index = 0; index < merged.Length(); ++index) options.merged.push_back(ReadIntegers(merged[index]));
-  return options;
-}
-
 std::vector<OutputPath> ReadPaths(Napi::Value value) {
   const auto given = value.As<Napi::Array>();
   std::vector<OutputPath> paths(given.Length());
@@ -96,12 +82,12 @@ std::vector<OutputPath> ReadPaths(Napi::Value value) {
   return paths;
 }
 
+std::shared_ptr<StepState> ReadState(Napi::Value value) { return value.IsNull() ? nullptr : Unwrap<StepState>(value); }
+
 std::optional<StepOptions> ReadStepOptions(Napi::Value value) {
   if (!value.IsObject()) return std::nullopt;
   const auto given = value.As<Napi::Object>();
-  return StepOptions{given.Get("given").As<Napi::Number>().Uint32Value(),
-                     given.Get("sealed").IsUndefined() ? nullptr : Unwrap<SealedState>(given["sealed"]),
-                     given.Get("wanted").As<Napi::Number>().Uint32Value(), given.Get("salvages").ToBoolean()};
+  return StepOptions{ReadState(given["state"]), given.Get("salvages").ToBoolean()};
 }
 
 CallOptions ReadCallOptions(Napi::Value value) {
@@ -111,8 +97,6 @@ CallOptions ReadCallOptions(Napi::Value value) {
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
   options.warm_up = given.Get("warmUp").ToBoolean();
   options.step = ReadStepOptions(given["step"]);
-  if (const auto watch = given.Get("watch"); watch.IsObject())
-    options.watch = ReadWatchOptions(watch.As<Napi::Object>());
   if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadPaths(outputs);
   if (const auto kept = given.Get("kept"); kept.IsArray()) options.kept = ReadPaths(kept);
   if (const auto in_place = given.Get("inPlace"); in_place.IsNumber())
@@ -150,14 +134,8 @@ Napi::Value OpenMethod(Arguments arguments) {
 
 Napi::Value Attribute(Arguments arguments) {
   const auto model = Unwrap<Model>(arguments[0]);
-  const Packet state = Environment::Of(arguments.Env()).ReadPacket(arguments[2], arguments[3]);
-  const std::optional<StepOptions> step = ReadStepOptions(arguments[4]);
-  return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1]), state, step); });
-}
-
-Napi::Value StartState(Arguments arguments) {
-  const auto model = Unwrap<Model>(arguments[0]);
-  return Now(arguments.Env(), nullptr, [&] { return model->StartState(); });
+  const std::optional<StepOptions> step = ReadStepOptions(arguments[2]);
+  return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1]), step); });
 }
 
 Napi::Value Optimization(Arguments arguments) {
@@ -173,6 +151,30 @@ Napi::Value Call(Arguments arguments) {
     return method->model->Call(method->callable, packet, options);
   };
   return environment.Perform(arguments[0], &method->model->strand(), std::move(work));
+}
+
+Napi::Value CallGroup(Arguments arguments) {
+  Environment& environment = Environment::Of(arguments.Env());
+  const auto method = Unwrap<HeldMethod>(arguments[1]);
+  GroupInput input{environment.ReadPacket(arguments[2], arguments[3]), ReadEach(arguments[4], ReadCallOptions),
+                   ReadEach(arguments[5], ReadState),
+                   arguments[6].IsUndefined() ? nullptr : Unwrap<StopSwitches>(arguments[6])->flags};
+  auto work = [method, input = std::move(input)] { return method->model->CallGroup(method->callable, input); };
+  return environment.Perform(arguments[0], &method->model->strand(), std::move(work));
+}
+
+Napi::Value NewStopSwitches(Arguments arguments) {
+  return Wrap(arguments.Env(), std::make_shared<StopSwitches>(arguments[0].As<Napi::Number>().Uint32Value()));
+}
+
+Napi::Value Stop(Arguments arguments) {
+  Unwrap<StopSwitches>(arguments[0])->flags->at(arguments[1].As<Napi::Number>().Uint32Value()) = true;
+  return arguments.Env().Undefined();
+}
+
+Napi::Value LockstepReport(Arguments arguments) {
+  const auto method = Unwrap<HeldMethod>(arguments[0]);
+  return Now(arguments.Env(), nullptr, [&] { return PackOnHost(method->history->tally.Report()); });
 }
 
 Napi::Value Close(Arguments arguments) {
@@ -200,9 +202,12 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<Load>(exports, "load");
   Export<OpenMethod>(exports, "openMethod");
   Export<Attribute>(exports, "attribute");
-  Export<StartState>(exports, "startState");
   Export<Optimization>(exports, "optimization");
   Export<Call>(exports, "call");
+  Export<CallGroup>(exports, "callGroup");
+  Export<NewStopSwitches>(exports, "newStopSwitches");
+  Export<Stop>(exports, "stop");
+  Export<LockstepReport>(exports, "lockstepReport");
   Export<Close>(exports, "close");
   Export<DescribeObjectMethod>(exports, "describeObjectMethod");
   Export<CallObjectMethod>(exports, "callObjectMethod");

@@ -67,7 +67,6 @@ Napi::Value Release(Arguments arguments) {
 void ExportTensorFunctions(Napi::Object exports) {
   Export<Convert>(exports, "convert");
   Export<OnDevice<KeepTensors>>(exports, "keep");
-  Export<OnDevice<ExcerptTensors>>(exports, "excerpt");
   Export<OnDevice<OverwriteTensors>>(exports, "overwrite");
   Export<OnDevice<SampleRows>>(exports, "sample");
   Export<Overloads>(exports, "overloads");

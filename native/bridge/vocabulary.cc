@@ -9,12 +9,12 @@ namespace {
 
 #define LTN_NAMED(name) {Tag::k##name, #name}
 constexpr std::pair<Tag, const char*> kTagNames[] = {
-    LTN_NAMED(None),          LTN_NAMED(Bool),     LTN_NAMED(Number),       LTN_NAMED(Int),
-    LTN_NAMED(String),        LTN_NAMED(Bytes),    LTN_NAMED(InlineTensor), LTN_NAMED(BufferTensor),
-    LTN_NAMED(DeviceTensor),  LTN_NAMED(Assembly), LTN_NAMED(List),         LTN_NAMED(Tuple),
-    LTN_NAMED(Record),        LTN_NAMED(Dict),     LTN_NAMED(Enum),         LTN_NAMED(Device),
-    LTN_NAMED(Complex),       LTN_NAMED(Object),   LTN_NAMED(Default),      LTN_NAMED(KeptTensor),
-    LTN_NAMED(DerivedTensor), LTN_NAMED(Handle)};
+    LTN_NAMED(None),         LTN_NAMED(Bool),     LTN_NAMED(Number),       LTN_NAMED(Int),
+    LTN_NAMED(String),       LTN_NAMED(Bytes),    LTN_NAMED(InlineTensor), LTN_NAMED(BufferTensor),
+    LTN_NAMED(DeviceTensor), LTN_NAMED(Assembly), LTN_NAMED(List),         LTN_NAMED(Tuple),
+    LTN_NAMED(Record),       LTN_NAMED(Dict),     LTN_NAMED(Enum),         LTN_NAMED(Device),
+    LTN_NAMED(Complex),      LTN_NAMED(Object),   LTN_NAMED(Default),      LTN_NAMED(KeptTensor),
+    LTN_NAMED(CutTensor),    LTN_NAMED(Handle),   LTN_NAMED(Part)};
 #undef LTN_NAMED
 
 Napi::Value Vocabulary(Arguments arguments) {

@@ -1,11 +1,13 @@
-import { onTestFinished, vi } from 'vitest';
-import { load, tensor } from '../../dist/index.js';
+import { expect, onTestFinished, vi } from 'vitest';
+import { Failed } from '../../dist/batching/settings/target.js';
+import { load, Tensor, tensor } from '../../dist/index.js';
 import { ArgumentChecker } from '../../dist/values/check/arguments.js';
 import { Signature } from '../../dist/values/schema/signature.js';
 import { snapshot } from '../../dist/values/tree/value.js';
+import { places, resultChildren } from '../../dist/values/tree/walk.js';
 import { expectClose, modelPath } from '../support/index.js';
 
-/** A fresh load, so that no test sees another's plans. */
+/** A fresh load, so that no test sees another's traffic. */
 export async function open(name: string, method = 'forward', options = {}) {
   const model = await load(modelPath(`batching/${name}`), { device: 'cpu', ...options });
   onTestFinished(() => model.dispose());
@@ -28,14 +30,50 @@ export async function together(method, requests, options = {}) {
   const calls = Promise.allSettled(requests.map((request) => batcher.run(request)));
   await batcher.close();
   const outcomes = await calls;
-  return { outcomes, results: outcomes.map(({ value }) => value), stats: batcher.stats() };
+  return {
+    outcomes,
+    results: outcomes.map(({ value }) => value),
+    stats: batcher.stats(),
+    explained: batcher.explain(),
+  };
 }
 
-/** Checks the law, and returns the batcher's stats. */
-export async function expectLaw(method, requests, options = {}) {
-  const { results, stats } = await together(method, requests, options);
-  expectClose(results, await Promise.all(requests.map((request) => method.run(request))));
-  return stats;
+export const outcomeOf = (call: Promise<unknown>) =>
+  call.then(
+    (value) => ({ value }),
+    (reason) => ({ reason }),
+  );
+
+/** The same error, word for word, or the same result up to the rounding of its largest element. */
+export function expectSameOutcome(actual, expected, what = 'result', rounding = 1e-5): void {
+  const errorOf = ({ reason }) => reason && { code: reason.code, message: reason.message, trace: reason.scriptTrace };
+  expect(errorOf(actual), what).toEqual(errorOf(expected));
+  let largest = 1;
+  for (const [, leaf] of places(expected.value, resultChildren)) {
+    if (!Tensor.isTensor(leaf) || !/^float(32|64)/.test(leaf.dtype)) continue;
+    for (const element of leaf.data) if (Number.isFinite(element)) largest = Math.max(largest, Math.abs(element));
+  }
+  expectClose(actual.value, expected.value, { atol: rounding * largest, rtol: 0 }, what);
+}
+
+/** Checks that each request gets what it gets alone, errors included. Returns the batcher's stats and explanation. */
+export async function expectLaw(method, requests, options = {}, rounding = 1e-5) {
+  const { outcomes, stats, explained } = await together(method, requests, options);
+  for (const [index, request] of requests.entries()) {
+    expectSameOutcome(outcomes[index], await outcomeOf(method.run(request)), `request ${index}`, rounding);
+  }
+  return { ...stats, explained };
+}
+
+/** From an explanation: how many runs of layers, or of other operators, were shared, and how many there were. */
+export function sharedRuns(explained: string, what = 'Layers'): number[] {
+  const [, shared = 0, all = 0] = new RegExp(`^${what}: (\\d+) of (\\d+)`, 'm').exec(explained) ?? [];
+  return [Number(shared), Number(all)];
+}
+
+export function expectLayersShared(explained: string): void {
+  const [shared, all] = sharedRuns(explained);
+  expect([shared, all > 0], explained).toEqual([all, true]);
 }
 
 export const row = (...values: number[]) => [tensor([values])];
@@ -43,7 +81,10 @@ export const times = <T>(count: number, make: (index: number) => T) => Array.fro
 
 const TENSOR = { kind: 'tensor' };
 
-/** A target whose model is a function of checked values. `calls` holds the arguments of every run. */
+/**
+ * A target whose model is a function of checked values. `calls` holds the arguments of every plain run, and
+ * `groups` those of each request that was sent, with one entry for a plain run.
+ */
 export function fakeTarget(model, { parameters = [{ name: 'x', type: TENSOR }], returns = TENSOR, ...rest } = {}) {
   const signature = new Signature({ name: 'forward', parameters, returns });
   const checker = new ArgumentChecker(signature, [], undefined);
@@ -51,15 +92,31 @@ export function fakeTarget(model, { parameters = [{ name: 'x', type: TENSOR }], 
     signature,
     concurrency: 1,
     stateful: false,
+    hasGraph: true,
+    device: 'cpu',
+    maxRows: Infinity,
     calls: [],
+    groups: [],
     retained: 0,
     check: (request, style, sample) => checker.check(request, style, sample),
     async run(args) {
       const copies = args.map((value) => snapshot(value, []));
       target.calls.push(copies);
+      target.groups.push([copies]);
       await null;
       return model(...copies);
     },
+    async runGroup(requests) {
+      const copies = requests.map(({ args }) => args.map((value) => snapshot(value, [])));
+      target.groups.push(copies);
+      await null;
+      const outcomes = await Promise.all(copies.map((args) => outcomeOf((async () => model(...args))())));
+      const lost = outcomes.find(({ reason }) => reason?.code === 'ERR_TORCH_DEVICE_LOST');
+      if (lost) throw lost.reason;
+      return outcomes.map(({ value, reason }) => (reason ? new Failed(reason) : value));
+    },
+    describeState: () => [],
+    lockstepReport: () => ({ sites: [], sideBySide: 0, obstacle: null }),
     widen: () => undefined,
     retain: () => target.retained++,
     release: () => target.retained--,

@@ -13,7 +13,7 @@ export type BatchRule =
   /** Equal in every request of a batch and passed once; in the result, the same for every caller. */
   | 'shared'
   | {
-      /** The batch axis. Default 0 in the arguments; found by verification in the result. */
+      /** The batch axis. Default 0 in the arguments; found from the sizes in the result. */
       axis?: number;
       /** Pads shorter requests with this value. */
       pad?: number | bigint | boolean;
@@ -28,19 +28,20 @@ export type BatchRule =
     };
 
 export interface BatchOptions {
-  /** Rows or list items in one model call. Default 32. A larger request runs alone. */
+  /** Rows or list items in one group. Default 32. A larger request runs alone. */
   maxBatchSize?: number;
+  /** How requests are joined or stacked. Lockstep needs none. */
   rules?: Record<Path, BatchRule>;
   /** Each request is one sample without the batch axis, and each result loses it. */
   stack?: boolean;
   /**
-   * Default true. With 'results', a model whose rows meet inside it merges if its results pass comparison. With false
-   * the first plan that fits is trusted.
+   * Default true: requests run in lockstep, and cannot affect each other. With 'results' or false they are joined into
+   * one call, on your word that the model keeps its rows apart. 'results' compares some answers with single calls.
    */
   verify?: boolean | 'results';
-  /** The share of its size by which a float may differ from the single call's. Default 1e-4 in float32. */
+  /** For joining: the share of its size by which a float may differ from the single call's. Default 1e-4 in float32. */
   tolerance?: number;
-  /** The most steps that padding may add to a request. Default: its own length, or 16. May be Infinity. */
+  /** For joining: the most steps that padding may add to a request. Default: its own length, or 16. May be Infinity. */
   maxPadding?: number;
 }
 

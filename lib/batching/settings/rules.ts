@@ -7,7 +7,6 @@ import {
   PathMatcher,
   type Pattern,
   type PatternStep,
-  type Step,
 } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { resolvePath } from '../../values/schema/type-paths.js';
@@ -15,7 +14,7 @@ import { innerTypes, type Type } from '../../values/schema/types.js';
 import type { ItemList } from '../../values/tree/value.js';
 import { argumentChildren, type Children, places, resultChildren } from '../../values/tree/walk.js';
 import type { BatchRule, Settings } from './options.js';
-import type { BatchTarget, StatePlace } from './target.js';
+import type { BatchTarget } from './target.js';
 
 type Steps = readonly PatternStep[];
 
@@ -25,15 +24,14 @@ export interface Rule extends Omit<Exclude<BatchRule, string>, 'trimTo' | 'offse
   offsetsOf?: Steps;
   items?: boolean;
   shared?: boolean;
-  /** It is a sequence's state, whose batch axis is found by trying. */
-  state?: boolean;
-  /** In the result: the state that this place becomes. */
-  feeds?: StatePlace | undefined;
+  /** A sequence carries it from step to step, so it keeps its shape. */
+  carried?: boolean;
 }
 
 export type RuleMatcher = PathMatcher<Rule> | undefined;
 
 export const NO_RULE: Rule = {};
+const CARRIED: Rule = { carried: true };
 
 /** The rule at a place: what it inherits, overridden by the patterns that end there, in the order given. */
 export function ruleAt(matcher: RuleMatcher, inherited: Rule): Rule {
@@ -110,26 +108,25 @@ function mayMatch<Node>(node: Node, children: Children<Node>, steps: Steps): boo
 export class Rules {
   readonly matcher: RuleMatcher;
   readonly offsets: readonly Pattern<Steps>[];
-  /** The place of all that a call gives, and the rules from there down. */
-  readonly resultSteps: Step[];
+  /** Whether the model is to be given one list of all the items somewhere. */
+  readonly hasItems: boolean;
   readonly resultMatcher: RuleMatcher;
   /** A signature does not name a dict's keys, so a misspelt one shows only against real values. */
   #unseenArguments: Steps[];
   #unseenResults: Steps[];
 
-  constructor({ signature, statePlaces }: BatchTarget, given: Settings['rules']) {
+  constructor({ signature, carried = [] }: BatchTarget, given: Settings['rules']) {
     const patterns = given.map(([path, rule]) => parseRule(signature, path, rule));
     for (const pattern of patterns) {
       const problem = problemWith(pattern, patterns);
       if (problem) throw ruleError(formatPath(pattern.steps), problem);
     }
-    const ofState = (statePlaces ?? []).flatMap((place): Pattern<Rule>[] => [
-      { steps: place.to, value: { state: true } },
-      ...(place.from ? [{ steps: place.from, value: { state: true, feeds: place } }] : []),
-    ]);
-    this.matcher = patterns.length + ofState.length > 0 ? new PathMatcher([...patterns, ...ofState]) : undefined;
-    this.resultSteps = statePlaces ? [] : ['result'];
-    this.resultMatcher = statePlaces ? this.matcher : this.matcher?.step('result');
+    const ofCarries = carried
+      .flatMap(({ to, from }) => (from ? [to, from] : [to]))
+      .map((steps) => ({ steps, value: CARRIED }));
+    this.matcher = patterns.length + ofCarries.length > 0 ? new PathMatcher([...patterns, ...ofCarries]) : undefined;
+    this.resultMatcher = this.matcher?.step('result');
+    this.hasItems = patterns.some(({ value }) => value.items);
     this.offsets = patterns.flatMap(({ steps, value }) => (value.offsetsOf ? [{ steps, value: value.offsetsOf }] : []));
     const named = patterns.flatMap(({ steps, value }) => [steps, value.trimTo ?? [], value.offsetsOf ?? []]);
     const deep = named.filter((steps) => steps.length > 1);
@@ -137,20 +134,15 @@ export class Rules {
     this.#unseenResults = deep.filter(([first]) => first === 'result');
   }
 
-  get awaitsArguments(): boolean {
-    return this.#unseenArguments.length > 0;
-  }
-
   /** Throws for a rule that has matched neither these requests nor earlier ones. */
   meetArguments(roots: readonly ItemList[]): void {
-    if (roots.length === 0) return;
+    if (roots.length === 0 || this.#unseenArguments.length === 0) return;
     this.#unseenArguments = meet(this.#unseenArguments, roots, argumentChildren);
   }
 
   meetResult(result: unknown): void {
     if (this.#unseenResults.length === 0) return;
-    const root = this.resultSteps.length > 0 ? { result } : result;
-    this.#unseenResults = meet(this.#unseenResults, [root], resultChildren);
+    this.#unseenResults = meet<unknown>(this.#unseenResults, [{ result }], resultChildren);
   }
 }
 

@@ -4,13 +4,13 @@ import type { Signature } from '../../values/schema/signature.js';
 import { readOutputs } from '../../values/tree/outputs.js';
 
 export interface RunOptions {
-  /** Withdraws a call that has not started. One that has runs to its end, and its result is dropped. */
+  /** Withdraws a call that has not started, and stops one that has as soon as that is safe. */
   signal?: AbortSignal;
   /** The parts of the result to bring back. The rest is null. */
   outputs?: readonly Path[];
   /** Leaves the result's tensors on the model's device. */
   keepOnDevice?: boolean;
-  /** The call draws the random numbers that Python draws after `torch.manual_seed(seed)`. It is never merged. */
+  /** The call draws the random numbers that Python draws after `torch.manual_seed(seed)`. */
   seed?: number | bigint;
 }
 

@@ -2,9 +2,9 @@
 export interface BatcherStats {
   /** Calls that were accepted. */
   requests: number;
-  /** Runs of the model that served requests, merged or not. */
+  /** Groups of requests that ran, those of one included. */
   modelCalls: number;
-  /** Runs of the model made only to verify a plan. */
+  /** Runs of the model made only to compare joined answers with single ones. Lockstep makes none. */
   checkCalls: number;
   /** Calls that are waiting now. */
   queued: number;

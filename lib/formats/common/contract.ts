@@ -61,8 +61,8 @@ export interface Convention {
   readonly outline: unknown;
   /** The most rows that one call can take. */
   readonly maxRows: number;
-  /** Whether a call can report what its operators did. */
-  readonly watchable?: boolean;
+  /** Whether it runs a graph, which lockstep can walk. */
+  readonly hasGraph?: boolean;
   /** For people: what the sizes of the arguments must satisfy, beyond their shapes in `facts`. */
   describeSizes?(): string[];
   /** Throws for arguments that fit the signature, but that the method still cannot take. */

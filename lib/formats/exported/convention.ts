@@ -37,7 +37,7 @@ export class ExportedMethod implements Convention {
   readonly example: Example;
   readonly outline: unknown;
   readonly maxRows: number;
-  readonly watchable = true;
+  readonly hasGraph = true;
   readonly #call: ExportedCall;
   readonly #casts: boolean;
   readonly #paths: (readonly Step[])[];

@@ -26,7 +26,7 @@ export function scriptConvention(
       ),
     ],
     maxRows: Number.POSITIVE_INFINITY,
-    watchable: true,
+    hasGraph: true,
     lower: (args, options) => ({ args, options }),
     explain(failure, args, facts) {
       if (failure.code !== 'ERR_TORCH_EXECUTION') return failure;

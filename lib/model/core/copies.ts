@@ -3,8 +3,6 @@ import { hasCode } from '../../support/errors.js';
 import { type Type, typesInside } from '../../values/schema/types.js';
 import type { NativeModel } from './native-model.js';
 
-export const kindOf = (device: string): string => device.replace(/:.*/, '');
-
 /** Each copy has compiled its classes for itself, and takes no other's instances. */
 export function holdsClass(type: Type): boolean {
   return type.kind === 'class' || typesInside(type).some(holdsClass);

@@ -1,7 +1,7 @@
 import type { Settings } from '../../batching/settings/options.js';
-import type { Backlog, BatchTarget, CheckingTarget, Run } from '../../batching/settings/target.js';
+import type { Backlog, CheckingTarget, GroupRequest, Run } from '../../batching/settings/target.js';
 import { addon, type NativeCallOptions, type Ticket } from '../../bridge/addon.js';
-import type { Example, NativeMethod, Optimization } from '../../bridge/descriptions.js';
+import type { Example, LockstepReport, NativeMethod, Optimization } from '../../bridge/descriptions.js';
 import { type OperationOptions, perform, performSync } from '../../bridge/operations.js';
 import { writeValues } from '../../bridge/writer.js';
 import type { Convention, LoweredCall } from '../../formats/common/contract.js';
@@ -12,7 +12,8 @@ import { type Facts, readDeclarations } from '../../values/input/tensor-facts.js
 import type { Path, Pattern } from '../../values/schema/paths.js';
 import { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
-import { countPending, holdsClass, kindOf, leastBusy } from './copies.js';
+import { countPending, holdsClass, leastBusy } from './copies.js';
+import { callGroup, type GroupCallee } from './group-call.js';
 import type { NativeModel } from './native-model.js';
 import { answerAtOnce, QuickCalls } from './quick-calls.js';
 import { describeWrites, setterName } from './state.js';
@@ -72,7 +73,7 @@ export class Invoker implements CheckingTarget {
     return this.model.settings.device;
   }
 
-  get dtype(): BatchTarget['dtype'] {
+  get dtype(): CheckingTarget['dtype'] {
     return this.model.settings.dtype;
   }
 
@@ -84,8 +85,8 @@ export class Invoker implements CheckingTarget {
     return this.model.storedRules(this.path);
   }
 
-  get watchable(): boolean {
-    return this.#convention.watchable ?? false;
+  get hasGraph(): boolean {
+    return this.#convention.hasGraph ?? false;
   }
 
   get stateful(): boolean {
@@ -147,6 +148,27 @@ export class Invoker implements CheckingTarget {
     return countPending(copy.model, copy.#runHere(args, signal, options));
   }
 
+  runGroup(requests: readonly GroupRequest[]): Promise<unknown[]> {
+    answerAtOnce();
+    const copy = this.#spreads(requests[0]?.options) ? leastBusy(this.copies) : this;
+    const callee: GroupCallee = {
+      method: copy.#native.handle,
+      owner: this.model.first,
+      lower: ({ args, options }) => copy.#lower(args, options),
+      explain: (failure, { args }) => copy.#convention.explain(failure, args, this.facts),
+    };
+    const outcomes = callGroup(callee, requests);
+    return this.model.first.copies.length === 1 ? outcomes : (countPending(copy.model, outcomes) as Promise<unknown[]>);
+  }
+
+  /** Of the first copy that has run a group. */
+  lockstepReport(): LockstepReport {
+    const reports = this.copies.map(
+      (copy) => performSync(() => addon().lockstepReport(copy.#native.handle)) as LockstepReport,
+    );
+    return reports.find(({ sites, obstacle }) => sites.length > 0 || obstacle) ?? (reports[0] as LockstepReport);
+  }
+
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
     return (this.#spreads(options) ? leastBusy(this.copies) : this).runSyncHere(args, options);
   }
@@ -181,13 +203,9 @@ export class Invoker implements CheckingTarget {
     this.model.release(backlog);
   }
 
-  /**
-   * Whether any copy may take the call. State and classes live in the first copy alone, and kept tensors in their own. What
-   * batching learns by watching holds for one kind of device.
-   */
+  /** Whether any copy may take the call. State and classes live in the first copy alone, and kept tensors in their own. */
   #spreads(options: NativeCallOptions | undefined): boolean {
     if (this.copies.length === 1 || this.hasClasses || options?.step || options?.kept || options?.warmUp) return false;
-    if (options?.watch && !this.copies.every(({ device }) => kindOf(device) === kindOf(this.device))) return false;
     const { state } = this.model;
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
   }
@@ -207,21 +225,12 @@ export class Invoker implements CheckingTarget {
   }
 
   #lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
-    if (options?.step) return this.#lowerStep(args, options, options.step.given);
-    if (this.stateful) this.model.state.beforeWrite();
-    return this.#convention.lower(args, options);
-  }
-
-  /** A sequence's state follows the arguments, and comes back beside the result. */
-  #lowerStep(args: readonly Value[], options: NativeCallOptions, given: number): LoweredCall {
-    const count = args.length - given;
-    const { lift, ...call } = this.#convention.lower(args.slice(0, count), options);
-    const lowered = { args: [...call.args, ...args.slice(count)], options: call.options };
-    if (!lift) return lowered;
-    return {
-      ...lowered,
-      lift: (both) => ({ ...(both as object), result: lift((both as { result: unknown }).result) }),
-    };
+    if (this.stateful && !options?.step) this.model.state.beforeWrite();
+    const call = this.#convention.lower(args, options);
+    const { lift } = call;
+    if (!lift || !options?.step) return call;
+    // A sequence's state comes back beside the result.
+    return { ...call, lift: (both) => (both as unknown[]).with(0, lift((both as unknown[])[0])) };
   }
 
   #operation(args: readonly Value[], signal: AbortSignal | undefined, onResult?: () => void): OperationOptions {

@@ -4,15 +4,12 @@ import type { MethodForm, StepOptions } from '../../bridge/addon.js';
 import { addon } from '../../bridge/addon.js';
 import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
 import { perform, performSync } from '../../bridge/operations.js';
-import { writeValues } from '../../bridge/writer.js';
 import type { Format, OpenedFile } from '../../formats/common/contract.js';
 import { readRecord } from '../../formats/common/record.js';
 import { TorchError } from '../../support/errors.js';
 import type { Handle } from '../../support/handles.js';
 import { setOwn } from '../../support/objects.js';
 import { record } from '../../values/input/options.js';
-import type { Field } from '../../values/schema/types.js';
-import type { Value } from '../../values/tree/value.js';
 import { ModelState } from './state.js';
 
 export interface ModelSettings {
@@ -27,10 +24,6 @@ export interface ModelSettings {
 export class NativeModel {
   readonly state: ModelState;
   readonly extraFiles: Record<string, Buffer> = {};
-  /** The state that each sequence has for itself. Opening a method may replace it by a longer list. */
-  stateFields: readonly Field[];
-  /** What to free with the model. */
-  readonly onDispose: (() => void)[] = [];
   /** With the `devices` option: the first copy, which stands for the model, and on that one all the copies. */
   first: NativeModel = this;
   copies: readonly NativeModel[] = [this];
@@ -47,7 +40,6 @@ export class NativeModel {
     readonly file: OpenedFile,
   ) {
     this.#handle = handle;
-    this.stateFields = description.stateFields;
     this.state = new ModelState(description.stateUses);
     const files = description.extraFiles;
     for (const [name, contents] of files instanceof Map ? files : Object.entries(files)) {
@@ -77,26 +69,16 @@ export class NativeModel {
   }
 
   open(path: string, form: MethodForm): NativeMethod {
-    const [handle, { stateUses, stateFields, ...method }] = performSync(
-      () => addon().openMethod(this.#handle, path, form),
-      {
-        owner: this.first,
-      },
-    ) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & Pick<ModelDescription, 'stateUses' | 'stateFields'>];
+    const [handle, { stateUses, ...method }] = performSync(() => addon().openMethod(this.#handle, path, form), {
+      owner: this.first,
+    }) as [Handle<'method'>, Omit<NativeMethod, 'handle'> & Pick<ModelDescription, 'stateUses'>];
     this.state.update(stateUses);
-    if (stateFields.length > this.stateFields.length) this.stateFields = stateFields;
     return { handle, ...method };
   }
 
-  /** With `step`, it is that of a sequence whose state is `values`. */
-  attribute(path: string, values: readonly Value[] = [], step?: StepOptions): unknown {
-    const { tape, attachments } = writeValues(values);
-    return performSync(() => addon().attribute(this.#handle, path, tape, attachments, step), { owner: this.first });
-  }
-
-  /** The state that the file holds, in the form in which a step gives it. */
-  startState(): unknown {
-    return performSync(() => addon().startState(this.#handle));
+  /** With `step`, it is that of a sequence. */
+  attribute(path: string, step?: StepOptions): unknown {
+    return performSync(() => addon().attribute(this.#handle, path, step), { owner: this.first });
   }
 
   /** Holds off disposal for calls that wait in a batcher. The addon itself waits for those that have reached it. */
@@ -120,7 +102,6 @@ export class NativeModel {
         this.#whenReleased = resolve;
       });
     }
-    for (const free of this.onDispose.splice(0)) free();
     const others = this.copies.slice(1).map((other) => other.dispose());
     await Promise.all([perform((ticket) => addon().close(ticket, this.#handle)), ...others]);
   }

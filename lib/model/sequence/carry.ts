@@ -1,5 +1,4 @@
 // State that a signature passes in and out: where it goes in a request, and where it is taken from a result.
-import { createHash } from 'node:crypto';
 import { keepSync } from '../../bridge/kept.js';
 import { TorchError } from '../../support/errors.js';
 import { isPlainObject } from '../../support/objects.js';
@@ -11,7 +10,6 @@ import type { FactsAt } from '../../values/input/tensor-facts.js';
 import { covers, formatPath, type Path, PathMatcher, parsePath, type Step } from '../../values/schema/paths.js';
 import { declaredTypeAt, resolvePath } from '../../values/schema/type-paths.js';
 import type { Type } from '../../values/schema/types.js';
-import { bytesOf } from '../../values/tensor/equal.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
 import { argumentChildren, mapResult, openResult, places, plainOf, rebuild } from '../../values/tree/walk.js';
@@ -65,11 +63,8 @@ export function appliesTo({ signature }: Invoker, { to, from }: Carry): boolean 
   return true;
 }
 
-/**
- * @internal Checks a first value, and copies its tensors to the model's device. `byContent` lets batching see that two
- * sequences began with the same.
- */
-export function upload(invoker: Invoker, to: readonly Step[], initial: unknown, byContent: boolean): unknown {
+/** @internal Checks a first value, and copies its tensors to the model's device. */
+export function upload(invoker: Invoker, to: readonly Step[], initial: unknown): unknown {
   const known = to.reduce((at: FactsAt, step) => at?.step(step), new PathMatcher(invoker.facts));
   const check = checkerFor(declaredTypeAt(invoker.signature, to) as Type);
   let value: Value;
@@ -80,11 +75,6 @@ export function upload(invoker: Invoker, to: readonly Step[], initial: unknown, 
   }
   const tensors = [...places(value, argumentChildren)].map(([, each]) => each).filter(Tensor.isTensor);
   const kept = keepSync(tensors, invoker.device);
-  for (const [index, tensor] of tensors.entries()) {
-    const copy = kept[index];
-    if (!byContent || tensor.device !== 'cpu' || !copy?.serial) continue;
-    copy.identity = `${tensor.dtype} ${tensor.shape} ${createHash('sha256').update(bytesOf(tensor)).digest('base64')}`;
-  }
   let next = 0;
   return plainOf(rebuild(value, (each) => (Tensor.isTensor(each) ? kept[next++] : undefined)));
 }

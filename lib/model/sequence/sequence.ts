@@ -16,7 +16,7 @@ import { HiddenState } from './hidden-state.js';
 import { Stream, type StreamSetup } from './stream.js';
 
 export interface SequenceOptions {
-  /** Merges this sequence's calls of the batcher's method with those of other sequences. */
+  /** Lets this sequence's calls of the batcher's method share work with those of other sequences. */
   batcher?: Pick<Batcher, 'stats' | 'explain' | 'close'>;
   /** State that the signature passes in and out, by the path of its argument. It stays in native memory. */
   carry?: Record<Path, CarryOptions>;
@@ -193,9 +193,9 @@ export function startSequence(
         const problem = `no method has a parameter ${each.to[0]}. The first is ${paths[0] && setup.open(paths[0]).signature}`;
         throw new TorchError('ERR_TORCH_ARGUMENT', `options.carry: ${problem}.`, { path: formatPath(each.to) });
       }
-      carried.push(upload(setup.open(path), each.to, each.initial, batcher !== undefined));
+      carried.push(upload(setup.open(path), each.to, each.initial));
     }
-    return new Stream(setup, { hidden: HiddenState.start(model), carried });
+    return new Stream(setup, { hidden: new HiddenState(null), carried });
   } catch (error) {
     disposeKept(carried);
     throw error;

@@ -1,70 +1,69 @@
-import type { Backlog, BatchTarget, StatePlace } from '../../batching/settings/target.js';
+import type { Backlog, BatchTarget, GroupRequest } from '../../batching/settings/target.js';
 import type { NativeCallOptions } from '../../bridge/addon.js';
 import { BoundedMap } from '../../support/bounded.js';
+import type { Handle } from '../../support/handles.js';
 import { remembered } from '../../support/objects.js';
-import { Signature } from '../../values/schema/signature.js';
-import type { Field } from '../../values/schema/types.js';
-import type { ItemList, Value } from '../../values/tree/value.js';
+import type { Signature } from '../../values/schema/signature.js';
+import { disposeKept } from '../../values/tree/kept-in.js';
+import type { Value } from '../../values/tree/value.js';
 import type { Invoker } from '../core/invoker.js';
 import { Carrier, type Carry } from './carry.js';
+import { HiddenState } from './hidden-state.js';
 
 const known = new WeakMap<Invoker, Map<string, StepTarget>>();
 
-/** What a step gives. `self` is the new hidden state. */
-export interface StepResult {
-  readonly result: unknown;
-  readonly self: unknown;
-}
+/** What a step gives. Whoever receives it owns the state, and the kept tensors in the result. */
+export type StepResult = readonly [result: unknown, state: Handle<'state'> | null];
 
 /**
- * A method as sequences call it: a function from arguments and state to a result and state. It writes nothing, so
- * batching may merge, check and repeat its calls like any others.
+ * A method as sequences call it: a function from arguments and state to a result and state. It writes nothing, so its
+ * calls can share a group like any others. Their options hold the state.
  */
 export class StepTarget implements BatchTarget {
   readonly stateful = false;
   readonly signature: Signature;
-  readonly statePlaces: readonly StatePlace[];
   readonly carrier: Carrier;
-  readonly fields: readonly Field[];
+  readonly carried: readonly Carry[];
   readonly concurrency: number;
   readonly device: string;
-  readonly dtype: BatchTarget['dtype'];
-  readonly quantized: boolean;
-  readonly maxRows: number;
-  readonly watchable: boolean;
+  readonly hasGraph: boolean;
 
   private constructor(
     readonly invoker: Invoker,
     carries: readonly Carry[],
   ) {
-    const { name, parameters, returns } = invoker.signature;
-    this.fields = invoker.model.stateFields;
-    const self = { name: 'self', type: { kind: 'namedtuple', name: 'State', fields: this.fields } } as const;
-    this.signature = new Signature({ name, parameters: [...parameters, self], returns });
+    const { state, settings } = invoker.model;
     this.carrier = new Carrier(invoker, carries);
-    this.statePlaces = [...this.carrier.carries, { to: ['self'], from: ['self'] }];
-    this.concurrency = this.fields.length > 0 ? 1 : invoker.model.settings.concurrency;
-    this.quantized = invoker.quantized;
-    ({ device: this.device, dtype: this.dtype, maxRows: this.maxRows, watchable: this.watchable } = invoker);
+    this.carried = this.carrier.carries;
+    this.concurrency = state.writingMethods.length > 0 ? 1 : settings.concurrency;
+    ({ signature: this.signature, device: this.device, hasGraph: this.hasGraph } = invoker);
   }
 
-  /** Sequences that carry the same places get the same one, and so merge. */
+  /** Sequences that carry the same places get the same one, and so share a queue. */
   static of(invoker: Invoker, carries: readonly Carry[]): StepTarget {
     const targets = remembered(known, invoker, () => new BoundedMap<string, StepTarget>(32));
-    const key = JSON.stringify([invoker.model.stateFields.length, carries.map(({ to, from }) => [to, from])]);
+    const key = JSON.stringify(carries.map(({ to, from }) => [to, from]));
     return remembered(targets, key, () => new StepTarget(invoker, carries));
   }
 
-  /** The last argument is the hidden state. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<StepResult> {
-    return this.invoker.run(spread(args), signal, this.#options(options)) as Promise<StepResult>;
+    return this.invoker.run(args, signal, options) as Promise<StepResult>;
   }
 
-  runSync(args: readonly Value[], options?: NativeCallOptions): StepResult {
-    return this.invoker.runSync(spread(args), this.#options(options)) as StepResult;
+  runSync(args: readonly Value[], options: NativeCallOptions): StepResult {
+    return this.invoker.runSync(args, options) as StepResult;
   }
 
-  widen(): undefined {}
+  runGroup(requests: readonly GroupRequest[]): Promise<unknown[]> {
+    return this.invoker.runGroup(requests);
+  }
+
+  /** Null is the outcome of a step that was stopped. */
+  discard(outcome: StepResult | null): void {
+    if (!outcome) return;
+    disposeKept(outcome[0]);
+    new HiddenState(outcome[1]).release();
+  }
 
   retain(backlog: Backlog): void {
     this.invoker.model.retain(backlog);
@@ -73,15 +72,4 @@ export class StepTarget implements BatchTarget {
   release(backlog: Backlog): void {
     this.invoker.model.release(backlog);
   }
-
-  #options(options: NativeCallOptions | undefined): NativeCallOptions {
-    const kept = this.carrier.keptPaths;
-    const { length } = this.fields;
-    const step = options?.step ?? { given: length, sealed: undefined, wanted: length };
-    return { ...options, step, kept, outputs: options?.outputs && [...options.outputs, ...kept] };
-  }
-}
-
-function spread(args: readonly Value[]): Value[] {
-  return [...args.slice(0, -1), ...(args.at(-1) as ItemList).items];
 }

@@ -26,6 +26,8 @@ export interface StepOwner {
 
 export type StepOptions = Partial<ReturnType<typeof readRunOptions>> & { readonly queueTimeoutMs?: number | undefined };
 
+const NO_OPTIONS: StepOptions = {};
+
 /** One call of a sequence, from its arguments to its answer. */
 export class Step implements Turn {
   readonly #owner: StepOwner;
@@ -99,30 +101,33 @@ export class Step implements Turn {
 
   async #run(): Promise<void> {
     const target = this.#target;
-    const { signal, seed, queueTimeoutMs } = this.#options;
+    const { signal, queueTimeoutMs } = this.#options;
+    // A synchronous call may move the sequence on while this step still waits in a queue.
+    const hidden = this.#owner.read().hidden.retain();
     try {
       const [args, options] = this.#prepare();
-      const merges = seed === undefined && this.#owner.read().hidden.covers(target.fields);
       const limits = signal || queueTimeoutMs !== undefined ? { signal, queueTimeoutMs } : undefined;
       let outcome: StepResult;
       try {
-        const running = this.#batcher?.submit(target, args, limits, merges ? undefined : options);
+        const running = this.#batcher?.submit(target, args, limits, options);
         outcome = (await (running ?? target.run(args, signal, options))) as StepResult;
       } catch (error) {
         if (this.#settled || !this.#mayHaveWritten(error)) throw error;
         this.#salvage(await this.#direct(args, (all) => target.run(all, undefined, salvaging(options)), false));
         throw error;
       }
-      if (this.#settled) this.#discard(outcome);
+      if (this.#settled) this.#target.discard(outcome);
       else this.#settle(this.#resolve, this.#deliver(this.#commit(outcome)));
     } catch (error) {
       this.#settle(this.#reject, error);
+    } finally {
+      hidden.release();
     }
   }
 
   /** The arguments with the state as it is now. */
   #prepare(): [Value[], NativeCallOptions] {
-    const { invoker, carrier, fields } = this.#target;
+    const { invoker, carrier } = this.#target;
     const { hidden, carried } = this.#owner.read();
     const stack = this.#batcher?.stack ?? false;
     const isStale = this.#waited && carrier.carries.length > 0;
@@ -130,9 +135,11 @@ export class Step implements Turn {
       ? invoker.checkTypes(carrier.complete(this.#args.map(plainOf), carried, true), 'run', stack)
       : this.#args;
     if (!stack) invoker.checkTogether(args);
-    const { seed, outputs, keepOnDevice = false } = this.#options;
-    const packing = this.#batcher ? undefined : { outputs, keepOnDevice };
-    return [[...args, hidden.value], { ...packing, seed, step: hidden.stepOptions(fields) }];
+    const kept = carrier.keptPaths;
+    const step = { state: hidden.handle };
+    // A stacked result is reshaped on the host.
+    const { outputs, keepOnDevice } = stack ? NO_OPTIONS : this.#options;
+    return [args, { step, kept, seed: this.#options.seed, outputs: outputs && [...outputs, ...kept], keepOnDevice }];
   }
 
   /** Runs past the batcher's queue, which must still give samples their batch axis. */
@@ -140,8 +147,8 @@ export class Step implements Turn {
     if (!this.#batcher?.stack) return run(args);
     const held: Tensor[] = [];
     try {
-      const { intake, root } = this.#batcher.intakeOf(this.#target, args);
-      const outcome = run(intake.admit(root, held).items);
+      const intake = this.#batcher.intakeOf(this.#target);
+      const outcome = run(intake.admit(intake.rootOf(args), held).items);
       return isAnswer ? (intake.answer(outcome) as T) : outcome;
     } finally {
       for (const tensor of held) tensor.dispose();
@@ -149,21 +156,16 @@ export class Step implements Turn {
   }
 
   /** Gives the sequence its new state, and returns the rest of the result. */
-  #commit(outcome: StepResult): unknown {
-    const hidden = new HiddenState(this.#target.fields, outcome.self);
+  #commit([whole, state]: StepResult): unknown {
+    const hidden = new HiddenState(state);
     try {
-      const { result, values } = this.#target.carrier.advance(outcome.result, this.#owner.read().carried);
+      const { result, values } = this.#target.carrier.advance(whole, this.#owner.read().carried);
       this.#owner.write({ hidden: hidden.retain(), carried: retainKept(values) });
       return result;
     } finally {
       hidden.release();
-      disposeKept(outcome.result);
+      disposeKept(whole);
     }
-  }
-
-  #discard({ result, self }: StepResult): void {
-    new HiddenState(this.#target.fields, self).release();
-    disposeKept(result);
   }
 
   /** A model keeps what it wrote before it threw, and so must a sequence. Running the step again gets that state. */
@@ -173,17 +175,17 @@ export class Step implements Turn {
 
   #salvage(outcome: StepResult): void {
     if (this.#settled) {
-      this.#discard(outcome);
+      this.#target.discard(outcome);
       return;
     }
-    disposeKept(outcome.result);
+    disposeKept(outcome[0]);
     const carried = retainKept(this.#owner.read().carried);
-    this.#owner.write({ hidden: new HiddenState(this.#target.fields, outcome.self), carried });
+    this.#owner.write({ hidden: new HiddenState(outcome[1]), carried });
   }
 
   #deliver(result: unknown): unknown {
     const { outputs, keepOnDevice = false } = this.#options;
-    if (this.#batcher)
+    if (this.#batcher?.stack)
       return outputs || keepOnDevice ? deliver(result, { outputs, keepOnDevice }, this.#target.device) : result;
     for (const path of outputs ?? []) assertOutputExists(result, path, ['result']);
     return result;

@@ -72,9 +72,7 @@ export class Stream implements StepOwner {
   attribute(path: string): unknown {
     this.assertOpen();
     this.#turns.catchUp();
-    const { model } = this.setup;
-    const { hidden } = this.read();
-    return model.attribute(path, hidden.value.items, hidden.stepOptions(model.stateFields));
+    return this.setup.model.attribute(path, { state: this.read().hidden.handle });
   }
 
   reset(): void {
@@ -124,10 +122,8 @@ export class Stream implements StepOwner {
     { carried }: SequenceState,
   ): Step {
     this.assertOpen();
-    const { model, carries } = this.setup;
     const last = this.#lastTarget;
-    const target =
-      last?.invoker === invoker && last.fields === model.stateFields ? last : StepTarget.of(invoker, carries);
+    const target = last?.invoker === invoker ? last : StepTarget.of(invoker, this.setup.carries);
     this.#lastTarget = target;
     const step = new Step(this, target, this.#batcherOf(invoker), options, request, style, carried);
     // A getter in the request may have disposed of either.

@@ -39,7 +39,7 @@ export function fileOf({ version, file, fileNames }: VersionSource): string {
 export async function versionsOf(source: Source, note: Note): Promise<Versions> {
   const names = source.isFolder ? await readdir(source.path) : [];
   const configText = names.includes(CONFIG_FILE) ? await readText(join(source.path, CONFIG_FILE)) : undefined;
-  // With no config there is nobody to ask for merging, and it changes no answer.
+  // With no config there is nobody to ask for batching, and lockstep changes no answer.
   const config = parseConfig(configText ?? 'dynamic_batching {}');
   const kind = kindOf(config);
   const fileNames = config.default_model_filename ? [config.default_model_filename] : FILE_NAMES[kind];

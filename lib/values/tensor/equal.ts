@@ -1,5 +1,4 @@
 import { sameItems } from '../../support/objects.js';
-import { KeptTensor } from './kept.js';
 import type { Tensor } from './tensor.js';
 
 export function bytesOf({ data }: Tensor): Buffer {
@@ -7,6 +6,5 @@ export function bytesOf({ data }: Tensor): Buffer {
 }
 
 export function sameTensor(a: Tensor, b: Tensor): boolean {
-  if (a instanceof KeptTensor) return b instanceof KeptTensor && a.identity === b.identity;
   return a.dtype === b.dtype && sameItems(a.shape, b.shape) && bytesOf(a).equals(bytesOf(b));
 }

@@ -3,21 +3,8 @@ import { backend } from './backend.js';
 import type { DType } from './dtypes.js';
 import { KEPT_DEVICE, Tensor } from './tensor.js';
 
-/**
- * How the inference thread is to make one kept tensor from another. A cut is one request's block of a merged state.
- * The rest are the changes by which lib/batching/plans/probes.ts makes up requests.
- */
-export type Derivation =
-  | { readonly kind: 'cut'; readonly offsets: readonly number[]; readonly sizes: readonly number[] }
-  | { readonly kind: 'scale'; readonly factor: number; readonly dropsSigns: boolean }
-  | { readonly kind: 'halve' | 'zero' };
-
-let lastDerived = 0;
-
-/** A tensor whose elements stay in native memory, and that no user sees. Those of a sequence's state are never written. */
+/** A tensor whose elements stay in native memory, and that no user sees. Those that a sequence carries are never written. */
 export class KeptTensor extends Tensor {
-  /** Equal only for tensors with equal elements. */
-  identity: number | string;
   readonly #handle: Handle<'tensor'>;
   #owners = 1;
 
@@ -25,18 +12,16 @@ export class KeptTensor extends Tensor {
     dtype: DType,
     shape: readonly number[],
     handle: Handle<'tensor'>,
-    /** The addon's number for it. */
-    readonly serial: number,
-    /** A derived tensor has no memory yet, and can be used for as long as its source can. */
-    readonly origin: { readonly source: KeptTensor; readonly derivation: Derivation } | undefined = undefined,
+    /** A block of another kept tensor has no memory of its own, and can be used for as long as its source can. */
+    readonly origin: { readonly source: KeptTensor; readonly offsets: readonly number[] } | undefined = undefined,
   ) {
     super(dtype, shape, undefined, KEPT_DEVICE, handle);
-    this.identity = serial;
     this.#handle = handle;
   }
 
-  derive(derivation: Derivation, shape = this.shape): KeptTensor {
-    return new KeptTensor(this.dtype, shape, this.#handle, --lastDerived, { source: this, derivation });
+  /** The block of these sizes that starts at these offsets. The inference thread cuts it out when it is used. */
+  cut(offsets: readonly number[], sizes: readonly number[]): KeptTensor {
+    return new KeptTensor(this.dtype, sizes, this.#handle, { source: this, offsets });
   }
 
   /** Adds an owner, who must dispose of it too. */

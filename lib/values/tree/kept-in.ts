@@ -1,6 +1,5 @@
 import { isPlainObject } from '../../support/objects.js';
 import { KeptTensor } from '../tensor/kept.js';
-import { mapResult } from './walk.js';
 
 /** The kept tensors in a result, depth first. */
 export function keptIn(value: unknown, found: KeptTensor[] = []): KeptTensor[] {
@@ -9,12 +8,6 @@ export function keptIn(value: unknown, found: KeptTensor[] = []): KeptTensor[] {
   else if (value instanceof Map) for (const item of value.values()) keptIn(item, found);
   else if (isPlainObject(value)) for (const item of Object.values(value)) keptIn(item, found);
   return found;
-}
-
-/** A copy of a result in which each kept tensor has been replaced, in the order of `keptIn`. */
-export function replaceKept(value: unknown, replace: (kept: KeptTensor) => unknown): unknown {
-  if (value instanceof KeptTensor) return replace(value);
-  return mapResult(value, (item) => replaceKept(item, replace)) ?? value;
 }
 
 export function retainKept<T>(value: T): T {

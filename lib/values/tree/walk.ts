@@ -91,21 +91,6 @@ export function mapResult(value: unknown, replace: (item: unknown, key: unknown)
   );
 }
 
-/** The value at a place in the arguments, if there is one. */
-export function valueAt(value: Value, steps: readonly Step[]): Value | undefined {
-  if (steps.length === 0) return value;
-  const child = argumentChildren(value)?.find(([step]) => String(step) === String(steps[0]));
-  return child && valueAt(child[1], steps.slice(1));
-}
-
-/** A copy of the arguments with another value at a place that they have. */
-export function withValueAt(value: Value, [first, ...rest]: readonly Step[], replacement: Value): Value {
-  if (first === undefined || !isContainer(value)) return replacement;
-  const change = (item: Value, index: number) =>
-    String(stepAt(value, index)) === String(first) ? withValueAt(item, rest, replacement) : item;
-  return { ...value, items: value.items.map(change) };
-}
-
 /** What a caller could pass to get this value again. */
 export function plainOf(value: Value): unknown {
   if (typeof value !== 'object' || value === null || !('kind' in value)) return value;

@@ -49,16 +49,11 @@ class HeldTensor : public Resource {
   const int64_t bytes_;
 };
 
-// A tensor of a sequence's state. JavaScript gets a handle and its layout, on the CPU too, but never its elements.
+// A tensor that a sequence carries, or a generator's cache. JavaScript gets a handle and its layout, on the CPU too,
+// but never its elements.
 class KeptTensor : public HeldTensor {
  public:
   using HeldTensor::HeldTensor;
-
-  // Tells JavaScript that a tensor came through a call unchanged.
-  const int64_t serial = ++last_serial_;
-
- private:
-  inline static std::atomic<int64_t> last_serial_{0};
 };
 
 }  // namespace ltn

@@ -15,6 +15,7 @@ namespace warning {
 inline constexpr const char* kFromModel = "TORCH_MODEL_WARNING";
 inline constexpr const char* kPassFailed = "TORCH_PASS_FAILED";
 inline constexpr const char* kNotCaptured = "TORCH_NOT_CAPTURED";
+inline constexpr const char* kNotBatchable = "TORCH_NOT_BATCHABLE";
 inline constexpr const char* kNotQuantized = "TORCH_NOT_QUANTIZED";
 }  // namespace warning
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 
 namespace ltn {
 namespace {
@@ -83,8 +84,9 @@ c10::DispatchKey InterceptingKey() {
 
 }  // namespace
 
-SeedGuard::SeedGuard(uint64_t seed)
-    : generators_(c10::DebugInfoKind::PRODUCER_INFO, std::make_shared<Generators>(seed)),
-      intercepts_(InterceptingKey()) {}
+SeededGenerators GeneratorsFor(uint64_t seed) { return std::make_shared<Generators>(seed); }
+
+SeedGuard::SeedGuard(SeededGenerators generators)
+    : generators_(c10::DebugInfoKind::PRODUCER_INFO, std::move(generators)), intercepts_(InterceptingKey()) {}
 
 }  // namespace ltn

@@ -3,15 +3,20 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 #include <c10/util/ThreadLocalDebugInfo.h>
 
+#include <memory>
+
 #include "engine/base/torch.h"
 
 namespace ltn {
 
-// While it lives, this thread and its forks draw from generators of their own, as Python does after
-// `torch.manual_seed(seed)`. Other threads go on using the default generators, and cannot disturb these.
+// One call's random number generators, which start as Python's do after `torch.manual_seed(seed)`.
+using SeededGenerators = std::shared_ptr<c10::DebugInfoBase>;
+SeededGenerators GeneratorsFor(uint64_t seed);
+
+// While it lives, this thread and its forks draw from these generators. Other threads go on using the default ones.
 class SeedGuard {
  public:
-  explicit SeedGuard(uint64_t seed);
+  explicit SeedGuard(SeededGenerators generators);
 
  private:
   c10::DebugInfoGuard generators_;

@@ -26,6 +26,8 @@ class ScalarArithmetic : public Layer {
   ScalarArithmetic(c10::Symbol kind, c10::IValue operand, float number)
       : kind_(kind), operand_(std::move(operand)), number_(number) {}
 
+  Independence IndependentParts() const override { return {Independence::kElements}; }
+
   at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>&) override {
     if (!IsPlainFloat(input) || input.dim() == 0 || input.numel() > kMaxLoopedElements || !HasUsualStrides(input)) {
       return operand_.isTensor() ? Compute(input, operand_.toTensor()) : Compute(input, operand_.toScalar());

@@ -64,6 +64,8 @@ class Spelled : public Shortcut {
  public:
   Spelled(std::vector<ScoreStep> steps, bool tokens_first) : steps_(std::move(steps)), tokens_first_(tokens_first) {}
 
+  Independence IndependentParts() const override { return {Independence::kAttention}; }
+
   at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
     const at::Tensor &query = inputs[0].toTensor(), &key = inputs[1].toTensor(), &value = inputs[2].toTensor();
     const bool lacks_batch = query.dim() == 3;
@@ -123,6 +125,8 @@ class Spelled : public Shortcut {
 
 class ScaledDotProduct : public Shortcut {
  public:
+  Independence IndependentParts() const override { return {Independence::kAttention}; }
+
   at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
     Attention attention{inputs[0].toTensor(), inputs[1].toTensor(), inputs[2].toTensor()};
     const auto mask = inputs[3].toOptional<at::Tensor>();

@@ -31,6 +31,8 @@ class MaxPool : public Layer {
  public:
   explicit MaxPool(const Window& window) : window_(window) {}
 
+  Independence IndependentParts() const override { return {Independence::kSamples}; }
+
   at::Tensor Apply(const at::Tensor& images, const std::optional<at::Tensor>&) override {
     const auto [down, across] = window_;
     if (!HasRoomFor(images, window_) || !LooksChannelsLast(images) ||

@@ -32,6 +32,7 @@ class PackedConvolution : public Layer {
   // Skips the copy into the usual layout. False where the strides must be kept.
   bool LeaveChannelsLast() { return leaves_channels_last_ = !definition_.keeps_strides; }
 
+  Independence IndependentParts() const override { return {Independence::kSamples, true, definition_.is_1d ? 3 : 4}; }
   at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) override;
 
  private:

@@ -7,9 +7,33 @@
 
 namespace ltn {
 
+// The parts of its inputs that a kernel computes each by itself. So it can take the parts of several requests at once.
+struct Independence {
+  enum Unit {
+    kElements,
+    // The last axis.
+    kRows,
+    // The entries on axis 0, once the inputs have at least `rank` axes.
+    kSamples,
+    // The same for a query, a key, a value and their masks.
+    kAttention,
+    // The entries on `input_axis` of the input, and on `state_axis` of the state. Both have `rank` axes.
+    kSequences,
+  };
+
+  Unit unit;
+  bool has_weights = false;
+  int64_t rank = 0;
+  int64_t input_axis = 0;
+  int64_t state_axis = 0;
+};
+
 class Kernel {
  public:
   virtual ~Kernel() = default;
+  virtual Independence IndependentParts() const = 0;
+  // For a kernel of samples that is given its axes as inputs: whether these leave axis 0 of this rank alone.
+  virtual bool KeepsSamplesApart(c10::ArrayRef<c10::IValue>, int64_t) const { return true; }
   // Replaces its inputs, which are the last on the stack, by its outputs.
   virtual void Run(torch::jit::Stack& stack, size_t inputs) = 0;
 };

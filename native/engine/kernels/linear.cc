@@ -13,6 +13,8 @@ class Embedding : public Layer {
  public:
   explicit Embedding(std::shared_ptr<const PackedWeight> table) : table_(std::move(table)) {}
 
+  Independence IndependentParts() const override { return {Independence::kElements}; }
+
   at::Tensor Apply(const at::Tensor& ids, const std::optional<at::Tensor>&) override {
     const bool is_index = ids.scalar_type() == at::kLong || ids.scalar_type() == at::kInt;
     if (!is_index || !ids.is_cpu() || ids.layout() != at::kStrided || ids.is_nested())

@@ -26,6 +26,7 @@ class PackedLinear : public Layer {
   PackedLinear(const Definition& definition, bool in_int8);
 
   bool IsInInt8() const { return int8_.has_value(); }
+  Independence IndependentParts() const override { return {Independence::kRows, true}; }
   at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) override;
 
   // For layers of one input, with no other tensor. The threads meet once for them all.

@@ -26,6 +26,11 @@ class Recurrent : public Kernel {
     }
   }
 
+  Independence IndependentParts() const override {
+    if (d_.is_cell) return {Independence::kSequences, true, 2, 0, 0};
+    return {Independence::kSequences, true, 3, d_.is_batch_first ? 0 : 1, 1};
+  }
+
   void Run(torch::jit::Stack& stack, size_t) override {
     const c10::IValue given = torch::jit::pop(stack);
     const at::Tensor input = torch::jit::pop(stack).toTensor();

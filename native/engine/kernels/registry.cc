@@ -10,7 +10,6 @@
 #include "engine/kernels/ids.h"
 #include "engine/kernels/numbers.h"
 #include "engine/threads/stop.h"
-#include "engine/watch/recorder.h"
 
 namespace ltn {
 
@@ -42,8 +41,6 @@ constexpr OwnKernel kOwnKernels[] = {
     {"normalization", kAnySignature, RunKernel},
     {"rotation", kAnySignature, RunKernel},
     {"arithmetic", kAnySignature, RunKernel},
-    {"watch", "(...) -> ()", Recorder::RunWatch},
-    {"enter", "(int recorder, int block) -> ()", Recorder::RunEnter},
     {"check_ids", "(Tensor ids, Tensor table, int axis) -> ()", RunIdCheck},
     {"stop_point", "() -> ()", [](torch::jit::Stack&) { TORCH_CHECK(!StopScope::IsSet(), "The call was stopped."); }},
     {"cast", kAnySignature, RunCast},

@@ -15,6 +15,8 @@ class Normalize : public Shortcut {
  public:
   explicit Normalize(Normalization how) : how_(std::move(how)) {}
 
+  Independence IndependentParts() const override { return {Independence::kRows}; }
+
   at::Tensor Try(c10::ArrayRef<c10::IValue> inputs) const override {
     const at::Tensor& x = inputs[0].toTensor();
     if (!IsPlainFloat(x) || x.dim() == 0 || x.numel() == 0 || (how_.length > 0 && x.size(-1) != how_.length)) return {};
@@ -38,6 +40,13 @@ class Normalize : public Shortcut {
 
 class Rotate : public Shortcut {
  public:
+  Independence IndependentParts() const override { return {Independence::kSamples}; }
+
+  bool KeepsSamplesApart(c10::ArrayRef<c10::IValue> inputs, int64_t rank) const override {
+    const auto is_last = [&](size_t index) { return inputs[index].toInt() == -1 || inputs[index].toInt() == rank - 1; };
+    return is_last(3) && is_last(6) && is_last(9);
+  }
+
   at::Tensor Try(c10::ArrayRef<c10::IValue> inputs) const override {
     const at::Tensor& x = inputs[0].toTensor();
     if (!IsPlainFloat(x) || x.dim() != 4 || x.numel() == 0 || x.size(3) % 2 != 0 || x.stride(3) != 1) return {};

@@ -1,4 +1,4 @@
-// What batching and generation need of tensors whose elements JavaScript never sees. The arguments are lists of
+// What sequences and generation need of tensors whose elements JavaScript never sees. The arguments are lists of
 // tensors.
 #pragma once
 
@@ -11,9 +11,5 @@ Packet KeepTensors(const Packet& arguments, c10::Device device);
 
 // Takes three lists. It zeroes the tensors of the first, and then copies each of the third into its like in the second.
 Packet OverwriteTensors(const Packet& arguments, c10::Device device);
-
-// Takes two lists of tensors of equal layouts, and a tolerance. For each pair it gives the same few elements of both:
-// an even sample, and those at which the first is furthest from the second. If those agree, all do.
-Packet ExcerptTensors(const Packet& arguments, c10::Device device);
 
 }  // namespace ltn

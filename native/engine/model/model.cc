@@ -71,7 +71,6 @@ Packet Model::Load(const FormatPlan& plan, Source source, const LoadOptions& opt
     if (model->program_->WritesItself()) model->strand_->Serialize();
     auto description = model->program_->Describe().toGenericDict();
     description.insert("stateUses", DescribeStateUses(*model->program_));
-    description.insert("stateFields", DescribeSlots(*model->program_->Slots()));
     return PackHandle(model, description);
   });
 }
@@ -86,7 +85,6 @@ Packet Model::Open(const std::string& path, MethodForm form) {
                             {"widenable", method.Widenable()},
                             {"outline", method.Outline()},
                             {"dtypeParameters", method.DTypeParameters()},
-                            {"stateFields", DescribeSlots(*program().Slots())},
                             {"stateUses", DescribeStateUses(program())}}));
 }
 
@@ -98,15 +96,20 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
     std::optional<YieldingTeam> team;
     if (options_.optimize && device().is_cpu()) team.emplace();
     std::optional<SeedGuard> seeded;
-    if (options.seed) seeded.emplace(*options.seed);
+    if (options.seed) seeded.emplace(GeneratorsFor(*options.seed));
     if (options.step) return CallInSequence(method, arguments, options, lane);
     if (options.in_place) return CallInPlace(method, arguments, options, lane);
     const auto scratch = options.warm_up ? program().NewState() : nullptr;
     State& state = scratch ? *scratch : program().OwnState();
     auto values = UnpackArguments(arguments, method.Schema().arguments(), lane,
                                   arguments.attachments.empty() ? std::vector<TensorUse>() : TensorUsesOf(method));
-    if (options.watch) return Pack(method.Watch(state, std::move(values), *options.watch), lane, options);
     return Pack(method.Run(state, std::move(values)), lane, options);
+  });
+}
+
+Packet Model::CallGroup(Callable& method, const GroupInput& input) {
+  return Group(program(), method, options_, input).Run([&](const Packet& arguments, const CallOptions& options) {
+    return Call(method, arguments, options);
   });
 }
 
@@ -135,43 +138,22 @@ Packet Model::CallInPlace(Callable& method, const Packet& arguments, const CallO
 }
 
 Packet Model::CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane) {
-  Step step(program(), *options.step, &method, arguments, lane);
-  std::optional<WatchOptions> watch = options.watch;
-  if (watch) watch->state = step.start();
+  auto values = UnpackArguments(arguments, method.Schema().arguments(), lane, TensorUsesOf(method));
+  Step step(program(), *options.step);
   c10::IValue result;
   try {
-    auto& values = step.arguments();
-    result =
-        watch ? method.Watch(step.state(), std::move(values), *watch) : method.Run(step.state(), std::move(values));
+    result = method.Run(step.state(), std::move(values));
   } catch (const std::exception&) {
     if (!options.step->salvages) throw;
   }
-  if (watch && watch->mode != WatchOptions::kGuard) return Pack(std::move(result), lane);
-  watch.reset();
-  c10::IValue both = Record({{"result", std::move(result)}, {"self", step.Finish()}});
-  PackOptions packing{options.keep_on_device, options.outputs, options.kept, &arguments};
-  for (auto* paths : {&packing.kept, packing.outputs ? &*packing.outputs : nullptr}) {
-    if (paths == nullptr) continue;
-    for (OutputPath& path : *paths) path.insert(path.begin(), "result");
-    paths->push_back({"self"});
-  }
-  return Pack(std::move(both), lane, packing);
+  return PackStep(std::move(result), step.Finish(), lane, options, arguments);
 }
 
-Packet Model::StartState() {
-  const at::NoGradGuard no_grad;
-  return OnLane(code::kExecution, false, [&](Lane& lane) {
-    const auto slots = program().Slots();
-    return Pack(PresentState(*slots, c10::fmap(*slots, [](const StateSlot& slot) { return slot.start; })), lane,
-                {.kept = {OutputPath()}});
-  });
-}
-
-Packet Model::Attribute(const std::string& path, const Packet& state, const std::optional<StepOptions>& options) {
+Packet Model::Attribute(const std::string& path, const std::optional<StepOptions>& options) {
   const at::NoGradGuard no_grad;
   return OnLane(code::kArgument, false, [&](Lane& lane) {
     std::optional<Step> step;
-    if (options) step.emplace(program(), *options, nullptr, state, lane);
+    if (options) step.emplace(program(), *options);
     return Pack(program().Attribute(step ? step->state() : program().OwnState(), path), lane);
   });
 }

@@ -6,23 +6,12 @@
 #include <vector>
 
 #include "engine/formats/formats.h"
-#include "engine/model/step.h"
+#include "engine/model/group.h"
 #include "engine/program/program.h"
 #include "engine/threads/strand.h"
 #include "engine/wire/pack.h"
 
 namespace ltn {
-
-struct CallOptions : PackOptions {
-  // Runs on a copy of the state.
-  bool warm_up = false;
-  std::optional<WatchOptions> watch;
-  std::optional<uint64_t> seed;
-  // For a sequence. The call then gives the record {result, self}, whose second part is the new state.
-  std::optional<StepOptions> step;
-  // The position of an argument whose kept tensors the call is to write. No kept tensor is then copied.
-  std::optional<size_t> in_place;
-};
 
 // A program on its device, with the queue of its calls. Methods return what JavaScript is to see.
 class Model : public Resource, public std::enable_shared_from_this<Model> {
@@ -37,12 +26,11 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   Strand& strand() { return *strand_; }
 
   Packet Open(const std::string& path, MethodForm form);
-  // The state that a sequence starts from, as a step would give it. It reads nothing that a call writes.
-  Packet StartState();
   // Call these only during a turn of the strand.
   Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
-  // `state` holds a sequence's values, where there is a step.
-  Packet Attribute(const std::string& path, const Packet& state, const std::optional<StepOptions>& step);
+  Packet CallGroup(Callable& method, const GroupInput& input);
+  // With `step`, it is that of a sequence.
+  Packet Attribute(const std::string& path, const std::optional<StepOptions>& step);
   Packet Optimization(Callable& method);
   // Frees the program. No other call may be running.
   Packet Close();
@@ -62,11 +50,13 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
 };
 
 struct HeldMethod : Resource {
-  HeldMethod(std::shared_ptr<Model> model, Callable& callable) : model(std::move(model)), callable(callable) {}
+  HeldMethod(std::shared_ptr<Model> model, Callable& callable)
+      : model(std::move(model)), callable(callable), history(callable.history()) {}
 
   const std::shared_ptr<Model> model;
   // Dangles once the model is closed, which Model checks before it uses it.
   Callable& callable;
+  const std::shared_ptr<GroupHistory> history;
 };
 
 }  // namespace ltn

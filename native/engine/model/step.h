@@ -5,14 +5,15 @@
 #include <vector>
 
 #include "engine/program/program.h"
+#include "engine/wire/pack.h"
 #include "engine/wire/unpack.h"
 
 namespace ltn {
 
-// A state that would not survive being taken apart for JavaScript, such as one whose tensors share memory.
-struct SealedState : Resource {
-  explicit SealedState(std::vector<c10::IValue> values);
-  ~SealedState() override;
+// What one sequence has in the program's first slots. Nothing writes it, so sequences can share it.
+struct StepState : Resource {
+  explicit StepState(std::vector<c10::IValue> values);
+  ~StepState() override;
   int64_t Bytes() const override { return bytes; }
 
   const std::vector<c10::IValue> values;
@@ -21,47 +22,39 @@ struct SealedState : Resource {
 
 // The form of StepOptions in lib/bridge/addon.ts.
 struct StepOptions {
-  // How many slots the sequence's values cover. They follow the method's arguments on the tape.
-  size_t given = 0;
-  // In their place.
-  std::shared_ptr<SealedState> sealed;
-  // How many slots the new state is to cover.
-  size_t wanted = 0;
+  // Null for the state that the file holds.
+  std::shared_ptr<StepState> state;
   // Gives the state that a failing call leaves behind, in place of the failure.
   bool salvages = false;
 };
 
-// Has a sequence's values in the program's slots for as long as it lives. The values that it was given never change.
+// A value for each slot, which the step may write. Slots that `state` lacks get the file's values.
+std::vector<c10::IValue> ValuesForStep(const std::vector<StateSlot>& slots, const StepState* state);
+
+// A handle to a StepState of these values, or None where there are none.
+c10::IValue StateAfterStep(std::vector<c10::IValue> values);
+
+// The pair of a step's result and its new state. `options` are about the result.
+Packet PackStep(c10::IValue result, c10::IValue state, Lane& lane, PackOptions options, const Packet& arguments);
+
+// Has a sequence's values in the program's slots for as long as it lives.
 class Step {
  public:
-  // Unpacks the state, and with it the arguments of `method`, if there is one.
-  Step(Program& program, const StepOptions& options, const Callable* method, const Packet& packet, Lane& lane);
+  Step(Program& program, const StepOptions& options);
   Step(const Step&) = delete;
   ~Step();
 
   State& state() { return *state_; }
-  std::vector<c10::IValue>& arguments() { return arguments_; }
-  // The values that the step began with, as one.
-  const c10::IValue& start() const { return start_; }
 
-  // Ends the step, and gives the new values as PresentState does.
+  // Ends the step, and gives the new values as StateAfterStep does.
   c10::IValue Finish();
 
  private:
-  const std::shared_ptr<const std::vector<StateSlot>> slots_;
-  std::shared_ptr<State> state_;
-  std::vector<c10::IValue> arguments_;
   // While the step runs, what the slots held before.
   std::vector<c10::IValue> values_;
-  c10::IValue start_;
+  std::shared_ptr<State> state_;
 };
 
-// The values of the first slots as a record by name, or else as a handle to a SealedState.
-c10::IValue PresentState(const std::vector<StateSlot>& slots, std::vector<c10::IValue> values);
-
 std::vector<TensorUse> TensorUsesOf(const Callable& method);
-
-// The form of `stateFields` in lib/bridge/descriptions.ts.
-c10::IValue DescribeSlots(const std::vector<StateSlot>& slots);
 
 }  // namespace ltn

@@ -44,6 +44,8 @@ class Siblings : public Kernel {
     layers_.push_back(static_cast<PackedLinear*>(KernelOf(node)));
   }
 
+  Independence IndependentParts() const override { return {Independence::kRows, true}; }
+
   void Run(torch::jit::Stack& stack, size_t) override {
     PackedLinear::ApplyAll(layers_, torch::jit::pop(stack).toTensor(), stack);
   }

@@ -10,7 +10,7 @@
 
 #include "engine/base/failure.h"
 #include "engine/base/torch.h"
-#include "engine/watch/recorder.h"
+#include "engine/lockstep/group_runner.h"
 
 namespace ltn {
 
@@ -49,7 +49,6 @@ struct StateUse {
 // One part of the state that each sequence has for itself.
 struct StateSlot {
   std::string name;
-  c10::TypePtr type;
   bool changed_in_place;
   // As the file holds it. It must never be written.
   c10::IValue start;
@@ -73,10 +72,8 @@ class Callable {
   virtual c10::IValue RunInPlace(State&, std::vector<c10::IValue>) {
     throw Failure(code::kArgument, "A compiled package works on copies of its arguments. Load the archive instead.");
   }
-  // The same under watch. A format that runs no graph is never asked.
-  virtual c10::IValue Watch(State&, std::vector<c10::IValue>, const WatchOptions&) {
-    throw Failure(code::kArgument, "This method cannot be watched.");
-  }
+  // For several requests that write no state of the model's own. Null where they must run one by one.
+  virtual std::unique_ptr<GroupRunner> BeginGroup(State&) { return nullptr; }
   // Whether a call may change, or keep, a tensor in the argument at this position.
   virtual bool MayWrite(size_t) const { return true; }
   // The positions of the int parameters that stand for a torch.dtype.
@@ -87,6 +84,11 @@ class Callable {
   virtual c10::IValue Outline() { return {}; }
   // The form of Optimization in lib/bridge/descriptions.ts, or None where no graph runs.
   virtual c10::IValue Optimization() { return {}; }
+
+  const std::shared_ptr<GroupHistory>& history() const { return history_; }
+
+ private:
+  const std::shared_ptr<GroupHistory> history_ = std::make_shared<GroupHistory>();
 };
 
 // The form of MethodForm in lib/bridge/addon.ts.

@@ -1,5 +1,8 @@
 #include "engine/state/state_copy.h"
 
+#include <ATen/EmptyTensor.h>
+
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -11,6 +14,18 @@ namespace {
 
 using c10::IValue;
 
+bool IsPlainMemory(const at::Tensor& tensor) {
+  return tensor.layout() == at::kStrided && !tensor.is_quantized() && !tensor.is_nested() && tensor.has_storage();
+}
+
+// The bytes of one storage that some tensors use.
+struct Extent {
+  at::Tensor user;
+  int64_t begin;
+  int64_t end;
+  int64_t alignment;
+};
+
 // IValue::deepcopy would part views from their bases, and tie the copy of a parameter to the original's gradient.
 class StateCopier {
  public:
@@ -21,6 +36,7 @@ class StateCopier {
     if (const auto known = copies_.find(value.internalToPointer()); known != copies_.end()) return known->second;
     IValue& copy = copies_[value.internalToPointer()];
     if (value.isTensor()) return copy = CopyTensor(value.toTensor());
+    if (copies_only_known && (value.isCustomClass() || value.isModule())) return copy = value;
     if (value.isCustomClass()) return copy = value.deepcopy();
     if (value.isObject()) {
       const ObjectPtr object = value.toObjectRef().copy();
@@ -50,19 +66,35 @@ class StateCopier {
     return copy;
   }
 
+  // The copies of the tensors in this extent's storage will lie in a copy of the extent.
+  void CopyExtent(const Extent& extent) {
+    const int64_t begin = extent.begin / extent.alignment * extent.alignment;
+    storages_[extent.user.storage().unsafeGetStorageImpl()] = {
+        ViewOfStorage(extent.user, at::kByte, {extent.end - begin}, {1}, begin).clone(), begin};
+  }
+
   std::map<ModuleId, ObjectPtr> modules;
+  // A tensor is then copied only if its storage already has been.
+  bool copies_only_known = false;
 
  private:
+  struct CopiedBytes {
+    at::Tensor bytes;
+    // Where they begin in the original storage.
+    int64_t begin;
+  };
+
   at::Tensor CopyTensor(const at::Tensor& tensor) {
     if (!tensor.defined()) return tensor;
-    if (tensor.layout() != at::kStrided || tensor.is_quantized() || tensor.is_nested()) return tensor.detach().clone();
-    at::Tensor& bytes = storages_[tensor.storage().unsafeGetStorageImpl()];
-    if (!bytes.defined()) {
-      const auto length = static_cast<int64_t>(tensor.storage().nbytes());
-      bytes = ViewOfStorage(tensor, at::kByte, {length}, {1}, 0).clone();
+    if (!IsPlainMemory(tensor)) return copies_only_known ? tensor : tensor.detach().clone();
+    const void* storage = tensor.storage().unsafeGetStorageImpl();
+    if (!storages_.contains(storage)) {
+      if (copies_only_known) return tensor;
+      CopyExtent({tensor, 0, static_cast<int64_t>(tensor.storage().nbytes()), 1});
     }
-    at::Tensor copy =
-        ViewOfStorage(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), tensor.storage_offset());
+    const auto& [bytes, begin] = storages_.at(storage);
+    const int64_t offset = tensor.numel() == 0 ? 0 : tensor.storage_offset() - begin / tensor.element_size();
+    at::Tensor copy = ViewOfStorage(bytes, tensor.scalar_type(), tensor.sizes(), tensor.strides(), offset);
     if (!tensor.requires_grad() || !tensor.is_leaf()) return copy;
     copy.set_requires_grad(true);
     if (tensor.grad().defined()) copy.mutable_grad() = tensor.grad().clone();
@@ -71,7 +103,7 @@ class StateCopier {
 
   const Writes& writes_;
   std::unordered_map<const void*, IValue> copies_;
-  std::unordered_map<const void*, at::Tensor> storages_;
+  std::unordered_map<const void*, CopiedBytes> storages_;
 };
 
 }  // namespace
@@ -89,6 +121,57 @@ std::vector<IValue> CopyValues(const std::vector<IValue>& values) {
   const Writes none;
   StateCopier copier(none);
   return c10::fmap(values, [&](const IValue& value) { return copier.Copy(value); });
+}
+
+void CopyChangedValues(std::vector<IValue>& values, c10::function_ref<bool(size_t)> is_changed) {
+  bool is_any_changed = false;
+  for (size_t index = 0; index < values.size(); ++index) is_any_changed |= is_changed(index);
+  if (!is_any_changed) return;
+  const c10::InferenceMode outside(false);
+  const at::NoGradGuard no_grad;
+  const Writes none;
+  StateCopier copier(none);
+  // The copier knows values by their addresses, so the originals must outlive it.
+  const std::vector<IValue> originals = values;
+  for (const bool changed : {true, false}) {
+    copier.copies_only_known = !changed;
+    for (size_t index = 0; index < values.size(); ++index) {
+      if (is_changed(index) == changed) values[index] = copier.Copy(originals[index]);
+    }
+  }
+}
+
+void TrimStorages(std::vector<IValue>& values) {
+  std::unordered_map<const void*, Extent> extents;
+  for (const IValue& value : values) {
+    ForEachTensorIn(value, [&](const at::Tensor& tensor) {
+      // A copy would lose the history that a gradient needs.
+      if (!IsPlainMemory(tensor) || tensor.requires_grad()) return;
+      const int64_t size = tensor.element_size(), begin = tensor.numel() == 0 ? 0 : tensor.storage_offset() * size;
+      const int64_t end = begin + at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), size);
+      Extent& extent =
+          extents.try_emplace(tensor.storage().unsafeGetStorageImpl(), Extent{tensor, begin, end, size}).first->second;
+      if (begin == end) return;
+      const int64_t first = extent.begin == extent.end ? begin : std::min(extent.begin, begin);
+      extent = {tensor, first, std::max(extent.end, end), std::max(extent.alignment, size)};
+    });
+  }
+  std::erase_if(extents, [](const auto& entry) {
+    return std::cmp_equal(entry.second.end - entry.second.begin, entry.second.user.storage().nbytes());
+  });
+  if (extents.empty()) return;
+  const Writes none;
+  StateCopier copier(none);
+  copier.copies_only_known = true;
+  for (const auto& [storage, extent] : extents) copier.CopyExtent(extent);
+  values = c10::fmap(values, [&](const IValue& value) { return copier.Copy(value); });
+}
+
+void ForEachTensorIn(const IValue& value, c10::function_ref<void(const at::Tensor&)> visit) {
+  value.visit([&](const IValue& part) {
+    if (part.isTensor() && part.toTensor().defined()) visit(part.toTensor());
+    return part.isCustomClass();
+  });
 }
 
 StateCopy CopyState(const ObjectPtr& root, const Writes& writes) {

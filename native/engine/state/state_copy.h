@@ -1,6 +1,9 @@
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <map>
+#include <vector>
 
 #include "engine/ir/writes.h"
 
@@ -20,6 +23,17 @@ struct StateCopy {
 
 // Deep copies. What shared memory among them still does.
 std::vector<c10::IValue> CopyValues(const std::vector<c10::IValue>& values);
+
+// Replaces the values at the positions that `is_changed` by deep copies. The others stay as they are, but for the parts
+// that they share with those, which they then share with the copies.
+void CopyChangedValues(std::vector<c10::IValue>& values, c10::function_ref<bool(size_t)> is_changed);
+
+// Gives the tensors that use only part of a storage a copy of that part, so that they keep no more memory alive than
+// they need, and none of another request's. What shared memory among them still does.
+void TrimStorages(std::vector<c10::IValue>& values);
+
+// At any depth, but not inside an object of a C++ class.
+void ForEachTensorIn(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit);
 
 // Copies the modules, and what `writes` changes in place. Tensors that shared memory still do.
 StateCopy CopyState(const ObjectPtr& root, const Writes& writes);

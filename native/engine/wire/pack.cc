@@ -150,9 +150,7 @@ class Packer {
   void Keep(bool on_host) {
     for (Deferred& each : kept_) {
       if (!each.tensor.defined() || each.tensor.is_cpu() != on_host) continue;
-      const auto kept = KeptFor(std::move(each.tensor));
-      packet_.words[each.index] = static_cast<double>(kept->serial);
-      packet_.attachments[packet_.words[each.index + 1]] = kept;
+      packet_.attachments[each.index] = KeptFor(std::move(each.tensor));
     }
   }
 
@@ -235,8 +233,7 @@ class Packer {
     at::Tensor tensor = Densify(given, as_float32);
     if (place.IsKept() && tensor.dim() > 0) {
       Layout(Tag::kKeptTensor, tensor);
-      kept_.push_back({std::move(tensor), true, Reserve(sizeof(double))});
-      return Word(Attach(nullptr));
+      return Word(kept_.emplace_back(Deferred{std::move(tensor), true, Attach(nullptr)}).index);
     }
     const bool on_device = !tensor.is_cpu();
     // Only the lane's own device is waited for, so a tensor on another one might not be finished.
@@ -300,7 +297,6 @@ class Packer {
   const PackOptions& options_;
   Packet packet_;
   std::vector<Deferred> deferred_;
-  // Their index is the word for the serial number.
   std::vector<Deferred> kept_;
   std::unordered_map<const void*, std::shared_ptr<KeptTensor>> given_;
 };
@@ -317,6 +313,14 @@ Packet Pack(IValue value, Lane& lane, const PackOptions& options) {
 Packet PackOnHost(IValue value) {
   Lane host(ThreadStream(c10::kCPU));
   return Pack(std::move(value), host);
+}
+
+Packet OpenList(size_t count) { return {{0, static_cast<double>(Tag::kList), static_cast<double>(count)}, {}}; }
+
+void AppendPart(Packet& list, const Packet& part) {
+  list.words.insert(list.words.end(), {static_cast<double>(Tag::kPart), static_cast<double>(list.attachments.size())});
+  list.words.insert(list.words.end(), part.words.begin() + 1, part.words.end());
+  list.attachments.insert(list.attachments.end(), part.attachments.begin(), part.attachments.end());
 }
 
 IValue HandleTo(std::shared_ptr<Resource> resource) {

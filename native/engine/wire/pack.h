@@ -30,6 +30,10 @@ Packet Pack(c10::IValue value, Lane& lane, const PackOptions& options = {});
 // For a value that no device has a part in.
 Packet PackOnHost(c10::IValue value);
 
+// A list whose items were packed one by one. It must be given exactly `count` of them.
+Packet OpenList(size_t count);
+void AppendPart(Packet& list, const Packet& part);
+
 // Stands for a resource in a value that is to be packed. JavaScript gets a handle.
 c10::IValue HandleTo(std::shared_ptr<Resource> resource);
 

@@ -38,17 +38,10 @@ enum class Tag {
   kComplex,       // real and imaginary part
   kObject,        // attachment; in results also the class as text, a list of methods and a record of fields
   kDefault,
-  kKeptTensor,     // only in results: layout, serial number, attachment
-  kDerivedTensor,  // only in arguments: a Derivation, what that lists, and a tensor
-  kHandle,         // attachment
-};
-
-// How a tensor is made from a kept one. lib/values/tensor/kept.ts says what each is for.
-enum class Derivation {
-  kCut,    // count, that many offsets and sizes in pairs, and the layout that the block is given
-  kScale,  // the factor, and whether signs are dropped first
-  kHalve,
-  kZero,
+  kKeptTensor,  // only in results: layout, attachment
+  kCutTensor,   // only in arguments: count, that many offsets and sizes in pairs, and the kept tensor that they cut
+  kHandle,      // only in results: attachment
+  kPart,        // only in results: the number of attachments before its own, and a value
 };
 
 inline constexpr size_t kMaxInlineBytes = 4096;
@@ -82,7 +75,7 @@ class TapeReader {
   // Each of the things counted takes at least a word.
   int64_t Count() { return Size(static_cast<double>(packet_.words.size() - position_)); }
 
-  Tag NextTag() { return static_cast<Tag>(Size(static_cast<double>(Tag::kHandle))); }
+  Tag NextTag() { return static_cast<Tag>(Size(static_cast<double>(Tag::kPart))); }
 
   int64_t Int() {
     int64_t value = 0;

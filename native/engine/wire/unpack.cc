@@ -36,7 +36,8 @@ TypePtr CommonType(const std::vector<IValue>& items, TypePtr if_empty) {
 
 class Unpacker {
  public:
-  Unpacker(const Packet& packet, Lane& lane) : tape_(packet), lane_(lane) {}
+  Unpacker(const Packet& packet, Lane& lane, std::vector<HostTensor>* left_on_host)
+      : tape_(packet), lane_(lane), left_on_host_(left_on_host) {}
 
   std::vector<IValue> Arguments(c10::ArrayRef<c10::Argument> parameters, c10::ArrayRef<TensorUse> uses) {
     Require(tape_.Count() == static_cast<int64_t>(parameters.size()));
@@ -125,7 +126,9 @@ class Unpacker {
       case Tag::kAssembly:
         return lane_.BringIn(Assembly(), /*copies=*/false, use_.cast);
       default: {
-        const bool is_shared = tag == Tag::kDeviceTensor || tag == Tag::kDerivedTensor;
+        const bool is_shared = tag == Tag::kDeviceTensor || tag == Tag::kCutTensor;
+        if (!is_shared && left_on_host_ != nullptr)
+          return left_on_host_->emplace_back(HostTensor{Tensor(tag), use_}).tensor;
         return lane_.BringIn(Tensor(tag), /*copies=*/is_shared && use_.written, use_.cast);
       }
     }
@@ -147,7 +150,7 @@ class Unpacker {
 
   at::Tensor Tensor(Tag tag) {
     if (tag == Tag::kDeviceTensor) return tape_.Attachment<HeldTensor>().tensor;
-    if (tag == Tag::kDerivedTensor) return Derived();
+    if (tag == Tag::kCutTensor) return Cut();
     Require(tag == Tag::kInlineTensor || tag == Tag::kBufferTensor);
     const Layout layout = ReadLayout();
     const size_t bytes = at::detail::computeStorageNbytesContiguous(layout.sizes, c10::elementSize(layout.dtype));
@@ -169,33 +172,14 @@ class Unpacker {
     return std::ranges::all_of(flags, [](uint8_t flag) { return flag <= 1; }) ? tensor : tensor.view(at::kByte).ne(0);
   }
 
-  at::Tensor Derived() {
-    const auto derivation = static_cast<Derivation>(tape_.Size(static_cast<double>(Derivation::kZero)));
-    if (derivation == Derivation::kCut) {
-      std::vector<int64_t> bounds(2 * tape_.Count());
-      for (int64_t& bound : bounds) bound = tape_.Size();
-      const Layout layout = ReadLayout();
-      at::Tensor block = Tensor(tape_.NextTag());
-      for (size_t axis = 0; 2 * axis < bounds.size(); ++axis) {
-        if (bounds[2 * axis + 1] != block.size(axis))
-          block = block.narrow(axis, bounds[2 * axis], bounds[2 * axis + 1]);
-      }
-      return block.sizes().equals(layout.sizes) ? block : block.reshape(layout.sizes);
+  at::Tensor Cut() {
+    std::vector<int64_t> bounds(2 * tape_.Count());
+    for (int64_t& bound : bounds) bound = tape_.Size();
+    at::Tensor block = Tensor(tape_.NextTag());
+    for (size_t axis = 0; 2 * axis < bounds.size(); ++axis) {
+      if (bounds[2 * axis + 1] != block.size(axis)) block = block.narrow(axis, bounds[2 * axis], bounds[2 * axis + 1]);
     }
-    if (derivation == Derivation::kZero) return at::zeros_like(Tensor(tape_.NextTag()));
-    if (derivation == Derivation::kHalve) {
-      const at::Tensor source = Tensor(tape_.NextTag());
-      return source.to(at::kLong).add(1).floor_divide(2).clamp_min(1).to(source.scalar_type());
-    }
-    const double factor = tape_.Number();
-    const bool drops_signs = tape_.Number() != 0;
-    const at::Tensor source = Tensor(tape_.NextTag());
-    // Scaling would leave a tensor of zeros as it is, so that is filled first.
-    const at::Tensor filling =
-        at::arange(source.numel(), source.options().dtype(at::kLong)).remainder(7).add(1).reciprocal();
-    const at::Tensor filled =
-        at::where(source.ne(0).any(), source, filling.view(source.sizes()).to(source.scalar_type()));
-    return ((drops_signs ? filled.abs() : filled) * factor).to(source.scalar_type());
+    return block;
   }
 
   at::Tensor Assembly() {
@@ -266,14 +250,15 @@ class Unpacker {
 
   TapeReader tape_;
   Lane& lane_;
+  std::vector<HostTensor>* const left_on_host_;
   TensorUse use_;
 };
 
 }  // namespace
 
 std::vector<IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane,
-                                    c10::ArrayRef<TensorUse> uses) {
-  return Unpacker(packet, lane).Arguments(parameters, uses);
+                                    c10::ArrayRef<TensorUse> uses, std::vector<HostTensor>* left_on_host) {
+  return Unpacker(packet, lane, left_on_host).Arguments(parameters, uses);
 }
 
 }  // namespace ltn

@@ -19,11 +19,22 @@ interface BatchedInstance extends Instance {
   readonly batcher: Batcher;
 }
 
-function batcherOptions({ source: { config, source }, maxQueueSize }: Blueprint): BatcherOptions {
+function batcherOptions(
+  { source: { config, configText, source }, maxQueueSize }: Blueprint,
+  method: Method,
+): BatcherOptions {
   const { dynamic_batching: merging, sequence_batching: sequences, max_batch_size } = config;
   const maxBatchSize = merging ? max_batch_size : sequences ? Math.max(max_batch_size, 1) : 1;
   const delay = (merging ?? sequences?.oldest ?? sequences?.direct)?.max_queue_delay_microseconds ?? 0;
-  return { ...(maxBatchSize > 0 && { maxBatchSize }), maxDelayMs: delay / 1000, ...source.origin.batch, maxQueueSize };
+  // A compiled package cannot run in lockstep, and `dynamic_batching` is its author's word that it may be joined.
+  const joins = merging && configText !== undefined && !Method.invokerOf(method).hasGraph;
+  return {
+    ...(maxBatchSize > 0 && { maxBatchSize }),
+    ...(joins && { verify: 'results' }),
+    maxDelayMs: delay / 1000,
+    ...source.origin.batch,
+    maxQueueSize,
+  };
 }
 
 /** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
@@ -48,7 +59,10 @@ export class TorchBackend implements Backend {
         ? new ConfiguredOutputs(signature.returns, outputs)
         : new SignatureOutputs(signature.returns, known);
     this.outputs = this.#outputs.describe(undefined);
-    this.#instances = instances.map((each) => ({ ...each, batcher: each.method.batcher(batcherOptions(blueprint)) }));
+    this.#instances = instances.map((each) => ({
+      ...each,
+      batcher: each.method.batcher(batcherOptions(blueprint, each.method)),
+    }));
   }
 
   get inputs(): readonly TensorMetadata[] {

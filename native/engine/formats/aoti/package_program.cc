@@ -143,7 +143,7 @@ class PackageProgram : public Program {
       const auto& state = std::ranges::find(package.methods, name, &PackagePlan::Method::name)->state;
       for (const std::string& buffer : state) {
         // A step reads its values into the code's own buffers, and so never changes them.
-        slots.push_back({buffer, c10::TensorType::get(), false, method.constants().at(buffer).clone()});
+        slots.push_back({buffer, false, method.constants().at(buffer).clone()});
       }
       if (stateful_) sequence_state_->buffers[name].resize(state.size());
     }

@@ -38,9 +38,7 @@ void FileState::Update(const Writes& writes, const Locations& state) {
   writes_ = writes;
 
   slots_ = std::make_shared<const std::vector<StateSlot>>(c10::fmap(locations_, [&](const Location& each) {
-    const c10::TypePtr type = each.module ? each.module->type()->getAttribute(each.attribute) : each.constant.type();
-    return StateSlot{tree_.NameOf(each), c10::unshapedType(type), writes.changed_in_place.contains(each),
-                     start_.at(each)};
+    return StateSlot{tree_.NameOf(each), writes.changed_in_place.contains(each), start_.at(each)};
   }));
   sequence_state_.reset();
 }

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -11,11 +12,11 @@
 #include "engine/base/warnings.h"
 #include "engine/devices/devices.h"
 #include "engine/formats/graph/executor_steps.h"
+#include "engine/formats/graph/graph_group.h"
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/precision.h"
 #include "engine/ir/fixed_work.h"
 #include "engine/kernels/registry.h"
-#include "engine/passes/instrument.h"
 #include "engine/wire/describe.h"
 
 namespace ltn {
@@ -110,8 +111,7 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   return plan_;
 }
 
-c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
-                                   std::vector<c10::IValue> arguments, std::optional<c10::IValue> recorder) const {
+c10::IValue GraphMethod::Interpret(const Plan& plan, State& state, std::vector<c10::IValue> arguments) const {
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
   const auto& [root, constants, modules] = static_cast<GraphState&>(state).contents;
@@ -123,48 +123,45 @@ c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& cod
   arguments.emplace(arguments.begin(), root);
   for (const Location& each : plan.constants)
     arguments.push_back(constants.empty() ? each.constant : constants.at(each));
-  if (recorder) arguments.push_back(*recorder);
-  torch::jit::InterpreterState(code, ForkLauncher(shared_.options.device)).run(arguments);
+  torch::jit::InterpreterState(plan.code, ForkLauncher(shared_.options.device)).run(arguments);
   return std::move(arguments.back());
 }
 
 c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
-  const auto plain = [&](std::vector<c10::IValue> given) {
-    return Interpret(*plan, plan->code, state, std::move(given), std::nullopt);
-  };
+  const auto plain = [&](std::vector<c10::IValue> given) { return Interpret(*plan, state, std::move(given)); };
   return plan->replayer ? plan->replayer->Run(std::move(arguments), plain) : plain(std::move(arguments));
 }
 
 // Never by a replay, which would write to its own copies.
 c10::IValue GraphMethod::RunInPlace(State& state, std::vector<c10::IValue> arguments) {
-  const std::shared_ptr<const Plan> plan = CurrentPlan();
-  return Interpret(*plan, plan->code, state, std::move(arguments), std::nullopt);
+  return Interpret(*CurrentPlan(), state, std::move(arguments));
 }
 
-const GraphMethod::Watched& GraphMethod::WatchedForm(const Plan& plan) {
+const GroupCode& GraphMethod::GroupCodeOf(const Plan& plan) {
   const std::lock_guard lock(mutex_);
-  if (plan.watched) return *plan.watched;
-  Instrumented copies = Instrument(*plan.optimized.graph);
-  return plan.watched.emplace(Watched{std::move(copies.points), CodeFor(*copies.watching, *plan.writes),
-                                      CodeFor(*copies.guarded, *plan.writes)});
+  if (plan.group_code) return *plan.group_code;
+  plan.group_code.emplace(plan.optimized.graph, shared_.tree, *plan.writes, shared_.options.device);
+  history()->tally.Reset(plan.group_code->sites);
+  return *plan.group_code;
 }
 
-c10::IValue GraphMethod::Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) {
+std::unique_ptr<GroupRunner> GraphMethod::BeginGroup(State& given) {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
-  const Watched& watched = WatchedForm(*plan);
-  Recorder recorder(watched.points, options, arguments);
-  if (options.mode != WatchOptions::kGuard) {
-    Interpret(*plan, watched.watching, state, std::move(arguments), recorder.Address());
-    return recorder.Finish();
+  const GroupCode& code = GroupCodeOf(*plan);
+  auto& state = static_cast<GraphState&>(given);
+  std::optional<std::string> obstacle = shared_.options.grad ? "was loaded with grad" : code.obstacle;
+  for (const Location& each : code.changed_in_place) {
+    if (std::ranges::count(state.slots, each) == 0) obstacle = "changes " + shared_.tree.NameOf(each) + " in place";
   }
-  try {
-    if (!recorder.tripped()) return Interpret(*plan, watched.guarded, state, std::move(arguments), recorder.Address());
-  } catch (...) {
-    if (!recorder.tripped()) throw;
+  if (!obstacle) {
+    return std::make_unique<GraphGroup>(std::shared_ptr<const GroupCode>(plan, &code), plan->constants, state,
+                                        plan->replayer.get(), history()->tally);
   }
-  // lib/batching/plans/watch.ts knows these words.
-  throw Failure(code::kExecution, "The call took a branch that no check has seen.");
+  Warn(warning::kNotBatchable, c10::str(Schema().name(), " runs its requests one by one, because it ", *obstacle,
+                                        ". If its rows never mix, verify: 'results' joins them."));
+  history()->tally.SetObstacle(*obstacle);
+  return nullptr;
 }
 
 std::vector<int64_t> GraphMethod::DTypeParameters() { return FindDTypeParameters(*lowered_.graph); }

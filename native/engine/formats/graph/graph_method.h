@@ -13,6 +13,7 @@
 #include "engine/formats/graph/packed_originals.h"
 #include "engine/formats/replay/replayer.h"
 #include "engine/ir/writes.h"
+#include "engine/lockstep/code.h"
 #include "engine/passes/optimize.h"
 #include "engine/program/program.h"
 
@@ -55,7 +56,7 @@ class GraphMethod : public Callable {
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;
   c10::IValue RunInPlace(State& state, std::vector<c10::IValue> arguments) override;
-  c10::IValue Watch(State& state, std::vector<c10::IValue> arguments, const WatchOptions& options) override;
+  std::unique_ptr<GroupRunner> BeginGroup(State& state) override;
   bool MayWrite(size_t position) const override { return shared_.options.grad || writes_argument_.at(position); }
   std::vector<int64_t> DTypeParameters() override;
   std::vector<int64_t> Widenable() override { return lowered_.widenable; }
@@ -66,12 +67,6 @@ class GraphMethod : public Callable {
   void Compile() { CurrentPlan(); }
 
  private:
-  struct Watched {
-    WatchPoints points;
-    torch::jit::Code watching;
-    torch::jit::Code guarded;
-  };
-
   struct Plan {
     std::shared_ptr<const Writes> writes;
     Optimized optimized;
@@ -80,14 +75,13 @@ class GraphMethod : public Callable {
     torch::jit::Code code;
     // Null without `cudaGraphs`, and for a method that cannot be captured.
     std::shared_ptr<Replayer> replayer;
-    // Made when batching first asks for it.
-    mutable std::optional<Watched> watched;
+    // Made for the first group.
+    mutable std::optional<GroupCode> group_code;
   };
 
   std::shared_ptr<const Plan> CurrentPlan();
-  const Watched& WatchedForm(const Plan& plan);
-  c10::IValue Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
-                        std::vector<c10::IValue> arguments, std::optional<c10::IValue> recorder) const;
+  const GroupCode& GroupCodeOf(const Plan& plan);
+  c10::IValue Interpret(const Plan& plan, State& state, std::vector<c10::IValue> arguments) const;
   torch::jit::Code CodeFor(Graph& graph, const Writes& writes) const;
   std::shared_ptr<Replayer> ReplayerFor(Graph& graph, bool writes_constants) const;
   Optimized Prepare(GraphPtr graph, const Writes& writes) const;

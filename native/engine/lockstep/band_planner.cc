@@ -1,0 +1,116 @@
+#include "engine/lockstep/band_planner.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace ltn {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+constexpr size_t kPilotRequests = 4;
+// With a larger share of the work, one request would leave the other threads idle at the end.
+constexpr double kMaxShareOfThread = 1.25;
+// The slower way is timed again in one of this many groups, since the machine's load changes.
+constexpr int64_t kGroupsBetweenTrials = 32;
+
+// A band whose values are this large fills the matrix kernel, and a larger one only leaves the processor's caches. A
+// model with more weights needs more rows to pay for reading them.
+int64_t GoodValueBytes(c10::Device device, int64_t weight_bytes) {
+  if (!device.is_cpu()) return BandPlanner::MaxValueBytes(device) / 2;
+  return std::clamp(weight_bytes / 48, 2 * kMiB, BandPlanner::MaxValueBytes(device) / 4);
+}
+
+// Cuts a line of requests into bands. `room` gives the size of the next band from the size of all that are left.
+template <class Room>
+BandList Cut(std::span<const size_t> line, c10::ArrayRef<int64_t> sizes, const Room& room) {
+  double left = 0;
+  for (const size_t request : line) left += sizes[request];
+  BandList bands;
+  double free = 0;
+  for (const size_t request : line) {
+    // A request joins a band if at least half of it fits.
+    if (bands.empty() || sizes[request] > 2 * free) {
+      bands.emplace_back();
+      free = room(left);
+    }
+    bands.back().push_back(request);
+    free -= sizes[request];
+    left -= sizes[request];
+  }
+  return bands;
+}
+
+}  // namespace
+
+int64_t BandPlanner::MaxValueBytes(c10::Device device) { return (device.is_cpu() ? 256 : 1024) * kMiB; }
+
+std::vector<size_t> BandPlanner::Pilot(c10::ArrayRef<int64_t> sizes, c10::Device device) const {
+  const std::lock_guard lock(mutex_);
+  if (growth_ || !device.is_cpu()) return {};
+  std::vector<size_t> first(sizes.size() < 2 * kPilotRequests ? sizes.size() : kPilotRequests);
+  std::iota(first.begin(), first.end(), 0);
+  return first;
+}
+
+BandPlan BandPlanner::Plan(std::vector<size_t> waiting, c10::ArrayRef<int64_t> sizes, c10::Device device,
+                           int64_t weight_bytes, int threads) {
+  // This also brings requests of one shape together.
+  std::ranges::stable_sort(waiting, std::greater<>(), [&](size_t request) { return sizes[request]; });
+  BandPlan plan;
+  for (const size_t request : waiting) plan.size += sizes[request];
+  const std::lock_guard lock(mutex_);
+  const double growth = std::max(growth_.value_or(0), 1.0);
+  const double good_size = GoodValueBytes(device, weight_bytes) / growth;
+
+  size_t oversized = 0;
+  double rest = plan.size;
+  while (oversized < waiting.size() && sizes[waiting[oversized]] > kMaxShareOfThread * rest / threads)
+    rest -= sizes[waiting[oversized++]];
+  if (threads > 1 && 2 * rest >= plan.size && oversized < waiting.size()) {
+    // The bands that run at once share the bound on memory.
+    const double largest = std::max<double>(sizes[waiting[oversized]], good_size) * growth;
+    plan.threads = std::clamp<double>(MaxValueBytes(device) / largest, 1, threads);
+  }
+  if (plan.threads > 1) plan.size_class = std::bit_width(static_cast<uint64_t>(plan.size));
+  if (!plan.size_class || !ChoosesSideBySide(*plan.size_class, rest >= plan.threads * good_size))
+    oversized = waiting.size();
+
+  const std::span line(waiting);
+  plan.in_turn = Cut(line.first(oversized), sizes, [&](double) { return good_size; });
+  // The bands get smaller towards the end, so that the threads finish together.
+  const double least = std::min(rest / plan.threads, good_size / 3);
+  plan.side_by_side = Cut(line.subspan(oversized), sizes, [&](double left) {
+    return std::clamp(left / (2 * plan.threads), least, std::max(least, good_size));
+  });
+  return plan;
+}
+
+bool BandPlanner::ChoosesSideBySide(int size_class, bool is_large) {
+  Timings& timings = timings_[size_class];
+  const auto& [in_turn, side_by_side] = timings.rates;
+  const int64_t group = timings.groups++;
+  // The first groups of a size are slow either way, so each way gets two before they are compared.
+  if (group < 4 || !in_turn || !side_by_side) return is_large == (group % 2 == 0);
+  return (*side_by_side < *in_turn) != (group % kGroupsBetweenTrials == 0);
+}
+
+void BandPlanner::Measured(int64_t size, int64_t largest_value) {
+  const std::lock_guard lock(mutex_);
+  const double growth = 1.0 * largest_value / size;
+  growth_ = std::max(growth, std::midpoint(growth, growth_.value_or(growth)));
+}
+
+void BandPlanner::Timed(const BandPlan& plan, std::chrono::duration<double> time) {
+  if (!plan.size_class) return;
+  const std::lock_guard lock(mutex_);
+  std::optional<double>& rate = timings_[*plan.size_class].rates[!plan.side_by_side.empty()];
+  const double measured = time.count() / plan.size;
+  // Noise only ever adds time, so a slow group counts for less than a quick one.
+  rate = !rate ? measured : std::lerp(*rate, std::min(measured, 2 * *rate), measured < *rate ? 0.5 : 0.125);
+}
+
+}  // namespace ltn

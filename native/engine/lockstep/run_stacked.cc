@@ -1,0 +1,127 @@
+// Running an operator once for requests whose arguments have the same layouts.
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/lockstep/operator_run.h"
+
+namespace ltn {
+namespace {
+
+bool HoldsTensors(const c10::IValue& value) {
+  return value.isList() && std::ranges::any_of(value.toListRef(), std::mem_fn(&c10::IValue::isTensor));
+}
+
+}  // namespace
+
+bool OperatorRun::TryMetadata(const Members& members) {
+  LoadFirst(members);
+  return Call() && ShareResults(members);
+}
+
+// A view depends on its base's layout alone, so the first request's view shows where the others' lie.
+bool OperatorRun::TryView(const Members& members) {
+  for (size_t index = 1; index < inputs_.size(); ++index) {
+    // `view_as` and its kin read only the layout of their other tensor. The start of `narrow` may be a tensor too.
+    if (!inputs_[index]->is_shared() && inputs_[index]->First(members).isTensor() &&
+        InputNamed(instruction_.node, "other") != instruction_.node->input(index))
+      return false;
+  }
+  if (inputs_[0]->is_shared()) return !instruction_.is_private && TryMetadata(members);
+  const Stacked* base = inputs_[0]->OwnStack(members);
+  if (base == nullptr) return false;
+  LoadFirst(members);
+  const auto is_view = [&](const c10::IValue& result) {
+    const at::Tensor& tensor = result.toTensor();
+    return IsOrdinary(tensor) && tensor.is_alias_of(base->first) && tensor.dtype() == base->first.dtype();
+  };
+  if (!Call() || !std::ranges::all_of(stack_, is_view)) return false;
+  for (c10::IValue& view : stack_) outputs_.push_back(GroupValue::FromStack({view.toTensor(), base->step}, members));
+  return true;
+}
+
+// Null if the first request raises.
+std::shared_ptr<ResultLayouts> OperatorRun::LayoutsFor(const Members& members) {
+  std::string form;
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (instruction_.inputs[index].is_constant) continue;
+    form += inputs_[index]->is_shared() ? 'S' : 'E';
+    if (!AppendForm(inputs_[index]->First(members), form)) return nullptr;
+  }
+  if (auto known = instruction_.layouts->Find(form)) return known;
+  LoadFirst(members);
+  if (instruction_.rule.kind == Rule::kInPlace) stack_[0] = stack_[0].toTensor().clone();
+  const torch::jit::Stack arguments = stack_;
+  if (!Call()) return nullptr;
+  auto layouts = std::make_shared<ResultLayouts>(arguments, stack_);
+  stack_.clear();
+  instruction_.layouts->Add(std::move(form), layouts);
+  return layouts;
+}
+
+// False where that needs a copy which is not worth making.
+bool OperatorRun::AddStacked(StackedCall& call, size_t index, const Members& members) {
+  GroupValue& input = *inputs_[index];
+  const c10::IValue first = input.First(members);
+  if (input.is_shared() || !(first.isTensor() || HoldsTensors(first))) return call.Add(first, false), true;
+  if (first.isTensor()) {
+    return call.Add(input.AnyStack(members, !instruction_.inputs[index].is_private).Whole(call.count), true), true;
+  }
+  c10::impl::GenericList wholes = first.toList().copy();
+  for (size_t place = 0; place < wholes.size(); ++place) {
+    if (!first.toListRef()[place].isTensor()) continue;
+    const auto items = c10::fmap(*members, [&](uint32_t id) { return input.Of(id).toListRef()[place].toTensor(); });
+    const std::optional<Stacked> in_place = ViewAsStack(items);
+    if (!in_place && !IsWorthCopying(items[0])) return false;
+    wholes.set(place, (in_place ? *in_place : CopyToStack(items)).Whole(call.count));
+  }
+  return call.Add(wholes, true), true;
+}
+
+Way OperatorRun::TryStacked(const Members& members) {
+  const Rule& rule = instruction_.rule;
+  if (rule.kind == Rule::kMetadata) return TryMetadata(members) ? Way::kShared : Way::kNoRule;
+  if (rule.kind == Rule::kView) return TryView(members) ? Way::kShared : Way::kNoRule;
+  const bool is_in_place = rule.kind == Rule::kInPlace;
+  if (is_in_place && (inputs_[0]->OwnStack(members) == nullptr || WritesWhatItReads(members))) return Way::kNoRule;
+  const auto is_costly = [&](GroupValue* input) {
+    const c10::IValue& first = input->First(members);
+    return !input->is_shared() && first.isTensor() && !IsWorthCopying(first.toTensor()) && !input->OwnStack(members);
+  };
+  if (std::ranges::any_of(inputs_, is_costly)) return Way::kTooLargeToCopy;
+
+  const std::shared_ptr<ResultLayouts> layouts = LayoutsFor(members);
+  if (!layouts) return Way::kNeighbourRaised;
+  if (layouts->is_refused) return Way::kNoRule;
+  if (layouts->has_view) return rule.kind == Rule::kViewOrCopy && TryView(members) ? Way::kShared : Way::kNoRule;
+  StackedCall call(*instruction_.node, instruction_.run, std::ssize(*members));
+  const bool computes =
+      is_in_place || std::ranges::any_of(layouts->each, [](const ResultLayout& each) { return !each.same_as; });
+  band_.Account(call.count * layouts->bytes);
+  try {
+    for (size_t index = 0; index < inputs_.size() && computes; ++index) {
+      if (!AddStacked(call, index, members)) return Way::kTooLargeToCopy;
+    }
+    if (computes && !rule.stack(call)) return layouts->is_refused = true, Way::kNoRule;
+    for (const ResultLayout& layout : layouts->each) {
+      outputs_.push_back(layout.same_as
+                             ? Register::reclaim_copy(inputs_[*layout.same_as])
+                             : GroupValue::FromStack(layout.Impose(call.values.at(outputs_.size()).toTensor(),
+                                                                   call.count, rule.kind == Rule::kViewOrCopy),
+                                                     members));
+    }
+    return Way::kShared;
+  } catch (...) {
+    RethrowIfOutOfMemory();
+    outputs_.clear();
+    if (!is_in_place) return suspect_ = layouts, Way::kNoRule;
+    // Some of the writes may have been made, so none of these requests can go on.
+    layouts->is_refused = true;
+    Fail(members);
+    return Way::kShared;
+  }
+}
+
+}  // namespace ltn

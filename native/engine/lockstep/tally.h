@@ -1,0 +1,59 @@
+// How a method's operators have run in groups so far, which `explain()` reports.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/base/torch.h"
+
+namespace ltn {
+
+// In the order of WAYS in lib/batching/explain.ts.
+enum class Way {
+  kShared,
+  // Each of the rest is a reason for running apart.
+  kAlone,
+  kNoRule,
+  kUnlikeShapes,
+  kTooLargeToCopy,
+  kRandom,
+  kReadsMemoryLayout,
+  kNeighbourRaised,
+  kCount,
+};
+
+// For one operator of the graph, the number of requests for which it ran in each way.
+using WayCounts = std::array<int64_t, static_cast<size_t>(Way::kCount)>;
+
+class Tally {
+ public:
+  struct Site {
+    std::string name;
+    // A file and a line of the model's source.
+    std::string place;
+    bool is_layer;
+  };
+
+  // Starts again, for a newly compiled graph.
+  void Reset(std::vector<Site> sites);
+  // Counts for a graph that has been replaced since are dropped.
+  void Add(const std::vector<WayCounts>& counts);
+  void AddSideBySide(int64_t requests);
+  // Why the method cannot run in lockstep, worded to follow "it".
+  void SetObstacle(std::string reason);
+
+  // The form of LockstepReport in lib/bridge/descriptions.ts.
+  c10::IValue Report() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::vector<Site> sites_;
+  std::vector<WayCounts> counts_;
+  int64_t side_by_side_ = 0;
+  std::optional<std::string> obstacle_;
+};
+
+}  // namespace ltn

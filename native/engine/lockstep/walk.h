@@ -1,0 +1,20 @@
+// Walks a graph once for all the members of a band. Each keeps its own shapes, branches, attributes and errors.
+#pragma once
+
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "engine/lockstep/band.h"
+#include "engine/lockstep/code.h"
+
+namespace ltn {
+
+// What the requests have in attributes of modules, by module and slot. The walk never writes a module itself: it reads
+// here first, and assigns here.
+using Attributes = std::map<std::pair<c10::ivalue::Object*, size_t>, Register>;
+
+// Returns the graph's result, which holds for the members that are still running.
+Register Walk(const GroupCode& code, Band& band, std::vector<Register> inputs, Attributes& attributes);
+
+}  // namespace ltn
