@@ -39,7 +39,7 @@ function draw(readings: Reading[]) {
   printRow(readings.map(({ digit, confidence }) => `  ${digit.item()} (${percent(confidence.item())})`));
 }
 
-/** Prints the median of several rounds, because the first ones warm up and verify the batching. */
+/** Prints the median of several rounds, because the first ones warm up. */
 async function report(title: string, readAll: () => Promise<Reading[]>) {
   const times: number[] = [];
   let readings: Reading[] = [];

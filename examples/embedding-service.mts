@@ -12,7 +12,7 @@ const tokenizer = new Tokenizer(readJson('tokenizer'), readJson('tokenizer_confi
 
 // The traced file knows that its inputs are int64, so plain arrays will do.
 const model = await load<[Tokens], Tensor<'float32'>>('.cache/real/minilm.pt', { warmup: true });
-const batcher = model.batcher({ stack: true, rules: { 'tokens.*': { pad: 0 } } });
+const batcher = model.batcher({ stack: true });
 
 const app = Fastify();
 const body = { type: 'object', required: ['text'], properties: { text: { type: 'string' } } };

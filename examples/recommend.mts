@@ -3,7 +3,7 @@ import { load, type Tensor } from 'libtorch-node';
 
 type Ranking = { items: Tensor<'int64'>; scores: Tensor<'float32'> };
 const model = await load<[Record<string, number[]>], Ranking>('.cache/real/recommender.pt');
-// Keys ending in __values and __offsets are a ragged feature: the batcher joins the values and rebases the offsets.
+// Each user has a history of another length, and the requests still share the model's layers.
 const batcher = model.batcher({ maxBatchSize: 64 });
 
 async function recommend(user: number, history: number[], tags: number[]) {

@@ -1,7 +1,9 @@
-// What the batcher gains on an MLP of 256-1024-1024-10, and what it costs for each request.
+// What the batcher gains on texts of mixed lengths and on an MLP of 256-1024-1024-10, and what it costs a request.
 import { load, type Tensor, tensor } from '../../dist/index.js';
-import { benchFile } from '../support/files.js';
+import { exportReal } from '../../scripts/real.js';
+import { benchFile, corpusFile } from '../support/files.js';
 import { duration, median, printTable, times } from '../support/report.js';
+import { compareProcesses } from '../support/side.js';
 
 const CALLERS = 64;
 // Long enough to show sustained throughput: each turn starts with one call that runs alone.
@@ -31,7 +33,24 @@ async function race(tasks: readonly Task[], turns: number): Promise<number[]> {
   return samples.map(median);
 }
 
+function compareOnParagraphs(precision: string): void {
+  const ways = { plain: 'plain calls, 32 callers', batcher: 'batcher, 32 callers', batch: 'one batch()' };
+  const entrants = Object.keys(ways).map((way) => [corpusFile(), way, precision]);
+  const figures = compareProcesses('paragraphs.ts', entrants, 5);
+  const [plainRate = NaN, plainMemory = NaN] = figures[0] ?? [];
+  printTable(
+    [`512 paragraphs, MiniLM in ${precision}`, 'Texts a second', 'Against plain', 'Peak memory', 'Against plain'],
+    Object.values(ways).map((title, way) => {
+      const [rate = NaN, memory = NaN] = figures[way] ?? [];
+      return [title, rate.toFixed(0), times(rate / plainRate), `${memory.toFixed(0)} MiB`, times(memory / plainMemory)];
+    }),
+  );
+}
+
 async function main(): Promise<void> {
+  exportReal('minilm');
+  for (const precision of ['float32', 'int8']) compareOnParagraphs(precision);
+
   const model = await load(benchFile('mlp.pt'), { device: 'cpu' });
   const batcher = model.batcher({ maxBatchSize: CALLERS });
   const inputs = Array.from({ length: CALLERS }, () => rows(1));

@@ -1,10 +1,9 @@
 // Many streams over one model, what a sequence costs to make, and what a long cache costs the event loop.
-import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
 import { load, type Model, memory, ops, tensor } from '../../dist/index.js';
 import { exportReal, realPath } from '../../scripts/real.js';
-import { benchFile, root } from '../support/files.js';
+import { benchFile } from '../support/files.js';
 import { duration, median, printTable, times } from '../support/report.js';
+import { compareProcesses } from '../support/side.js';
 
 function compareStreams(): void {
   const sides = {
@@ -12,15 +11,12 @@ function compareStreams(): void {
     'one-thread': 'onnxruntime-node, one thread',
     'all-threads': 'onnxruntime-node, all threads',
   };
-  const script = join(root, 'bench', 'sides', 'streams.ts');
-  const rounds = Array.from({ length: 3 }, () =>
-    Object.keys(sides).map((side) =>
-      execFileSync(process.execPath, [...process.execArgv, script, side], { encoding: 'utf8' })
-        .split(' ')
-        .map(Number),
-    ),
+  const figures = compareProcesses(
+    'streams.ts',
+    Object.keys(sides).map((side) => [side]),
+    3,
   );
-  const of = (side: number, figure: number) => median(rounds.map((round) => round[side]?.[figure] ?? NaN));
+  const of = (side: number, figure: number) => figures[side]?.[figure] ?? NaN;
   const rival = Math.max(of(1, 0), of(2, 0));
   printTable(
     ['200 silero-vad streams', 'Chunks a second', 'Against the better rival', 'Resident'],

@@ -28,3 +28,7 @@ export const architectureFile = (name: string): string =>
 /** The same for bench/decoders.py. */
 export const decoderFile = (name: string): string =>
   join(exportOnce('decoders.py', join(benchFolder, 'decoders')), name);
+
+/** The token ids that bench/paragraphs.py writes. */
+export const corpusFile = (): string =>
+  join(exportOnce('paragraphs.py', join(benchFolder, 'paragraphs')), 'paragraphs.json');

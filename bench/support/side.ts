@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { LoadOptions } from '../../dist/index.js';
@@ -102,4 +102,21 @@ export async function compare<Given extends Workload>(
     }
   }
   return timings.map(median);
+}
+
+/**
+ * Runs a script of bench/sides once for each list of arguments, in turns, each time in a new process. The script prints
+ * a line of figures, and this gives their medians.
+ */
+export function compareProcesses(script: string, entrants: readonly (readonly string[])[], rounds: number): number[][] {
+  const figuresOf = (args: readonly string[]) =>
+    execFileSync(process.execPath, [...process.execArgv, join(root, 'bench', 'sides', script), ...args], {
+      encoding: 'utf8',
+    })
+      .split(' ')
+      .map(Number);
+  const runs = Array.from({ length: Number(process.env.BENCH_ROUNDS ?? rounds) }, () => entrants.map(figuresOf));
+  return entrants.map((_, side) =>
+    (runs[0]?.[side] ?? []).map((_, figure) => median(runs.map((run) => run[side]?.[figure] ?? NaN))),
+  );
 }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
 import { modelPath } from '../support/index.js';
+import { collectWarnings } from './support.js';
 
 const open = () => load(modelPath('answers/modes'));
 const numbers = Array.from({ length: 24 }, (_, n) => n + 1);
@@ -33,10 +34,10 @@ describe.each(['call', 'callSync'])('a write by %s is a barrier', (style) => {
     },
   );
 
-  test('at every step of a batch that is checked, fails and is retried', async () => {
+  test.each([true, 'results'])('at every step of a group in which a call fails, with verify: %s', async (verify) => {
     for (let steps = 0; steps < 20; steps++) {
       const model = await open();
-      const batcher = model.batcher();
+      const batcher = model.batcher({ verify });
       const outcomes = Promise.allSettled([...numbers, -1].map((n) => batcher.call([[n]])));
       // Each of these waits for one model call of the batch.
       for (let step = 0; step < steps; step++) await model.method('double').call([1]);
@@ -44,7 +45,7 @@ describe.each(['call', 'callSync'])('a write by %s is a barrier', (style) => {
       const answers = (await outcomes).map(({ value, reason }) => value?.item() ?? reason.code);
       expect(answers).toEqual([...numbers, 'ERR_TORCH_EXECUTION']);
       expect(await callAll(batcher)).toEqual(times(5));
-      expect(batcher.explain()).toMatch(/verified/i);
+      expect(batcher.explain()).toMatch(verify === true ? /in lockstep/ : /in use/);
     }
   });
 
@@ -56,9 +57,10 @@ describe.each(['call', 'callSync'])('a write by %s is a barrier', (style) => {
   });
 });
 
-test('a plan that was verified in one state is not trusted in the next', async () => {
+test.each([true, 'results'])('what held in one state is not trusted in the next, with verify: %s', async (verify) => {
+  collectWarnings();
   const model = await open();
-  const batcher = model.batcher();
+  const batcher = model.batcher({ verify });
   await callAll(batcher);
   await model.method('centre').call();
   expect(await callAll(batcher)).toEqual(times(0));

@@ -3,37 +3,20 @@ import { runBatch } from '../../dist/batching/batch.js';
 import { Batcher } from '../../dist/batching/batcher.js';
 import { load, TorchError, tensor } from '../../dist/index.js';
 import { expectError, modelPath } from '../support/index.js';
-import { collectWarnings, doubled, fakeTarget, row, times } from './support.js';
+import { burst, collectWarnings, doubled, doubles, fakeTarget, items, row, times } from './support.js';
 
-const rowsSeen = (target) => target.calls.map(([x]) => x.shape[0]);
-const items = async (calls) => (await Promise.all(calls)).map((result) => result.data[0]);
-const burst = (batcher, count) => times(count, (i) => batcher.call(...row(i + 1)));
-const doubles = (count) => times(count, (i) => 2 * (i + 1));
+const rowsSeen = (target) => target.groups.map((group) => group.reduce((rows, [x]) => rows + x.shape[0], 0));
 
-/** A batcher whose plan is already verified, on a model that can be swapped. */
-async function verified(options = {}, traits = {}) {
+/** A batcher on a model that can be swapped. */
+function setUp(options = {}, traits = {}) {
   const model = { run: doubled };
   const target = fakeTarget((x) => model.run(x), traits);
-  await runBatch(target, [[tensor([[1], [2]])], ...times(62, (i) => row(i))], { maxBatchSize: 64 });
-  target.calls.length = 0;
   return { model, target, batcher: new Batcher(target, options) };
 }
 
-/** Makes each run of a target take a millisecond by a clock of the test's own. */
-function fakeClock() {
-  let now = 0;
-  const spy = vi.spyOn(performance, 'now').mockImplementation(() => now);
-  onTestFinished(() => spy.mockRestore());
-  return (model) =>
-    (...args) => {
-      now++;
-      return model(...args);
-    };
-}
-
 describe('the queue', () => {
-  test('runs a lone call at once and unchecked, and those behind it together', async () => {
-    const { target, batcher } = await verified();
+  test('runs a lone call at once, and those behind it together', async () => {
+    const { target, batcher } = setUp();
     const calls = burst(batcher, 6);
     expect([rowsSeen(target), batcher.stats().queued]).toEqual([[1], 5]);
     expect(await items(calls)).toEqual(doubles(6));
@@ -41,20 +24,14 @@ describe('the queue', () => {
   });
 
   test('counts rows, not calls, and runs a larger request alone', async () => {
-    const { target } = await verified();
+    const { target } = setUp();
     const requests = [3, 3, 9, 1].map((count) => [tensor(times(count, (i) => [i]))]);
     await runBatch(target, requests, { maxBatchSize: 4 });
     expect(rowsSeen(target)).toEqual([4, 3, 9]);
   });
 
-  test("keeps to a compiled model's largest batch", async () => {
-    const { target, batcher } = await verified({}, { maxRows: 4 });
-    await Promise.all(burst(batcher, 9));
-    expect(rowsSeen(target)).toEqual([1, 4, 4]);
-  });
-
   test('with maxDelayMs waits for company, but not once a batch is full', async () => {
-    const { target, batcher } = await verified({ maxDelayMs: 50, maxBatchSize: 4 });
+    const { target, batcher } = setUp({ maxDelayMs: 50, maxBatchSize: 4 });
     vi.useFakeTimers();
     onTestFinished(() => vi.useRealTimers());
     const calls = burst(batcher, 5);
@@ -64,28 +41,21 @@ describe('the queue', () => {
     expect(await items(calls)).toEqual(doubles(5));
   });
 
-  test('lets no group starve another', async () => {
-    const { target, batcher } = await verified({ maxBatchSize: 4 });
-    const calls = [...burst(batcher, 3), batcher.call(...row(1, 2)), ...burst(batcher, 40)];
-    await Promise.all(calls);
-    expect(target.calls.findIndex(([x]) => x.shape[1] === 2)).toBe(2);
-  });
-
-  test('runs as many batches at once as the model allows', async () => {
-    const { model, batcher } = await verified({ maxBatchSize: 4 }, { concurrency: 3 });
+  test('runs as many groups at once as the model allows', async () => {
+    const { model, batcher } = setUp({ maxBatchSize: 4 }, { concurrency: 3 });
     let [running, most] = [0, 0];
     model.run = async (x) => {
-      if (x.shape[0] > 1) most = Math.max(most, ++running);
+      most = Math.max(most, ++running);
       await new Promise((resolve) => setTimeout(resolve, 5));
-      if (x.shape[0] > 1) running--;
+      running--;
       return doubled(x);
     };
     expect(await items(burst(batcher, 31))).toEqual(doubles(31));
-    expect(most).toBe(3);
+    expect(most).toBe(3 * 4);
   });
 
   test('refuses an invalid request, and one too many, without queueing them', async () => {
-    const { batcher } = await verified({ maxQueueSize: 2 });
+    const { batcher } = setUp({ maxQueueSize: 2 });
     const calls = burst(batcher, 3);
     const [invalid, extra] = [batcher.call('text'), batcher.call(...row(1))];
     await expectError(invalid, { code: 'ERR_TORCH_ARGUMENT', path: 'x' });
@@ -95,7 +65,7 @@ describe('the queue', () => {
   });
 
   test('reads inputs when the call is made', async () => {
-    const { batcher } = await verified();
+    const { batcher } = setUp();
     const x = tensor([[0]]);
     const calls = times(4, (i) => {
       x.data[0] = i + 1;
@@ -106,7 +76,7 @@ describe('the queue', () => {
   });
 
   test("withdraws aborted calls with the signal's reason", async () => {
-    const { target, batcher } = await verified({ maxDelayMs: 60_000 });
+    const { target, batcher } = setUp({ maxDelayMs: 60_000 });
     const controller = new AbortController();
     const { signal } = controller;
     const kept = burst(batcher, 2);
@@ -120,7 +90,7 @@ describe('the queue', () => {
   });
 
   test('times out a call that waits, and not one that runs', async () => {
-    const { model, batcher } = await verified();
+    const { model, batcher } = setUp();
     model.run = (x) => new Promise((resolve) => setTimeout(resolve, 30, doubled(x)));
     const [first, second] = times(2, () => batcher.runWithin(row(1), undefined, 1));
     await expectError(second, { code: 'ERR_TORCH_QUEUE_FULL', message: ['timed out'] });
@@ -128,7 +98,7 @@ describe('the queue', () => {
   });
 
   test('drains on close, and then refuses calls', async () => {
-    const { batcher } = await verified({ maxDelayMs: 60_000 });
+    const { batcher } = setUp({ maxDelayMs: 60_000 });
     const answered = [];
     for (const call of burst(batcher, 3)) call.then((result) => answered.push(result.item()));
     await batcher[Symbol.asyncDispose]();
@@ -148,7 +118,7 @@ describe('the queue', () => {
   });
 
   test('hands over waiting calls first when the model turns out to have state', async () => {
-    const { target, batcher } = await verified();
+    const { target, batcher } = setUp();
     const calls = burst(batcher, 3);
     target.stateful = true;
     await Promise.all([...calls, batcher.call(...row(4))]);
@@ -169,123 +139,31 @@ test('batch checks every request before it runs any', async () => {
   expect([error.index, target.calls]).toEqual([1, []]);
 });
 
-describe('a device', () => {
-  test.each([2, 8])('that is out of memory beyond %i rows gets smaller batches', async (most) => {
-    const warnings = collectWarnings();
-    const target = fakeTarget((x) => {
-      if (x.shape[0] > most) throw new TorchError('ERR_TORCH_OUT_OF_MEMORY', 'Out of memory.');
-      return doubled(x);
-    });
-    const batcher = new Batcher(target, {});
-    expect(await items(burst(batcher, 33))).toEqual(doubles(33));
-    target.calls.length = 0;
-    expect(await items(burst(batcher, 33))).toEqual(doubles(33));
-    expect([Math.max(...rowsSeen(target)), warnings]).toEqual([most, []]);
-  });
-
-  test.each([1, 4])('that is lost in a call of %i rows is not asked again, and the queue is rejected', async (rows) => {
-    const { model, target, batcher } = await verified({ maxBatchSize: 4 });
+test.each([1, 2])(
+  'a device that is lost at request %i is not asked again, and the queue is rejected',
+  async (fatal) => {
+    const { model, target, batcher } = setUp({ maxBatchSize: 4 });
     model.run = (x) => {
-      if (x.shape[0] === rows) throw new TorchError('ERR_TORCH_DEVICE_LOST', 'Lost.');
+      if (x.item() === fatal) throw new TorchError('ERR_TORCH_DEVICE_LOST', 'Lost.');
       return doubled(x);
     };
     const outcomes = await Promise.allSettled(burst(batcher, 12));
     expect(outcomes.slice(1).map(({ reason }) => reason.code)).toEqual(times(11, () => 'ERR_TORCH_DEVICE_LOST'));
-    expect(rowsSeen(target)).toEqual(rows === 1 ? [1] : [1, 4]);
+    expect(rowsSeen(target)).toEqual(fatal === 1 ? [1] : [1, 4]);
     await batcher.close();
     expect(target.retained).toBe(0);
-  });
+  },
+);
+
+test('a method without a graph runs singly, with one warning that says how to join its calls', async () => {
+  const warnings = collectWarnings();
+  const { target, batcher } = setUp({}, { hasGraph: false });
+  for (const _round of [1, 2]) expect(await items(burst(batcher, 4))).toEqual(doubles(4));
+  expect(rowsSeen(target)).toEqual(times(8, () => 1));
+  expect(warnings).toEqual([expect.stringContaining("verify: 'results'")]);
+  expect(batcher.explain()).toContain("verify: 'results'");
 });
 
-describe('verification', () => {
-  const pairs = (count) => times(count, (i) => row(i + 1));
-
-  test('takes NaN for NaN, and allows half precision its rounding', async () => {
-    const noisy = (x) => tensor(times(x.shape[0], (i) => [Number.NaN, x.data[i] * (1 + 0.002 * (x.shape[0] % 2))]));
-    const warnings = collectWarnings();
-    const half = fakeTarget(noisy, { dtype: 'float16' });
-    await runBatch(half, pairs(8), undefined);
-    expect([rowsSeen(half).at(-1), warnings]).toEqual([8, []]);
-    await runBatch(fakeTarget(noisy), pairs(8), undefined);
-    expect(warnings).toHaveLength(1);
-  });
-
-  test('gives a plan that met a near tie another chance', async () => {
-    const warnings = collectWarnings();
-    const label = (x) => tensor([...x.data].map((value) => BigInt(value === 1 ? x.shape[0] > 1 : value > 4)));
-    const target = fakeTarget(label);
-    expect(await items(await runBatch(target, pairs(8), undefined))).toEqual([0n, 0n, 0n, 0n, 1n, 1n, 1n, 1n]);
-    expect([rowsSeen(target).at(-1), warnings]).toEqual([6, []]);
-  });
-
-  test('compares an answer from a batch that is larger than any before', async () => {
-    collectWarnings();
-    const target = fakeTarget((x) => (x.shape[0] > 8 ? x : doubled(x)));
-    await runBatch(target, pairs(4), undefined);
-    expect(await items(await runBatch(target, pairs(16), undefined))).toEqual(doubles(16));
-  });
-
-  test('does not let a batch answer a request that the model refuses alone', async () => {
-    collectWarnings();
-    const target = fakeTarget((x) => {
-      if (Math.max(...x.data) < 1) throw new TorchError('ERR_TORCH_EXECUTION', 'Too dark.');
-      return doubled(x);
-    });
-    await runBatch(target, pairs(4), undefined);
-    await expectError(runBatch(target, [row(1), row(0), row(2)], undefined), { code: 'ERR_TORCH_EXECUTION' });
-  });
-
-  test('is repeated now and then, and catches a model that has begun to mix', async () => {
-    const warnings = collectWarnings();
-    let mixes = false;
-    const target = fakeTarget(fakeClock()((x) => (mixes ? tensor(x.data.toReversed(), x.shape) : x)));
-    await runBatch(target, pairs(2), undefined);
-    mixes = true;
-    const results = await runBatch(target, pairs(1000), { maxBatchSize: 2 });
-    expect(warnings).toHaveLength(1);
-    expect(await items(results.slice(-2))).toEqual([999, 1000]);
-  });
-
-  test.each([
-    ['steady', () => 0],
-    ['ever new', (round) => round],
-  ])('keeps to a twentieth of the time under %s scalars', async (_traffic, scalar) => {
-    const parameters = [
-      { name: 'x', type: { kind: 'tensor' } },
-      { name: 'k', type: { kind: 'int' } },
-    ];
-    const batcher = new Batcher(fakeTarget(fakeClock()(doubled), { parameters }), {});
-    const rounds = async (from, to) => {
-      for (let round = from; round < to; round++)
-        await Promise.all(times(3, (i) => batcher.call(...row(i), scalar(round))));
-      return batcher.stats();
-    };
-    const early = await rounds(0, 20);
-    const late = await rounds(20, 1500);
-    expect(late.checkMs).toBeGreaterThan(early.checkMs);
-    expect((late.checkMs - early.checkMs) / late.runMs).toBeLessThan(0.05);
-  });
-});
-
-test('a list whose positions are treated unequally is merged by position, though it grows like items', async () => {
-  const type = { kind: 'list', element: { kind: 'tensor' } };
-  const target = fakeTarget(({ items: maps }) => maps.map((x, index) => (index % 3 === 1 ? doubled(x) : x)), {
-    parameters: [{ name: 'maps', type }],
-    returns: type,
-  });
-  const batcher = new Batcher(target, { maxDelayMs: 60_000, maxBatchSize: 6 });
-  const results = await Promise.all([1, 2, 3].map((n) => batcher.call([...row(n), ...row(n)])));
-  expect(results.map((maps) => maps.map((x) => x.item()).join())).toEqual(['1,2', '2,4', '3,6']);
-  expect(batcher.stats().modelCalls).toBe(1);
-});
-
-test('the time taken to widen a method does not use up maxDelayMs', async () => {
-  const type = { kind: 'tuple', elements: [{ kind: 'tensor' }] };
-  const widen = fakeClock()(() => undefined);
-  const target = fakeTarget(({ items: [x] }) => x, { parameters: [{ name: 'x', type }], widen });
-  const batcher = new Batcher(target, { maxDelayMs: 0.5 });
-  const calls = [batcher.call(row(1)), batcher.call(row(2))];
-  expect(batcher.stats().queued).toBe(2);
-  await batcher.close();
-  expect(await items(calls)).toEqual([1, 2]);
-});
+test.each([{ verify: 'inside' }, { tolerance: 0 }, { maxPadding: -1 }])('%j is refused by name', (options) =>
+  expectError(() => setUp(options), { code: 'ERR_TORCH_ARGUMENT', message: [`options.${Object.keys(options)[0]}`] }),
+);

@@ -43,20 +43,20 @@ function fakeDevice() {
 
 const sums = (results) => results.map((result) => result.toArray());
 
-test('device tensors are put together on the device, host tensors on the host', async () => {
+test('device tensors are joined on the device, host tensors on the host', async () => {
   const { target, seen, shares, onDevice } = fakeDevice();
   const requests = [onDevice([[1, 2]]), tensor([[1, 1]]), onDevice([[3]]), tensor([[2, 2]]), onDevice([[4, 5, 6]])];
   const rules = { x: { pad: 0, padSide: 'left' } };
   const results = await runBatch(
     target,
     requests.map((x) => [x]),
-    { rules },
+    { rules, verify: 'results' },
   );
   expect(sums(results)).toEqual([[3], [2], [3], [4], [15]]);
   const assembly = seen.findLast(({ kind }) => kind === 'assembly');
   expect([assembly.shape, assembly.parts.map(({ offsets }) => String(offsets))]).toEqual([
     [3, 3],
-    ['0,1', '1,2', '2,0'],
+    ['0,2', '1,1', '2,0'],
   ]);
   expect(seen.at(-1)).toMatchObject({ device: 'cpu', shape: [2, 2] });
   expect(shares.live).toBe(0);
@@ -65,7 +65,7 @@ test('device tensors are put together on the device, host tensors on the host', 
 test('device samples are stacked, and may be disposed of once the call is made', async () => {
   const { target, seen, onDevice } = fakeDevice();
   const requests = times(3, (i) => [onDevice([i, 1])]);
-  const results = runBatch(target, requests, { stack: true });
+  const results = runBatch(target, requests, { stack: true, verify: 'results' });
   for (const [x] of requests) x.dispose();
   expect(sums(await results)).toEqual([1, 2, 3]);
   expect(seen.at(-1)).toMatchObject({ kind: 'assembly', shape: [3, 2] });

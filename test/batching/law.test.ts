@@ -101,35 +101,38 @@ const arrival = fc.record({
   pause: fc.integer({ min: 0, max: 6 }),
 });
 
-test('every caller gets what it would get alone, whatever the nesting, dtypes, rows and arrival order', async () => {
-  collectWarnings();
-  let requests = 0;
-  let modelCalls = 0;
-  const law = fc.asyncProperty(
-    form,
-    fc.constantFrom(...Object.keys(MODELS)),
-    fc.array(arrival, { minLength: 2, maxLength: 24, size: 'max' }),
-    fc.integer({ min: 1, max: 32 }),
-    fc.integer({ min: 1, max: 3 }),
-    async (shape, name, arrivals, maxBatchSize, concurrency) => {
-      const type = typeOf(shape);
-      const parameters = [{ name: 'x', type }];
-      const target = fakeTarget((x) => echo(x, MODELS[name]), { parameters, returns: type, concurrency });
-      const batcher = new Batcher(target, { maxBatchSize });
-      const calls = [];
-      for (const each of arrivals) {
-        calls.push(batcher.run(fill(shape, each)));
-        for (let tick = 4; tick < each.pause; tick++) await null;
-      }
-      const alone = arrivals.map((each) => target.run(target.check(fill(shape, each), 'run', false)));
-      expectClose(await Promise.all(calls), await Promise.all(alone), exact);
-      await batcher.close();
-      expect(target.retained).toBe(0);
-      requests += arrivals.length;
-      modelCalls += batcher.stats().modelCalls;
-    },
-  );
-  await fc.assert(law, { seed: 20_261_225, numRuns: 300 });
-  // A batcher that never merged would keep the law too.
-  expect(modelCalls / requests).toBeLessThan(0.85);
-});
+test.each([true, 'results'])(
+  'with verify: %s every caller gets its own answer, whatever the nesting and order',
+  async (verify) => {
+    collectWarnings();
+    let requests = 0;
+    let modelCalls = 0;
+    const law = fc.asyncProperty(
+      form,
+      fc.constantFrom(...Object.keys(MODELS)),
+      fc.array(arrival, { minLength: 2, maxLength: 24, size: 'max' }),
+      fc.integer({ min: 1, max: 32 }),
+      fc.integer({ min: 1, max: 3 }),
+      async (shape, name, arrivals, maxBatchSize, concurrency) => {
+        const type = typeOf(shape);
+        const parameters = [{ name: 'x', type }];
+        const target = fakeTarget((x) => echo(x, MODELS[name]), { parameters, returns: type, concurrency });
+        const batcher = new Batcher(target, { maxBatchSize, verify });
+        const calls = [];
+        for (const each of arrivals) {
+          calls.push(batcher.run(fill(shape, each)));
+          for (let tick = 4; tick < each.pause; tick++) await null;
+        }
+        const alone = arrivals.map((each) => target.run(target.check(fill(shape, each), 'run', false)));
+        expectClose(await Promise.all(calls), await Promise.all(alone), exact);
+        await batcher.close();
+        expect(target.retained).toBe(0);
+        requests += arrivals.length;
+        modelCalls += batcher.stats().modelCalls;
+      },
+    );
+    await fc.assert(law, { seed: 20_261_225, numRuns: 300 });
+    // A batcher that never merged would keep the law too.
+    expect(modelCalls / requests).toBeLessThan(0.85);
+  },
+);

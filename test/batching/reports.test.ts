@@ -3,15 +3,15 @@ import { expect, test } from 'vitest';
 import { Batcher } from '../../dist/batching/batcher.js';
 import { doubled, fakeTarget, row, times } from './support.js';
 
-test('explain says when batches are kept small', async () => {
+test('explain says when joined calls are kept small', async () => {
   const target = fakeTarget((x) => {
     if (x.shape[0] > 4) throw new Error('too many rows');
     return doubled(x);
   });
-  const batcher = new Batcher(target, { maxDelayMs: 60_000 });
+  const batcher = new Batcher(target, { maxDelayMs: 60_000, verify: 'results' });
   const calls = times(8, (index) => batcher.run(row(index)));
   await Promise.all([batcher.close(), ...calls]);
-  expect(batcher.explain()).toContain('batches are kept to 4 rows, since a larger one failed: too many rows');
+  expect(batcher.explain()).toContain('calls are kept to 4 rows, since a larger one failed: too many rows');
 });
 
 test('calls that wait for state do not count that time as running', async () => {

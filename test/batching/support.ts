@@ -130,3 +130,7 @@ export const doubled = (x) =>
     x.data.map((value) => value * 2),
     x.shape,
   );
+
+export const burst = (batcher, count) => times(count, (i) => batcher.call(...row(i + 1)));
+export const doubles = (count) => times(count, (i) => 2 * (i + 1));
+export const items = async (calls) => (await Promise.all(calls)).map((result) => result.data[0]);

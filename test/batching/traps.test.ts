@@ -22,61 +22,51 @@ describe('a model that mixes its rows', () => {
     ['large', 'small values', times(4, (i) => row(i, 1))],
     ['large', 'large values', times(4, (i) => row(i, 9))],
     ['gathered', 'identical requests', ownRow],
-  ])('%s is caught on %s', async (name, _traffic, requests) => {
+  ])('%s answers each caller alone on %s', async (name, _traffic, requests) => {
     const warnings = collectWarnings();
-    const method = await open('traps', name);
-    expect((await expectLaw(method, requests)).batchSizes).toEqual({ 1: requests.length });
-    expect(await expectLaw(method, requests)).toMatchObject({ modelCalls: requests.length, checkCalls: 0 });
-    expect(warnings).toEqual([expect.stringContaining('result')]);
+    const stats = await expectLaw(await open('traps', name), requests);
+    expect({ ...stats, warnings }).toMatchObject({ modelCalls: 1, checkCalls: 0, warnings: [] });
   });
 
-  test('is not trusted after empty tensors', async () => {
-    collectWarnings();
-    const method = await open('traps', 'centred');
-    await expectLaw(method, [row(), row(), [tensor([], [0, 2])], [tensor([], [0, 2])]]);
-    await expectLaw(method, [row(1, 2), row(3, 5)]);
+  test('answers empty tensors beside others', async () => {
+    await expectLaw(await open('traps', 'centred'), [
+      row(),
+      row(1, 2),
+      row(),
+      [tensor([], [0, 2])],
+      row(3, 5),
+      [tensor([], [0, 2])],
+    ]);
   });
 
-  test('only under a flag is merged only without it', async () => {
-    collectWarnings();
-    const method = await open('traps', 'flagged');
-    const requests = (centre) => times(4, (i) => [...row(i, 1), centre]);
-    expect((await expectLaw(method, requests(false))).modelCalls).toBe(1);
-    expect((await expectLaw(method, requests(true))).modelCalls).toBe(4);
-    expect((await expectLaw(method, requests(false))).modelCalls).toBe(1);
+  test('only under a flag takes both branches in one group', async () => {
+    const requests = times(8, (i) => [
+      tensor([
+        [i, 1],
+        [2, 3],
+      ]),
+      i % 3 === 0,
+    ]);
+    expect((await expectLaw(await open('traps', 'flagged'), requests)).modelCalls).toBe(1);
   });
 
-  test('by dynamic quantisation is caught before a large row comes', async () => {
-    const warnings = collectWarnings();
-    const method = await open('quantised');
+  test('by dynamic quantisation gives a small row its own scale beside a large one', async () => {
     const small = row(0.01, 0.02, 0.005, 0.01);
-    await expectLaw(method, [small, small]);
-    expect(warnings).toEqual([expect.stringMatching(/result differs by/)]);
-    await expectLaw(method, [small, row(1000, 900, 0, 3)]);
+    await expectLaw(await open('quantised'), [small, row(1000, 900, 0, 3), small], {}, 0);
   });
 });
 
-test('unlike widths run in separate batches', async () => {
-  const stats = await expectLaw(await open('traps', 'mean'), [row(1, 2), row(1, 2, 3), row(3, 4), row(4, 5, 6)]);
-  expect(stats.batchSizes).toEqual({ 2: 2 });
-});
-
-test.each(['mean', 'peak'])('padding that changes a %s is caught, though equal lengths passed', async (name) => {
-  const warnings = collectWarnings();
-  const method = await open('traps', name);
-  const options = { rules: { x: { pad: 0 } } };
-  expect((await expectLaw(method, [row(1, 2), row(3, 4)], options)).modelCalls).toBe(1);
-  await expectLaw(method, [row(1, 2), row(3, 4, 5)], options);
-  expect(warnings).toEqual([expect.stringContaining('once padded')]);
-  await expectLaw(method, [row(-1, -2), row(3, 4, 5)], options);
+test.each(['mean', 'peak', 'pooled'])('%s takes unlike widths in one group', async (name) => {
+  const stats = await expectLaw(await open('traps', name), [row(-1, -2), row(1, 2, 3), row(3, 4), row(4, 5, 6)]);
+  expect(stats.batchSizes).toEqual({ 4: 1 });
 });
 
 test.each([0, 3, 7])('request %i of eight trips an assert and fails alone', async (unlucky) => {
   const warnings = collectWarnings();
   const method = await open('traps', 'picky');
   const requests = times(8, (i) => row(i === unlucky ? 13 : i));
-  for (const _round of ['unverified', 'verified']) {
-    const { outcomes, results } = await together(method, requests);
+  for (const verify of [true, 'results', false]) {
+    const { outcomes, results } = await together(method, requests, { verify });
     expect(outcomes[unlucky].reason).toMatchObject({
       code: 'ERR_TORCH_EXECUTION',
       message: expect.stringMatching(/unlucky/),
@@ -90,29 +80,13 @@ test.each([0, 3, 7])('request %i of eight trips an assert and fails alone', asyn
   expect(warnings).toEqual([]);
 });
 
-test('a batch size that tracing baked in is answered singly, with one warning and one try', async () => {
-  const warnings = collectWarnings();
-  const method = await open('baked');
-  const requests = times(40, (i) => row(i, 1, 2));
-  expect(await expectLaw(method, requests)).toMatchObject({ modelCalls: 40, checkCalls: 1 });
-  expect(await expectLaw(method, requests)).toMatchObject({ modelCalls: 40, checkCalls: 0 });
-  expect(warnings).toEqual([expect.stringContaining('throws on a merged call')]);
-});
-
-test('a constant that turns true for one caller reaches no other', async () => {
+test('a scalar that turns true for one caller reaches no other', async () => {
   const method = await open('traps', 'seven');
   const usual = times(4, (i) => row(i));
   expect((await expectLaw(method, usual)).modelCalls).toBe(1);
   const { results } = await together(method, [row(1), row(7), row(2)]);
   expect(results.map(([, seven]) => seven.item())).toEqual([false, true, false]);
   expect((await expectLaw(method, usual)).modelCalls).toBe(1);
-});
-
-test('sizes and constants that follow from the shape are learnt for each shape', async () => {
-  const method = await open('traps', 'pooled');
-  const requests = (width) => times(3, (i) => row(...times(width, (j) => i + j)));
-  for (const width of [4, 6]) await expectLaw(method, requests(width));
-  for (const width of [4, 6]) expect((await expectLaw(method, requests(width))).modelCalls).toBe(1);
 });
 
 test("an MLP's top 100 ids batch", async () => {
@@ -124,15 +98,17 @@ test("an MLP's top 100 ids batch", async () => {
   expect(same.length).toBeGreaterThan(500);
 });
 
-test('a model that iterates over its dict merges only requests with one key order', async () => {
-  const warnings = collectWarnings();
-  const method = await open('traps', 'in_order');
-  const request = (keys, i) => [Object.fromEntries([...keys].map((key) => [key, [[i + key.charCodeAt(0)]]]))];
-  await expectLaw(method, [request('abc', 1), request('abc', 2)]);
-  const mixed = times(6, (i) => request(i % 2 ? 'abc' : 'bac', i));
-  expect((await expectLaw(method, mixed)).batchSizes).toEqual({ 3: 2 });
-  expect(warnings).toEqual([]);
-});
+test.each([true, 'results'])(
+  "a model that iterates over its dict sees each caller's key order, with verify: %s",
+  async (verify) => {
+    const request = (keys, i) => [Object.fromEntries([...keys].map((key) => [key, [[i + key.charCodeAt(0)]]]))];
+    await expectLaw(
+      await open('traps', 'in_order'),
+      times(6, (i) => request(i % 2 ? 'abc' : 'bac', i)),
+      { verify },
+    );
+  },
+);
 
 test.each(['counter', 'accumulator'])('the %s sees every call once, in the order made', async (name) => {
   const method = await open(name);

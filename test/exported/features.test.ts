@@ -60,9 +60,12 @@ describe('batching', () => {
   const weight = tensor([0.5, 2]);
   const requests = Array.from({ length: 30 }, (_, at) => [{ user: [at % 20], dense: [[at / 9, 1, -at / 7]] }, weight]);
 
-  test('keeps within the declared range', async () => {
+  test.each([
+    [true, 30],
+    ['results', 8],
+  ])('with verify: %s, %i requests share a call whose declared range is 8', async (verify, most) => {
     const model = await open('ranker');
-    const batcher = model.batcher({ rules: { weight: 'shared' }, maxDelayMs: 5 });
+    const batcher = model.batcher({ rules: { weight: 'shared' }, maxDelayMs: 5, verify });
     for (let round = 0; round < 2; round++) {
       expectClose(
         await Promise.all(requests.map((each) => batcher.run(each))),
@@ -70,10 +73,10 @@ describe('batching', () => {
       );
     }
     const sizes = Object.keys(batcher.stats().batchSizes).map(Number);
-    expect(Math.max(...sizes)).toBe(8);
+    expect(Math.max(...sizes)).toBe(most);
   });
 
-  test('finds the line at which rows meet', async () => {
+  test('keeps callers apart though the model mixes its rows', async () => {
     const model = await open('centred');
     const rows = [0, 1, 2].map((at) => [
       [
@@ -85,7 +88,7 @@ describe('batching', () => {
       await model.batch(rows),
       rows.map((each) => model.forwardSync(...each)),
     );
-    expect(await model.explainBatching(rows)).toMatch(/aten::mean at _graphs.py:\d+ \(return x - x.mean\(0\)\)/);
+    expect(await model.explainBatching(rows)).toMatch(/Other operators: ([1-9]\d*) of \1 runs were shared/);
   });
 
   test.each(['promotion', 'branches', 'loops', 'filter', 'sizes', 'cached', 'constants', 'nested', 'tied'])(

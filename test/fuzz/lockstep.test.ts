@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { loadSync } from '../../dist/index.js';
 import { expectSameOutcome, outcomeOf, sharedRuns } from '../batching/support.js';
 import { inputOf, programRuns } from './both-forms.js';
@@ -7,6 +7,8 @@ import { groupPrograms, groups, statefulPrograms } from './group-programs.js';
 import { programs } from './programs.js';
 import { check } from './support.js';
 
+// The programs are written without an eval().
+vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
 const TOGETHER = { maxDelayMs: 60_000, maxBatchSize: 64 };
 
 /** Sends each round of inputs as one group, each input with a seed, and compares with the same calls made alone. */

@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
 import { tensor } from '../../dist/index.js';
+import { expectLayersShared } from '../batching/support.js';
 import { expectClose, expectError } from '../support/index.js';
 import { answers, computing, counting, device, loadOnDevice, rounding, rowsOf } from './device.js';
 
@@ -8,31 +9,31 @@ const expected = rowsOf(answers.mlp.result);
 const toDevice = (values) => Promise.all(values.map((value) => value.to({ device })));
 const asRequests = (values) => values.map((value) => [value]);
 
-computing('a batch of small inputs is merged on the host and moved once per leaf', async () => {
+computing.each([true, false])('small inputs are moved once per leaf, with verify: %s', async (verify) => {
   const model = await loadOnDevice('tools');
   const requests = rows.map((_, index) => [{ a: tensor([index]), b: tensor([[index, 1]]) }]);
-  const sums = await counting({ uploads: 2, downloads: 2 }, () => model.batch(requests, { verify: false }));
+  const sums = await counting({ uploads: 2, downloads: 2 }, () => model.batch(requests, { verify }));
   expectClose(
     sums,
     rows.map((_, index) => ({ a: tensor([2 * index]), b: tensor([[2 * index, 2]]) })),
   );
 });
 
-computing('device tensors are merged on the device', async () => {
+computing.each([true, false])('device tensors stay on the device, with verify: %s', async (verify) => {
   const model = await loadOnDevice('mlp');
   const requests = asRequests(await toDevice(rows));
-  const results = await counting({ uploads: 0, downloads: 1 }, () => model.batch(requests, { verify: false }));
+  const results = await counting({ uploads: 0, downloads: 1 }, () => model.batch(requests, { verify }));
   expectClose(results, expected, rounding);
 });
 
 computing.each([
   ['host', async () => rows],
   ['device', () => toDevice(rows)],
-])('a batcher verifies and merges %s tensors', async (_, inputs) => {
+])('a batcher shares the layers for %s tensors', async (_, inputs) => {
   const batcher = (await loadOnDevice('mlp')).batcher({ maxDelayMs: 20 });
   expectClose(await Promise.all((await inputs()).map((row) => batcher.call(row))), expected, rounding);
   expect(batcher.stats().batchSizes).toEqual({ 8: 1 });
-  expect(batcher.stats().checkCalls).toBeGreaterThan(0);
+  expectLayersShared(batcher.explain());
 });
 
 computing('a batcher leaves results on the device, merged or not', async () => {
@@ -64,13 +65,16 @@ computing('a call that runs out of memory fails, and the next one works', async 
   expectClose(await greedy.call(rows[0]), expected[0], rounding);
 });
 
-computing.each([true, false])('the batcher halves a batch that runs out of memory, with verify: %s', async (verify) => {
-  const batcher = (await loadOnDevice('mlp')).method('greedy').batcher({ maxDelayMs: 20, verify });
-  for (let round = 0; round < 2; round++) {
-    expectClose(await Promise.all(rows.map((row) => batcher.call(row))), expected, rounding);
-  }
-  expect(batcher.stats().batchSizes[4]).toBe(4);
-});
+computing.each(['results', false])(
+  'the batcher halves a joined call that runs out of memory, with verify: %s',
+  async (verify) => {
+    const batcher = (await loadOnDevice('mlp')).method('greedy').batcher({ maxDelayMs: 20, verify });
+    for (let round = 0; round < 2; round++) {
+      expectClose(await Promise.all(rows.map((row) => batcher.call(row))), expected, rounding);
+    }
+    expect(batcher.stats().batchSizes[4]).toBe(4);
+  },
+);
 
 computing('a request that the model refuses fails alone, and the device lives', async () => {
   const batcher = (await loadOnDevice('tools')).method('positive').batcher({ maxDelayMs: 20 });

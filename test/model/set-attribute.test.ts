@@ -18,7 +18,7 @@ describe('setAttribute', () => {
       [3, 3, 3],
       [10, 10, 10],
     ]);
-    expect(batcher.stats().batchSizes[3]).toBe(1);
+    expect(batcher.stats().batchSizes[3]).toBe(2);
   });
 
   test('reaches weights that were folded, and copies its value', async () => {

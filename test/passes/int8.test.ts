@@ -46,7 +46,7 @@ describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
   test('merges calls, each with the answer that it gets alone', async () => {
     const model = await load(layerFile(64, 48), { quantize: 'int8' });
     const requests = [1, 2, 3, 4].map((seed) => [tensor(noise(64, seed), [1, 64]).mul(10 ** seed)]);
-    expect(await model.explainBatching(requests)).toContain('in use');
+    expect(await model.explainBatching(requests)).toContain('Layers: 4 of 4 runs were shared');
     expectClose(
       await model.batch(requests),
       requests.map(([x]) => model.forwardSync(x)),

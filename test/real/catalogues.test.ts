@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { configure, Tensor, tensor } from '../../dist/index.js';
+import { configure } from '../../dist/index.js';
 import { exact, expectClose } from '../support/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
@@ -32,26 +32,6 @@ describe.each([
     },
   );
 });
-
-test.each(Object.entries(pythonAnswers('architectures')))(
-  '%s merges with its operators watched, if its results allow it',
-  async (name, { args }) => {
-    const model = await loadReal(`architectures/${name}.pt`, { device: 'cpu' });
-    // Other values that the model is sure to take: the example's own, moved along.
-    const moved = (value, by) =>
-      Tensor.isTensor(value) && value.data.length > 0
-        ? tensor(
-            value.data.map((_, at) => value.data[(at + by) % value.data.length]),
-            value.shape,
-            value.dtype,
-          )
-        : value;
-    const requests = [0, 1, 2, 3].map((by) => args.map((value) => moved(value, by)));
-    const results = await model.explainBatching(requests, { verify: 'results' });
-    const watched = await model.explainBatching(requests);
-    expect(watched.includes('in use'), watched).toBe(results.includes('in use'));
-  },
-);
 
 /** The length of the difference, as a share of the expected tensor's. */
 function relativeError(actual, expected) {

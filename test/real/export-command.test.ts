@@ -7,9 +7,10 @@ import { tokenizer } from '../../dist/generate/index.js';
 import { imageTensor, load, runtime } from '../../dist/index.js';
 import { python } from '../../scripts/python.js';
 import { exportedFile, realPath } from '../../scripts/real.js';
+import { together } from '../batching/support.js';
 import { cli } from '../cli/cli.js';
 import { expectClose, root, temporaryFolder } from '../support/index.js';
-import { callTogether, pythonAnswers } from './support.js';
+import { pythonAnswers } from './support.js';
 
 const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
 const rounding = { atol: 1e-4, rtol: 1e-4 };
@@ -18,10 +19,10 @@ const answers = () => pythonAnswers('export_tasks');
 test.each([
   ['minilm', MINILM],
   ['every_step', realPath('every_step')],
-])("%s gives sentence-transformers' embeddings, padded with no options", async (key, name) => {
+])("%s gives sentence-transformers' embeddings, batched with no options", async (key, name) => {
   const { texts, [key]: expected } = answers();
   await using model = await load(exportedFile(name));
-  const { results, modelCalls } = await callTogether(
+  const { results, stats } = await together(
     model,
     texts.map((text) => tokenizer(model).inputs(text)),
   );
@@ -30,7 +31,7 @@ test.each([
     expected,
     rounding,
   );
-  expect(modelCalls).toBeLessThan(texts.length);
+  expect(stats.modelCalls).toBeLessThan(texts.length);
 });
 
 test("a reranker gives CrossEncoder's scores", async () => {

@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { configure, tensor } from '../../dist/index.js';
+import { together } from '../batching/support.js';
 import { exact, expectClose } from '../support/index.js';
-import { callTogether, imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
+import { imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
 
 // The order of a sum can depend on the thread count, so both sides use one.
 configure({ threads: 1 });
@@ -42,13 +43,13 @@ describe('pretrained text models', () => {
     for (const { args, result } of [...minilm.singles, minilm.padded])
       expectClose(await model.forward(...args), result, loose);
     const requests = minilm.singles.map(({ args }) => args);
-    const { results, modelCalls } = await callTogether(model, requests, { rules: { 'tokens.*': { pad: 0 } } });
+    const { results, stats } = await together(model, requests);
     expectClose(
       results,
       minilm.singles.map(({ result }) => result),
       loose,
     );
-    expect(modelCalls).toBeLessThan(requests.length);
+    expect(stats.modelCalls).toBeLessThan(requests.length);
   });
 
   test.each([{}, { dtype: 'bfloat16' }])(

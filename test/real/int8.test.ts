@@ -1,7 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { ops, tensor } from '../../dist/index.js';
+import { together } from '../batching/support.js';
 import { expectClose } from '../support/index.js';
-import { callTogether, loadReal, pythonAnswers } from './support.js';
+import { loadReal, pythonAnswers } from './support.js';
 
 const cosine = (a, b) => ops.cosine_similarity(a.flatten(), b.flatten(), 0).item();
 
@@ -12,8 +13,8 @@ describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
     const model = await loadReal('minilm_export.pt2', { quantize: 'int8' });
     const requests = minilm.singles.map(({ args }) => args);
     const alone = await Promise.all(requests.map((request) => model.run(request)));
-    const { results, modelCalls } = await callTogether(model, requests, { rules: { 'tokens.*': { pad: 0 } } });
-    expect(modelCalls).toBeLessThan(requests.length);
+    const { results, stats } = await together(model, requests);
+    expect(stats.modelCalls).toBeLessThan(requests.length);
     for (const [index, { result }] of minilm.singles.entries()) {
       expect(cosine(alone[index], result)).toBeGreaterThanOrEqual(0.99);
       expect(cosine(results[index], result)).toBeGreaterThanOrEqual(0.99);

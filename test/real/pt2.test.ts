@@ -5,8 +5,9 @@ import { ZipArchive } from '../../dist/formats/archive/zip.js';
 import { load, loadSync, memory, tensor } from '../../dist/index.js';
 import { realPath } from '../../scripts/real.js';
 import { zip } from '../../scripts/zip.js';
+import { together } from '../batching/support.js';
 import { expectClose, expectError, readAnswers, runNode, temporaryFolder } from '../support/index.js';
-import { callTogether, loadReal, pythonAnswers } from './support.js';
+import { loadReal, pythonAnswers } from './support.js';
 
 const code = 'ERR_TORCH_ARGUMENT';
 const close = { atol: 1e-5, rtol: 1e-5 };
@@ -160,38 +161,55 @@ describe('small sizes', () => {
 
 describe('batching', () => {
   const batchOf = (cases) =>
-    callTogether(
+    together(
+      model,
+      cases.map(({ args }) => args),
+      { verify: 'results' },
+    );
+
+  test('runs singly by default, and says how to join', async () => {
+    const warnings = warningCodes();
+    const cases = answers.nested.slice(0, 3);
+    const { results, stats, explained } = await together(
       model,
       cases.map(({ args }) => args),
     );
-
-  test('merges calls', async () => {
-    const cases = answers.nested.slice(0, 3);
-    const { results, modelCalls } = await batchOf(cases);
     expectClose(
       results,
       cases.map(({ result }) => result),
       close,
     );
-    expect(modelCalls).toBe(1);
+    expect([stats.batchSizes, warnings()]).toEqual([{ 1: 3 }, ['TORCH_NOT_BATCHABLE']]);
+    expect(explained).toContain("verify: 'results'");
+  });
+
+  test('joins calls on request', async () => {
+    const cases = answers.nested.slice(0, 3);
+    const { results, stats } = await batchOf(cases);
+    expectClose(
+      results,
+      cases.map(({ result }) => result),
+      close,
+    );
+    expect(stats.modelCalls).toBe(1);
   });
 
   test('keeps within the rows that the package was compiled for', async () => {
     const warnings = warningCodes();
     const cases = Array(10).fill(answers.nested[2]);
-    const { results, modelCalls } = await batchOf(cases);
+    const { results, stats } = await batchOf(cases);
     expectClose(
       results,
       cases.map(({ result }) => result),
       close,
     );
-    expect([modelCalls, warnings()]).toEqual([2, []]);
+    expect([stats.modelCalls, warnings()]).toEqual([2, []]);
   });
 
   test('falls back to single calls for a fixed batch size', async () => {
     const warnings = warningCodes();
     const { args, result } = answers.fixed;
-    const results = await model.method('fixed').batch([args, args, args]);
+    const results = await model.method('fixed').batch([args, args, args], { verify: 'results' });
     expectClose(
       results.map(([first]) => first),
       [result, result, result],

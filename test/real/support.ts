@@ -16,17 +16,6 @@ export async function loadReal(file: string, options = {}) {
   return model;
 }
 
-/** Sends all requests at once, twice, because the first round verifies the plan. Reports on the second. */
-export async function callTogether(method, requests, options = {}) {
-  const batcher = method.batcher({ maxDelayMs: 20, ...options });
-  const round = () => Promise.all(requests.map((request) => batcher.run(request)));
-  await round();
-  const before = batcher.stats().modelCalls;
-  const results = await round();
-  await batcher.close();
-  return { results, modelCalls: batcher.stats().modelCalls - before };
-}
-
 export const imageNet = { mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225], batch: true };
 
 /** A recorded photograph as a model takes it. */

@@ -1,7 +1,8 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { exportReal } from '../../scripts/real.js';
+import { expectLayersShared, together } from '../batching/support.js';
 import { expectClose } from '../support/index.js';
-import { callTogether, loadReal, pythonAnswers } from './support.js';
+import { loadReal, pythonAnswers } from './support.js';
 
 const tolerance = { atol: 1e-4, rtol: 0 };
 
@@ -23,13 +24,12 @@ describe.each([
     }
   });
 
-  test('when sentences of unlike lengths are merged', async () => {
-    const model = await loadReal(file);
-    const rules = { [`${model.signature.parameters[0].name}.*`]: { pad: 0 } };
-    const requests = answers.singles.map(({ args }) => args);
-    const { results, modelCalls } = await callTogether(model, requests, { rules });
-    for (const [i, { result }] of answers.singles.entries()) expectClose(results[i], result, tolerance);
-    expect(modelCalls).toBeLessThan(requests.length);
+  test('when sentences of unlike lengths share their layers', async () => {
+    const requests = answers.singles.map(({ args }) => args).slice(0, 7);
+    const { results, stats, explained } = await together(await loadReal(file), requests);
+    for (const [i, result] of results.entries()) expectClose(result, answers.singles[i].result, tolerance);
+    expect(stats.modelCalls).toBe(1);
+    expectLayersShared(explained);
   });
 });
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
+import { sharedRuns, together } from '../batching/support.js';
 import { expectClose } from '../support/index.js';
-import { callTogether, imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
+import { imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
 
 const tolerance = { atol: 1e-4, rtol: 1e-4 };
 const same = (result) => result;
@@ -44,11 +45,12 @@ describe.each([
     expect(changes['channels-last']).toBeGreaterThan(changes.convolutions / 2);
   });
 
-  test('in one merged call', async () => {
+  test('in one group', async () => {
     const cases = photos();
     const requests = cases.map(({ args }) => args);
-    const { results, modelCalls } = await callTogether(await loadReal(`${name}.pt`), requests);
+    const { results, stats, explained } = await together(await loadReal(`${name}.pt`), requests);
     for (const [i, { result }] of cases.entries()) expectClose(toAnswer(results[i]), result, tolerance);
-    expect(modelCalls).toBe(1);
+    const [shared, all] = sharedRuns(explained);
+    expect([stats.modelCalls, shared / all > 0.8], explained).toEqual([1, true]);
   });
 });

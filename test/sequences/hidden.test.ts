@@ -127,7 +127,7 @@ test('disposal lets accepted calls finish, and frees the state', async () => {
   }
 });
 
-test('state is freed at once by dispose, checks included, and otherwise by the collector', async () => {
+test('state is freed at once by dispose, and otherwise by the collector', async () => {
   const { stdout, stderr } = await runNode(
     `const model = await torch.load(modelPath('sequences/voice'));
     const batcher = model.batcher();
@@ -144,7 +144,7 @@ test('state is freed at once by dispose, checks included, and otherwise by the c
     console.log(JSON.stringify([...counts, extra()]));`,
     { nodeArgs: ['--expose-gc'] },
   );
-  expect(JSON.parse(stdout || 'null'), stderr).toEqual([100, 0, 0]);
+  expect(JSON.parse(stdout || 'null'), stderr).toEqual([50, 0, 0]);
 });
 
 test('bad options and receivers are refused', async () => {

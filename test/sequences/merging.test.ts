@@ -1,12 +1,11 @@
 // The law: whoever else is streaming, a sequence answers as a model that was loaded for it alone.
 import fc from 'fast-check';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { check } from '../fuzz/support.js';
 import { expectClose } from '../support/index.js';
 import { chunk, decoderCarry, lstmCarry, open } from './support.js';
 
-vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
 const rounding = { atol: 1e-5, rtol: 1e-4 };
 const outcomeOf = (promise) => promise.catch((error) => error.message);
 
@@ -34,8 +33,7 @@ describe.each([true, false, 'results'])('with verify: %s', (verify) => {
   test('a state with its batch on axis 1, and a number that follows the rows', async () => {
     const { share, explanation } = await expectLawful(await open('voice'), () => open('voice'), { verify });
     expect(share).toBeLessThan(0.25);
-    expect(explanation).toMatch(/in use[^P]*self.state: joined on axis 1[^P]*/);
-    expect(explanation).toContain('self.last_rows: set to the number of rows');
+    expect(explanation).toMatch(/Layers: [1-9]\d* of/);
   });
 
   test("an LSTM's carried state, where two axes have one row", async () => {
@@ -48,10 +46,10 @@ describe.each([true, false, 'results'])('with verify: %s', (verify) => {
   });
 });
 
-test('counters and a growing history need no new check at each step', async () => {
+test('counters and a growing history share their steps', async () => {
   const { share, batcher } = await expectLawful(await open('clock'), () => open('clock'), { steps: 40 });
   expect(share).toBeLessThan(0.15);
-  expect(batcher.stats().checkCalls).toBeLessThan(200);
+  expect(batcher.stats().checkCalls).toBe(0);
 });
 
 test('a carried cache that grows, beside a constant for each caller', async () => {
@@ -76,10 +74,13 @@ test('a failure reaches its own sequence alone, which keeps what was written bef
   expect((await expectLawful(await open('fussy'), () => open('fussy'), { inputOf })).share).toBeLessThan(0.8);
 });
 
-test.each(['gossip', 'peak', 'outliers', 'window'])('%s cannot be merged, and is not', async (name) => {
-  const inputOf = (at, step) => (step === 5 && at === 3 ? tensor([[60, 0, 0, 0]]) : chunk(at, step));
-  await expectLawful(await open(name), () => open(name), { inputOf });
-});
+test.each(['gossip', 'peak', 'outliers', 'window'])(
+  '%s mixes its rows, and still keeps each sequence apart',
+  async (name) => {
+    const inputOf = (at, step) => (step === 5 && at === 3 ? tensor([[60, 0, 0, 0]]) : chunk(at, step));
+    expect((await expectLawful(await open(name), () => open(name), { inputOf })).share).toBeLessThan(0.25);
+  },
+);
 
 test('samples without a batch axis', async () => {
   const model = await open('voice');

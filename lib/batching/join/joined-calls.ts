@@ -62,8 +62,8 @@ export class JoinedCalls {
     const canGiveUp = batch.every(({ job }) => job.signal);
     const listeners = canGiveUp ? batch.map(({ job }) => onAbort(job.signal as AbortSignal, () => giveUp())) : [];
     this.#abandoned = canGiveUp ? controller.signal : undefined;
+    const verifies = this.context.settings.verify !== false;
     try {
-      const verifies = this.context.settings.verify !== false;
       while (verifies && plan.needsCheck(batch) && !(await this.#check(plan, batch))) {
         batch = batch.filter(({ job }) => !job.settled);
         if (batch.length < 2) return;
@@ -74,8 +74,8 @@ export class JoinedCalls {
       // A pad value may not fit its tensor.
       const fault = thrown instanceof Mismatch ? new JoinFault(['pad'], `does not fit: ${thrown.problem}`) : thrown;
       if (!(fault instanceof JoinFault)) throw thrown;
-      if (fault.mayNotRecur) plan.doubt(batch, fault);
-      else if (isPadded(batch)) plan.paddingFault = fault;
+      if (fault.mayNotRecur) plan.doubt(batch, verifies ? fault : undefined);
+      else if (isPadded(batch)) plan.paddingFault = new JoinFault(fault.steps, `${fault.problem}, once padded`);
       else plan.fault = fault;
     } finally {
       for (const stopListening of listeners) stopListening();

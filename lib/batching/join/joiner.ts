@@ -64,8 +64,8 @@ export class Joiner implements GroupStrategy {
         const wasSound = !plan.fault;
         for (const batch of this.#cut(requests, plan)) if (!plan.fault) await calls.join(plan, batch);
         if (wasSound) fault ??= plan.fault ?? plan.paddingFault;
-        if (!plan.isInUse) continue;
-        // Another interpretation could only be a worse one for these.
+        if (this.settings.verify === false ? plan.fault : !plan.isInUse) continue;
+        // Another interpretation could only be a worse one for these, and without a check nothing would show that.
         for (const { job } of requests) open.delete(job);
         this.#dissectors = [dissector, ...this.#dissectors.filter((each) => each !== dissector)];
       }

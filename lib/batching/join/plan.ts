@@ -73,10 +73,10 @@ export class Plan {
     this.#bySize.set((requests[0] as DissectedRequest).layout.key, { split, checked: new Set(situationsOf(requests)) });
   }
 
-  /** For a fault that may not recur, such as a near tie. The plan ends if those are frequent. */
-  doubt(requests: readonly DissectedRequest[], fault: JoinFault): void {
+  /** For a fault that may not recur, such as a near tie. The plan ends if checks often find one; a bad guess is none. */
+  doubt(requests: readonly DissectedRequest[], found: JoinFault | undefined): void {
     this.#bySize.delete((requests[0] as DissectedRequest).layout.key);
-    if (++this.#strikes > MAX_STRIKES + this.calls / 4) this.fault = fault;
+    if (found && ++this.#strikes > MAX_STRIKES + this.calls / 4) this.fault = found;
   }
 
   describe(): string[] {

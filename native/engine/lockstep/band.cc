@@ -9,7 +9,7 @@
 
 namespace ltn {
 
-Band::Band(std::span<Member> members, int64_t max_value_bytes) : members(members), max_value_bytes_(max_value_bytes) {
+Band::Band(std::span<Member> members, int64_t max_value_bytes) : members(members), max_value_bytes(max_value_bytes) {
   std::vector<uint32_t> ids(members.size());
   std::iota(ids.begin(), ids.end(), 0);
   std::ranges::copy_if(ids, std::back_inserter(stoppable_), [&](uint32_t id) { return members[id].stop != nullptr; });
@@ -43,7 +43,7 @@ void Band::DropStopped() {
 
 void Band::Account(int64_t bytes) {
   largest_value_ = std::max(largest_value_, bytes);
-  if (bytes > max_value_bytes_ && members.size() > 1) throw BandTooLarge();
+  if (bytes > max_value_bytes) throw BandTooLarge();
 }
 
 }  // namespace ltn

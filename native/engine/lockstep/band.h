@@ -34,6 +34,7 @@ class Band {
   Band(std::span<Member> members, int64_t max_value_bytes);
 
   const std::span<Member> members;
+  const int64_t max_value_bytes;
   // By the site of each instruction.
   std::vector<WayCounts> counts;
 
@@ -50,7 +51,6 @@ class Band {
   int64_t largest_value() const { return largest_value_; }
 
  private:
-  const int64_t max_value_bytes_;
   Members live_;
   std::vector<uint32_t> stoppable_;
   int64_t largest_value_ = 0;

@@ -14,6 +14,8 @@ constexpr int64_t kMiB = 1 << 20;
 constexpr size_t kPilotRequests = 4;
 // With a larger share of the work, one request would leave the other threads idle at the end.
 constexpr double kMaxShareOfThread = 1.25;
+// Waking the other threads would take as long as a quicker group does.
+constexpr double kLeastSecondsToSplit = 250e-6;
 // The slower way is timed again in one of this many groups, since the machine's load changes.
 constexpr int64_t kGroupsBetweenTrials = 32;
 
@@ -71,12 +73,12 @@ BandPlan BandPlanner::Plan(std::vector<size_t> waiting, c10::ArrayRef<int64_t> s
   while (oversized < waiting.size() && sizes[waiting[oversized]] > kMaxShareOfThread * rest / threads)
     rest -= sizes[waiting[oversized++]];
   if (threads > 1 && 2 * rest >= plan.size && oversized < waiting.size()) {
-    // The bands that run at once share the bound on memory.
+    // The bands that run at once share the bound on memory, with room for an estimate that is too low.
     const double largest = std::max<double>(sizes[waiting[oversized]], good_size) * growth;
-    plan.threads = std::clamp<double>(MaxValueBytes(device) / largest, 1, threads);
+    plan.threads = std::clamp<double>(MaxValueBytes(device) / (2 * largest), 1, threads);
   }
   if (plan.threads > 1) plan.size_class = std::bit_width(static_cast<uint64_t>(plan.size));
-  if (!plan.size_class || !ChoosesSideBySide(*plan.size_class, rest >= plan.threads * good_size))
+  if (!plan.size_class || !ChoosesSideBySide(plan, rest >= plan.threads * good_size))
     oversized = waiting.size();
 
   const std::span line(waiting);
@@ -89,9 +91,10 @@ BandPlan BandPlanner::Plan(std::vector<size_t> waiting, c10::ArrayRef<int64_t> s
   return plan;
 }
 
-bool BandPlanner::ChoosesSideBySide(int size_class, bool is_large) {
-  Timings& timings = timings_[size_class];
+bool BandPlanner::ChoosesSideBySide(const BandPlan& plan, bool is_large) {
+  Timings& timings = timings_[*plan.size_class];
   const auto& [in_turn, side_by_side] = timings.rates;
+  if (in_turn && *in_turn * plan.size < kLeastSecondsToSplit) return false;
   const int64_t group = timings.groups++;
   // The first groups of a size are slow either way, so each way gets two before they are compared.
   if (group < 4 || !in_turn || !side_by_side) return is_large == (group % 2 == 0);

@@ -32,7 +32,7 @@ struct BandPlan {
 
 class BandPlanner {
  public:
-  // No value of the graph takes more than this for a band of several requests.
+  // No value of the graph takes more than this for all the bands of a group that run at once.
   static int64_t MaxValueBytes(c10::Device device);
 
   // A request's size is the bytes that it brings. This gives a first small band where nothing has been measured yet.
@@ -51,7 +51,7 @@ class BandPlanner {
     int64_t groups = 0;
   };
 
-  bool ChoosesSideBySide(int size_class, bool is_large);
+  bool ChoosesSideBySide(const BandPlan& plan, bool is_large);
 
   mutable std::mutex mutex_;
   // The bytes of a band's largest value, for each byte of its requests.

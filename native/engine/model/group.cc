@@ -103,20 +103,23 @@ void Group::RunSideBySide(GroupRunner& runner, const BandPlan& plan) {
     const at::ThreadLocalStateGuard same_settings(settings);
     const c10::WarningUtils::WarningHandlerGuard same_warnings(warnings);
     const StopScope stoppable(stop);
-    for (size_t band = next++; band < plan.side_by_side.size(); band = next++) RunBand(runner, plan.side_by_side[band]);
+    for (size_t band = next++; band < plan.side_by_side.size(); band = next++) RunBand(runner, plan.side_by_side[band], plan.threads);
   });
   for (const auto& band : plan.side_by_side) method_.history()->tally.AddSideBySide(std::ssize(band));
 }
 
 // A band that fails as a whole is halved. A request that fails even in a band of its own is left to run alone.
-void Group::RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests) {
+void Group::RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int bands_at_once) {
+  // A request that runs by itself may take what it would take in a plain call.
+  const bool is_bounded = requests.size() > 1 || bands_at_once > 1;
+  const int64_t max_value_bytes = is_bounded ? BandPlanner::MaxValueBytes(options_.device) / bands_at_once : INT64_MAX;
   int64_t size = 0;
   for (const size_t request : requests) size += sizes_[request];
   try {
     Lane lane(ThreadStream(options_.device), options_.dtype);
     lane.Run(code::kExecution, [&] {
       std::vector<Member> members = Unpack(requests, lane, runner.ExposesArguments());
-      Band band(members, BandPlanner::MaxValueBytes(options_.device));
+      Band band(members, max_value_bytes);
       const auto measure = c10::make_scope_exit([&] {
         if (band.largest_value() > 0) method_.history()->planner.Measured(size, band.largest_value());
       });
@@ -127,8 +130,8 @@ void Group::RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests) {
     if (IsDeviceLost(failure)) throw;
     for (const size_t request : requests) requests_[request].outcome = {};
     if (requests.size() == 1) return;
-    RunBand(runner, requests.slice(0, requests.size() / 2));
-    RunBand(runner, requests.slice(requests.size() / 2));
+    RunBand(runner, requests.slice(0, requests.size() / 2), bands_at_once);
+    RunBand(runner, requests.slice(requests.size() / 2), bands_at_once);
   }
 }
 

@@ -55,7 +55,7 @@ class Group {
 
   void RunInLockstep(GroupRunner& runner);
   void RunSideBySide(GroupRunner& runner, const BandPlan& plan);
-  void RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests);
+  void RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int bands_at_once = 1);
   std::vector<Member> Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bool apart);
   void PackResults(c10::ArrayRef<size_t> requests, std::vector<Member>& members, Lane& lane);
   Packet JoinOutcomes();

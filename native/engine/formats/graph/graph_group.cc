@@ -109,7 +109,7 @@ bool GraphGroup::RunByReplay(Band& band) {
     std::vector<Member> members(count);
     for (size_t index = 0; index < count; ++index)
       members[index].arguments = c10::fmap(given, [&](const c10::IValue& each) { return OneOfStack(each, index); });
-    Band inner(members, BandPlanner::MaxValueBytes(c10::kCUDA));
+    Band inner(members, band.max_value_bytes);
     RunByWalk(inner);
     band.Account(inner.largest_value());
     const auto stacked =

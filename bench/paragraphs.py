@@ -1,0 +1,22 @@
+"""Writes the token ids of 512 paragraphs of Python's own manual, whose lengths are as mixed as a real corpus's."""
+
+import json
+import random
+import sys
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from transformers import AutoTokenizer
+
+COUNT = 512
+# The longest text that sentence-transformers gives this model.
+MAX_TOKENS = 256
+
+if __name__ == "__main__":
+    tokenizer = AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    pieces = {" ".join(piece.split()) for topic in topics.values() for piece in topic.split("\n\n")}
+    paragraphs = random.Random(0).sample(sorted(piece for piece in pieces if len(piece.split()) >= 8), COUNT)
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    ids = tokenizer(paragraphs, truncation=True, max_length=MAX_TOKENS)["input_ids"]
+    (folder / "paragraphs.json").write_text(json.dumps(ids))
