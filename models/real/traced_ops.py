@@ -1,5 +1,6 @@
 """Traces the samples that PyTorch tests its operators with, so that groups of requests can be run through each."""
 
+import re
 import warnings
 from typing import Any
 
@@ -8,10 +9,12 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 from models.real._shared import OUTPUT
-from models.support import Encoded, records_of, write_answers, write_archive
+from models.support import Encoded, save, write_answers
 
 MAX_SAMPLES = {torch.float32: 8, torch.int64: 2, torch.bool: 1}
 MAX_ELEMENTS = 2000
+# In PyTorch itself these give uninitialised memory: always, or for a bad length or a NaN. A solver may hang on a NaN.
+UNDEFINED = re.compile(r"empty|resize|segment_reduce|_polynomial_|linalg\.(?!.*norm)")
 
 
 class Sample(torch.nn.Module):
@@ -36,13 +39,13 @@ def is_plain(value: torch.Tensor) -> bool:
 
 
 def trace(module: Sample, name: str) -> Encoded | None:
-    """Saves the trace and gives its arguments, unless JavaScript could not pass them or the tracer fails."""
+    """Saves the trace and gives its arguments, unless JavaScript could not pass them or the trace does not run."""
     try:
         args = tuple(module.leaves[place].detach().contiguous().clone() for place in module.places)
         if not args or not all(map(is_plain, [*args, *module(*pytree.tree_map(torch.clone, args))])):
             return None
         traced = torch.jit.trace(module.eval(), pytree.tree_map(torch.clone, args), check_trace=False)
-        write_archive(records_of(traced), OUTPUT / "traced_ops" / f"{name}.pt")
+        save(traced, OUTPUT / "traced_ops" / name)(*pytree.tree_map(torch.clone, args))
     except Exception:
         return None
     return Encoded(args)
@@ -55,8 +58,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     files: dict[str, dict[str, Encoded]] = {}
     for info in op_db:
-        # An empty tensor has no answer to compare, and the solvers have no rule and may hang on NaN.
-        if "empty" in info.name or "resize" in info.name or "linalg" in info.name and "norm" not in info.name:
+        if UNDEFINED.search(info.name):
             continue
         operator = f"{info.name}.{info.variant_test_name}".rstrip(".")
         for dtype in [each for each in MAX_SAMPLES if each in info.supported_dtypes("cpu")]:

@@ -62,7 +62,9 @@ describe.each([true, false])('with optimize: %s', (optimize) => {
   test.each(Object.entries(pythonAnswers('module_db')))(
     '%s gives each request what it gets alone',
     async (name, { args }) => {
-      await expectLawful(`module_db/${name}`, args, optimize);
+      // A trace drops nn.LSTM's check of the input's width, and PyTorch's kernel then reads past its weights.
+      const groups = /LSTM-.*traced/.test(name) ? GROUPS.slice(0, 2) : GROUPS;
+      await expectLawful(`module_db/${name}`, args, optimize, groups);
     },
   );
 

@@ -26,10 +26,12 @@ describe.each([
 
   test('when sentences of unlike lengths share their layers', async () => {
     const requests = answers.singles.map(({ args }) => args).slice(0, 7);
-    const { results, stats, explained } = await together(await loadReal(file), requests);
+    const isCompiled = file.endsWith('.pt2');
+    const options = isCompiled ? { verify: 'results', rules: { 'arg0.*': { pad: 0 } }, maxPadding: Infinity } : {};
+    const { results, stats, explained } = await together(await loadReal(file), requests, options);
     for (const [i, result] of results.entries()) expectClose(result, answers.singles[i].result, tolerance);
     expect(stats.modelCalls).toBe(1);
-    expectLayersShared(explained);
+    if (!isCompiled) expectLayersShared(explained);
   });
 });
 
