@@ -17,10 +17,13 @@ test.each(Object.keys(answers))(
   },
 );
 
-test.each(['forward', 'encode', 'step'])('%s shares its layer, whichever axis holds its rows', async (name) => {
-  const requests = [requestsOf(name)[0], requestsOf(name).at(-1)];
-  expectLayersShared((await together(await open('signatures', name), requests)).explained);
-});
+test.each(['forward', 'encode', 'step', 'ragged', 'bags'])(
+  '%s shares its layer, whichever axis holds its rows',
+  async (name) => {
+    const requests = [requestsOf(name)[0], requestsOf(name).at(-1)];
+    expectLayersShared((await together(await open('signatures', name), requests)).explained);
+  },
+);
 
 test('rules for padding are accepted, and nothing is padded', async () => {
   const stats = await expectLaw(await open('traps', 'mean'), [row(1, 2), row(3, 4, 5)], {

@@ -51,6 +51,10 @@ const INDICES = [
   '$ = torch.gather(A, 2, ids)',
   '$ = torch.embedding(self.w, torch.select(ids, 2, 0))',
   '$ = torch.embedding(torch.reshape(torch.repeat(A, [4, 1, 1]), [-1, 4]), torch.select(ids, 2, 1))',
+  ...[0, 1, 2].map(
+    (mode) =>
+      `o$ = torch.mul(torch.arange(3), torch.abs(torch.select(torch.flatten(ids), 0, 0)))\nb$, _1$, _2$, _3$ = torch.embedding_bag(self.w, torch.flatten(ids), o$, False, ${mode}, False, ${mode ? 'None' : 'torch.flatten(B)'}, False)\n$ = torch.add(A, torch.mean(b$, [0]))`,
+  ),
   '$ = torch.scatter_add(A, 2, ids, B)',
   '$ = torch.index_select(A, 2, torch.select(torch.select(ids, 0, 0), 0, 0))',
   '$ = torch.add(A, torch.select(B, 2, int(torch.max(ids))))',

@@ -1,7 +1,7 @@
-import { expect } from 'vitest';
+import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectLayersShared } from '../batching/support.js';
-import { expectClose, expectError } from '../support/index.js';
+import { expectLayersShared, together } from '../batching/support.js';
+import { expectClose, expectError, readAnswers } from '../support/index.js';
 import { answers, computing, counting, device, loadOnDevice, rounding, rowsOf } from './device.js';
 
 const rows = rowsOf(answers.mlp.args[0]);
@@ -80,4 +80,37 @@ computing('a request that the model refuses fails alone, and the device lives', 
   const batcher = (await loadOnDevice('tools')).method('positive').batcher({ maxDelayMs: 20 });
   const outcomes = await Promise.allSettled([1, 2, -3, 4].map((value) => batcher.call([value])));
   expect(outcomes.map(({ value, reason }) => value?.item() ?? reason.code)).toEqual([1, 2, 'ERR_TORCH_EXECUTION', 4]);
+});
+
+const signatures = readAnswers('batching/signatures');
+
+computing.each(['ragged', 'bags'])("%s shares its bags on the device, with PyTorch's answers", async (name) => {
+  const method = (await loadOnDevice('batching/signatures')).method(name);
+  for (const cases of [signatures[name], Array(3).fill(signatures[name][1])]) {
+    const { results, explained } = await together(
+      method,
+      cases.map(({ args }) => args),
+    );
+    expectClose(
+      results,
+      cases.map(({ result }) => result),
+      rounding,
+    );
+    expectLayersShared(explained);
+  }
+});
+
+test('an id beyond its table is refused on the host, for its own caller alone', async () => {
+  const model = await loadOnDevice('lookup');
+  for (const first of [
+    [1n, 2n],
+    [1n, 2n, 3n],
+  ]) {
+    const { outcomes } = await together(model, [[first], [[1n, 50n]], [[3n, 0n]]]);
+    expect(outcomes.map(({ reason }) => reason?.message)).toEqual([
+      undefined,
+      expect.stringContaining('50'),
+      undefined,
+    ]);
+  }
 });

@@ -78,8 +78,7 @@ BandPlan BandPlanner::Plan(std::vector<size_t> waiting, c10::ArrayRef<int64_t> s
     plan.threads = std::clamp<double>(MaxValueBytes(device) / (2 * largest), 1, threads);
   }
   if (plan.threads > 1) plan.size_class = std::bit_width(static_cast<uint64_t>(plan.size));
-  if (!plan.size_class || !ChoosesSideBySide(plan, rest >= plan.threads * good_size))
-    oversized = waiting.size();
+  if (!plan.size_class || !ChoosesSideBySide(plan, rest >= plan.threads * good_size)) oversized = waiting.size();
 
   const std::span line(waiting);
   plan.in_turn = Cut(line.first(oversized), sizes, [&](double) { return good_size; });

@@ -32,6 +32,8 @@ void OperatorRun::Run(const Members& members) {
   if (instruction_.is_pure && std::ranges::all_of(inputs_, is_shared)) return RunOnce(members);
   if (!has_company) return RunApart(members, Way::kAlone);
   if (instruction_.rule.kind == Rule::kNone) return RunApart(members, instruction_.reason);
+  if (instruction_.rule.kind == Rule::kBags)
+    return TryBags(members) ? Count(Way::kShared, members) : RunApart(members, Way::kNoRule);
   const bool is_uniform = std::ranges::all_of(inputs_, [&](GroupValue* input) { return input->IsUniform(members); });
   const Way way = TryTogether(members, is_uniform);
   if (way == Way::kShared) return Count(way, members);

@@ -34,6 +34,9 @@ class OperatorRun {
   // In run_packed.cc.
   Way TryPacked(const Members& members);
 
+  // In run_bags.cc.
+  bool TryBags(const Members& members);
+
   bool TryMetadata(const Members& members);
   bool TryView(const Members& members);
   std::shared_ptr<ResultLayouts> LayoutsFor(const Members& members);

@@ -91,6 +91,8 @@ struct Rule {
     kCompute,
     // It writes its first argument, and returns it.
     kInPlace,
+    // It reduces the rows of a table for each bag of ids.
+    kBags,
   };
 
   Kind kind = kNone;

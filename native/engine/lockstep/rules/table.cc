@@ -162,6 +162,9 @@ Rule RuleFor(Node* node) {
   if (const Kernel* kernel = KernelOf(node)) return RuleForKernel(*kernel);
   if (IsOwnCast(node)) return {Rule::kCompute, StackOwnCast};
   if (!node->kind().is_aten() && !node->kind().is_prim()) return {};
+  if (Is(node, {"embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"}) &&
+      std::ranges::none_of(node->outputs().slice(1), &Value::hasUses))
+    return {Rule::kBags, nullptr, {}, true};
   const Rule* listed = ListedRule(node->kind().toUnqualString());
   const bool is_write = !MutatedInputs(node).empty();
   const bool starts_with_tensor = !node->inputs().empty() && IsTensor(node->input(0));
