@@ -5,6 +5,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 from torch.ao import quantization
+from torch.ao.nn import intrinsic
 from torch.jit import export
 
 from models.support import MODELS, case, records_of, save, write_answers, write_archive
@@ -41,6 +42,32 @@ def quantised_for_qnnpack() -> nn.Module:
     return quantization.convert(layers)
 
 
+class EveryInt8Layer(nn.Module):
+    """One input for each kind of layer, since rounding in one would be magnified by the next."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.start, self.end = quantization.QuantStub(), quantization.DeQuantStub()
+        self.rows = nn.ModuleList([nn.Linear(4, 3), intrinsic.LinearReLU(nn.Linear(4, 3), nn.ReLU())])
+        self.lines = nn.ModuleList([nn.Conv1d(8, 4, 3, 2, 1), nn.ConvTranspose1d(8, 4, 3, 2, 1, 1)])
+        fused = intrinsic.ConvReLU2d(nn.Conv2d(8, 4, 3, groups=2, dilation=2, padding=2), nn.ReLU())
+        self.images = nn.ModuleList([nn.Conv2d(8, 4, (3, 1)), fused, nn.ConvTranspose2d(8, 4, 2, 2)])
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        x = self.start(images)
+        results = [layer(x) for layer in [*self.rows, *self.images]] + [layer(x.flatten(2)) for layer in self.lines]
+        return [self.end(each) for each in results]
+
+
+def every_int8_layer(example: Tensor) -> nn.Module:
+    layers = EveryInt8Layer().eval()
+    layers.qconfig = quantization.get_default_qconfig("qnnpack")._replace(activation=quantization.MinMaxObserver)  # type: ignore[assignment]
+    for weight in layers.parameters():
+        nn.init.uniform_(weight, 0.5, 1)
+    quantization.prepare(layers, inplace=True)(example)
+    return torch.jit.trace(quantization.convert(layers), example, strict=False)
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     save(Talkative().eval(), "answers/talkative")
@@ -57,3 +84,6 @@ if __name__ == "__main__":
     torch.backends.quantized.engine = "qnnpack"
     model = save(quantised_for_qnnpack(), "answers/qnnpack")
     write_answers("answers/qnnpack", {"forward": [case(model, torch.ones(1, 64))]})
+    bright = torch.rand(1, 8, 4, 4).sqrt()
+    model = save(every_int8_layer(bright), "answers/full_range")
+    write_answers("answers/full_range", {"forward": [case(model, bright)]})

@@ -128,14 +128,17 @@ Napi::Value Threads(Arguments arguments) {
 }  // namespace
 
 void ExportProcessFunctions(Napi::Object exports) {
-#if defined(__aarch64__)
-  // LibTorch's default there is the engine for x86, with which no quantised file loads.
   static std::once_flag once;
   std::call_once(once, [] {
+    // Recent GPUs would prefer cuDNN's attention in half precision. It builds and keeps a plan for every new shape,
+    // which takes longer than the call, and has been reported to give wrong answers where there are few key heads.
+    at::globalContext().setSDPUseCuDNN(false);
+#if defined(__aarch64__)
+    // LibTorch's default there is the engine for x86, with which no quantised file loads.
     if (std::ranges::count(at::globalContext().supportedQEngines(), at::kQNNPACK) > 0)
       at::globalContext().setQEngine(at::kQNNPACK);
-  });
 #endif
+  });
   Export<Attach>(exports, "attach");
   Export<Cancel>(exports, "cancel");
   Export<Capability>(exports, "cudaCapability");

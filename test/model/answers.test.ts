@@ -129,6 +129,15 @@ test('a file quantised for QNNPACK gives its answer on that engine', async () =>
   expectClose(tensor(JSON.parse(stdout)), result, exact);
 });
 
+test.each(['qnnpack', 'full_range'])('%s uses all eight bits, and overflows on no engine by default', async (name) => {
+  const [{ args, result }] = readAnswers(`answers/${name}`).forward;
+  const actual = [await (await load(modelPath(`answers/${name}`), { device: 'cpu' })).forward(...args)].flat();
+  for (const [index, expected] of [result].flat().entries()) {
+    // Engines round differently, by at most one of the result's 255 steps.
+    expectClose(actual[index], expected, { atol: Math.max(...expected.data) / 254, rtol: 0 }, `layer ${index}`);
+  }
+});
+
 test('no pass fails on any method of any test model', async () => {
   const files = readdirSync(join(root, 'models'), { recursive: true }).filter((file) => file.endsWith('.pt'));
   let methods = 0;

@@ -158,6 +158,10 @@ bool IsWellFormed(const Attention& attention) {
 }
 
 at::Tensor AttendOnCpu(Attention attention, bool tokens_first) {
+  // An expanded tensor can have any size. Below this bound, no size or count of work here can overflow.
+  const double width = 1.0 * attention.key.size(3) + attention.value.size(3) + 2 * kQueriesAtOnce;
+  TORCH_CHECK_WITH(OutOfMemoryError, width * attention.key.size(2) < 0x1p48, "Attention over ", attention.key.size(2),
+                   " keys does not fit in memory.");
   for (at::Tensor* each : {&attention.query, &attention.key, &attention.value})
     *each = WithDenseRows(*each, each->size(3));
   const int64_t batches = attention.query.size(0), heads = attention.query.size(1), queries = attention.query.size(2);

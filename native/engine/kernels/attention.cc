@@ -150,7 +150,39 @@ class ScaledDotProduct : public Shortcut {
   }
 };
 
+// With a mask and fewer key heads than query heads, only PyTorch's math kernel applies, and it repeats all the keys and
+// values for each query head. The query heads that share a key head can instead be more queries of one head.
+class FoldedHeads : public Shortcut {
+ public:
+  Independence IndependentParts() const override { return {Independence::kAttention}; }
+
+  at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
+    Attention attention{inputs[0].toTensor(), inputs[1].toTensor(), inputs[2].toTensor()};
+    const auto given = inputs[3].toOptional<at::Tensor>();
+    if (!given || given->dim() < 2 || inputs[5].toBool() || !inputs[7].toBool()) return {};
+    ScoreChange& change = attention.changes.emplace_back();
+    (given->is_floating_point() ? change.terms : change.flags) = *given;
+    if (!IsWellFormed(attention) || attention.key.size(1) == attention.query.size(1)) return {};
+    const at::Tensor& query = attention.query;
+    const int64_t heads = query.size(1), queries = query.size(2), key_heads = attention.key.size(1);
+    const int64_t folded_queries = heads / key_heads * queries;
+    at::Tensor mask = *given;
+    while (mask.dim() < 4) mask = mask.unsqueeze(0);
+    if (mask.size(1) > 1 || mask.size(2) > 1) {
+      const int64_t mask_heads = mask.size(1) > 1 ? key_heads : 1;
+      mask = mask.expand({-1, mask_heads * heads / key_heads, queries, -1})
+                 .reshape({mask.size(0), mask_heads, folded_queries, mask.size(3)});
+    }
+    return at::scaled_dot_product_attention(query.reshape({query.size(0), key_heads, folded_queries, query.size(3)}),
+                                            attention.key, attention.value, mask, 0, false,
+                                            inputs[6].toOptional<double>())
+        .reshape({query.size(0), heads, queries, attention.value.size(3)});
+  }
+};
+
 }  // namespace
+
+std::unique_ptr<Shortcut> AttentionWithFoldedHeads() { return std::make_unique<FoldedHeads>(); }
 
 std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first) {
   return std::make_unique<Spelled>(std::move(steps), tokens_first);

@@ -32,5 +32,7 @@ struct ScoreStep {
 std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first);
 // scaled_dot_product_attention on the CPU, with all its arguments. Its result lies as its query does.
 std::unique_ptr<Shortcut> ScaledDotProductAttention();
+// The same on a device, for a mask together with `enable_gqa`. Its result is row-major.
+std::unique_ptr<Shortcut> AttentionWithFoldedHeads();
 
 }  // namespace ltn

@@ -62,10 +62,10 @@ std::unique_ptr<ConvolutionMethod> PackedConvolution::MethodFor(const Definition
   if (!Panels::AreWorthMaking(d.weight, d.groups) || (d.groups > 1 && 2 * outputs < ChosenKernels()->lanes)) {
     return OneDnnConvolution(d.weight, d.window, d.groups);
   }
-  auto direct = DirectConvolution(d.weight, d.window, d.groups);
+  const auto packed = PackedWeight::Of(d.weight.permute({0, 2, 3, 1}), d.groups);
   const bool suits_winograd =
       d.groups == 1 && IsDense3x3(d.window) && std::min(inputs, outputs) >= kMinWinogradChannels;
-  return suits_winograd ? WinogradConvolution(std::move(direct), d.window, budget) : std::move(direct);
+  return suits_winograd ? WinogradConvolution(packed, d.window, budget) : DirectConvolution(packed, d.window, d.groups);
 }
 
 PackedConvolution::PackedConvolution(Definition definition, std::unique_ptr<ConvolutionMethod> method,

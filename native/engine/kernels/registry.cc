@@ -41,6 +41,7 @@ constexpr OwnKernel kOwnKernels[] = {
     {"normalization", kAnySignature, RunKernel},
     {"rotation", kAnySignature, RunKernel},
     {"arithmetic", kAnySignature, RunKernel},
+    {"full_range", kAnySignature, RunKernel},
     {"check_ids", "(Tensor ids, Tensor table, int axis) -> ()", RunIdCheck},
     {"stop_point", "() -> ()", [](torch::jit::Stack&) { TORCH_CHECK(!StopScope::IsSet(), "The call was stopped."); }},
     {"cast", kAnySignature, RunCast},

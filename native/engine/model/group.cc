@@ -103,7 +103,8 @@ void Group::RunSideBySide(GroupRunner& runner, const BandPlan& plan) {
     const at::ThreadLocalStateGuard same_settings(settings);
     const c10::WarningUtils::WarningHandlerGuard same_warnings(warnings);
     const StopScope stoppable(stop);
-    for (size_t band = next++; band < plan.side_by_side.size(); band = next++) RunBand(runner, plan.side_by_side[band], plan.threads);
+    for (size_t band = next++; band < plan.side_by_side.size(); band = next++)
+      RunBand(runner, plan.side_by_side[band], plan.threads);
   });
   for (const auto& band : plan.side_by_side) method_.history()->tally.AddSideBySide(std::ssize(band));
 }

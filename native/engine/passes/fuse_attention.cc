@@ -112,13 +112,17 @@ int FuseAttention(Graph& graph, const PassContext& context) {
       SpelledAttentionReader reader(node);
       if (Node* last = reader.Read())
         changes += reader.Replace(IsRearranged(last->output()) && !observed.contains(last->output()));
-    } else if (context.device.is_cpu() && node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 &&
+    } else if (node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 &&
                !observed.contains(node->output())) {
+      const bool on_cpu = context.device.is_cpu();
+      if (!on_cpu && (IsNone(node->input(3)) || torch::jit::toIValue(node->input(7)) == c10::IValue(false))) continue;
       // LibTorch's own layout depends on which of its kernels it picks.
       if (!std::exchange(has_replaced_views, true)) ReplaceViews(graph, node, observed);
       Match match;
       match.Add(node);
-      if (!match.ReplaceBy("attention", node->inputs().vec(), ScaledDotProductAttention())) continue;
+      if (!match.ReplaceBy("attention", node->inputs().vec(),
+                           on_cpu ? ScaledDotProductAttention() : AttentionWithFoldedHeads()))
+        continue;
       // It counts as random, and so would not be removed as unused.
       node->destroy();
       ++changes;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/base/failure.h"
+#include "engine/kernels/full_range.h"
 #include "engine/kernels/gemm/kernel_choice.h"
 
 namespace ltn {
@@ -20,6 +21,7 @@ struct Pass {
 bool Everywhere(const PassContext&) { return true; }
 bool OnCpu(const PassContext& context) { return context.device.is_cpu(); }
 bool WithKernels(const PassContext& context) { return OnCpu(context) && ChosenKernels() != nullptr; }
+bool WhereInt8MayOverflow(const PassContext& context) { return OnCpu(context) && Int8EnginesMayOverflow(); }
 bool OnDevice(const PassContext& context) { return !context.device.is_cpu(); }
 
 constexpr Pass kPasses[] = {
@@ -39,6 +41,7 @@ constexpr Pass kPasses[] = {
     {"max-pooling", WithKernels, ReplaceMaxPooling},
     {"batch-norms", OnDevice, FoldBatchNorms},
     {"channels-last", OnDevice, StoreWeightsChannelsLast},
+    {"int8-range", WhereInt8MayOverflow, GuardInt8Layers},
     {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},
 };
 

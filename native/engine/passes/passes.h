@@ -68,6 +68,9 @@ int FoldBatchNorms(Graph& graph, const PassContext& context);
 // On a device: lays out the half-precision weights of 2-D convolutions with their channels last.
 int StoreWeightsChannelsLast(Graph& graph, const PassContext& context);
 
+// Keeps the layers of a file that PyTorch quantised from overflowing, on a processor where they could.
+int GuardInt8Layers(Graph& graph, const PassContext& context);
+
 // Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
 int LoopScalarArithmetic(Graph& graph, const PassContext& context);
 

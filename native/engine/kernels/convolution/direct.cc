@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "engine/kernels/convolution/methods.h"
@@ -27,8 +28,8 @@ at::Tensor WithBorder(const at::Tensor& images, int64_t above, int64_t beside) {
 
 class Direct : public ConvolutionMethod {
  public:
-  Direct(const at::Tensor& weight, const Window& window, int64_t groups)
-      : weight_(PackedWeight::Of(weight.permute({0, 2, 3, 1}), groups)), window_(window), groups_(groups) {}
+  Direct(std::shared_ptr<const PackedWeight> weight, const Window& window, int64_t groups)
+      : weight_(std::move(weight)), window_(window), groups_(groups) {}
 
   at::Tensor Weight() const override { return weight_->Unpack().permute({0, 3, 1, 2}); }
 
@@ -76,8 +77,9 @@ class Direct : public ConvolutionMethod {
 
 }  // namespace
 
-std::unique_ptr<ConvolutionMethod> DirectConvolution(const at::Tensor& weight, const Window& window, int64_t groups) {
-  return std::make_unique<Direct>(weight, window, groups);
+std::unique_ptr<ConvolutionMethod> DirectConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
+                                                     int64_t groups) {
+  return std::make_unique<Direct>(std::move(weight), window, groups);
 }
 
 }  // namespace ltn

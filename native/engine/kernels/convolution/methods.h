@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "engine/kernels/convolution/images.h"
+#include "engine/kernels/gemm/panels.h"
 
 namespace ltn {
 
@@ -19,8 +20,9 @@ class ConvolutionMethod {
   virtual at::Tensor Weight() const = 0;
 };
 
-// A matrix product whose rows are the windows, which are read where they lie.
-std::unique_ptr<ConvolutionMethod> DirectConvolution(const at::Tensor& weight, const Window& window, int64_t groups);
+// A matrix product whose rows are the windows, which are read where they lie. The weight has its channels last.
+std::unique_ptr<ConvolutionMethod> DirectConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
+                                                     int64_t groups);
 
 // For as many groups as there are channels, on both sides.
 std::unique_ptr<ConvolutionMethod> DepthwiseConvolution(const at::Tensor& weight, const Window& window);
@@ -28,9 +30,9 @@ std::unique_ptr<ConvolutionMethod> DepthwiseConvolution(const at::Tensor& weight
 // The bytes that a method's layers may still spend on Winograd's weights, which are four times as large.
 using WinogradBudget = std::shared_ptr<std::atomic<int64_t>>;
 
-// For a dense 3 x 3 window with a stride of 1, in a quarter of the multiplications. `direct` does small images, and all
-// if the budget has run out.
-std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::unique_ptr<ConvolutionMethod> direct, const Window& window,
+// For a dense 3 x 3 window with a stride of 1, in a quarter of the multiplications. It takes the same weight, and
+// is direct for small images, for tiles with outliers, and once the budget has run out.
+std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
                                                        WinogradBudget budget);
 
 // For groups that are too narrow to fill a vector. Null where LibTorch has no oneDNN.

@@ -1,6 +1,7 @@
 // The image is cut into tiles of 4 x 4 outputs. Each tile's 6 x 6 inputs are transformed, which leaves 36 independent
 // matrix products over the channels, and the 36 sums are transformed back. That is 36 multiplications for 144.
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -20,6 +21,8 @@ constexpr int64_t kBlockTileFloats = 96 * 1024;
 // A block of fewer tiles would spend its time reading the weights.
 constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 96;
+// The numbers of a channel with no weights to speak of must still not overflow in the transform.
+constexpr double kMinImportance = 1e-9;
 
 // Row p gives the value of a polynomial of three coefficients at point p, over the product of its distances to the
 // others.
@@ -38,8 +41,11 @@ at::Tensor WeightTransform() {
 
 class Winograd : public ConvolutionMethod {
  public:
-  Winograd(std::unique_ptr<ConvolutionMethod> direct, const Window& window, WinogradBudget budget)
-      : direct_(std::move(direct)), window_(window), budget_(std::move(budget)) {}
+  Winograd(std::shared_ptr<const PackedWeight> weight, const Window& window, WinogradBudget budget)
+      : direct_weight_(std::move(weight)),
+        direct_(DirectConvolution(direct_weight_, window, 1)),
+        window_(window),
+        budget_(std::move(budget)) {}
 
   at::Tensor Weight() const override { return direct_->Weight(); }
 
@@ -72,10 +78,23 @@ class Winograd : public ConvolutionMethod {
     int64_t across;
   };
 
+  struct Tile {
+    Image image;
+    // The corner of its inputs, which may lie in the padding.
+    int64_t top;
+    int64_t left;
+    // Of its outputs.
+    int64_t height;
+    int64_t width;
+    int64_t first_output;
+  };
+
   void Pack() {
     const at::Tensor weight = Weight();
     const int64_t bytes = 4 * weight.nbytes();
     if (budget_->fetch_sub(bytes) < bytes) return static_cast<void>(*budget_ += bytes);
+    const at::Tensor largest = weight.abs().amax({0, 2, 3});
+    importance_ = (largest / largest.max()).clamp_min(kMinImportance).contiguous();
     weights_.emplace(WeightTransform().mm(weight.reshape({-1, 9}).t()).view({-1, weight.size(1)}), kPlaces);
   }
 
@@ -90,14 +109,18 @@ class Winograd : public ConvolutionMethod {
     float* sums = inputs + kPlaces * input_plane;
     const auto for_each_tile = [&](int64_t channels, const auto& use) {
       ForEachShared(count, kPlaces * channels * kWorkOfNumber, [&](int64_t index) {
-        const int64_t line = (first + index) / grid.across;
-        use(index, line / grid.down, line % grid.down * kWinogradOutputs,
-            (first + index) % grid.across * kWinogradOutputs);
+        const int64_t line = (first + index) / grid.across, image = line / grid.down;
+        const int64_t y = line % grid.down * kWinogradOutputs, x = (first + index) % grid.across * kWinogradOutputs;
+        use(index,
+            Tile{ImageAt(images, image), y - window_.down.padding, x - window_.across.padding,
+                 std::min<int64_t>(kWinogradOutputs, grid.height - y),
+                 std::min<int64_t>(kWinogradOutputs, grid.width - x), (image * grid.height + y) * grid.width + x});
       });
     };
-    for_each_tile(depth, [&](int64_t index, int64_t image, int64_t y, int64_t x) {
-      kernels.winograd_input(ImageAt(images, image), y - window_.down.padding, x - window_.across.padding,
-                             inputs + index * depth, input_plane);
+    std::array<bool, kMaxBlockTiles> is_even;
+    for_each_tile(depth, [&](int64_t index, const Tile& tile) {
+      is_even[index] = kernels.winograd_input(tile.image, tile.top, tile.left, tile.height, tile.width,
+                                              FloatsOf(importance_), inputs + index * depth, input_plane);
     });
     ForEachShared(kPlaces * panels, count * depth * kernels.panel_width, [&](int64_t index) {
       const int64_t place = index / panels;
@@ -107,26 +130,50 @@ class Winograd : public ConvolutionMethod {
                         {sums + place * sum_plane, columns}},
                        index % panels, 0, count);
     });
-    for_each_tile(columns, [&](int64_t index, int64_t image, int64_t y, int64_t x) {
-      kernels.winograd_output(sums + index * columns, sum_plane, columns,
-                              std::min<int64_t>(kWinogradOutputs, grid.height - y),
-                              std::min<int64_t>(kWinogradOutputs, grid.width - x),
-                              (image * grid.height + y) * grid.width + x, grid.width, to);
+    for_each_tile(columns, [&](int64_t index, const Tile& tile) {
+      if (!is_even[index]) return RunDirectly(tile, grid.width, to);
+      kernels.winograd_output(sums + index * columns, sum_plane, columns, tile.height, tile.width, tile.first_output,
+                              grid.width, to);
     });
   }
 
+  // For a tile with a NaN or an outlier, which must reach only the outputs whose windows hold it.
+  void RunDirectly(const Tile& tile, int64_t line, const Destination& to) const {
+    const auto& [data, height, width, channels] = tile.image;
+    const int64_t patch_line = kWinogradInputs * channels;
+    std::vector<float> patch(kWinogradInputs * patch_line);
+    const int64_t left = std::max<int64_t>(tile.left, 0), right = std::min(tile.left + kWinogradInputs, width);
+    for (int64_t y = std::max<int64_t>(tile.top, 0); y < std::min(tile.top + kWinogradInputs, height) && left < right;
+         ++y) {
+      std::copy_n(data + (y * width + left) * channels, (right - left) * channels,
+                  patch.data() + (y - tile.top) * patch_line + (left - tile.left) * channels);
+    }
+    const int64_t run_starts[] = {0, patch_line, 2 * patch_line};
+    for (int64_t panel = 0; panel < direct_weight_->count(); ++panel) {
+      for (int64_t y = 0; y < tile.height; ++y) {
+        const Rows windows{patch.data() + y * patch_line, tile.width, channels, 3 * channels, 3, run_starts};
+        const Destination pixels = Shifted(to, tile.first_output + y * line, 0);
+        ChosenKernels()->multiply({windows, direct_weight_->data(), direct_weight_->columns(), pixels}, panel, 0,
+                                  tile.width);
+      }
+    }
+  }
+
+  const std::shared_ptr<const PackedWeight> direct_weight_;
   const std::unique_ptr<ConvolutionMethod> direct_;
   const Window window_;
   const WinogradBudget budget_;
   std::once_flag packing_;
   std::optional<Panels> weights_;
+  // For each input channel, its largest weight over that of all.
+  at::Tensor importance_;
 };
 
 }  // namespace
 
-std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::unique_ptr<ConvolutionMethod> direct, const Window& window,
+std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
                                                        WinogradBudget budget) {
-  return std::make_unique<Winograd>(std::move(direct), window, std::move(budget));
+  return std::make_unique<Winograd>(std::move(weight), window, std::move(budget));
 }
 
 }  // namespace ltn

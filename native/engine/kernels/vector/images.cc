@@ -52,10 +52,43 @@ LTN_INLINE void InterpolateSix(Floats* m, int apart) {
 
 constexpr int kSide = kWinogradInputs;
 
-void WinogradInput(const Image& given, int64_t top, int64_t left, float* transformed, int64_t plane) {
+// As integers, the magnitudes of floats keep their order, and NaN is the largest.
+LTN_INLINE Ints Magnitude(Floats x) { return reinterpret_cast<Ints>(x) & INT32_MAX; }
+
+LTN_INLINE float LargestMagnitude(Ints x) {
+  const Floats finite = reinterpret_cast<Floats>(Min(x, Magnitude(Splat(kInfinity))));
+  return Largest(finite);
+}
+
+// Every input of a tile goes into all its outputs, and cancels out again only up to rounding. That leaves an error in
+// proportion to the tile's largest input. So the window of each output must hold an input of about that size.
+LTN_INLINE bool IsEvenEnough(const Ints* magnitudes, int64_t height, int64_t width) {
+  constexpr float kMaxRatio = 32;
+  // Far enough below the largest float that the transforms cannot overflow.
+  constexpr float kMaxMagnitude = 1e24f;
+  Ints across[kSide][kWinogradOutputs], all{};
+  for (int row = 0; row < kSide; ++row) {
+    const Ints* line = magnitudes + row * kSide;
+    LTN_UNROLLED for (int x = 0; x < kWinogradOutputs; ++x) across[row][x] =
+        Max(Max(line[x], line[x + 1]), line[x + 2]);
+    all = Max(all, Max(across[row][0], across[row][kWinogradOutputs - 1]));
+  }
+  const float largest = LargestMagnitude(all);
+  bool is_even = largest < kMaxMagnitude;
+  for (int64_t y = 0; y < height; ++y) {
+    for (int64_t x = 0; x < width; ++x)
+      is_even &= largest <= kMaxRatio * LargestMagnitude(Max(Max(across[y][x], across[y + 1][x]), across[y + 2][x]));
+  }
+  return is_even;
+}
+
+bool WinogradInput(const Image& given, int64_t top, int64_t left, int64_t height, int64_t width,
+                   const float* importance, float* transformed, int64_t plane) {
   const Image image = given;
+  Ints magnitudes[kSide * kSide] = {};
   for (int64_t channel = 0; channel < image.channels; channel += kLanes) {
     const int64_t count = image.channels - channel;
+    const Floats weight = Load(importance + channel, count);
     Floats tile[kSide * kSide];
     for (int row = 0; row < kSide; ++row) {
       const int64_t y = top + row;
@@ -64,6 +97,8 @@ void WinogradInput(const Image& given, int64_t top, int64_t left, float* transfo
         const int64_t x = left + column;
         const bool exists = y >= 0 && y < image.height && x >= 0 && x < image.width;
         line[column] = exists ? Load(image.data + (y * image.width + x) * image.channels + channel, count) : Floats{};
+        Ints& largest = magnitudes[row * kSide + column];
+        largest = Max(largest, Magnitude(line[column] * weight));
       }
       TransformSix(line, 1);
       LTN_UNROLLED for (int column = 0; column < kSide; ++column) tile[row * kSide + column] = line[column];
@@ -75,6 +110,7 @@ void WinogradInput(const Image& given, int64_t top, int64_t left, float* transfo
       }
     }
   }
+  return IsEvenEnough(magnitudes, height, width);
 }
 
 void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width, int64_t first,

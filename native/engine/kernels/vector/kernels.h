@@ -122,8 +122,10 @@ struct VectorKernels {
   void (*depthwise)(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,
                     const Destination& to);
   void (*max_pool)(const Image& image, const Window& window, int64_t line, int64_t width, float* output);
-  // The 36 vectors of channels for the tile whose corner is here, `plane` apart.
-  void (*winograd_input)(const Image& image, int64_t top, int64_t left, float* transformed, int64_t plane);
+  // The 36 vectors of channels for the tile whose corner is here, `plane` apart. False if one of its `height` x `width`
+  // outputs could be spoilt by an input outside its window. `importance` weighs each channel for that, from 0 to 1.
+  bool (*winograd_input)(const Image& image, int64_t top, int64_t left, int64_t height, int64_t width,
+                         const float* importance, float* transformed, int64_t plane);
   // Writes `height` x `width` pixels of a tile, whose lines are `line` rows of `to` apart, starting at row `first`.
   void (*winograd_output)(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width,
                           int64_t first, int64_t line, const Destination& to);

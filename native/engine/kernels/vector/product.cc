@@ -11,6 +11,8 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int64_t kChunkRows = 32 * kTileRows;
 constexpr int64_t kBlockFloats = 16 * 1024;
+// A longer run of additions would lose more digits than PyTorch's product does.
+constexpr int64_t kMaxBlockDepth = 384;
 // A row of the widest panels is four cache lines, and two or three tiles must be able to fetch them all.
 constexpr int kFetchesInStep = kPanelWidth > 32 ? 2 : 1;
 
@@ -30,10 +32,10 @@ struct Lookahead {
 template <int kRows, int kVectors>
 [[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead,
                                float* tile) {
+  // Each block starts from zero. Added one by one to the sum of the earlier blocks, its products would lose digits.
   Floats sums[kRows][kVectors];
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
-    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] =
-        block.first > 0 ? Load(tile + r * kPanelWidth + v * kLanes) : Floats{};
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = Floats{};
   }
   const float* weights = block.weights;
   int64_t run = rows.runs > 1 ? block.first / rows.run_length : 0;
@@ -57,7 +59,10 @@ template <int kRows, int kVectors>
     done += length;
   }
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
-    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) Store(tile + r * kPanelWidth + v * kLanes, sums[r][v]);
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      float* sum = tile + r * kPanelWidth + v * kLanes;
+      Store(sum, block.first > 0 ? Load(sum) + sums[r][v] : sums[r][v]);
+    }
   }
 }
 
@@ -85,7 +90,7 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
   alignas(64) float sums[kChunkRows * kPanelWidth];
   // Tiles of even height, since a last tile of one row would wait for its own sums.
   const int64_t tiles = CeilDivide(count, kTileRows), low = count / tiles, higher = count % tiles;
-  const int64_t block_depth = CeilDivide(depth, CeilDivide(depth * kWidth, kBlockFloats));
+  const int64_t block_depth = CeilDivide(depth, CeilDivide(depth, Min(kBlockFloats / kWidth, kMaxBlockDepth)));
   const int64_t step = Min<int64_t>(CeilDivide(kWidth * sizeof(float), tiles * kFetchesInStep), 64);
   for (int64_t first = 0; first < depth; first += block_depth) {
     const Block block{product.panels + first_column * depth + first * kWidth, first, Min(first + block_depth, depth)};

@@ -14,22 +14,41 @@ LTN_INLINE void ForVectors(int64_t length, const Step& step) {
 
 #define LTN_STEP [&](int64_t at, int64_t count) __attribute__((always_inline))
 
+// A float that a long run of numbers is added to soon drops their last digits. So sums are made in blocks of this many
+// steps, and only the blocks' sums are added to the total.
+constexpr int64_t kStepsInBlock = 32;
+
+// The sum of term(index, count) over the vectors of a row, whose lanes past `count` are left out.
+template <class Term>
+LTN_INLINE double SumOver(int64_t length, const Term& term) {
+  double total = 0;
+  for (int64_t start = 0; start < length; start += kStepsInBlock * kLanes) {
+    Floats block{};
+    ForVectors(
+        Min(length - start, kStepsInBlock * kLanes), LTN_STEP {
+          const Floats each = term(start + at, count);
+          block += count == kLanes ? each : FirstLanes(count) ? each : Floats{};
+        });
+    total += Sum(block);
+  }
+  return total;
+}
+
 void Normalize(const float* row, int64_t length, bool centres, float epsilon, const float* gain, const float* offset,
                float* output) {
-  Floats total{}, squares{};
-  // Measured from the first number, so that a large mean costs no digits.
-  const float origin = centres ? row[0] : 0;
-  if (centres) ForVectors(length, LTN_STEP { total += FirstLanes(count) ? Load(row + at, count) - origin : Floats{}; });
-  const float mean = origin + Sum(total) / length;
+  const auto mean_from = [&](float origin) {
+    return SumOver(length, LTN_STEP { return Load(row + at, count) - origin; }) / length;
+  };
+  // The mean is `rough + rest`. Measuring from a number of the row keeps a large mean from costing digits, and
+  // measuring again from the result repairs what an untypical first number has cost.
+  const float rough = centres ? row[0] + mean_from(row[0]) : 0;
+  const float rest = centres ? mean_from(rough) : 0;
+  const auto gap = LTN_STEP { return Load(row + at, count) - rough - rest; };
+  const float variance = SumOver(length, LTN_STEP { return gap(at, count) * gap(at, count); }) / length;
+  const float factor = 1 / __builtin_sqrtf(variance + epsilon);
   ForVectors(
       length, LTN_STEP {
-        const Floats gap = FirstLanes(count) ? Load(row + at, count) - mean : Floats{};
-        squares += gap * gap;
-      });
-  const float factor = 1 / __builtin_sqrtf(Sum(squares) / length + epsilon);
-  ForVectors(
-      length, LTN_STEP {
-        Floats value = (Load(row + at, count) - mean) * factor;
+        Floats value = gap(at, count) * factor;
         if (gain != nullptr) value *= Load(gain + at, count);
         if (offset != nullptr) value += Load(offset + at, count);
         Store(output + at, value, count);
@@ -97,17 +116,16 @@ void FillWhere(float* row, int64_t length, const bool* flags, bool flag, float v
 }
 
 void Softmax(float* row, int64_t length, float if_masked) {
-  Floats largest = Splat(-kInfinity), total{};
+  Floats largest = Splat(-kInfinity);
   ForVectors(length, LTN_STEP { largest = FirstLanes(count) ? Max(Load(row + at, count), largest) : largest; });
   const float found = Largest(largest);
   const float peak = found == -kInfinity ? 0 : found;
-  ForVectors(
+  const float sum = SumOver(
       length, LTN_STEP {
-        const Floats weight = FirstLanes(count) ? Exp(Load(row + at, count) - peak) : Floats{};
-        total += weight;
+        const Floats weight = Exp(Load(row + at, count) - peak);
         Store(row + at, weight, count);
+        return weight;
       });
-  const float sum = Sum(total);
   const float factor = sum == 0 ? if_masked : 1 / sum;
   ForVectors(length, LTN_STEP { Store(row + at, Load(row + at, count) * factor, count); });
 }
@@ -115,22 +133,25 @@ void Softmax(float* row, int64_t length, float if_masked) {
 void DotRows(const float* row, const Rows& matrix, float* output) {
   for (int64_t index = 0; index < matrix.count; ++index) {
     const float* other = matrix.data + index * matrix.stride;
-    Floats sum{};
-    ForVectors(matrix.run_length, LTN_STEP { sum += Load(row + at, count) * Load(other + at, count); });
-    output[index] = Sum(sum);
+    output[index] = SumOver(matrix.run_length, LTN_STEP { return Load(row + at, count) * Load(other + at, count); });
   }
 }
 
 void WeighRows(const float* weights, const Rows& matrix, float* output) {
   constexpr int kVectors = 4;
+  constexpr int64_t kRowsInBlock = 256;
   for (int64_t start = 0; start < matrix.run_length; start += kVectors * kLanes) {
     const int64_t left = matrix.run_length - start;
     Floats sums[kVectors] = {};
-    for (int64_t index = 0; index < matrix.count; ++index) {
-      const float* row = matrix.data + index * matrix.stride + start;
-      LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        if (v * kLanes < left) sums[v] += weights[index] * Load(row + v * kLanes, left - v * kLanes);
+    for (int64_t first = 0; first < matrix.count; first += kRowsInBlock) {
+      Floats block[kVectors] = {};
+      for (int64_t index = first; index < Min(first + kRowsInBlock, matrix.count); ++index) {
+        const float* row = matrix.data + index * matrix.stride + start;
+        LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          if (v * kLanes < left) block[v] += weights[index] * Load(row + v * kLanes, left - v * kLanes);
+        }
       }
+      LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[v] += block[v];
     }
     for (int v = 0; v < kVectors && v * kLanes < left; ++v)
       Store(output + start + v * kLanes, sums[v], left - v * kLanes);

@@ -1,0 +1,109 @@
+// Our kernels on long rows, outliers, NaN and absurd sizes, beside PyTorch's own operators in float32 and in float64.
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { loadSync, tensor } from '../../dist/index.js';
+import { expectClose } from '../support/index.js';
+import { scriptFile } from '../support/script-file.js';
+import { programRuns, withBothForms } from './both-forms.js';
+import { noise } from './programs.js';
+import { check } from './support.js';
+
+const count = (shape) => shape.reduce((a, b) => a * b);
+const weight = (shape, change = (value) => value) => ({ shape, data: noise(count(shape), 7).map(change) });
+const hasKernels = process.arch === 'x64';
+
+const ROWS = {
+  noise: (value) => value,
+  'a large mean': (value) => 1000 + value,
+  'one sign': (value) => 0.7 + value / 100,
+  'a click, a tone and silence': (value, at, length) => (at === 0 ? 9 : at < length / 6 ? value / 10 : 0),
+  'a first outlier': (value, at) => (at === 0 ? 1e6 : value),
+  'a late outlier': (value, at, length) => (at === length - 1 ? -1e6 : value),
+  'a NaN': (value, at, length) => (at === length >> 1 ? Number.NaN : value),
+  'an infinity': (value, at) => (at === 1 ? Number.POSITIVE_INFINITY : value),
+};
+
+// In each, `x` is one row of length `N`, and `w` two more.
+const attention = (queries) =>
+  `torch.scaled_dot_product_attention(torch.ones([1, 1, ${queries}, 1], dtype=ops.prim.dtype(x)), torch.view(torch.select(w, 0, 0), [1, 1, -1, 1]), torch.view(x, [1, 1, -1, 1]))`;
+const REDUCTIONS = {
+  'layer norm': 'torch.layer_norm(x, [N], None, None, 1e-05)',
+  'RMS norm': 'torch.rms_norm(x, [N], None, 1e-05)',
+  'a linear layer': 'torch.linear(torch.repeat(x, [8, 1]), w, None)',
+  'attention of one query': attention(1),
+  'attention of many': attention(8),
+};
+
+function largestError(actual, exact) {
+  return exact.data.reduce((most, value, at) => Math.max(most, Math.abs(actual.data[at] - value) || 0), 0);
+}
+
+test.each(Object.entries(REDUCTIONS))("%s is about as accurate as PyTorch's, at any length", async (_, formula) => {
+  const length = fc.constantFrom(3, 257, 4096, 70_001, 480_000);
+  const property = fc.asyncProperty(length, fc.constantFrom(...Object.keys(ROWS)), fc.nat(99), (size, kind, seed) => {
+    const line = formula.replace('N]', `${size}]`);
+    const body = ['w = self.w', `y = ${line}`, 'x, w = torch.to(x, 7), torch.to(w, 7)', `return [y, ${line}]`];
+    const file = scriptFile(body, { w: weight([2, size], (value) => 0.5 + value / 4) });
+    const x = tensor(
+      noise(size, seed).map((value, at) => ROWS[kind](value, at, size)),
+      [1, size],
+    );
+    return withBothForms({ file }, (optimised, plain) => {
+      const [[ours], [theirs, exact]] = [optimised.forwardSync(x), plain.forwardSync(x)];
+      expect(ours.data.findIndex((value, at) => Number.isFinite(value) !== Number.isFinite(exact.data[at]))).toBe(-1);
+      const scale = exact.data.reduce((most, value) => Math.max(most, Math.abs(value) || 0), 0);
+      if (!Number.isFinite(scale)) return;
+      // A sum may cancel, and is then judged by the size of its terms. PyTorch's error is often smaller by luck.
+      const terms = /linear/.test(formula) ? x.data.reduce((sum, value) => sum + Math.abs(value), 0) / 2 : 0;
+      const floor = 2e-6 * Math.max(scale, terms || 0, /attention/.test(formula) ? 1 : 0);
+      expect(largestError(ours, exact)).toBeLessThanOrEqual(Math.max(4 * largestError(theirs, exact), floor));
+    });
+  });
+  await check(property, Math.ceil(programRuns / 100));
+});
+
+test('a pixel that is NaN or huge changes no output of a convolution beyond its reach', async () => {
+  const odd = fc.constantFrom(Number.NaN, Number.NEGATIVE_INFINITY, -3.4e38, 1e9, -9999, 300, 20);
+  const size = fc.integer({ min: 14, max: 23 });
+  const pixel = fc.tuple(fc.nat(1), fc.nat(31), fc.nat(13), fc.nat(13));
+  const property = fc.asyncProperty(
+    odd,
+    size,
+    size,
+    fc.nat(2),
+    pixel,
+    fc.boolean(),
+    (value, height, width, padding, [image, channel, y, x], isBlank) => {
+      const body = [`return [torch.relu(torch.conv2d(x, self.w, self.bias, [1, 1], [${padding}, ${padding}]))]`];
+      const file = scriptFile(body, { w: weight([40, 32, 3, 3], (each) => each / 16), bias: weight([40]) });
+      const input = tensor(
+        noise(2 * 32 * height * width, 1).map((each) => (isBlank ? 0 : each)),
+        [2, 32, height, width],
+      );
+      input.data[((image * 32 + channel) * height + y) * width + x] = value;
+      return withBothForms({ file }, (optimised, plain) => {
+        expectClose(optimised.forwardSync(input), plain.forwardSync(input), { atol: 1e-4, rtol: 1e-4 });
+      });
+    },
+  );
+  await check(property, Math.ceil(programRuns / 40));
+});
+
+test
+  .runIf(hasKernels)
+  .each([
+    ...[1, 8].flatMap((queries) =>
+      [2 ** 58, 2 ** 61].map(
+        (keys) =>
+          `torch.scaled_dot_product_attention(big([1, 1, ${queries}, 1]), big([1, 1, ${BigInt(keys)}, 1]), big([1, 1, ${BigInt(keys)}, 1]))`,
+      ),
+    ),
+    `torch.linear(big([${2n ** 57n}, 32]), self.w, None)`,
+    `torch.layer_norm(big([${2n ** 57n}, 32]), [32], None, None, 1e-05)`,
+    `torch.conv2d(big([1, 32, ${2 ** 28}, ${2 ** 29}]), self.taps, None, [1, 1], [1, 1])`,
+    `torch.gru(big([${2n ** 57n}, 1, 32]), torch.zeros([1, 1, 32]), [self.gates, self.gates], False, 1, 0., False, False, False)[0]`,
+  ])('%s is an error, and the process lives', async (formula) => {
+  const body = [`return [${formula.replaceAll('big(', 'torch.expand(x, ')}]`];
+  const file = scriptFile(body, { w: weight([32, 32]), taps: weight([32, 32, 3, 3]), gates: weight([96, 32]) });
+  await expect(loadSync(file, { device: 'cpu' }).forward([1])).rejects.toThrow(/memory|overflow/i);
+});
