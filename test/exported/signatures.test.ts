@@ -137,6 +137,24 @@ describe('guards', () => {
     await refusal((await withGuard(`${y} != 1`)).forward({ x: zeros(6), y: zeros(1) }), 'inputs.y', '!= 1');
   });
 
+  test.each([`${y} % 2 != 1`, `(${x} * ${y}) // 6 > 1`, `3 - ${y} // 2 * 2 - 2 != 1`, `(${y} + 1) // 2 % 3 != 1`])(
+    '%s does not follow from sizes being at least 2, and holds at 1 too',
+    async (guard) => {
+      await refusal(
+        (await withGuard(guard)).forward({ x: zeros(6), y: zeros(1) }),
+        expect.anything(),
+        'only for sizes',
+      );
+    },
+  );
+
+  test.each([`${y} * ${y} != 1`, `min(${y}, 4096) != 1`, `2 * ${y} - 1 >= 2`, `(${y} + ${y}) // 2 > 1`])(
+    '%s follows from that, and is waived at 1',
+    async (guard) => {
+      expect((await (await withGuard(guard)).forward({ x: zeros(6), y: zeros(1) })).shape).toEqual([6]);
+    },
+  );
+
   test('one on something other than the arguments is reported', async () => {
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
     await withGuard("L['self'].cache.size()[0] == 3");

@@ -55,7 +55,7 @@ export class ExportedMethod implements Convention {
     this.#casts = casts;
     this.#paths = leafPaths(call.parameters);
     this.#sizes = new DynamicSizes(call, this.#paths);
-    this.#guards = call.guards.map((source) => new Guard(source, call, this.#paths));
+    this.#guards = call.guards.map((source) => new Guard(source, call, this.#paths, this.#sizes.least));
     this.facts = factsOfCall(call, casts);
     this.example = exampleOfCall(call);
     this.outline = buildTree(call.result, () => null);
@@ -79,8 +79,8 @@ export class ExportedMethod implements Convention {
       this.#visit(tree, args[index] as Value, shapes, () => [parameters.steps[index] as Step]);
     }
     if (this.#lastFit?.every((shape, leaf) => sameItems(shape, shapes[leaf] as number[]))) return;
-    const symbols = this.#sizes.check(shapes);
-    for (const guard of this.#guards) guard.check(shapes, () => this.#sizes.asAssumed(shapes, symbols));
+    this.#sizes.check(shapes);
+    for (const guard of this.#guards) guard.check(shapes);
     this.#lastFit = shapes;
   }
 

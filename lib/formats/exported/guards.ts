@@ -5,7 +5,7 @@ import { shorten } from '../../support/text.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
 import { refuse } from '../common/refuse.js';
 import type { Tree } from '../pytree/tree-spec.js';
-import { compileFormula, type Formula } from './formula.js';
+import { applicationOf, compileFormula, type Formula } from './formula.js';
 import type { Shapes } from './sizes.js';
 import { lastName, operandsOf, parseSyntax, type Syntax } from './syntax.js';
 
@@ -37,11 +37,34 @@ function findLeaf({ parameters }: ExportedCall, steps: readonly Step[]): ReturnT
   );
 }
 
-/** `x != 1` or `x >= 2` for some arithmetic `x`. The exporter notes these of its own accord, to rule out broadcasting. */
-function rulesOutSmallSize(syntax: Syntax): boolean {
+type Evaluate = (syntax: Syntax) => number;
+
+/** A value that an expression never falls below while sizes grow from those that `evaluate` uses. NaN if none is known. */
+function lowerBound(syntax: Syntax, evaluate: Evaluate): number {
+  const isConstant = (part: Syntax): boolean =>
+    part.kind === 'number' || (part.kind === 'call' && !stepsOf(part) && part.operands.every(isConstant));
+  if (isConstant(syntax) || stepsOf(syntax)) return evaluate(syntax);
+  const [name, operands = []] = applicationOf(syntax) ?? [];
+  const bounds = operands.map((operand) => lowerBound(operand, evaluate));
+  const byConstant = operands.length === 2 && isConstant(operands[1] as Syntax);
+  const onlyGrows =
+    ['+', 'max', 'min', 'sym_max', 'sym_min'].includes(name as string) ||
+    (name === '*' && bounds.every((bound) => bound >= 0)) ||
+    (name === '-' && byConstant) ||
+    ((name === '//' || name === '**') && byConstant && bounds.every((bound) => bound >= 0));
+  return onlyGrows && !bounds.some(Number.isNaN) ? evaluate(syntax) : Number.NaN;
+}
+
+/**
+ * Whether a guard such as `2 * x != 1` follows from the exporter's assumption that sizes are at least 2. It notes those
+ * of its own accord, to rule out broadcasting. One about a bare size comes from a branch in the model.
+ */
+function followsFromAssumption(syntax: Syntax, evaluate: Evaluate): boolean {
   const [left, right] = ['!=', '>=', '>'].flatMap((sign) => operandsOf(syntax, sign) ?? []);
-  const limit = operandsOf(syntax, '>=') ? 2 : 1;
-  return left !== undefined && !stepsOf(left) && right?.kind === 'number' && right.value <= limit;
+  const allowsEqual = operandsOf(syntax, '>=') !== undefined;
+  if (!left || stepsOf(left) || right?.kind !== 'number' || right.value > (allowsEqual ? 2 : 1)) return false;
+  const least = lowerBound(left, evaluate);
+  return least > right.value || (allowsEqual && least === right.value);
 }
 
 export class Guard {
@@ -51,20 +74,22 @@ export class Guard {
   /** Strides are ours to choose, and follow the example's. */
   #isAboutStrides = false;
   readonly #holds: Formula<Shapes>;
-  readonly #mayBeAssumption: boolean;
+  readonly #isAssumption: boolean;
   readonly #used = new Map<string, { steps: readonly Step[]; value: Formula<Shapes> }>();
 
-  /** Throws a plain Error for anything but arithmetic. */
-  constructor(source: string, call: ExportedCall, paths: readonly (readonly Step[])[]) {
+  /** `least` has the smallest sizes that the exporter had in mind. Throws a plain Error for anything but arithmetic. */
+  constructor(source: string, call: ExportedCall, paths: readonly (readonly Step[])[], least: Shapes) {
     const syntax = parseSyntax(source);
-    this.#mayBeAssumption = rulesOutSmallSize(syntax);
-    this.#holds = compileFormula<Shapes>(syntax, (part) => {
-      const steps = stepsOf(part);
-      if (steps) return this.#reference(call, paths, steps);
-      if (lastName(operandsOf(part, '()')?.[0]) !== 'IsNonOverlappingAndDenseIndicator') return undefined;
-      this.#isAboutStrides = true;
-      return () => 1;
-    });
+    const compile = (whole: Syntax) =>
+      compileFormula<Shapes>(whole, (part) => {
+        const steps = stepsOf(part);
+        if (steps) return this.#reference(call, paths, steps);
+        if (lastName(operandsOf(part, '()')?.[0]) !== 'IsNonOverlappingAndDenseIndicator') return undefined;
+        this.#isAboutStrides = true;
+        return () => 1;
+      });
+    this.#holds = compile(syntax);
+    this.#isAssumption = followsFromAssumption(syntax, (part) => compile(part)(least));
     this.text = shorten(
       source
         .replace(/\bL\['flat_args'\]\[(\d+)\]/g, (whole, leaf) => formatPath(paths[Number(leaf)] ?? [whole]))
@@ -75,10 +100,9 @@ export class Guard {
     );
   }
 
-  /** Throws unless it holds. One that may only restate that sizes are at least 2 need only hold for `assumed`. */
-  check(shapes: Shapes, assumed: () => Shapes): void {
-    if (this.isForeign || this.#isAboutStrides || this.#holds(shapes)) return;
-    if (this.#mayBeAssumption && this.#holds(assumed())) return;
+  /** Throws unless it holds, or only restates that sizes are at least 2. */
+  check(shapes: Shapes): void {
+    if (this.isForeign || this.#isAboutStrides || this.#isAssumption || this.#holds(shapes)) return;
     const values = [...this.#used].map(([name, { value }]) => `${name} is ${value(shapes)}`).join(' and ');
     const [first] = this.#used.values();
     throw refuse(

@@ -62,6 +62,8 @@ export class DynamicSizes {
   /** Those that are a bare symbol come first, since the others are worked out from them. */
   readonly #places: readonly Place[];
   readonly #ranges = new Map<string, Range>();
+  /** The smallest sizes that the exporter had in mind. */
+  readonly least: Shapes;
 
   /** Throws a plain Error for an expression that it cannot read. */
   constructor({ inputs, ranges }: ExportedCall, paths: readonly (readonly Step[])[]) {
@@ -74,6 +76,13 @@ export class DynamicSizes {
       );
     });
     this.#places = [...places.filter(({ symbol }) => symbol), ...places.filter(({ symbol }) => !symbol)];
+    const least = inputs.map((input) =>
+      input.kind === 'tensor' ? input.sizes.map(({ example }) => example) : [Number.NaN],
+    );
+    for (const { leaf, axis, symbols, value } of places) {
+      (least[leaf] as number[])[axis] = value(new Map(symbols.map((name) => [name, ASSUMED_MINIMUM])));
+    }
+    this.least = least;
     // The ranges of expressions, such as `s0 + 1`, follow from those of their symbols.
     for (const { expression, min, max } of ranges) {
       const lowest = min ?? -Infinity;
@@ -90,8 +99,8 @@ export class DynamicSizes {
     return firsts.reduce((least, place) => Math.min(least, this.#rangeOf(place).max), Infinity);
   }
 
-  /** Throws unless the sizes are in range and agree. Returns the values of the symbols. */
-  check(shapes: Shapes): Symbols {
+  /** Throws unless the sizes are in range and agree. */
+  check(shapes: Shapes): void {
     const symbols = new Map<string, number>();
     for (const place of this.#places) {
       const size = shapes[place.leaf]?.[place.axis] as number;
@@ -111,15 +120,6 @@ export class DynamicSizes {
         `expected ${expected}${onAxis(place)}, got ${size}. The model ties it to ${reasons.join(' and ')}.`,
       );
     }
-    return symbols;
-  }
-
-  /** The sizes that the exporter had in mind: these, with each symbol below its assumed minimum raised to that. */
-  asAssumed(shapes: Shapes, symbols: Symbols): Shapes {
-    const raised = new Map([...symbols].map(([name, value]) => [name, Math.max(value, ASSUMED_MINIMUM)]));
-    const assumed = shapes.map((shape) => [...shape]);
-    for (const { leaf, axis, value } of this.#places) (assumed[leaf] as number[])[axis] = value(raised);
-    return assumed;
   }
 
   /** As in `x.size(0): 0 to 8` and `y.size(0) = 2 * x.size(0)`. */
