@@ -17,6 +17,7 @@ interface Flags extends ModelFlags, Omit<ServeOptions, 'load' | 'batch' | 'tls' 
   threads?: number;
   name?: string;
   loadModel?: string[];
+  allowedHost?: string[];
   tlsCert?: string;
   tlsKey?: string;
   tlsCa?: string;
@@ -53,7 +54,7 @@ export function addServeCommand(program: Command): void {
     )
     .option('--max-sequences <count>', 'sequences that each model may have open', parseCount, maxSequences)
     .option('--max-body-bytes <bytes>', 'the largest body or message, as sent and inflated', number, maxBodyBytes)
-    .option('--max-pending-bytes <bytes>', 'bytes of all the requests in hand (default: 8 bodies)', number)
+    .option('--max-pending-bytes <bytes>', 'bytes of all the requests and answers in hand (default: 8 bodies)', number)
     .option('--max-elements <count>', 'tensor elements in one request', parseCount, maxElements)
     .option('--max-values <count>', 'JSON values in one request', parseCount, maxValues)
     .option('--timeout-ms <ms>', 'the deadline of a request', parseCount)
@@ -69,6 +70,9 @@ export function addServeCommand(program: Command): void {
     .option('--tls-key <file>', "the certificate's PEM key")
     .option('--tls-ca <file>', 'demand client certificates that this PEM authority has signed')
     .option('--cors <origin>', "let pages of this origin, or '*', call the server; may be repeated", repeated)
+    .option('--allowed-host <name>', 'answer to this domain name on a loopback address; may be repeated', repeated)
+    .option('--shared-state', 'let all clients of a model with state share one state')
+    .option('--stall-ms <ms>', 'drop a client that makes no progress for this long', parseCount, DEFAULT_TIMES.stallMs)
     .option('--access-log', 'write a line of JSON to stdout for each request')
     .action(run);
 }
@@ -89,6 +93,7 @@ async function run(given: string[], flags: Flags, command: Command): Promise<voi
     threads,
     name,
     loadModel,
+    allowedHost,
     tlsCert,
     tlsKey,
     tlsCa,
@@ -107,6 +112,7 @@ async function run(given: string[], flags: Flags, command: Command): Promise<voi
     batch: { maxBatchSize, maxDelayMs, maxQueueSize },
     pollMs: poll && Math.ceil(poll * 1000),
     loadModels: loadModel,
+    allowedHosts: allowedHost,
     tls: readTls(tlsCert, tlsKey, tlsCa),
     log: (line) => console.error(printable(line)),
   };

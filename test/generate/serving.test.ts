@@ -29,6 +29,16 @@ test("generate gives Python's text for a text, a chat or ids, with settings wher
   for (const [expected, body] of [
     [cat, { text_input: cat.prompt, parameters: { ...settings(cat), ...habits } }],
     [cat, { text_input: cat.prompt, sampling_parameters: JSON.stringify(settings(cat)) }],
+    [
+      cat,
+      {
+        text_input: cat.prompt,
+        max_tokens: `${cat.tokens.length}`,
+        temperature: '0.0',
+        top_p: '0.95',
+        exclude_input_in_output: 'True',
+      },
+    ],
     [cat, { input_ids: cat.ids, ...settings(cat) }],
     [chat, { messages: chat.prompt, ...settings(chat) }],
   ]) {
@@ -41,7 +51,7 @@ test("generate gives Python's text for a text, a chat or ids, with settings wher
       finish_reason: 'length',
     });
   }
-  expect((await server.send('/v2/models/llama/stats')).json.model_stats[0].inference_count).toBe(4);
+  expect((await server.send('/v2/models/llama/stats')).json.model_stats[0].inference_count).toBe(5);
 });
 
 test('generate_stream sends an event for each token, and a last one with the reason', async () => {

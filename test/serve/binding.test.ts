@@ -4,7 +4,10 @@ import { expectRefusal, file, floats, input, inputOf, inputsOf, open, outputsOf,
 
 let client: Awaited<ReturnType<typeof open>>;
 beforeAll(async () => {
-  client = await open(['scorer', 'ranker', 'nested', 'pair', 'plain', 'mixed', 'bright', 'words', 'counter'].map(file));
+  client = await open(
+    ['scorer', 'ranker', 'nested', 'pair', 'plain', 'mixed', 'bright', 'words', 'counter'].map(file),
+    { sharedState: true },
+  );
 });
 afterAll(() => client.server.close());
 
@@ -151,7 +154,7 @@ test('classification gives the best of each row', async () => {
   expect(outputsOf(reply)).toEqual([input('sum', 'BYTES', [2, 2], ['9:1', '5:2', '7:0', '3:2'])]);
 });
 
-test('a model with state sees each request once', async () => {
+test('with sharedState, a model with state sees each request once', async () => {
   const replies = await Promise.all([0, 0, 0].map((x) => client.infer('counter', [floats('x', x)])));
   expect(replies.map((reply) => outputsOf(reply)[0].data[0]).sort()).toEqual([1, 2, 3]);
   expect(client.lines.join('\n')).toMatch(/"counter".*keeps state/);

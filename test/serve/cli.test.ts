@@ -98,7 +98,7 @@ test.each([
 });
 
 test('SIGTERM ends the process after --drain-ms, though a call cannot be stopped', async () => {
-  const server = await run([file('tally'), '--name', 'm', '--drain-ms', '100']);
+  const server = await run([file('tally'), '--name', 'm', '--drain-ms', '100', '--shared-state']);
   const replies = [1, 2].map(() => server.infer('m', turns(2 ** 40)).catch(() => 'cut'));
   await until(() => server.metric('queued_requests'), 1);
   expect([await server.stop(), ...(await Promise.all(replies))]).toEqual([0, 'cut', 'cut']);

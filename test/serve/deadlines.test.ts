@@ -32,7 +32,7 @@ test('a request that is past its deadline leaves the queue, and its model stays 
 
 test('a model that is stuck past its deadline is not ready, holds up no reload, and recovers', async () => {
   const folder = writeTree({ 'stuck/1/model.pt': { model: 'tally' }, 'other/1/model.pt': echo });
-  const client = await start(folder, { timeoutMs: 200, strictReadiness: true });
+  const client = await start(folder, { timeoutMs: 200, strictReadiness: true, sharedState: true });
   const statuses = () =>
     Promise.all(['health/live', 'health/ready', 'models/stuck/ready', 'models/other/ready'].map(client.status));
   expectRefusal(await client.infer('stuck', turns(await turnsFor(4000))), 504);
@@ -52,7 +52,7 @@ test('a model that is stuck past its deadline is not ready, holds up no reload, 
 
 test('a new version replaces a stuck one without waiting for it', async () => {
   const folder = writeTree({ 'm/1/model.pt': { model: 'tally' } });
-  const client = await start(folder, { timeoutMs: 200, drainMs: 0 });
+  const client = await start(folder, { timeoutMs: 200, drainMs: 0, sharedState: true });
   expectRefusal(await client.infer('m', turns(await turnsFor(5000))), 504);
   await until(() => client.status('health/ready'), 503);
   writeTree({ 'm/2/model.pt': { model: 'tally' } }, folder);

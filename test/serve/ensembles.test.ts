@@ -40,7 +40,8 @@ test('steps run as their inputs arrive, and are counted as requests', async () =
   expect(outputsOf(await client.infer('both', inputs, { outputs: [{ name: 'same' }] }))).toEqual([floats('same', 2)]);
   expectRefusal(await client.infer('both', inputs, { outputs: [{ name: 's' }] }), 400, 'no output "s"');
   expectRefusal(await client.infer('both', inputs.slice(1)), 400, '"p"');
-  expect(await client.metric('nv_inference_request_success{model="pair"')).toBe(4);
+  // The request for `same` alone has no need of these steps.
+  expect(await client.metric('nv_inference_request_success{model="pair"')).toBe(2);
   expect((await client.send('/v2/models/both/config')).json).toMatchObject({
     platform: 'ensemble',
     ensemble_scheduling: { step: [{ model_name: 'pair', model_version: -1, input_map: { a: 's' } }, {}, {}] },

@@ -112,7 +112,7 @@ test('the app keeps its own /metrics, and can add ours to them', async () => {
 });
 
 test('a handler that closes gives up its requests after drainMs', async () => {
-  const { url, handler } = await mounted(createServer, { drainMs: 10 }, 'tally');
+  const { url, handler } = await mounted(createServer, { drainMs: 10, sharedState: true }, 'tally');
   const client = clientOf(url);
   const long = turns(await turnsFor(1500));
   const replies = Promise.all([client.infer('tally', long), client.infer('tally', long)]);

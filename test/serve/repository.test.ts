@@ -129,7 +129,7 @@ test('a queue timeout spares a request that is running', async () => {
 test('model_warmup runs before the model is ready, and leaves no state', async () => {
   const warmup = (key, type, source) =>
     `model_warmup { name: "w" count: 2 inputs { key: "${key}" value { data_type: TYPE_${type} dims: 1 ${source} } } }`;
-  const client = await startConfigured('counter', warmup('x', 'FP32', 'random_data: true'));
+  const client = await startConfigured('counter', warmup('x', 'FP32', 'random_data: true'), {}, { sharedState: true });
   expect((await client.send('/v2/models/m')).json.outputs).toEqual([{ name: 'result', datatype: 'FP32', shape: [-1] }]);
   expect(outputsOf(await client.infer('m', [floats('x', 0)]))[0].data).toEqual([1]);
   const failing = startConfigured('busy', warmup('turns', 'INT8', 'input_data_file: "raw"'), {

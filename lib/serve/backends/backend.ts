@@ -31,8 +31,12 @@ export interface Backend {
   readonly outputs: readonly TensorMetadata[];
   /** The device of each copy that is loaded. */
   readonly devices: readonly string[];
-  /** It keeps state outside sequences. */
+  /** Its calls write state, which they share unless they are steps of sequences. */
   readonly stateful: boolean;
+  /** It does something with parameters other than the protocol's own. */
+  readonly readsParameters: boolean;
+  /** The names of its classes, where its file holds them. */
+  readonly labels?: readonly string[] | undefined;
   readonly isFull: boolean;
   /** Why it cannot answer now, where another model is the cause. */
   readonly obstacle?: string | undefined;
@@ -57,6 +61,7 @@ export interface Peer {
   readonly inputs: readonly TensorMetadata[];
   readonly outputs: readonly TensorMetadata[];
   readonly source: VersionSource;
+  readonly readsParameters: boolean;
   /** Why it cannot answer now. */
   readonly problem: string | undefined;
 }

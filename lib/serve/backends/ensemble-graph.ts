@@ -36,6 +36,21 @@ export function orderSteps({ source, inputs, outputs }: Blueprint): EnsembleStep
   return ordered;
 }
 
+/** Of steps that are in order, those that these outputs depend on. Each gives only the tensors that are needed. */
+export function stepsFor(
+  steps: readonly EnsembleStep[],
+  outputs: readonly { readonly name: string }[],
+): EnsembleStep[] {
+  const needed = new Set(outputs.map(({ name }) => name));
+  const kept = steps.toReversed().flatMap((step) => {
+    const given = Object.entries(step.output_map).filter(([, name]) => needed.has(name));
+    if (given.length === 0) return [];
+    for (const name of Object.values(step.input_map)) needed.add(name);
+    return { ...step, output_map: Object.fromEntries(given) };
+  });
+  return kept.reverse();
+}
+
 /** Compares names and datatypes with what the steps' models say of themselves. */
 export function checkSteps(steps: readonly EnsembleStep[], { inputs, outputs, peers }: Blueprint): void {
   const datatypes = new Map(inputs.listed.map(({ name, datatype }) => [name, datatype]));

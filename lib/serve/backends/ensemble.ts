@@ -6,7 +6,7 @@ import { ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
 import { type InferRequest, type NamedTensor, requestOf, type TensorMetadata } from '../protocol/messages.js';
 import { Pending } from '../protocol/waiting.js';
 import type { Backend, Blueprint, Peer, Scope } from './backend.js';
-import { checkSteps, orderSteps, versionOf } from './ensemble-graph.js';
+import { checkSteps, orderSteps, stepsFor, versionOf } from './ensemble-graph.js';
 
 /** The ensemble's tensors by name. An optional input that was left out, or an output that was None, is undefined. */
 type Tensors = Map<string, NamedTensor | Promise<NamedTensor | undefined>>;
@@ -16,6 +16,7 @@ export class Ensemble implements Backend {
   readonly platform = 'ensemble';
   readonly devices = [];
   readonly stateful = false;
+  readonly readsParameters: boolean;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs: readonly TensorMetadata[];
   readonly #steps: readonly EnsembleStep[];
@@ -28,6 +29,9 @@ export class Ensemble implements Backend {
     this.outputs = blueprint.outputs.metadata;
     this.#steps = orderSteps(blueprint);
     checkSteps(this.#steps, blueprint);
+    this.readsParameters = this.#steps.some(
+      (step) => blueprint.peers.find(step.model_name, versionOf(step)).readsParameters,
+    );
   }
 
   get isFull(): boolean {
@@ -54,7 +58,9 @@ export class Ensemble implements Backend {
     const start = performance.now();
     this.#pending.add();
     try {
-      const running = this.#steps.map((step) => {
+      const names = request.outputs.length > 0 ? request.outputs : outputs.listed;
+      const steps = names.length < outputs.listed.length ? stepsFor(this.#steps, names) : this.#steps;
+      const running = steps.map((step) => {
         const answer = this.#runStep(step, tensors, request, scope);
         const given = Object.entries(step.output_map).map(([own, name]) => {
           const output = answer.then((all) => all.find((each) => each.name === own));
@@ -64,7 +70,6 @@ export class Ensemble implements Backend {
         return [answer, ...given];
       });
       await Promise.all(running.flat());
-      const names = request.outputs.length > 0 ? request.outputs : outputs.listed;
       const made = await Promise.all(names.map(({ name }) => tensors.get(name)));
       const shapes = { inputs: request.inputs, flattened: [] };
       return names.flatMap(({ name }, index) => (made[index] ? outputs.conform(name, made[index], false, shapes) : []));

@@ -12,6 +12,11 @@ import type { SequenceInputs, SequencePlace } from './sequence-inputs.js';
 
 /** Triton's default. */
 const IDLE_MICROSECONDS = 1e6;
+/** For a model with state whose config does not speak of sequences. */
+const UNCONFIGURED_IDLE_MICROSECONDS = 60e6;
+
+const HOW_TO_SHARE =
+  ' Send sequence_start with the first request of each. To give all clients one state, use sharedState (--shared-state).';
 
 /** What one sequence remembers. */
 interface Memory {
@@ -31,13 +36,13 @@ interface Slot {
   isKept: boolean;
 }
 
-function placeOf({ parameters }: InferRequest): SequencePlace {
+function placeOf({ parameters }: InferRequest, { sequence_batching }: ModelConfig): SequencePlace {
   const { sequence_id: id } = parameters;
   const isNumber = (typeof id === 'bigint' || Number.isSafeInteger(id)) && (id as number) > 0;
   if (!isNumber && (typeof id !== 'string' || id === '' || id.length > 128)) {
     const given = id === undefined ? 'missing' : describeValue(id);
     throw invalid(
-      `This model serves sequences. The parameter "sequence_id" must be a number above 0 or a string of up to 128 characters, and is ${given}.`,
+      `This model serves sequences. The parameter "sequence_id" must be a number above 0 or a string of up to 128 characters, and is ${given}.${sequence_batching ? '' : HOW_TO_SHARE}`,
     );
   }
   const flag = (name: string) => {
@@ -67,7 +72,10 @@ export class Sequences {
     private readonly config: ModelConfig,
     private readonly maxSequences: number,
   ) {
-    const microseconds = config.sequence_batching?.max_sequence_idle_microseconds || IDLE_MICROSECONDS;
+    const { sequence_batching: given } = config;
+    const microseconds = given
+      ? given.max_sequence_idle_microseconds || IDLE_MICROSECONDS
+      : UNCONFIGURED_IDLE_MICROSECONDS;
     this.#idleMs = Math.min(microseconds / 1000, MAX_TIMER_MS);
   }
 
@@ -83,7 +91,7 @@ export class Sequences {
   /** Whether a request for the version that took over goes on with a sequence that began here. */
   keeps(request: InferRequest): boolean {
     if (!request.parameters.sequence_id) return false;
-    const { id, isStart } = placeOf(request);
+    const { id, isStart } = placeOf(request, this.config);
     const slot = this.#slots.get(id);
     if (!slot?.isKept) return false;
     if (isStart) this.#drop(id, slot);
@@ -101,7 +109,7 @@ export class Sequences {
 
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
     if (scope.isRehearsal) return this.#rehearse(request, scope);
-    const place = placeOf(request);
+    const place = placeOf(request, this.config);
     this.#checkInputs(request.inputs);
     const slot = this.#slots.get(place.id) ?? this.#openSlot(place);
     clearTimeout(slot.expiry);
@@ -122,7 +130,7 @@ export class Sequences {
     const listed = this.config.input.map(({ name }) => name);
     const stranger = listed.length > 0 && inputs.find(({ name }) => !listed.includes(name));
     if (stranger) throw unknownName('input', stranger.name, listed);
-    const rows = this.config.max_batch_size > 0 ? (rowsOf(inputs) ?? 1) : 1;
+    const rows = this.config.sequence_batching && this.config.max_batch_size > 0 ? (rowsOf(inputs) ?? 1) : 1;
     if (rows !== 1) throw invalid(`A step of a sequence has one row, and this one has ${rows}.`);
   }
 

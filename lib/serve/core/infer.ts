@@ -1,12 +1,13 @@
 import type { Peers, Scope } from '../backends/backend.js';
 import { ProtocolError, STATUS, toProtocolError } from '../protocol/errors.js';
 import { MAX_PIPELINE_DEPTH, raise } from '../protocol/limits.js';
-import type { InferRequest, InferResponse } from '../protocol/messages.js';
+import type { InferRequest, InferResponse, NamedTensor } from '../protocol/messages.js';
 import { withDeadline } from '../protocol/waiting.js';
 import type { Registry } from '../repository/registry.js';
 import type { ServedVersion } from '../repository/served-version.js';
 import type { Settings } from '../settings/options.js';
 import type { Visit } from './access-log.js';
+import type { Claim, HeldBytes } from './held-bytes.js';
 import { endSpan, type Headers, startRequestSpan, startStepSpan } from './spans.js';
 import type { TokenCheck } from './token.js';
 
@@ -19,6 +20,8 @@ export interface InferExchange<Reply> {
   readonly authorization: string | undefined;
   /** Where there is an access log. */
   readonly visit: Visit | undefined;
+  /** The answer's bytes are added to it. The transport releases it. */
+  readonly claim: Claim;
   headers(): Headers;
   /** Called only once the request is admitted, so that a refusal costs no reading or decoding. */
   read(served: ServedVersion): InferRequest | Promise<InferRequest>;
@@ -31,6 +34,7 @@ export interface InferExchange<Reply> {
 
 interface Host {
   readonly token: TokenCheck;
+  readonly heldBytes: HeldBytes;
   readonly settings: Settings;
   find(name: string, version: string | undefined, request?: InferRequest): ServedVersion;
 }
@@ -54,9 +58,14 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
     request = await exchange.read(served);
     // Another version may have taken over while the request arrived.
     served = host.find(model, version, request);
+    served.noteIgnored(request);
     const sendPart = partSender(exchange, request, served);
     const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isRehearsal: false, sendPart };
-    return await exchange.reply(request, await inTime(served, request, scope, host.settings.timeoutMs));
+    const response = await inTime(served, request, scope, host.settings.timeoutMs);
+    exchange.claim.isOwed = served.parts.backend.stateful || request.parameters.sequence_id !== undefined;
+    const refusal = host.heldBytes.add(exchange.claim, bytesOf(response));
+    if (refusal) throw refusal;
+    return await exchange.reply(request, response);
   } catch (thrown) {
     failure = { thrown };
     throw thrown;
@@ -70,6 +79,12 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
         trace_id: traced?.span.spanContext().traceId,
       });
   }
+}
+
+function bytesOf({ outputs }: InferResponse): number {
+  const sizeOf = ({ datatype, data }: NamedTensor) =>
+    datatype === 'BYTES' ? data.reduce((sum, { length }) => sum + length, 0) : data.byteLength;
+  return outputs.reduce((sum, output) => sum + sizeOf(output), 0);
 }
 
 function partSender(

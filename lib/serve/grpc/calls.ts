@@ -36,6 +36,7 @@ export async function answerInfer(
       version: message.model_version || undefined,
       authorization: authorizationIn(metadata),
       visit,
+      claim,
       headers: () => metadata.getMap(),
       // At once, so that the requests of a stream reach their model in order.
       read() {

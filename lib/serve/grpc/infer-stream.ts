@@ -1,6 +1,7 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
 import type { InferenceService } from '../core/service.js';
 import { clientLeft, ProtocolError, STATUS } from '../protocol/errors.js';
+import { untilAborted } from '../protocol/waiting.js';
 import { answerInfer, beginVisit } from './calls.js';
 import { type InferMessage, readInferMessage } from './infer-messages.js';
 import { messageType } from './schema.js';
@@ -40,12 +41,20 @@ export class InferStream {
   #receive(bytes: Buffer): void {
     if (this.#isEnding) return;
     if (++this.#inHand === MAX_IN_HAND) this.call.pause();
-    const answer = this.#answer(bytes);
+    // An answer may have to wait for those before it, and is counted meanwhile.
+    const claim = { bytes: 0 };
+    const answer = this.#answer(bytes).then((response) => {
+      if (!(response instanceof ProtocolError)) this.service.heldBytes.add(claim, response.length);
+      return response;
+    });
     this.#sent = this.#sent.then(async () => {
       const response = await answer;
+      this.service.heldBytes.release(claim);
       if (this.#controller.signal.aborted) return;
       if (response instanceof ProtocolError) return this.#fail(response);
-      await new Promise((resolve) => this.call.write(response, resolve));
+      // The library never calls back for a write to a stream that has closed.
+      const written = new Promise((resolve) => this.call.write(response, resolve));
+      await untilAborted(written, this.#controller.signal).catch(() => {});
       if (this.#inHand-- === MAX_IN_HAND) this.call.resume();
     });
   }

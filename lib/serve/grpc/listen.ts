@@ -15,6 +15,7 @@ import { STATUS, toProtocolError } from '../protocol/errors.js';
 import { raise } from '../protocol/limits.js';
 import type { Tls } from '../settings/options.js';
 import { authorizationIn, beginVisit, GUARDED_CALLS, HEALTH_CHECK, OPEN_CALLS, unaryHandler } from './calls.js';
+import { holdingMessages } from './held-messages.js';
 import { InferStream } from './infer-stream.js';
 import { INFERENCE_SERVICE } from './schema.js';
 import { statusOf } from './status.js';
@@ -93,7 +94,7 @@ export async function listenForGrpc(
   const server = new Server({
     'grpc.max_receive_message_length': service.settings.maxBodyBytes,
     'grpc.enable_channelz': 0,
-    interceptors: [counting(open), gate(service)],
+    interceptors: [holdingMessages(service), counting(open), gate(service)],
   });
   const add = (path: string, streams: boolean, handler: UntypedHandleCall) =>
     server.addService({ handler: define(path, streams) }, { handler });

@@ -44,6 +44,7 @@ export class BodyReader {
   constructor(
     private readonly maxBodyBytes: number,
     private readonly held: HeldBytes,
+    private readonly stallMs: number,
   ) {}
 
   /** The inflated body. What follows a refusal is read and dropped, or the client might never see the answer. */
@@ -54,7 +55,9 @@ export class BodyReader {
       if (request.destroyed) throw clientLeft();
       const inflater = inflaterFor(request.headers['content-encoding']);
       let chunks: Chunks | undefined = new Chunks(inflater ? undefined : declared);
+      const timer = setTimeout(() => request.destroy(), this.stallMs);
       const stop = () => {
+        clearTimeout(timer);
         chunks = undefined;
         if (inflater) request.unpipe(inflater);
         inflater?.destroy();
@@ -66,6 +69,7 @@ export class BodyReader {
       };
       const keep = (chunk: Buffer) => {
         if (!chunks) return;
+        timer.refresh();
         const refusal = this.held.add(claim, chunk.length);
         if (claim.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
         else if (refusal) fail(refusal);

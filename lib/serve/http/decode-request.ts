@@ -2,12 +2,13 @@ import { isPlainObject } from '../../support/objects.js';
 import { plural } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import { contentsFromBlock, contentsFromJson } from '../protocol/contents.js';
-import { badInput, invalid } from '../protocol/errors.js';
+import { badInput, invalid, quote } from '../protocol/errors.js';
 import type { RequestLimits } from '../protocol/limits.js';
 import type { InferRequest, NamedTensor } from '../protocol/messages.js';
 import {
   decodeOutput,
   entriesOf,
+  type Fields,
   flagOf,
   headerReader,
   isCount,
@@ -19,6 +20,18 @@ import {
 import { readJson } from './read-json.js';
 
 const NO_BLOCKS = Buffer.alloc(0);
+
+// Some clients repeat the model of the URL in the body.
+const REQUEST_FIELDS = ['inputs', 'outputs', 'id', 'parameters', 'model_name', 'model_version'];
+const INPUT_FIELDS = ['name', 'datatype', 'shape', 'data', 'parameters'];
+const OUTPUT_FIELDS = ['name', 'parameters'];
+
+function refuseOthers(what: string, fields: Fields, known: readonly string[]): void {
+  for (const name in fields) {
+    if (known.includes(name) || fields[name] === null) continue;
+    throw invalid(`${what} has the field ${quote(name)}, which would be ignored. Its fields are: ${known.join(', ')}.`);
+  }
+}
 
 /** With `jsonLength`, only that many bytes are JSON, and the inputs' binary blocks follow. */
 export function decodeRequest(body: Buffer, jsonLength: number | undefined, limits: RequestLimits): InferRequest {
@@ -36,13 +49,18 @@ export function requestFromDocument(
   blocks: Buffer = NO_BLOCKS,
 ): InferRequest {
   if (!isPlainObject(document)) throw mistyped('The request', 'an object with "inputs"', document);
+  const inputs = entriesOf('inputs', document.inputs);
+  refuseOthers('The request', document, REQUEST_FIELDS);
   const id = document.id ?? undefined;
   if (id !== undefined && typeof id !== 'string') throw mistyped('"id"', 'a string', id);
   const parameters = parametersOf(document);
   return {
     id,
-    inputs: decodeInputs(entriesOf('inputs', document.inputs), blocks, limits),
-    outputs: entriesOf('outputs', document.outputs ?? []).map(decodeOutput),
+    inputs: decodeInputs(inputs, blocks, limits),
+    outputs: entriesOf('outputs', document.outputs ?? []).map((entry) => {
+      refuseOthers(`Output ${quote(entry.name)}`, entry, OUTPUT_FIELDS);
+      return decodeOutput(entry);
+    }),
     binaryOutput: flagOf(parameters, 'binary_data_output') ?? false,
     timeoutMicroseconds: isCount(parameters.timeout) ? parameters.timeout : undefined,
     parameters: requestParameters(document),
@@ -54,6 +72,7 @@ function decodeInputs(entries: readonly NamedFields[], blocks: Buffer, limits: R
   let offset = 0;
   const inputs = entries.map((entry): NamedTensor => {
     const header = headerOf(entry);
+    refuseOthers(`Input ${quote(entry.name)}`, entry, INPUT_FIELDS);
     const { name, shape } = header;
     const size = parametersOf(entry).binary_data_size ?? undefined;
     const data = entry.data ?? undefined;

@@ -39,6 +39,7 @@ export async function listenForHttp(
   }
   server.on('error', (error) => settings.log(`The server cannot accept a connection. ${error.message}`));
   const bound = server.address() as AddressInfo;
+  if (/^(127\.|::1$|::ffff:127\.)/.test(bound.address)) transport.allowedHosts ??= [];
   const cut = () => {
     for (const socket of sockets) socket.destroy();
   };

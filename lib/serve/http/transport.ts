@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { onAbort } from '../../support/abort.js';
@@ -6,14 +7,17 @@ import { REQUEST_ID, type Visit } from '../core/access-log.js';
 import type { Claim } from '../core/held-bytes.js';
 import { type InferExchange, infer } from '../core/infer.js';
 import { METRICS_TYPE, metricsText } from '../core/metrics.js';
+import { PIECE_BYTES, sendInPieces } from '../core/send.js';
 import type { InferenceService } from '../core/service.js';
 import { clientLeft, invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
 import { MAX_FIELDS_BYTES } from '../protocol/limits.js';
+import { untilAborted } from '../protocol/waiting.js';
 import { BodyReader } from './body.js';
 import { Codec } from './codec.js';
 import { addCorsHeaders, preflightReply } from './cors.js';
 import { requestFromDocument } from './decode-request.js';
 import { EVENT_HEADERS, eventOf, generateJson, readGenerateRequest } from './generate.js';
+import { assertHost, assertOrigin } from './origins.js';
 import { readJson } from './read-json.js';
 import { errorReply, inferReply, jsonReply, type Reply } from './reply.js';
 import { decodeName, matchRoute, type Operation, type Route, UNKNOWN_ROUTE } from './routes.js';
@@ -33,6 +37,8 @@ interface Exchange extends Claim {
 
 /** Carries the service's operations over HTTP. */
 export class HttpTransport {
+  /** The domain names that requests may be addressed to. Undefined allows any. */
+  allowedHosts: readonly string[] | undefined;
   readonly #service: InferenceService;
   readonly #bodies: BodyReader;
   readonly #codec: Codec;
@@ -41,7 +47,8 @@ export class HttpTransport {
 
   constructor(service: InferenceService) {
     this.#service = service;
-    this.#bodies = new BodyReader(service.settings.maxBodyBytes, service.heldBytes);
+    this.#bodies = new BodyReader(service.settings.maxBodyBytes, service.heldBytes, service.settings.stallMs);
+    this.allowedHosts = service.settings.allowedHosts;
     this.#codec = new Codec(service.settings);
   }
 
@@ -81,13 +88,29 @@ export class HttpTransport {
       reply = errorReply(service.explain(thrown, `${request.url}`, visit), route.method);
     }
     service.heldBytes.release(exchange);
+    const refusal = reply.body.length > PIECE_BYTES && service.heldBytes.add(exchange, reply.body.length);
+    if (refusal) reply = errorReply(refusal, route.method);
     const { status, headers, body } = reply;
     if (visit) service.accessLog?.end(visit, status);
     if (exchange.isStreaming) response.end(status === 200 ? body : eventOf(String(body)));
     // The application's own middleware, such as a timeout, may have answered meanwhile.
-    if (response.headersSent) return;
-    if (status !== 204) headers['Content-Length'] = Buffer.byteLength(body);
-    this.#writeHead(exchange, status, headers).end(body);
+    if (!response.headersSent) {
+      if (status !== 204) headers['Content-Length'] = Buffer.byteLength(body);
+      this.#writeHead(exchange, status, headers);
+      if (body.length > PIECE_BYTES)
+        await this.#sendLarge(exchange, typeof body === 'string' ? Buffer.from(body) : body);
+      else response.end(body);
+    }
+    service.heldBytes.release(exchange);
+  }
+
+  async #sendLarge({ request: { socket }, response }: Exchange, body: Uint8Array): Promise<void> {
+    // The answer to a pipelined request has no socket until the answers before it have been sent.
+    if (!response.socket && !socket.destroyed) {
+      await untilAborted(once(response, 'socket'), this.#signalOf(socket)).catch(() => {});
+    }
+    if (!socket.destroyed) await sendInPieces(response, body, this.#service.settings.stallMs);
+    response.end();
   }
 
   #writeHead({ request, response, visit }: Exchange, status: number, headers: OutgoingHttpHeaders): ServerResponse {
@@ -98,8 +121,10 @@ export class HttpTransport {
     return response.writeHead(status, headers);
   }
 
-  #admit({ request, route }: Exchange): void {
-    const { token } = this.#service;
+  #admit({ request, response, route }: Exchange): void {
+    const { token, settings } = this.#service;
+    if (this.allowedHosts) assertHost(request, this.allowedHosts);
+    assertOrigin(request, response, settings.cors);
     const fits = !route.method || route.method === (request.method === 'HEAD' ? 'GET' : request.method);
     // The infer path checks the token itself.
     const isChecked = OPEN_TO_ALL.includes(route.operation) || (fits && RUN_A_MODEL.includes(route.operation));
@@ -116,6 +141,7 @@ export class HttpTransport {
       version: route.version,
       authorization: request.headers.authorization,
       visit,
+      claim: exchange,
       headers: () => request.headers,
       signal: () => this.#signalOf(request.socket),
       read: codec.read,
@@ -154,9 +180,11 @@ export class HttpTransport {
       if (exchange.isStreaming && !response.writableEnded) response.write(eventOf(generateJson(request, part)));
     };
     return this.#runModel(exchange, {
-      read: async ({ inputs }) => {
+      read: async (served) => {
         const fields = await this.#fields(exchange, 'Send large inputs to the infer route.');
-        return readGenerateRequest(fields, inputs, this.#service.settings);
+        const request = readGenerateRequest(fields, served.inputs, this.#service.settings);
+        served.assertReadsAll(request);
+        return request;
       },
       sendPart: streams ? sendPart : undefined,
       reply: (request, answer) => {

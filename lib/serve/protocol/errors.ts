@@ -29,6 +29,9 @@ export class ProtocolError extends Error {
 
 export const clientLeft = () => new ProtocolError('cancelled', 'The client closed the connection.');
 
+export const stalled = (stallMs: number) =>
+  new ProtocolError('cancelled', `The client sent nothing for ${stallMs} ms in the middle of its request.`);
+
 export function invalid(message: string): ProtocolError {
   return new ProtocolError('invalid', message);
 }

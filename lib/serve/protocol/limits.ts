@@ -13,7 +13,7 @@ export const DEFAULT_LIMITS = {
   maxSequences: 1024,
 } as const;
 
-export const DEFAULT_TIMES = { drainMs: 25_000, loadTimeoutMs: 600_000 } as const;
+export const DEFAULT_TIMES = { drainMs: 25_000, loadTimeoutMs: 600_000, stallMs: 30_000 } as const;
 
 /** The end of a refusal, which names the option that would have allowed the request. */
 export function raise(option: keyof typeof DEFAULT_LIMITS | 'maxPendingBytes' | 'timeoutMs' | 'loadTimeoutMs'): string {

@@ -55,6 +55,9 @@ export interface InferRequest {
   readonly parameters: Readonly<Record<string, unknown>>;
 }
 
+/** The parameters that the protocol and Triton's extensions define. The route decides whether an answer streams. */
+export const PROTOCOL_PARAMETER = /^(sequence_(id|start|end)|stream|priority|timeout|binary_data_output|triton_\w+)$/;
+
 /** A request that the server makes itself. */
 export function requestOf(
   inputs: readonly NamedTensor[],

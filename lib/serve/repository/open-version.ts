@@ -40,8 +40,8 @@ export async function openVersion(source: VersionSource, peers: Peers, settings:
 
 async function open(source: VersionSource, peers: Peers, settings: Settings, signal: AbortSignal) {
   const note = (text: string) => settings.log(`${quote(source.source.name)} version ${source.version}: ${text}`);
-  const added = source.config.sequence_batching && (await SequenceInputs.read(source));
-  const config = added?.config ?? source.config;
+  const added = await SequenceInputs.read(source);
+  const { config } = added;
   const inputs = new InputRules(configuredTensors(config, 'input'), config.max_batch_size);
   const outputs = new OutputRules(configuredTensors(config, 'output'), config.max_batch_size, note);
   const maxQueueSize =
@@ -50,7 +50,8 @@ async function open(source: VersionSource, peers: Peers, settings: Settings, sig
   const labels = await readLabels(source);
 
   const backend = await BACKENDS[kindOf(config)]({ source, inputs, outputs, maxQueueSize, peers, note }, signal);
-  const sequences = added && new Sequences(backend, added, source.config, settings.maxSequences);
+  const hasSequences = config.sequence_batching || (backend.stateful && !settings.sharedState);
+  const sequences = hasSequences ? new Sequences(backend, added, source.config, settings.maxSequences) : undefined;
   const stuckMs = settings.timeoutMs ?? STUCK_MS;
   const served = new ServedVersion({
     source,

@@ -1,16 +1,26 @@
 import { addon } from '../../bridge/addon.js';
+import { elementCount } from '../../values/tensor/dtypes.js';
 import type { Backend, Scope } from '../backends/backend.js';
 import type { Sequences } from '../backends/sequences.js';
 import { type OutputRules, rowsOf } from '../binding/configured-tensors.js';
 import { unknownName } from '../binding/contract.js';
 import type { VersionSource } from '../config/versions.js';
 import { classify } from '../protocol/classify.js';
-import { ProtocolError, quote } from '../protocol/errors.js';
+import { badInput, invalid, ProtocolError, quote } from '../protocol/errors.js';
 import { raise } from '../protocol/limits.js';
-import type { InferRequest, InferResponse, NamedTensor, TensorMetadata } from '../protocol/messages.js';
+import {
+  type InferRequest,
+  type InferResponse,
+  type NamedTensor,
+  PROTOCOL_PARAMETER,
+  type TensorMetadata,
+} from '../protocol/messages.js';
 import { Pending } from '../protocol/waiting.js';
 import { Statistics } from './statistics.js';
 import { StuckWatch } from './stuck-watch.js';
+
+/** Clients choose the names of parameters, so only so many are written to the log. */
+const MAX_NOTED = 32;
 
 export interface VersionParts {
   readonly source: VersionSource;
@@ -35,6 +45,7 @@ export class ServedVersion {
   /** The last request that it answered, with which a version that would replace it can be tried. */
   lastAnswered: InferRequest | undefined;
   readonly #watch: StuckWatch;
+  readonly #noted = new Set<string>();
   #closing: Promise<void> | undefined;
 
   constructor(readonly parts: VersionParts) {
@@ -51,6 +62,10 @@ export class ServedVersion {
 
   get outputs(): readonly TensorMetadata[] {
     return visible(this.parts.backend.outputs, this.source.config.output.length);
+  }
+
+  get readsParameters(): boolean {
+    return this.parts.backend.readsParameters;
   }
 
   get lostDevice(): string | undefined {
@@ -76,6 +91,34 @@ export class ServedVersion {
     if (backend.isFull || (sequences && this.pending.count >= maxQueueSize + sequences.size)) {
       throw new ProtocolError('unavailable', `The model's queue is full. Try again shortly. ${raise('maxQueueSize')}`);
     }
+  }
+
+  /** For a flat request, in which a field that is no known input may still be meant as one. */
+  assertReadsAll(request: InferRequest): void {
+    const [name] = this.#ignoredIn(request);
+    if (name === undefined) return;
+    const { message } = unknownName(
+      'input',
+      name,
+      this.inputs.map((input) => input.name),
+    );
+    throw invalid(`${message} A key of a dict must be declared with --tensor, or be sent to the infer route.`);
+  }
+
+  /** The protocol lets clients add parameters of their own. The log names each once, and one that is an input is refused. */
+  noteIgnored(request: InferRequest): void {
+    for (const name of this.#ignoredIn(request)) {
+      if (this.inputs.some((input) => input.name === name))
+        throw badInput(name, 'it is among the parameters. Send it in "inputs".');
+      if (this.#noted.has(name) || this.#noted.size >= MAX_NOTED) continue;
+      this.#noted.add(name);
+      this.parts.note(`Requests have the parameter ${quote(name)}, which this model ignores.`);
+    }
+  }
+
+  #ignoredIn({ parameters }: InferRequest): string[] {
+    if (this.readsParameters) return [];
+    return Object.keys(parameters).filter((name) => !PROTOCOL_PARAMETER.test(name) && parameters[name] !== null);
   }
 
   /** The request is accepted when this returns, so a version that is then retired still answers it. */
@@ -143,7 +186,9 @@ export class ServedVersion {
     if (classes === undefined) return output;
     const { config } = this.source;
     const batched = config.output.length > 0 ? config.max_batch_size > 0 : output.shape.length > 1;
-    return classify(output, classes, batched, this.parts.labels.get(output.name) ?? []);
+    const { labels } = this.parts.backend;
+    const ofFile = labels?.length === elementCount(output.shape.slice(batched ? 1 : 0)) ? labels : [];
+    return classify(output, classes, batched, this.parts.labels.get(output.name) ?? ofFile);
   }
 }
 

@@ -83,6 +83,12 @@ export interface HandlerOptions extends ModelSettings {
   loadTimeoutMs?: number;
   /** How long `close` waits for requests before it gives them up. */
   drainMs?: number;
+  /** A client that sends or takes nothing for this long, in the middle of a request or an answer, is dropped. */
+  stallMs?: number;
+  /** All clients of a model with state share one state, and need no `sequence_id`. */
+  sharedState?: boolean;
+  /** The domain names, or `'*'` for any, by which clients may reach a server on a loopback address. */
+  allowedHosts?: readonly string[];
   /** Sequences that each model may have open. */
   maxSequences?: number;
   /** The origins whose pages may call the server, or `'*'` for any. */
@@ -95,7 +101,7 @@ export interface HandlerOptions extends ModelSettings {
   pollMs?: number;
   /** Of one request, both as sent and inflated. */
   maxBodyBytes?: number;
-  /** Of all the requests in hand. Beyond it they get 503. */
+  /** Of all the requests and answers in hand. Beyond it they get 503. */
   maxPendingBytes?: number;
   /** Tensor elements in one request. */
   maxElements?: number;
@@ -166,6 +172,14 @@ export const HANDLER_CHECKS = {
   timeoutMs: wholeNumber(1, MAX_TIMER_MS),
   loadTimeoutMs: wholeNumber(1, MAX_TIMER_MS),
   drainMs: wholeNumber(0, MAX_TIMER_MS),
+  stallMs: wholeNumber(1, MAX_TIMER_MS),
+  sharedState: flag,
+  allowedHosts: listOf(
+    satisfying<string>(
+      "'*' or a name without a port",
+      (value) => typeof value === 'string' && /^(\*|[\w.-]+)$/.test(value),
+    ),
+  ),
   maxSequences: wholeNumber(1),
   cors: listOf(origin),
   metricsPath: satisfying<string | false>(

@@ -23,6 +23,7 @@ export class JavaScriptBackend implements Backend {
   readonly platform = 'javascript';
   readonly devices = [];
   readonly stateful = false;
+  readonly readsParameters = true;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs: readonly TensorMetadata[];
   readonly #parameters: Record<string, string>;

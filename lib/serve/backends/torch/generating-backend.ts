@@ -73,6 +73,7 @@ interface GeneratingInstance extends Instance {
 /** A decoder, behind a generator on each device. Each request is one generation. */
 export class GeneratingBackend implements Backend {
   readonly stateful = false;
+  readonly readsParameters = true;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs = OUTPUTS;
   readonly #instances: readonly GeneratingInstance[];

@@ -4,6 +4,7 @@ import { parseJson } from '../../../support/json.js';
 import { isPlainObject } from '../../../support/objects.js';
 import { invalid, quote } from '../../protocol/errors.js';
 import { MAX_JSON_DEPTH, MAX_TENSORS } from '../../protocol/limits.js';
+import { PROTOCOL_PARAMETER } from '../../protocol/messages.js';
 import { mistyped } from '../../protocol/read-request.js';
 
 type Fields = Readonly<Record<string, unknown>>;
@@ -30,14 +31,18 @@ const IDLE_VALUES = new Map<string, unknown>([
   ['exclude_input_in_output', true],
 ]);
 
-/** The route decides whether an answer streams. */
-const NOT_SETTINGS = /^(stream|messages|priority|timeout|binary_data_output|triton_\w+)$/;
-
 /** Some clients must fill every field, and send empty texts for none. */
 function withoutBlanks(value: unknown): unknown {
   if (!Array.isArray(value)) return value === '' || value === null ? undefined : value;
   const items = value.filter((item) => item !== '');
   return items.length > 0 ? items : undefined;
+}
+
+/** Triton's sample clients send numbers and flags as text. */
+function unquoted(value: unknown): unknown {
+  if (typeof value !== 'string') return value;
+  if (/^(true|false)$/i.test(value)) return value.toLowerCase() === 'true';
+  return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(value) ? Number(value) : value;
 }
 
 /** The protocol's own parameters cannot nest, so these may come as JSON text. */
@@ -51,9 +56,10 @@ export function generateOptions({ sampling_parameters: given, ...fields }: Field
   if (!isPlainObject(more)) throw mistyped('"sampling_parameters"', 'a JSON object', more);
   const options: Record<string, unknown> = {};
   for (const [name, raw] of Object.entries({ ...fields, ...more })) {
-    const value = withoutBlanks(raw);
     const option = OPTIONS.get(name);
-    if (value === undefined || NOT_SETTINGS.test(name) || IDLE_VALUES.get(name) === value) continue;
+    const value = withoutBlanks(option === 'stop' ? raw : unquoted(raw));
+    if (value === undefined || name === 'messages' || PROTOCOL_PARAMETER.test(name) || IDLE_VALUES.get(name) === value)
+      continue;
     if (!option)
       throw invalid(`${quote(name)} is not applied here. The settings are: ${[...OPTIONS.keys()].join(', ')}.`);
     options[option] = option === 'topK' && value === -1 ? 0 : value;

@@ -1,5 +1,6 @@
 import type { Batcher } from '../../../batching/batcher.js';
 import type { BatcherOptions } from '../../../batching/settings/options.js';
+import { readRecord } from '../../../formats/common/record.js';
 import { Method } from '../../../model/method.js';
 import { outlineFacts } from '../../../model/method-facts.js';
 import { hasCode, TorchError } from '../../../support/errors.js';
@@ -40,6 +41,8 @@ function batcherOptions(
 /** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
 export class TorchBackend implements Backend {
   readonly conversionMs = { input: 0, output: 0 };
+  readonly readsParameters = false;
+  readonly labels: readonly string[] | undefined;
   outputs: readonly TensorMetadata[];
   readonly #inputs: Inputs;
   readonly #outputs: Outputs;
@@ -59,6 +62,8 @@ export class TorchBackend implements Backend {
         ? new ConfiguredOutputs(signature.returns, outputs)
         : new SignatureOutputs(signature.returns, known);
     this.outputs = this.#outputs.describe(undefined);
+    const labels = readRecord(instances[0]?.model.extraFiles ?? {}, (record) => record.labels);
+    this.labels = Array.isArray(labels) ? labels.map(String) : undefined;
     this.#instances = instances.map((each) => ({
       ...each,
       batcher: each.method.batcher(batcherOptions(blueprint, each.method)),
@@ -78,7 +83,7 @@ export class TorchBackend implements Backend {
   }
 
   get stateful(): boolean {
-    return this.#instances.some(({ model }) => model.stateful);
+    return this.#instances.some(({ method }) => method.stateful);
   }
 
   get isFull(): boolean {
