@@ -3,9 +3,7 @@ import type { Method } from '../index.js';
 import { say } from '../install/progress.js';
 import { TorchError } from '../support/errors.js';
 import type { Request } from '../values/check/arguments.js';
-import { tensor } from '../values/input/create-tensor.js';
-import { DTYPE_INFO, elementCount } from '../values/tensor/dtypes.js';
-import { exampleOf, TensorSketch } from './example.js';
+import { madeUpRequest } from './made-up.js';
 import { addModelOptions, type ModelFlags, parseCount, withMethod } from './model-options.js';
 import { print, printJson, table } from './output.js';
 import { readCalls } from './run/requests.js';
@@ -31,28 +29,6 @@ const MAX_REQUESTS = 1024;
 const WARM_UP_SHARE = 0.25;
 // Rows are not the limit here: a batch is as many requests as the table says.
 const MAX_ROWS = 2 ** 30;
-
-/** Floats vary, so that batching's check of its plan has something to compare. Integers are 0, an index that exists. */
-function makeUp(value: unknown): unknown {
-  if (value instanceof TensorSketch) {
-    const isFloat = DTYPE_INFO[value.dtype].category === 'float';
-    const data = Array.from({ length: elementCount(value.shape) }, () => (isFloat ? Math.random() : 0));
-    return tensor(data, value.shape, value.dtype);
-  }
-  if (Array.isArray(value)) return value.map(makeUp);
-  if (typeof value !== 'object' || value === null) return value;
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, makeUp(item)]));
-}
-
-function madeUpRequests(method: Method): Request[] {
-  const { args, guesses } = exampleOf(method);
-  if (guesses.length === 0) return [makeUp(args), makeUp(args)] as Request[];
-  throw new TorchError(
-    'ERR_TORCH_ARGUMENT',
-    `The file does not say what to pass for ${guesses.join(', ')}. Give an input file after the model, or declare ` +
-      "each tensor, as in --tensor 'x=float32[1,3]'.",
-  );
-}
 
 async function readRequests(inputs: string[], method: Method): Promise<Request[]> {
   const requests: Request[] = [];
@@ -105,7 +81,7 @@ async function bench(file: string, inputs: string[], flags: BenchFlags): Promise
   let requests: Request[] | undefined;
   for (const concurrency of flags.concurrency) {
     await withMethod(file, { ...flags, concurrency }, async (method) => {
-      requests ??= inputs.length > 0 ? await readRequests(inputs, method) : madeUpRequests(method);
+      requests ??= inputs.length > 0 ? await readRequests(inputs, method) : [madeUpRequest(method)];
       for (const batchSize of flags.batchSize) {
         say(`Timing batches of ${batchSize} at concurrency ${concurrency}`);
         measurements.push(await measure(method, requests, batchSize, concurrency, flags.seconds));

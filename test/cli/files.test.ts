@@ -126,6 +126,7 @@ describe('a table', () => {
     ["pandas' index", table().replace(/^(?=.)/gm, (_, at) => (at ? '5,' : ','))],
     ['a comma at each end of line', table(',', ',\n')],
     ['spaces after the commas', table(', ')],
+    ['a header in other letter case', table().replace('user', 'User').replace('dense', 'DENSE')],
   ])("with %s gives PyTorch's answer for each row", async (_, input) => {
     const { results, stderr } = await run(RANKER, input, '--keep', 'id');
     expectClose(
@@ -150,6 +151,19 @@ describe('a table', () => {
     expect((await run('values/scalars', input, '--method', 'text')).results.map(([text]) => text)).toEqual(texts);
     const sums = await run('values/scalars', 'n,step,note\n9007199254740993,1,x\n5,,y\n', '--method', 'add_int');
     expect(sums).toMatchObject({ results: ['9007199254740994', 5], stderr: expect.stringContaining('ignored: note') });
+  });
+
+  test.each([
+    ['a;b\n1.234;2\n1,5;2\n', ['point in 1.234', [[1.5, 2]]]],
+    ['a;b\n1.234;2\n', ['point in 1.234']],
+    ['a;b\n1,234;0.5\n', ['comma in 1,234']],
+    ['a\tb\n1,5\t1.234\n', ['point in 1.234']],
+    ['a;b\n1.125;2\n0.5;2\n', [[[1.125, 2]], [[0.5, 2]]]],
+    ['X,Y\n1.125,2\n', [[[1.125, 2]]]],
+  ])('%j has only the numbers that leave no doubt', async (input, wanted) => {
+    const { results } = await run('values/tensors', input);
+    const expected = wanted.map((each) => (typeof each === 'string' ? expect.stringContaining(each) : each));
+    expect(results.map((each) => each.error?.message ?? each)).toEqual(expected);
   });
 
   test('reports each bad row by its line, and goes on', async () => {

@@ -10,10 +10,10 @@ import { invalid, ProtocolError } from '../../serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../serve/protocol/limits.js';
 import { DATATYPE_OF } from '../../serve/protocol/messages.js';
 import { TorchError } from '../../support/errors.js';
-import { isPlainObject } from '../../support/objects.js';
+import { isPlainObject, remembered } from '../../support/objects.js';
 import { plural } from '../../support/text.js';
 import { type Facts, type FactsAt, tensorFrom } from '../../values/input/tensor-facts.js';
-import { PathMatcher, type Step } from '../../values/schema/paths.js';
+import { formatPath, PathMatcher, type Step } from '../../values/schema/paths.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import { converted } from './convert.js';
@@ -49,6 +49,24 @@ export class NamedInputs {
   placeOf(name: string): Place | undefined {
     const place = this.names.byName(name);
     return place && this.names.leafAt(place) && place;
+  }
+
+  /** Spells each column as the input that it matches but for letter case, where no other input or column matches too. */
+  inModelsCase(columns: readonly string[]): string[] {
+    const byLowerCase = (names: Iterable<string>) => {
+      const spellings = new Map<string, Set<string>>();
+      for (const name of names) remembered(spellings, name.toLowerCase(), () => new Set()).add(name);
+      return spellings;
+    };
+    const listed = [...this.names.listed].flatMap(([name, { steps }]) =>
+      steps.includes(null) ? [] : [name, formatPath(steps)],
+    );
+    const plain = this.names.signature.parameters.flatMap(({ name, type }) => (type.kind === 'dict' ? [] : name));
+    const [own, given] = [byLowerCase([...listed, ...plain]), byLowerCase(columns)];
+    return columns.map((column) => {
+      const [match = column, another] = own.get(column.toLowerCase()) ?? [];
+      return another === undefined && given.get(column.toLowerCase())?.size === 1 ? match : column;
+    });
   }
 
   tensorAt(steps: readonly Step[]) {

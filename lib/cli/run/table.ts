@@ -7,8 +7,9 @@ import { ArgumentBuilder, type Place } from '../../serve/binding/arguments.js';
 import { TorchError } from '../../support/errors.js';
 import { listNames, messageOf, plural } from '../../support/text.js';
 import { printable } from '../output.js';
-import { asRow, numberIn, numbersIn, valueIn } from './cells.js';
+import { asRow, numbersIn, valueIn } from './cells.js';
 import { asArgumentErrors, type NamedInputs } from './named-inputs.js';
+import { NumberReader, numberIn } from './numbers.js';
 
 export type Row = { line: number; kept?: Record<string, unknown> } & ({ request: unknown[] } | { error: TorchError });
 
@@ -19,6 +20,8 @@ interface Header {
   /** A space follows each delimiter, and is no part of the cell. */
   readonly isSpaced: boolean;
   readonly columns: readonly string[];
+  /** The lines that were read below it to find it. */
+  readonly below: readonly string[];
   /** The columns together are the one tensor that the method takes. */
   readonly isMatrix: boolean;
 }
@@ -44,7 +47,7 @@ function cellsIn(text: string, delimiter: string): string[] {
 }
 
 function looksNumeric(cell: string): boolean {
-  return numberIn(cell, ';') !== undefined;
+  return numberIn(cell) !== undefined;
 }
 
 /** The first line that names the inputs; or else, where any names will do, the first that stands above numbers. */
@@ -54,21 +57,18 @@ export function findHeader(head: readonly string[], inputs: NamedInputs): Header
       (a, b) => b.columns.length - a.columns.length,
     );
     const { delimiter, columns } = best as Pick<Header, 'delimiter' | 'columns'>;
-    return { line: index + 1, delimiter, columns, isSpaced: text.includes(`${delimiter} `), isMatrix: false };
+    const isSpaced = text.includes(`${delimiter} `);
+    return { line: index + 1, delimiter, columns, isSpaced, below: head.slice(index + 1), isMatrix: false };
   });
   const { listed, signature } = inputs.names;
   // Further down, a line with a number is a row, whatever else it holds.
   const mayBeHeader = ({ line, columns }: Header) => line === 1 || !columns.some(looksNumeric);
-  const named = lines.find((each) => mayBeHeader(each) && each.columns.some((name) => inputs.names.meaningOf(name)));
+  const naming = (spell: (columns: readonly string[]) => readonly string[]) =>
+    lines.find((each) => mayBeHeader(each) && spell(each.columns).some((name) => inputs.names.meaningOf(name)));
+  const named = naming((columns) => columns);
   if (named) return named;
-  const standsAboveNumbers = ({ line, delimiter, columns }: Header) => {
-    const below = cellsIn(
-      head
-        .slice(line)
-        .filter((text) => text.trim() !== '')
-        .join('\n'),
-      delimiter,
-    );
+  const standsAboveNumbers = ({ below: rest, delimiter, columns }: Header) => {
+    const below = cellsIn(rest.filter((text) => text.trim() !== '').join('\n'), delimiter);
     return (
       !columns.some(looksNumeric) &&
       below.length === columns.length &&
@@ -76,9 +76,11 @@ export function findHeader(head: readonly string[], inputs: NamedInputs): Header
     );
   };
   const header = lines.find(standsAboveNumbers);
-  if ([...listed.values()].some(({ steps }) => steps.includes(null) && steps.length === 2)) return header;
+  if ([...listed.values()].some(({ steps }) => steps.includes(null) && steps.length === 2) && header) return header;
   const needed = signature.parameters.filter((each) => !('default' in each));
-  return header && needed.length === 1 && needed[0]?.type.kind === 'tensor' ? { ...header, isMatrix: true } : undefined;
+  // The columns X, Y and Z are a row of the tensor x, and not that tensor and two others.
+  if (header && needed.length === 1 && needed[0]?.type.kind === 'tensor') return { ...header, isMatrix: true };
+  return naming((columns) => inputs.inModelsCase(columns));
 }
 
 /** Turns the cells of a row into arguments. */
@@ -93,11 +95,16 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
     throw invalid(`--keep: ${name} has no column ${JSON.stringify(absent)}. It has ${listNames(columns)}.`);
 
   // pandas writes its index under an empty name. A kept column is an input only if the model itself names it.
-  const candidates = [...columns.entries()].filter(
-    ([, column]) => column !== '' && (!keep.includes(column) || names.meaningOf(column)),
+  const candidates = [...(isMatrix ? columns : inputs.inModelsCase(columns)).entries()].filter(
+    ([index, column]) => column !== '' && (!keep.includes(columns[index] as string) || names.meaningOf(column)),
   );
   const used = isMatrix ? candidates : candidates.filter(([, column]) => inputs.placeOf(column));
   const ignored = isMatrix ? [] : candidates.map(([, column]) => column).filter((column) => !inputs.placeOf(column));
+  const numbers = new NumberReader(delimiter);
+  const learnFrom = (cells: readonly string[]) => {
+    for (const [index] of used) numbers.learnFrom(cells[index] ?? '');
+  };
+  for (const text of header.below) learnFrom(cellsIn(text, delimiter));
   const inColumn = <T>(column: string, read: () => T): T => {
     try {
       return read();
@@ -113,12 +120,15 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
       ),
     );
     const rank = inputs.tensorAt([parameter]).shape?.length;
-    return (cells: readonly string[]) => [
-      asRow(
-        used.map(([index, column]) => inColumn(column, () => numbersIn(cells[index] as string, delimiter))),
-        rank,
-      ),
-    ];
+    return (cells: readonly string[]) => {
+      learnFrom(cells);
+      return [
+        asRow(
+          used.map(([index, column]) => inColumn(column, () => numbersIn(cells[index] as string, numbers))),
+          rank,
+        ),
+      ];
+    };
   }
   const places = used.map(([, column]) => inputs.placeOf(column) as Place);
   const [missing] = names.missing(places);
@@ -136,6 +146,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
     };
   });
   return (cells: readonly string[]) => {
+    learnFrom(cells);
     const builder = new ArgumentBuilder(names.signature);
     for (const {
       place,
@@ -146,7 +157,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
       const cell = cells[index] as string;
       const blank = place.type.kind === 'optional' ? null : undefined;
       const value =
-        cell === '' && mayBeBlank ? blank : inColumn(column, () => valueIn(cell, place.type, rank, delimiter));
+        cell === '' && mayBeBlank ? blank : inColumn(column, () => valueIn(cell, place.type, rank, numbers));
       asArgumentErrors(() => builder.put(column, place, value));
     }
     return builder.args;
