@@ -1,5 +1,6 @@
 import { type BatcherStats, Counters } from '../batching/settings/stats.js';
 import { addon } from '../bridge/addon.js';
+import { Method } from '../model/method.js';
 import type { Model } from '../model/model.js';
 import { TorchError } from '../support/errors.js';
 import type { Tally } from './batch.js';
@@ -10,6 +11,9 @@ import { Planner } from './plan.js';
 import { Request } from './request.js';
 import { Scheduler } from './scheduler.js';
 import { readModel } from './tokenizer.js';
+
+const NO_GRAPHS =
+  "A generator's steps run without CUDA graphs, because their cache is longer after every token. Load the model without cudaGraphs.";
 
 /** Totals since the generator was made, except `running`, `queued` and `cacheBytes`. */
 export interface GeneratorStats extends Omit<BatcherStats, 'checkCalls' | 'checkMs'> {
@@ -40,6 +44,8 @@ export class TextGenerator {
     const decoders = model.devices.map((_, copy) => new Decoder(model, copy));
     this.#planner = new Planner(model, decoders[0] as Decoder, this.#settings);
     this.#schedulers = decoders.map((decoder) => new Scheduler(decoder, this.#settings, this.#tally));
+    const { cudaGraphs, device } = Method.invokerOf(model.method('forward')).model.settings;
+    if (cudaGraphs && device.startsWith('cuda')) process.emitWarning(NO_GRAPHS, { code: 'TORCH_NOT_CAPTURED' });
   }
 
   /** Starts at once, and reads its arguments before it returns. Any failure comes out of the iteration. */

@@ -53,8 +53,9 @@ class Loading {
       dtype,
       concurrency,
       quantize: quantize !== undefined,
+      cudaGraphs,
     };
-    this.#native = { ...this.#settings, file: this.#file.native, checksums, optimize, grad, cudaGraphs };
+    this.#native = { ...this.#settings, file: this.#file.native, checksums, optimize, grad };
   }
 
   readonly start = (ticket: Ticket): Outcome => {

@@ -125,7 +125,7 @@ def add_decoder(archive: Archive, source: Source, decoder: Decoder) -> None:
     archive.add("forward", Step(model), example, shapes)
     share_heads_in_place(False)
     tokenizer = source.tokenizer()
-    add_tokenizer(archive, tokenizer, length_limit(model.config, tokenizer) if decoder.has_encoder else None)
+    add_tokenizer(archive, tokenizer, length_limit(model, tokenizer) if decoder.has_encoder else None)
 
 
 def text_generation(archive: Archive, source: Source) -> None:

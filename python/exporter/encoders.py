@@ -8,11 +8,12 @@ import torch
 import transformers
 from tokenizers import normalizers
 from torch import Tensor
+from torch.export import Dim
 
 from .archive import ANY, Archive, say
 from .pooling import Pooling
 from .source import Source
-from .tokens import add_tokenizer, length_limit, pad_id, padded_text
+from .tokens import add_tokenizer, length_limit, pad_id, padded_text, position_limit
 
 Finish = Callable[[Any, Tensor], dict[str, Tensor]]
 
@@ -60,10 +61,13 @@ def add_text_model(archive: Archive, module: TextModel, tokenizer: Any, max_leng
     else:
         has_types = "token_type_ids" in tokenizer.model_input_names
     has_types = has_types and "token_type_ids" in inspect.signature(module.model.forward).parameters
-    limit = max_length or length_limit(config, tokenizer)
+    positions = position_limit(module.model)
+    limit = min(max_length, positions or max_length) if max_length else length_limit(module.model, tokenizer)
+    # On a GPU, a position beyond the table would break the device for every model in the process.
+    tokens = Dim.DYNAMIC(max=positions) if positions else ANY
 
     example = padded_text(config, [7, 4, 5], has_types)
-    archive.add("forward", module, example, dict.fromkeys(example, {0: ANY, 1: ANY}))
+    archive.add("forward", module, example, dict.fromkeys(example, {0: ANY, 1: tokens}))
     for lengths in ([3], [12, 2], [min(limit or 70, 70) - 2, 9, 2, 6]):
         request = padded_text(config, lengths, has_types)
         archive.expect("forward", request, module(**request))

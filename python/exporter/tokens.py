@@ -18,9 +18,22 @@ SAMPLE_CHAT = [
 NO_LIMIT = 10**8
 
 
-def length_limit(config: Any, tokenizer: Any) -> int | None:
-    limits = [getattr(config, name, None) for name in ("max_position_embeddings", "n_positions")]
-    limits.append(getattr(tokenizer, "model_max_length", None))
+def position_limit(model: Any) -> int | None:
+    """The tokens that a table of positions has room for. RoBERTa and its kin count from after the padding id."""
+    tables = [
+        table
+        for name, table in model.named_modules()
+        if name.endswith("position_embeddings") and isinstance(table, torch.nn.Embedding)
+    ]
+    return min(
+        (each.num_embeddings - (0 if each.padding_idx is None else each.padding_idx + 1) for each in tables),
+        default=None,
+    )
+
+
+def length_limit(model: Any, tokenizer: Any) -> int | None:
+    limits = [getattr(model.config, name, None) for name in ("max_position_embeddings", "n_positions")]
+    limits += [getattr(tokenizer, "model_max_length", None), position_limit(model)]
     return min((limit for limit in limits if isinstance(limit, int) and 0 < limit < NO_LIMIT), default=None)
 
 

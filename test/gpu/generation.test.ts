@@ -3,12 +3,17 @@ import { generator } from '../../dist/generate/index.js';
 import { answers, idsFor, read } from '../generate/support.js';
 import { computing, counting, deviceCount, isStandIn, kind, loadOnDevice, watchWarnings } from './device.js';
 
-computing.each(['llama', 't5'])("%s generates Python's tokens on the device, with cudaGraphs too", async (name) => {
-  watchWarnings();
-  const lm = generator(await loadOnDevice(`generate/${name}.pt2`, { cudaGraphs: true }));
+computing.each(['llama', 't5'])("%s generates Python's tokens on the device", async (name) => {
+  const lm = generator(await loadOnDevice(`generate/${name}.pt2`));
   expect(await Promise.all(answers[name].map((each) => idsFor(lm, each)))).toEqual(
     answers[name].map(({ tokens }) => tokens),
   );
+});
+
+test.skipIf(isStandIn)('a generator says that it has no use for cudaGraphs', async () => {
+  const warnings = watchWarnings();
+  generator(await loadOnDevice('generate/own.pt2', { cudaGraphs: true }));
+  expect(warnings()).toContainEqual(expect.stringMatching(/^TORCH_NOT_CAPTURED: A generator/));
 });
 
 computing('each device takes a share of the generations', async ({ skip }) => {

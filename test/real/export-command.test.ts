@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -9,7 +10,7 @@ import { python } from '../../scripts/python.js';
 import { exportedFile, realPath } from '../../scripts/real.js';
 import { together } from '../batching/support.js';
 import { cli } from '../cli/cli.js';
-import { expectClose, root, temporaryFolder } from '../support/index.js';
+import { expectClose, expectError, root, temporaryFolder } from '../support/index.js';
 import { pythonAnswers } from './support.js';
 
 const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
@@ -150,6 +151,31 @@ class Model(transformers.PreTrainedModel):
   );
   expect(existsSync(marker)).toBe(true);
 });
+
+test.each(['Roberta', 'XLMRoberta', 'MPNet', 'Bert'])(
+  'a %s file refuses the first length that PyTorch cannot run',
+  async (kind) => {
+    const folder = temporaryFolder();
+    const source = `import sys, torch, transformers as t
+sizes = dict(vocab_size=99, hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8, max_position_embeddings=34)
+model = t.${kind}Model(t.${kind}Config(**sizes)).eval()
+model.save_pretrained(sys.argv[1])
+for length in range(1, 99):
+    try: model(torch.full((1, length), 7))
+    except (IndexError, RuntimeError): break
+print(length)`;
+    const tooLong = Number(execFileSync(python('cpu'), ['-c', source, folder], { encoding: 'utf8' }));
+    const { code, stderr, cwd, files } = await tryExport(folder, ['--task', 'embeddings', '--no-tokenizer']);
+    expect(code, stderr).toBe(0);
+    await using model = await load(join(cwd, files[0]));
+    const text = (length) =>
+      model.signature.parameters.map(({ name }) => [
+        Array(length).fill({ input_ids: 7, attention_mask: 1 }[name] ?? 0),
+      ]);
+    await model.run(text(tooLong - 1));
+    await expectError(model.run(text(tooLong)), { code: 'ERR_TORCH_ARGUMENT', message: [`to ${tooLong - 1}`] });
+  },
+);
 
 test.each(['bfloat16', 'float16'])('--dtype %s halves the file', async (dtype) => {
   const { code, cwd, stderr } = await tryExport('distilbert/distilgpt2', ['--dtype', dtype]);

@@ -18,6 +18,7 @@ export interface ModelSettings {
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
   readonly concurrency: number;
   readonly quantize: boolean;
+  readonly cudaGraphs: boolean;
 }
 
 /** The lifetime of one native model, which all its methods and batchers share. */
