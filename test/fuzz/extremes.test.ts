@@ -107,3 +107,15 @@ test
   const file = scriptFile(body, { w: weight([32, 32]), taps: weight([32, 32, 3, 3]), gates: weight([96, 32]) });
   await expect(loadSync(file, { device: 'cpu' }).forward([1])).rejects.toThrow(/memory|overflow/i);
 });
+
+test.runIf(hasKernels).each([
+  [8, 1, 'Expected 4, got 8'],
+  [4, 2, 'Expected hidden size'],
+])('an LSTM without its checks refuses a width of %i with %i rows of state', async (width, rows, message) => {
+  const state = `torch.zeros([1, ${rows}, 4])`;
+  const body = [
+    `return [torch.lstm(x, [${state}, ${state}], [self.gates, self.gates], False, 1, 0., False, False, False)[0]]`,
+  ];
+  const model = loadSync(scriptFile(body, { gates: weight([16, 4]) }), { device: 'cpu' });
+  await expect(model.forward([[Array(width).fill(1)]])).rejects.toThrow(message);
+});

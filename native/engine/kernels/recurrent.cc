@@ -168,6 +168,16 @@ class Recurrent : public Kernel {
   }
 
   void RunByLibTorch(const at::Tensor& input, const std::vector<at::Tensor>& state, torch::jit::Stack& stack) const {
+    // A trace drops the module's own checks, and oneDNN's LSTM would read past the ends of its weights or its state.
+    if (!d_.is_cell && input.dim() == 3) {
+      const int64_t width = cells_[0].from_input->depth();
+      TORCH_CHECK(input.size(2) == width, "input.size(-1) must be equal to input_size. Expected ", width, ", got ",
+                  input.size(2));
+      const at::DimVector sizes{d_.layers * directions(), input.size(d_.is_batch_first ? 0 : 1), units_};
+      for (const at::Tensor& each : state)
+        TORCH_CHECK(each.sizes() == at::IntArrayRef(sizes), "Expected hidden size ", at::IntArrayRef(sizes), ", got ",
+                    each.sizes());
+    }
     std::vector<at::Tensor> w;
     for (const Cell& cell : cells_) {
       w.insert(w.end(), {cell.from_input->Unpack(), cell.from_hidden->Unpack()});

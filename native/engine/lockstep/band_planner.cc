@@ -14,6 +14,7 @@ constexpr int64_t kMiB = 1 << 20;
 constexpr size_t kPilotRequests = 4;
 // With a larger share of the work, one request would leave the other threads idle at the end.
 constexpr double kMaxShareOfThread = 1.25;
+constexpr double kMaxStretch = 1.25;
 // Waking the other threads would take as long as a quicker group does.
 constexpr double kLeastSecondsToSplit = 250e-6;
 // The slower way is timed again in one of this many groups, since the machine's load changes.
@@ -38,6 +39,8 @@ BandList Cut(std::span<const size_t> line, c10::ArrayRef<int64_t> sizes, const R
     if (bands.empty() || sizes[request] > 2 * free) {
       bands.emplace_back();
       free = room(left);
+      // A small remainder would have nobody to share with.
+      if (left < kMaxStretch * free) free = left;
     }
     bands.back().push_back(request);
     free -= sizes[request];
