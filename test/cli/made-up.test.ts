@@ -4,20 +4,21 @@ import { loadSync } from '../../dist/index.js';
 import { expectError, modelPath } from '../support/index.js';
 
 const ints = (...shape: number[]) => ({ dtype: 'int64', shape });
-const methodOf = (name, tensors) => loadSync(modelPath('batching/signatures')).method(name, { tensors });
+const methodOf = (file, name = 'forward', tensors = {}) => loadSync(modelPath(file)).method(name, { tensors });
 
 test('made-up offsets divide their values evenly', () => {
-  const tensors = { 'features.tags__values': ints(7), 'features.tags__offsets': ints(4) };
-  expect(madeUpRequest(methodOf('ragged', tensors))[0].tags__offsets.toArray()).toEqual([0n, 2n, 4n, 7n]);
+  const tensors = { 'columns.history__values': ints(7), 'columns.history__offsets': ints(4) };
+  const [columns] = madeUpRequest(methodOf('serve/ranker', 'forward', tensors));
+  expect(columns.history__offsets.toArray()).toEqual([0n, 2n, 4n, 7n]);
 });
 
 test('a made-up mask keeps every token', () => {
-  const [text] = madeUpRequest(methodOf('tokens', { 'text.ids': ints(1, 2), 'text.mask': ints(1, 2) }));
-  expect([text.ids.toArray(), text.mask.toArray()]).toEqual([[[0n, 0n]], [[1n, 1n]]]);
+  const mask = madeUpRequest(methodOf('exported/2.13/cached.pt2')).at(-1);
+  expect(new Set(mask.toArray().flat())).toEqual(new Set([true]));
 });
 
 test('offsets into who knows what are asked for', () =>
-  expectError(() => madeUpRequest(methodOf('bags', { ids: ints(7), offsets: ints(4) })), {
+  expectError(() => madeUpRequest(methodOf('batching/signatures', 'bags', { ids: ints(7), offsets: ints(4) })), {
     code: 'ERR_TORCH_ARGUMENT',
     message: ['what to pass for offsets', 'input file'],
   }));
