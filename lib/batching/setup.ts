@@ -11,7 +11,7 @@ import type { CheckingTarget } from './settings/target.js';
 
 const MAX_SETUPS = 32;
 const HOW_TO_JOIN =
-  "A compiled package has no graph to walk in lockstep, so its requests run one by one. If its rows never mix, pass verify: 'results' to join them. Or load the archive from torch.export.save.";
+  "A compiled package has no graph to walk in lockstep, so its requests run one by one. If its rows never mix, pass verify: 'results' to join them, or put dynamic_batching in a served model's config. Or load the archive from torch.export.save.";
 
 const setups = new WeakMap<CheckingTarget, Map<string, BatchSetup>>();
 

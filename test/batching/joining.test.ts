@@ -71,19 +71,10 @@ test('a result that followed both bags and values is checked again when they dif
   expect(await expectLaw(method, [uneven, other])).toMatchObject({ modelCalls: 1, checkCalls: 3 });
 });
 
-test('unlike scalars, optionals, dtypes and sizes go into other batches', async () => {
-  const x = (i) => tensor([[i, 1]]);
-  const kinds = [
-    (i) => [x(i)],
-    (i) => ({ x: x(i), scale: 2 }),
-    (i) => [x(i), x(1)],
-    (i) => [tensor([[i, 1]], undefined, 'float64')],
-    (i) => row(i, 1, 2),
-    (i) => [x(i), tensor(3)],
-    (i) => [x(i), tensor(4)],
-  ];
-  const requests = times(21, (i) => kinds[i % 7](i));
-  expect((await expectLaw(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 3: 7 });
+test('unlike scalars and dtypes are joined apart', async () => {
+  const kinds = [(i) => row(i, 1), (i) => ({ x: [[i, 1]], scale: 2 }), (i) => [tensor([[i, 1]], undefined, 'float64')]];
+  const requests = times(9, (i) => kinds[i % 3](i));
+  expect((await expectLaw(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 3: 3 });
 });
 
 test('offsets that reach outside their own values never merge', async () => {

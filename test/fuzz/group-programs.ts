@@ -43,6 +43,18 @@ const MIXING_ROWS = [
   '$ = torch.add(A, torch.sum(torch.masked_select(torch.tanh(B), torch.gt(given, 2))))',
 ];
 
+// PyTorch's words for a bad id depend on how it has shared the bags among its threads. So bad ids go into one bag, and
+// several bags get good ids and offsets that may be bad.
+const BAGS = [0, 1, 2].flatMap((mode) =>
+  [
+    'torch.flatten(ids), torch.arange(1)',
+    'torch.clamp(torch.flatten(ids), 0, 3), torch.mul(torch.arange(3), torch.clamp(torch.select(torch.flatten(ids), 0, 0), 0, 400))',
+  ].map(
+    (bags) =>
+      `b$, _1$, _2$, _3$ = torch.embedding_bag(self.w, ${bags}, False, ${mode}, False, ${mode ? 'None' : 'torch.flatten(B)'}, False)\n$ = torch.add(A, torch.mean(b$, [0]))`,
+  ),
+);
+
 const INDICES = [
   '$ = torch.view(torch.index_select(torch.reshape(A, [-1]), 0, torch.reshape(ids, [-1])), torch.size(A))',
   '$ = torch.index(torch.reshape(A, [-1]), [ids])',
@@ -51,10 +63,7 @@ const INDICES = [
   '$ = torch.gather(A, 2, ids)',
   '$ = torch.embedding(self.w, torch.select(ids, 2, 0))',
   '$ = torch.embedding(torch.reshape(torch.repeat(A, [4, 1, 1]), [-1, 4]), torch.select(ids, 2, 1))',
-  ...[0, 1, 2].map(
-    (mode) =>
-      `o$ = torch.mul(torch.arange(3), torch.abs(torch.select(torch.flatten(ids), 0, 0)))\nb$, _1$, _2$, _3$ = torch.embedding_bag(self.w, torch.flatten(ids), o$, False, ${mode}, False, ${mode ? 'None' : 'torch.flatten(B)'}, False)\n$ = torch.add(A, torch.mean(b$, [0]))`,
-  ),
+  ...BAGS,
   '$ = torch.scatter_add(A, 2, ids, B)',
   '$ = torch.index_select(A, 2, torch.select(torch.select(ids, 0, 0), 0, 0))',
   '$ = torch.add(A, torch.select(B, 2, int(torch.max(ids))))',

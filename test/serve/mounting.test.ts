@@ -120,3 +120,17 @@ test('a handler that closes gives up its requests after drainMs', async () => {
   await handler.close();
   for (const reply of await replies) expectRefusal(reply, 503, 'closed');
 });
+
+test('a large answer gets through middleware whose write takes no callback, to an origin that the app allows', async () => {
+  const wrapped = (handler) =>
+    createServer((request, response) => {
+      const write = response.write.bind(response);
+      response.write = (chunk) => write(chunk);
+      handler(request, response.setHeader('Access-Control-Allow-Origin', 'https://app.test'));
+    });
+  const { url } = await mounted(wrapped);
+  const data = Array(400_000).fill(1.5);
+  const body = JSON.stringify({ inputs: [{ name: 'x', datatype: 'FP32', shape: [data.length], data }] });
+  const headers = { origin: 'https://app.test', 'accept-encoding': 'identity' };
+  expect((await clientOf(url).post('/v2/models/echo/infer', body, headers)).json.outputs[0].data).toEqual(data);
+});

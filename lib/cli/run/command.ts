@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import type { Method } from '../../index.js';
 import { progress, say } from '../../install/progress.js';
+import { Method } from '../../model/method.js';
 import { TorchError } from '../../support/errors.js';
 import { messageOf, plural } from '../../support/text.js';
 import {
@@ -33,7 +33,9 @@ async function runCalls(
   calls: AsyncIterable<Call>,
   { batchSize, nested, keep }: RunFlags,
 ): Promise<void> {
-  const batcher = method.batcher({ maxBatchSize: batchSize, maxQueueSize: (READ_AHEAD + 1) * batchSize });
+  // A compiled package has no graph to walk in lockstep, and nobody has said that its requests may be joined.
+  const maxBatchSize = Method.invokerOf(method).hasGraph ? batchSize : 1;
+  const batcher = method.batcher({ maxBatchSize, maxQueueSize: (READ_AHEAD + 1) * batchSize });
   const counts = { done: 0, failed: 0 };
   const meter = progress(() => `${plural(counts.done, 'request')}, ${counts.failed} failed`);
 
@@ -110,7 +112,7 @@ export function addRunCommand(program: Command): void {
       'JSON, CSV or TSV; or .npy, .npz and .safetensors, each also as NAME=FILE (default: standard input, also -)',
     );
   addModelOptions(command)
-    .option('--batch-size <rows>', 'the most rows that share one model call', parseCount, 32)
+    .option('--batch-size <rows>', 'the most rows that run together', parseCount, 32)
     .option(
       '--keep <name>',
       'a column or field, such as an id, to print beside each result; may be repeated',

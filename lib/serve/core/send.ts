@@ -11,22 +11,28 @@ export function sendInPieces(
   stream: Writable,
   bytes: Uint8Array,
   stallMs: number,
-  write = stream.write,
+  write = (piece: Uint8Array): boolean => stream.write(piece),
 ): Promise<void> {
   return new Promise((resolve) => {
     const timer = setTimeout(() => stream.destroy(), stallMs);
+    let sent = 0;
     const finish = () => {
       clearTimeout(timer);
-      stream.off('close', finish);
+      stream.off('close', finish).off('drain', sendMore);
       resolve();
     };
-    const sendFrom = (start: number) => {
-      if (start >= bytes.length || stream.destroyed || stream.writableEnded) return finish();
+    // It waits for 'drain', since middleware that wraps `write`, as Express's compression does, drops its callback.
+    const sendMore = () => {
       timer.refresh();
-      const end = start + PIECE_BYTES;
-      write.call(stream, bytes.subarray(start, end), 'binary', (error) => sendFrom(error ? bytes.length : end));
+      while (sent < bytes.length && !stream.destroyed && !stream.writableEnded) {
+        const piece = bytes.subarray(sent, sent + PIECE_BYTES);
+        sent += piece.length;
+        if (!write(piece)) return;
+      }
+      finish();
     };
     stream.on('close', finish);
-    sendFrom(0);
+    stream.on('drain', sendMore);
+    sendMore();
   });
 }

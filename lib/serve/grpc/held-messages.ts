@@ -45,9 +45,9 @@ function countArrivals({ heldBytes, settings }: InferenceService, call: Call, st
 }
 
 function countAnswers({ heldBytes, settings }: InferenceService, stream: ServerHttp2Stream): void {
-  const { write } = stream;
+  const write = stream.write.bind(stream);
   const writeHeld = (message: Buffer, done: () => void): boolean => {
-    if (message.length <= PIECE_BYTES) return write.call(stream, message, 'binary', done);
+    if (message.length <= PIECE_BYTES) return write(message, done);
     const claim: Claim = { bytes: 0 };
     heldBytes.add(claim, message.length);
     void sendInPieces(stream, message, settings.stallMs, write).then(() => {
