@@ -125,6 +125,6 @@ target_compile_definitions(preload PRIVATE LIBTORCH_VERSION="${LIBTORCH_VERSION}
 # It vouches for the addon's LibTorch version, so a build that is cut short must not renew it first.
 add_dependencies(preload libtorch_node)
 
-if(LIBTORCH_NODE_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/test/native/CMakeLists.txt")
-  add_subdirectory(test/native)
+if(LIBTORCH_NODE_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/test/gpu/stand-in/CMakeLists.txt")
+  add_subdirectory(test/gpu/stand-in)
 endif()

@@ -1,4 +1,4 @@
-"""Saves models without traces of the machine, and PyTorch's answers in the form test/support reads."""
+"""Saves models without traces of the machine, and PyTorch's answers in the form test/helpers reads."""
 
 import copy
 import dataclasses

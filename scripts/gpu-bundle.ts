@@ -23,9 +23,8 @@ const SOURCES = [
     'test/batching/support.ts',
     'test/generate/support.ts',
     'test/gpu',
-    'test/sequences/support.ts',
-    'test/native',
-    'test/support',
+    'test/model/sequence/support.ts',
+    'test/helpers',
   ],
 ];
 const TOOLS = ['vitest', 'tsx', 'node-api-headers'];

@@ -105,7 +105,7 @@ async function compileAddon(libtorch) {
   const folder = namedBuildFolder() ?? join(root, 'build');
   const switches = { LIBTORCH_NODE_TESTS: true, LIBTORCH_NODE_SANITIZE: process.env.LIBTORCH_NODE_SANITIZE === '1' };
   // One addon serves every copy and build of a LibTorch version, so the path is no input.
-  const inputs = [libtorch.version, switches, fingerprint('CMakeLists.txt', 'native', 'test/native')];
+  const inputs = [libtorch.version, switches, fingerprint('CMakeLists.txt', 'native', 'test/gpu/stand-in')];
   const hasOutput = [ADDON_FILE, PRELOAD_FILE].every((file) => existsSync(join(folder, 'Release', file)));
   await unlessCurrent(join(folder, 'setup.stamp'), inputs, hasOutput, () =>
     step(`compiling the addon against LibTorch ${libtorch.version} (a few minutes the first time)`, () => {

@@ -19,7 +19,7 @@ const WHEELS = [
   'nvidia-cuda-runtime==13.0.*',
   'nvidia-cuda-cupti==13.0.*',
 ];
-const TESTS = ['test/values/', 'test/batching/', 'test/passes/'];
+const TESTS = ['test/values/', 'test/batching/', 'test/native/passes/'];
 
 function run(command: string, args: string[], env = process.env): void {
   execFileSync(command, args, { cwd: root, env, stdio: 'inherit' });

@@ -39,7 +39,7 @@ jobs:
       - name: Test the prebuild, and not the build that it was made from
         run: |
           rm -rf build
-          npx vitest run --project unit test/values test/batching test/passes test/exported/answers test/generate/scheduler
+          npx vitest run --project unit test/values test/batching test/native/passes test/formats/exported/answers test/generate/scheduler
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}

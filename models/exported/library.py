@@ -1,4 +1,4 @@
-"""Archives that call an operator which test/exported/library.c defines. It writes to its argument."""
+"""Archives that call an operator which test/formats/exported/library.c defines. It writes to its argument."""
 
 import torch
 from torch import Tensor, nn

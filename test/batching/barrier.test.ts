@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
-import { modelPath } from '../support/index.js';
+import { modelPath } from '../helpers/index.js';
 import { collectWarnings } from './support.js';
 
 const open = () => load(modelPath('answers/modes'));

@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { runBatch } from '../../dist/batching/batch.js';
 import { Batcher } from '../../dist/batching/batcher.js';
 import { load, TorchError, tensor } from '../../dist/index.js';
-import { expectError, modelPath } from '../support/index.js';
+import { expectError, modelPath } from '../helpers/index.js';
 import { burst, collectWarnings, doubled, doubles, fakeTarget, items, row, times } from './support.js';
 
 const rowsSeen = (target) => target.groups.map((group) => group.reduce((rows, [x]) => rows + x.shape[0], 0));

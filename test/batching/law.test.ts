@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Batcher } from '../../dist/batching/batcher.js';
 import { Tensor, tensor } from '../../dist/index.js';
-import { exact, expectClose } from '../support/index.js';
+import { exact, expectClose } from '../helpers/index.js';
 import { collectWarnings, fakeTarget, times } from './support.js';
 
 const DTYPES = ['float32', 'float64', 'float16', 'bfloat16', 'int8', 'int32', 'int64', 'uint8', 'bool'];

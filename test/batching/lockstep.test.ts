@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectClose, expectError, readAnswers, runNode } from '../support/index.js';
+import { expectClose, expectError, readAnswers, runNode } from '../helpers/index.js';
 import { collectWarnings, expectLaw, expectLayersShared, open, row, sharedRuns, times, together } from './support.js';
 
 const { noisy, ...answers } = readAnswers('batching/neighbours');

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectClose, expectError, readAnswers } from '../support/index.js';
+import { expectClose, expectError, readAnswers } from '../helpers/index.js';
 import { collectWarnings, expectLaw, expectLayersShared, open, row, times, together } from './support.js';
 
 const answers = readAnswers('batching/signatures');

@@ -5,7 +5,7 @@ import { ArgumentChecker } from '../../dist/values/check/arguments.js';
 import { Signature } from '../../dist/values/schema/signature.js';
 import { snapshot } from '../../dist/values/tree/value.js';
 import { places, resultChildren } from '../../dist/values/tree/walk.js';
-import { expectClose, modelPath } from '../support/index.js';
+import { expectClose, modelPath } from '../helpers/index.js';
 
 /** A fresh load, so that no test sees another's traffic. */
 export async function open(name: string, method = 'forward', options = {}) {

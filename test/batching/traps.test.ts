@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectClose, expectError } from '../support/index.js';
+import { expectClose, expectError } from '../helpers/index.js';
 import { collectWarnings, expectLaw, open, row, times, together } from './support.js';
 
 const bright = times(4, (i) => row(255, i, 7));

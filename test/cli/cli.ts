@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { root } from '../helpers/index.js';
 import { start } from '../install/machine.js';
-import { root } from '../support/index.js';
 
 export const main = join(root, 'dist', 'cli', 'main.js');
 

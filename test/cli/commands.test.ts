@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { loadAddon } from '../../dist/runtime/load-addon.js';
+import { modelPath } from '../helpers/index.js';
 import { bareMachine, writeFiles } from '../install/machine.js';
-import { modelPath } from '../support/index.js';
 import { cli } from './cli.js';
 
 test.each(['install', 'doctor', 'inspect', 'run', 'types', 'bench'])(

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
+import { modelPath } from '../helpers/index.js';
 import { bareMachine } from '../install/machine.js';
-import { modelPath } from '../support/index.js';
 import { cli } from './cli.js';
 
 async function inspect(model: string, options = {}) {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { madeUpRequest } from '../../dist/cli/made-up.js';
 import { loadSync } from '../../dist/index.js';
-import { expectError, modelPath } from '../support/index.js';
+import { expectError, modelPath } from '../helpers/index.js';
 
 const ints = (...shape: number[]) => ({ dtype: 'int64', shape });
 const methodOf = (file, name = 'forward', tensors = {}) => loadSync(modelPath(file)).method(name, { tensors });

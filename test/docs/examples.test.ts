@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import * as api from '../../dist/index.js';
-import { root, runNodeWith } from '../support/index.js';
+import { root, runNodeWith } from '../helpers/index.js';
 
 const FENCED = /^ *```(\w*)\n([\s\S]*?)^ *```$/gm;
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { scriptFile } from '../support/script-file.js';
+import { scriptFile } from '../helpers/script-file.js';
 import { onFake } from './journal.js';
 
 /** The names of the kernels that attention in half precision launches, and of the calls to cuDNN. */

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { inChild } from '../gpu/device.js';
-import { temporaryFolder } from '../support/index.js';
+import { temporaryFolder } from '../helpers/index.js';
 
 const HELPERS = `
   const journal = (from = 0) => fs.readFileSync(process.env.FAKE_CUDA_JOURNAL, { encoding: 'latin1', flag: 'a+' })

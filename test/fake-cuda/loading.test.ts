@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { temporaryFolder } from '../support/index.js';
+import { temporaryFolder } from '../helpers/index.js';
 import { onFake } from './journal.js';
 
 test.each(["open('mlp')", "open('mlp', { device: 'auto' })", 'torch.tensor([1]).to({ device })'])(

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { load, loadSync, tensor } from '../../dist/index.js';
 import { chooseRuntime } from '../../dist/runtime/load-addon.js';
-import { expectClose, expectError, modelPath, readAnswers } from '../support/index.js';
+import { expectClose, expectError, modelPath, readAnswers } from '../helpers/index.js';
 
 // A link to LibTorch that has no torchvision beside it.
 const home = mkdtempSync(join(tmpdir(), 'libtorch-node-test-'));

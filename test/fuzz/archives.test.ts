@@ -4,8 +4,8 @@ import { appendFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { test, vi } from 'vitest';
 import { loadSync, TorchError } from '../../dist/index.js';
-import { archiveOf, PROGRAM, parseRecord, printRecord, recordsOf } from '../exported/support.js';
-import { readAnswers } from '../support/index.js';
+import { archiveOf, PROGRAM, parseRecord, printRecord, recordsOf } from '../formats/exported/support.js';
+import { readAnswers } from '../helpers/index.js';
 import { check } from './support.js';
 
 const answers = readAnswers('exported/2.13');

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { noise } from './programs.js';
 import { attempt, check, runs } from './support.js';
 

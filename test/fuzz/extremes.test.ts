@@ -2,8 +2,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
-import { expectClose } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { expectClose } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 import { programRuns, withBothForms } from './both-forms.js';
 import { noise } from './programs.js';
 import { check } from './support.js';

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { test } from 'vitest';
 import { NPY_MAGIC, parseNpy } from '../../dist/cli/run/npy.js';
 import { identify } from '../../dist/formats/identify.js';
-import { modelPath } from '../support/index.js';
+import { modelPath } from '../helpers/index.js';
 import { attempt, check } from './support.js';
 
 const read = (name: string) => readFileSync(modelPath(name));

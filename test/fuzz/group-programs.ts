@@ -1,7 +1,7 @@
 // Composes TorchScript programs that take any shape [a, b, WIDTH], and requests that would spoil a joined batch.
 import fc from 'fast-check';
 import { tensor } from '../../dist/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { scriptFile } from '../helpers/script-file.js';
 import { noise } from './programs.js';
 
 const WIDTH = 4;

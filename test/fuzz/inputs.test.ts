@@ -6,8 +6,8 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { readCalls } from '../../dist/cli/run/requests.js';
 import { load } from '../../dist/index.js';
 import { answers, fileOf, idsFor, open, read } from '../generate/support.js';
+import { modelPath, temporaryFolder } from '../helpers/index.js';
 import { start } from '../serve/support.js';
-import { modelPath, temporaryFolder } from '../support/index.js';
 import { check, runs, settle } from './support.js';
 
 const anything = fc.anything({

@@ -5,7 +5,7 @@ import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { OPERATOR_NAMES } from '../../dist/ops/names.js';
-import { temporaryFolder } from '../support/index.js';
+import { temporaryFolder } from '../helpers/index.js';
 
 const calls = Math.ceil(Number(process.env.FUZZ_RUNS ?? 1000) / 100);
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { exact, expectClose } from '../support/index.js';
+import { exact, expectClose } from '../helpers/index.js';
 import { checkPrograms, inputOf, programRuns, withBothForms } from './both-forms.js';
 import { batchNorm, choices, convolution, programs, programsOf, sum } from './programs.js';
 import { attempt, check } from './support.js';

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { loadSync } from '../../dist/index.js';
 import { formatPath, PathMatcher, parsePath } from '../../dist/values/schema/paths.js';
-import { expectClose, modelPath, readAnswers } from '../support/index.js';
+import { expectClose, modelPath, readAnswers } from '../helpers/index.js';
 import { attempt, check, runs, settle } from './support.js';
 
 test('any steps survive being written as a path and read back', () => {

@@ -1,6 +1,6 @@
 // Composes TorchScript programs from a list of random choices. Every value has four axes, of known sizes.
 import fc from 'fast-check';
-import { scriptFile, type Weight } from '../support/script-file.js';
+import { scriptFile, type Weight } from '../helpers/script-file.js';
 import { LAYERS } from './layers.js';
 
 type Shape = number[];

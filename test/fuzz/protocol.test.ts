@@ -10,7 +10,7 @@ import { readJson } from '../../dist/serve/http/read-json.js';
 import { ProtocolError } from '../../dist/serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../dist/serve/protocol/limits.js';
 import { parseJson } from '../../dist/support/json.js';
-import { decode as decodeMessage, encode as encodeMessage } from '../serve/grpc-support.js';
+import { decode as decodeMessage, encode as encodeMessage } from '../serve/grpc/support.js';
 import { file, open, rankerConfig } from '../serve/support.js';
 
 const runs = Number(process.env.FUZZ_RUNS ?? 300);

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { test } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
 import { DTYPE_INFO, DTYPES } from '../../dist/values/tensor/dtypes.js';
-import { modelPath } from '../support/index.js';
+import { modelPath } from '../helpers/index.js';
 import { attempt, check } from './support.js';
 
 const echo = loadSync(modelPath('values/tensors'));

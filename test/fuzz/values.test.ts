@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { configure, flatten, imageTensor, loadSync, tensor, unflatten } from '../../dist/index.js';
 import { formatPath } from '../../dist/values/schema/paths.js';
-import { modelPath } from '../support/index.js';
+import { modelPath } from '../helpers/index.js';
 import { attempt, check, cook, POISONS, recipe, settle } from './support.js';
 
 const [containers, scalars, tensors] = ['containers', 'scalars', 'tensors'].map((name) =>

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { runtime } from '../../dist/index.js';
 import { cli } from '../cli/cli.js';
-import { modelPath, temporaryFolder } from '../support/index.js';
+import { modelPath, temporaryFolder } from '../helpers/index.js';
 import { answers, fileOf } from './support.js';
 
 const [cat, , , chat] = answers.texts;

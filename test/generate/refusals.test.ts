@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { readRecord } from '../../dist/formats/common/record.js';
 import { generator, tokenizer } from '../../dist/generate/index.js';
 import { load } from '../../dist/index.js';
-import { expectError, runNode } from '../support/index.js';
+import { expectError, runNode } from '../helpers/index.js';
 import { answers, fileOf, open, read } from './support.js';
 
 const code = 'ERR_TORCH_ARGUMENT';

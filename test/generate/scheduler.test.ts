@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { generator } from '../../dist/generate/index.js';
 import { memory } from '../../dist/index.js';
-import { expectError } from '../support/index.js';
+import { expectError } from '../helpers/index.js';
 import { answers, idsFor, open, read } from './support.js';
 
 const tokensOf = (cases) => cases.map(({ tokens }) => tokens);

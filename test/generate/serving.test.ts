@@ -1,8 +1,8 @@
 import { copyFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
+import { expectClose } from '../helpers/index.js';
 import { expectRefusal, input, outputsOf, start, writeTree } from '../serve/support.js';
-import { expectClose } from '../support/index.js';
 import { answers, fileOf } from './support.js';
 
 const [cat, , , chat] = answers.texts;

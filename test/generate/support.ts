@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { generator } from '../../dist/generate/index.js';
 import { load } from '../../dist/index.js';
-import { modelPath, readAnswers } from '../support/index.js';
+import { modelPath, readAnswers } from '../helpers/index.js';
 
 export const answers = { ...readAnswers('generate/tiny'), ...readAnswers('generate/own') };
 export const fileOf = (name: string) => modelPath(`generate/${name}.pt2`);

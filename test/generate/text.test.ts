@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { tokenizer } from '../../dist/generate/index.js';
 import { Speller } from '../../dist/generate/speller.js';
 import { load, tensor } from '../../dist/index.js';
-import { exact, expectClose, expectError } from '../support/index.js';
+import { exact, expectClose, expectError } from '../helpers/index.js';
 import { answers, fileOf, idsFor, open, read } from './support.js';
 
 const [cat] = answers.texts;

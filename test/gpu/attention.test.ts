@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import { loadSync, ops } from '../../dist/index.js';
-import { expectClose } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { expectClose } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 import { computing, loadOnDevice, rounding } from './device.js';
 
 computing.each([

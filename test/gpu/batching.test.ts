@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { expectLayersShared, together } from '../batching/support.js';
-import { expectClose, expectError, readAnswers } from '../support/index.js';
+import { expectClose, expectError, readAnswers } from '../helpers/index.js';
 import { answers, computing, counting, device, loadOnDevice, rounding, rowsOf } from './device.js';
 
 const rows = rowsOf(answers.mlp.args[0]);

@@ -1,7 +1,7 @@
 // The `devices` option. With one GPU, both copies are on it.
 import { expect, test } from 'vitest';
 import { memory, tensor } from '../../dist/index.js';
-import { expectClose, expectError } from '../support/index.js';
+import { expectClose, expectError } from '../helpers/index.js';
 import { answers, computing, device, deviceCount, kind, loadOnDevice, rounding, rowsOf } from './device.js';
 
 const devices = [device, `${kind}:${deviceCount - 1}`];

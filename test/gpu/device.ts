@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { load, loadSync, memory, runtime, tensor } from '../../dist/index.js';
-import { modelPath, readAnswers, root, runNode } from '../support/index.js';
+import { modelPath, readAnswers, root, runNode } from '../helpers/index.js';
 
-/** The kind of device under test: `cuda`, or the stand-in of test/native. */
+/** The kind of device under test: `cuda`, or the stand-in of test/gpu/stand-in. */
 export const kind = process.env.TEST_DEVICE ?? 'privateuseone';
 export const device = `${kind}:0`;
 export const isStandIn = kind === 'privateuseone';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { expectClose, readAnswers } from '../support/index.js';
+import { expectClose, readAnswers } from '../helpers/index.js';
 import { computing, device, loadOnDevice, rounding } from './device.js';
 
 const answers = readAnswers('exported/2.11');

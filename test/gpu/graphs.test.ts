@@ -1,7 +1,7 @@
 // The `cudaGraphs` option. test/fake-cuda/graphs.test.ts counts what a replay launches.
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { exact, expectClose, expectError } from '../support/index.js';
+import { exact, expectClose, expectError } from '../helpers/index.js';
 import { answers, computing, isStandIn, loadOnDevice, rounding, toHost, watchWarnings } from './device.js';
 
 const graphed = (name, options = {}) => loadOnDevice(name, { cudaGraphs: true, ...options });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectClose, expectError } from '../support/index.js';
+import { expectClose, expectError } from '../helpers/index.js';
 import { answers, computing, loadOnDevice, rounding } from './device.js';
 
 const outOfRange = (id, rows) => ({

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectClose, expectError, readAnswers } from '../support/index.js';
+import { expectClose, expectError, readAnswers } from '../helpers/index.js';
 import { answers, computing, device, deviceCount, kind, loadOnDevice, rounding } from './device.js';
 
 const { args, result } = answers.mlp;

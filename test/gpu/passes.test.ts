@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
-import { expectClose } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { expectClose } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 import { answers, computing, isFake, isStandIn, loadOnDevice, rounding, watchWarnings } from './device.js';
 
 const changesOf = (method) =>

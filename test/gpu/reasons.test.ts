@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { chooseDevice, explainCudaProblem, listsNvidiaGpu } from '../../dist/bridge/devices.js';
 import { load, runtime } from '../../dist/index.js';
 import { loadAddon } from '../../dist/runtime/load-addon.js';
-import { expectError, modelPath, temporaryFolder } from '../support/index.js';
+import { expectError, modelPath, temporaryFolder } from '../helpers/index.js';
 import { inChild } from './device.js';
 
 // The problems begin as those of c10/cuda/CUDAFunctions.cpp do.

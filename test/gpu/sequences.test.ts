@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { answers, chunk, decoderCarry, zeros } from '../sequences/support.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
+import { answers, chunk, decoderCarry, zeros } from '../model/sequence/support.js';
 import { computing, counting, loadOnDevice, rounding } from './device.js';
 
 computing.each(['clock', 'fussy', 'window'])("sequences of %s give PyTorch's stream, merged or not", async (name) => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { releaseCachedMemory, tensor } from '../../dist/index.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { allocatorFigures, answers, computing, device, loadOnDevice, rounding } from './device.js';
 
 computing.each([true, false])("a fork keeps to its caller's stream, with optimize: %s", async (optimize) => {

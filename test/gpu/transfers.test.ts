@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { releaseCachedMemory, tensor } from '../../dist/index.js';
 import { DTYPES } from '../../dist/values/tensor/dtypes.js';
-import { exact, expectClose, expectError } from '../support/index.js';
+import { exact, expectClose, expectError } from '../helpers/index.js';
 import {
   answers,
   computing,

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { modelPath, readAnswers } from '../support/index.js';
+import { modelPath, readAnswers } from '../helpers/index.js';
 import { start, writeFiles } from './machine.js';
 
 /** Runs a program that must succeed, and returns its standard output. */

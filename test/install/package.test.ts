@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { PRELOAD_FILE } from '../../dist/runtime/builds.js';
 import { loadAddon } from '../../dist/runtime/load-addon.js';
 import { PLATFORM } from '../../dist/runtime/platform.js';
-import { modelPath, root } from '../support/index.js';
+import { modelPath, root } from '../helpers/index.js';
 import { expectModelRuns, expectToldToInstall, succeed, userEnvironment } from './consumer.js';
 import { bareMachine, start, writeFiles } from './machine.js';
 import { torchWheel } from './wheels.js';

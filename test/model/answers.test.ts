@@ -2,8 +2,8 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { load, loadSync, tensor } from '../../dist/index.js';
-import { exact, expectClose, modelPath, readAnswers, root, runNode } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { exact, expectClose, modelPath, readAnswers, root, runNode } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 
 const open = (name, options = {}) => load(modelPath(`answers/${name}`), { device: 'cpu', ...options });
 const optionsOf = (name) => (name === 'gradient' ? { grad: true } : {});

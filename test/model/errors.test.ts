@@ -1,7 +1,7 @@
 import { getEventListeners } from 'node:events';
 import { describe, expect, test } from 'vitest';
 import { load, loadSync } from '../../dist/index.js';
-import { expectError, modelPath } from '../support/index.js';
+import { expectError, modelPath } from '../helpers/index.js';
 
 const code = 'ERR_TORCH_EXECUTION';
 const model = loadSync(modelPath('modules/failing'));

@@ -3,7 +3,7 @@ import { dirname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { load, loadSync } from '../../dist/index.js';
-import { expectClose, expectError, modelPath, readAnswers, temporaryFolder } from '../support/index.js';
+import { expectClose, expectError, modelPath, readAnswers, temporaryFolder } from '../helpers/index.js';
 
 const code = 'ERR_TORCH_MODEL_FILE';
 const file = modelPath('values/ranker');

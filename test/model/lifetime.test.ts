@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { load, runtime, tensor } from '../../dist/index.js';
-import { expectError, modelPath, runNode } from '../support/index.js';
+import { expectError, modelPath, runNode } from '../helpers/index.js';
 
 const busy = modelPath('modules/busy');
 const cleanExit = (stdout) => ({ code: 0, signal: null, stdout, stderr: '' });

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { describe, expect, test } from 'vitest';
 import { loadSync, Method, Model, tensor } from '../../dist/index.js';
-import { expectClose, expectError, modelPath, readAnswers } from '../support/index.js';
+import { expectClose, expectError, modelPath, readAnswers } from '../helpers/index.js';
 
 const code = 'ERR_TORCH_ARGUMENT';
 const answers = readAnswers('modules/classifier');

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { load, loadSync, tensor } from '../../dist/index.js';
-import { exact, expectClose, expectError, modelPath, readAnswers, runNode } from '../support/index.js';
+import { exact, expectClose, expectError, modelPath, readAnswers, runNode } from '../helpers/index.js';
 
 const code = 'ERR_TORCH_ARGUMENT';
 

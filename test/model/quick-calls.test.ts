@@ -1,8 +1,8 @@
 // Which thread a quick call takes depends on the clock. These hold on either.
 import { expect, test } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
-import { expectError } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { expectError } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 
 async function warmedUp() {
   const model = await load(scriptFile(['return [torch.add(torch.view(x, [2]), 1)]'], {}), { device: 'cpu' });

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { configure, load, loadSync } from '../../dist/index.js';
-import { expectClose, expectError, modelPath, readAnswers, runNode, runNodeWith } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { expectClose, expectError, modelPath, readAnswers, runNode, runNodeWith } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 
 /** The process warnings of a program as `CODE: message`. Nothing else may reach stderr. */
 async function warningsOf(source: string, env = {}) {

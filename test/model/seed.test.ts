@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
-import { answers, open } from '../sequences/support.js';
-import { expectClose, expectError, modelPath } from '../support/index.js';
+import { expectClose, expectError, modelPath } from '../helpers/index.js';
+import { answers, open } from './sequence/support.js';
 
 test("a seed gives PyTorch's numbers, whatever else runs", async () => {
   const model = await open('dice', { concurrency: 2 });

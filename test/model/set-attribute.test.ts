@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
 import { times } from '../batching/support.js';
-import { modelPath } from '../support/index.js';
+import { modelPath } from '../helpers/index.js';
 
 describe('setAttribute', () => {
   const openModel = () => load(modelPath('batching/adjustable'), { device: 'cpu' });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
-import { expectClose, expectError, modelPath, readAnswers } from '../support/index.js';
+import { expectClose, expectError, modelPath, readAnswers } from '../helpers/index.js';
 
 const { steps } = readAnswers('state/stream');
 const requests = steps.map(({ args }) => args);

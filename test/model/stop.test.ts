@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
-import { modelPath } from '../support/index.js';
-import { scriptFile } from '../support/script-file.js';
+import { modelPath } from '../helpers/index.js';
+import { scriptFile } from '../helpers/script-file.js';
 
 const FOREVER = 2 ** 50;
 const soon = () => ({ signal: AbortSignal.timeout(30) });

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { runNode } from '../support/index.js';
+import { runNode } from '../helpers/index.js';
 
 // Node 22 and later refuse to transfer memory that an addon lent. Node 20 would copy it, and leave the buffer attached.
 test("a worker's large result can be transferred", async () => {

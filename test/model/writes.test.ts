@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { loadSync } from '../../dist/index.js';
-import { modelPath } from '../support/index.js';
+import { modelPath } from '../helpers/index.js';
 
 const methods = readFileSync(modelPath('state/writes.py'), 'utf8').match(/(?<=def )(cache|state)_\w+/g);
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { memory, ops, runtime, Tensor, tensor } from '../../dist/index.js';
 import { generatedFiles } from '../../scripts/operators/generate.js';
-import { expectClose, expectError, readAnswers, root, runNode } from '../support/index.js';
+import { expectClose, expectError, readAnswers, root, runNode } from '../helpers/index.js';
 
 const { given, ...answers } = readAnswers('ops/calls');
 const { x, y, ids } = given;

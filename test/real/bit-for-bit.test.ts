@@ -1,7 +1,7 @@
 import { beforeAll, test } from 'vitest';
 import { configure } from '../../dist/index.js';
 import { exportReal } from '../../scripts/real.js';
-import { exact, expectClose } from '../support/index.js';
+import { exact, expectClose } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 beforeAll(() => {

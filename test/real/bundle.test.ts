@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { python } from '../../scripts/python.js';
+import { root, temporaryFolder } from '../helpers/index.js';
 import { succeed, userEnvironment } from '../install/consumer.js';
-import { root, temporaryFolder } from '../support/index.js';
 
 test.runIf(process.platform === 'linux' && process.arch === 'x64')(
   'the GPU bundle builds against the oldest PyTorch, and runs on the stand-in',

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { configure } from '../../dist/index.js';
-import { exact, expectClose } from '../support/index.js';
+import { exact, expectClose } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 // The order of a sum can depend on the thread count, so both sides use one.

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import sharp from 'sharp';
 import { expect, onTestFinished, test } from 'vitest';
 import { exportedFile, exportReal } from '../../scripts/real.js';
-import { expectClose, root, temporaryFolder } from '../support/index.js';
+import { expectClose, root, temporaryFolder } from '../helpers/index.js';
 import { pythonAnswers } from './support.js';
 
 const command = (file: string, args: string[] = []) => ['--import', 'tsx', `examples/${file}`, ...args];

@@ -10,7 +10,7 @@ import { python } from '../../scripts/python.js';
 import { exportedFile, realPath } from '../../scripts/real.js';
 import { together } from '../batching/support.js';
 import { cli } from '../cli/cli.js';
-import { expectClose, expectError, root, temporaryFolder } from '../support/index.js';
+import { expectClose, expectError, root, temporaryFolder } from '../helpers/index.js';
 import { pythonAnswers } from './support.js';
 
 const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';

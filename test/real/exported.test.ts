@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { configure, tensor } from '../../dist/index.js';
 import { together } from '../batching/support.js';
-import { exact, expectClose } from '../support/index.js';
+import { exact, expectClose } from '../helpers/index.js';
 import { imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
 
 // The order of a sum can depend on the thread count, so both sides use one.

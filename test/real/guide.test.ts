@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { python } from '../../scripts/python.js';
 import { freePorts } from '../../scripts/serving.js';
+import { expectClose, root, temporaryFolder } from '../helpers/index.js';
 import { succeed, userEnvironment } from '../install/consumer.js';
 import { start, writeFiles } from '../install/machine.js';
-import { expectClose, root, temporaryFolder } from '../support/index.js';
 
 test("each step of the guide works, and gives Python's score", async () => {
   const [ownPort, servedPort] = (await freePorts(2)).map(String);

@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { PLATFORM } from '../../dist/runtime/platform.js';
+import { root, temporaryFolder } from '../helpers/index.js';
 import { expectModelRuns, expectToldToInstall, succeed, userEnvironment } from '../install/consumer.js';
 import { bareMachine, writeFiles } from '../install/machine.js';
 import { serveIndex } from '../install/wheels.js';
-import { root, temporaryFolder } from '../support/index.js';
 
 async function installInto(source: string) {
   const cwd = writeFiles(temporaryFolder(), { 'package.json': '{}' });

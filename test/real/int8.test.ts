@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { ops, tensor } from '../../dist/index.js';
 import { together } from '../batching/support.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 const cosine = (a, b) => ops.cosine_similarity(a.flatten(), b.flatten(), 0).item();

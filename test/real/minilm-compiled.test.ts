@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { exportReal, realPath } from '../../scripts/real.js';
-import { expectError, runNode } from '../support/index.js';
+import { expectError, runNode } from '../helpers/index.js';
 import { loadReal } from './support.js';
 
 const code = 'ERR_TORCH_ARGUMENT';

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
 import { exportReal, realPath } from '../../scripts/real.js';
-import { expectClose, readAnswers } from '../support/index.js';
+import { expectClose, readAnswers } from '../helpers/index.js';
 
 test("MiniLM on sentences of mixed length, joined, padded and trimmed, gives PyTorch's answers to single calls", async () => {
   exportReal('minilm_tokens');

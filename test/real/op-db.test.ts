@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { configure, ops, Tensor } from '../../dist/index.js';
 import { METHOD_NAMES, OPERATOR_NAMES } from '../../dist/ops/names.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { pythonAnswers } from './support.js';
 
 configure({ threads: 1 });

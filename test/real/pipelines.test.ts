@@ -5,8 +5,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { python } from '../../scripts/python.js';
 import { exportReal, realPath } from '../../scripts/real.js';
 import { spawnServer } from '../../scripts/serving.js';
+import { expectClose, root, runNodeWith } from '../helpers/index.js';
 import { clientOf, expectRefusal, input, outputsOf, tensorOf } from '../serve/support.js';
-import { expectClose, root, runNodeWith } from '../support/index.js';
 import { pythonAnswers } from './support.js';
 
 /** As examples/README.md runs it, once `--check` has passed. */

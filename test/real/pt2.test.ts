@@ -6,7 +6,7 @@ import { load, loadSync, memory, tensor } from '../../dist/index.js';
 import { realPath } from '../../scripts/real.js';
 import { zip } from '../../scripts/zip.js';
 import { together } from '../batching/support.js';
-import { expectClose, expectError, readAnswers, runNode, temporaryFolder } from '../support/index.js';
+import { expectClose, expectError, readAnswers, runNode, temporaryFolder } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 const code = 'ERR_TORCH_ARGUMENT';

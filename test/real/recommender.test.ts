@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { expectLayersShared, together } from '../batching/support.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 test("the recommender gives Python's answers singly, and in one group of ragged features", async () => {

@@ -6,9 +6,9 @@ import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { python } from '../../scripts/python.js';
 import { freePorts, spawnServer } from '../../scripts/serving.js';
-import { floatOf, floatRequest, grpcClientOf } from '../serve/grpc-support.js';
+import { root } from '../helpers/index.js';
+import { floatOf, floatRequest, grpcClientOf } from '../serve/grpc/support.js';
 import { clientOf, echo, floats, outputsOf, until, writeTree } from '../serve/support.js';
-import { root } from '../support/index.js';
 
 async function startCluster() {
   const nginx = join(dirname(python('nginx')), '..', 'sbin', 'nginx');

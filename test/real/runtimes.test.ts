@@ -5,8 +5,8 @@ import { loadAddon } from '../../dist/runtime/load-addon.js';
 import { python } from '../../scripts/python.js';
 import { needsBeyondWheels } from '../../scripts/system-needs.js';
 import { answers } from '../generate/support.js';
+import { modelPath, root, temporaryFolder } from '../helpers/index.js';
 import { start, writeFiles } from '../install/machine.js';
-import { modelPath, root, temporaryFolder } from '../support/index.js';
 
 const [{ prompt, tokens, text }] = answers.texts;
 

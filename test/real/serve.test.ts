@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { python } from '../../scripts/python.js';
 import { exportReal, realPath } from '../../scripts/real.js';
 import { type RunningServer, spawnServer } from '../../scripts/serving.js';
+import { expectClose, readAnswers, root } from '../helpers/index.js';
 import {
   ensembleOf,
   entry,
@@ -21,7 +22,6 @@ import {
   tensorOf,
   writeTree,
 } from '../serve/support.js';
-import { expectClose, readAnswers, root } from '../support/index.js';
 
 const run = async (command, ...args) => (await promisify(execFile)(command, args, { cwd: root })).stdout;
 const repository = (config) => ({ 'ranker/1/model.pt': { model: 'ranker' }, 'ranker/config.pbtxt': config });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 test("200 streams of the stock silero-vad file merge, and each gets Python's answers", async () => {

@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { imageTensor, load } from '../../dist/index.js';
 import { exportReal, realPath } from '../../scripts/real.js';
-import { readAnswers } from '../support/index.js';
+import { readAnswers } from '../helpers/index.js';
 
 /** Exports models/real/NAME.py if need be, and gives the answers it recorded. */
 export function pythonAnswers(name: string) {

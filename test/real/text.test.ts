@@ -1,7 +1,7 @@
 import { beforeAll, describe, expect, test } from 'vitest';
 import { exportReal } from '../../scripts/real.js';
 import { expectLayersShared, together } from '../batching/support.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { loadReal, pythonAnswers } from './support.js';
 
 const tolerance = { atol: 1e-4, rtol: 0 };

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { sharedRuns, together } from '../batching/support.js';
-import { expectClose } from '../support/index.js';
+import { expectClose } from '../helpers/index.js';
 import { imageNet, imageOf, loadReal, pythonAnswers } from './support.js';
 
 const tolerance = { atol: 1e-4, rtol: 1e-4 };

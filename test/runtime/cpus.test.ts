@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cpuQuota } from '../../dist/runtime/cpus.js';
-import { temporaryFolder } from '../support/index.js';
+import { temporaryFolder } from '../helpers/index.js';
 
 test.each([
   ['no control groups', '', {}, Infinity],

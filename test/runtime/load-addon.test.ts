@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { libTorchIn } from '../../dist/runtime/libtorch.js';
 import { loadAddon } from '../../dist/runtime/load-addon.js';
+import { root, temporaryFolder } from '../helpers/paths.js';
 import { bareMachine, writeFiles } from '../install/machine.js';
-import { root, temporaryFolder } from '../support/paths.js';
 
 const real = loadAddon().libtorch;
 const loader = JSON.stringify(join(root, 'dist/runtime/load-addon.js'));

@@ -1,8 +1,8 @@
 // What would be chosen on Windows and macOS. Nothing of theirs is run.
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { root, temporaryFolder } from '../helpers/paths.js';
 import { bareMachine, writeFiles } from '../install/machine.js';
-import { root, temporaryFolder } from '../support/paths.js';
 
 async function evaluateOn(platform: string, module: string, expression: string) {
   const program = `Object.defineProperty(process, 'platform', { value: '${platform}' });

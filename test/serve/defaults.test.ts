@@ -1,7 +1,7 @@
 // What a server refuses, and keeps apart, when it is told nothing.
 import { request } from 'node:http';
 import { describe, expect, test } from 'vitest';
-import { archiveOf, recordsOf } from '../exported/support.js';
+import { archiveOf, recordsOf } from '../formats/exported/support.js';
 import { expectRefusal, file, floats, input, outputsOf, start, writeTree } from './support.js';
 
 const body = JSON.stringify({ inputs: [floats('x', 1)] });

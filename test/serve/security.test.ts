@@ -5,8 +5,8 @@ import { credentials, status } from '@grpc/grpc-js';
 import { Agent, fetch } from 'undici';
 import { expect, onTestFinished, test } from 'vitest';
 import { spawnServer } from '../../scripts/serving.js';
-import { temporaryFolder } from '../support/index.js';
-import { floatOf, floatRequest, grpcClientOf } from './grpc-support.js';
+import { temporaryFolder } from '../helpers/index.js';
+import { floatOf, floatRequest, grpcClientOf } from './grpc/support.js';
 import { expectRefusal, file, floats, open, start } from './support.js';
 
 /** A certificate that has signed itself. */

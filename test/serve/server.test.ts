@@ -2,7 +2,7 @@ import { request } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { addon } from '../../dist/bridge/addon.js';
 import { withoutPaths } from '../../dist/serve/protocol/errors.js';
-import { expectError, runNode } from '../support/index.js';
+import { expectError, runNode } from '../helpers/index.js';
 import { expectRefusal, file, floats, open, start, turns, until, writeTree } from './support.js';
 
 /** Requests wait in the queue until four rows are there. */

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, onTestFinished, vi } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
 import { serve } from '../../dist/serve/index.js';
-import { modelPath, temporaryFolder } from '../support/index.js';
+import { modelPath, temporaryFolder } from '../helpers/index.js';
 
 const DTYPES = { FP32: 'float32', INT64: 'int64' };
 

@@ -1,6 +1,6 @@
 import { describe, test } from 'vitest';
 import { loadSync } from '../../dist/index.js';
-import { exact, expectClose, modelPath, readAnswers } from '../support/index.js';
+import { exact, expectClose, modelPath, readAnswers } from '../helpers/index.js';
 
 // These models only move values about, so nothing may round.
 const exactModels = ['values/scalars', 'values/containers', 'values/tensors', 'values/objects', 'values/splitter'];

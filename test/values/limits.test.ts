@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
-import { modelPath, runNode } from '../support/index.js';
+import { modelPath, runNode } from '../helpers/index.js';
 
 /** Each takes a few bytes to make, and stands for more than any machine holds. */
 const OVERSIZED = {
