@@ -17,7 +17,7 @@ export const LAYERS = [
   ...under('lib/values', 'schema tensor tree input check'),
   'lib/bridge',
   ...under('lib/batching', 'settings intake schedule join .'),
-  ...under('lib/formats', 'archive common pytree operators torchscript exported aoti/source aoti .'),
+  ...under('lib/formats', 'archive common manifest pytree operators torchscript exported aoti/source aoti .'),
   ...under('lib', 'ops model/core model/sequence model typed generate .'),
   ...under(
     'lib/serve',

@@ -40,7 +40,7 @@ export class TextGenerator {
   /** @internal */
   constructor(model: Model, options: unknown) {
     this.#model = model;
-    this.#settings = readSettings(model.extraFiles, options);
+    this.#settings = readSettings(model.manifest, options);
     const decoders = model.devices.map((_, copy) => new Decoder(model, copy));
     this.#planner = new Planner(model, decoders[0] as Decoder, this.#settings);
     this.#schedulers = decoders.map((decoder) => new Scheduler(decoder, this.#settings, this.#tally));

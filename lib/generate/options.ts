@@ -1,7 +1,8 @@
 import { seedOption } from '../batching/settings/run-options.js';
-import { readRecord } from '../formats/common/record.js';
+import { SAMPLING_CHECKS, tokenId, tokenIds } from '../formats/manifest/generation.js';
+import type { Manifest } from '../formats/manifest/manifest.js';
 import { argumentError } from '../values/input/mismatch.js';
-import { abortSignal, flag, listOf, readOptions, record, satisfying, wholeNumber } from '../values/input/options.js';
+import { abortSignal, listOf, readOptions, record, wholeNumber } from '../values/input/options.js';
 
 export interface ChatMessage {
   role: string;
@@ -41,31 +42,6 @@ export interface GenerateOptions {
   inputs?: Readonly<Record<string, unknown>>;
 }
 
-/** @internal */
-export const tokenId = (value: unknown, where: string): number =>
-  wholeNumber(0)(typeof value === 'bigint' ? Number(value) : value, where);
-
-const tokenIds = listOf(tokenId);
-
-const SAMPLING_CHECKS = {
-  temperature: satisfying<number>('a number of 0 or more', (value) => Number.isFinite(value) && Number(value) >= 0),
-  topK: wholeNumber(0),
-  topP: satisfying<number>(
-    'a number above 0, up to 1',
-    (value) => typeof value === 'number' && value > 0 && value <= 1,
-  ),
-};
-
-const RECORD_CHECKS = {
-  ...SAMPLING_CHECKS,
-  contextLength: wholeNumber(1),
-  startTokens: listOf((value, where) => (Array.isArray(value) ? tokenIds(value, where) : tokenId(value, where))),
-  endTokens: tokenIds,
-  bannedTokens: tokenIds,
-  bannedFirstTokens: tokenIds,
-  sharesSteps: flag,
-};
-
 const GENERATOR_CHECKS = {
   maxBatchSize: wholeNumber(1),
   maxQueueSize: (value: unknown, where: string) => (value === Infinity ? value : wholeNumber(1)(value, where)),
@@ -94,8 +70,8 @@ const DEFAULTS = {
 export type Settings = Readonly<typeof DEFAULTS>;
 
 /** @internal The caller's options over what the file records. */
-export function readSettings(extraFiles: Record<string, Uint8Array>, options: unknown): Settings {
-  const stored = readRecord(extraFiles, ({ generation }) => readOptions('generation', generation, RECORD_CHECKS));
+export function readSettings(manifest: Manifest, options: unknown): Settings {
+  const stored = manifest.get('generation') ?? {};
   const given = readOptions('options', options, GENERATOR_CHECKS);
   if (given.contextLength && stored.contextLength && given.contextLength > stored.contextLength) {
     throw argumentError(

@@ -1,5 +1,6 @@
 // From a caller's prompt and options to what the scheduler runs.
 import { randomBytes } from 'node:crypto';
+import { tokenId } from '../formats/manifest/generation.js';
 import type { Model } from '../model/model.js';
 import { TorchError } from '../support/errors.js';
 import { isPlainObject } from '../support/objects.js';
@@ -9,7 +10,7 @@ import { isTypedArray } from '../values/tensor/dtypes.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { snapshot } from '../values/tree/value.js';
 import type { Decoder } from './decoder.js';
-import { readGenerateOptions, type Settings, tokenId } from './options.js';
+import { readGenerateOptions, type Settings } from './options.js';
 import type { Plan } from './request.js';
 import { Speller } from './speller.js';
 import { hasTokenizer, tokenizer } from './tokenizer.js';

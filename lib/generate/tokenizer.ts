@@ -1,13 +1,13 @@
-import { readRecord } from '../formats/common/record.js';
+import { tokenId } from '../formats/manifest/generation.js';
 import { Model } from '../model/model.js';
 import { TorchError } from '../support/errors.js';
 import { isPlainObject } from '../support/objects.js';
 import { messageOf } from '../support/text.js';
 import { tensor } from '../values/input/create-tensor.js';
 import { argumentError } from '../values/input/mismatch.js';
-import { flag, listOf, readOptions, satisfying, wholeNumber } from '../values/input/options.js';
+import { flag, listOf, readOptions, satisfying } from '../values/input/options.js';
 import type { Tensor } from '../values/tensor/tensor.js';
-import { type ChatMessage, tokenId } from './options.js';
+import type { ChatMessage } from './options.js';
 
 export interface TextOptions {
   /** The second text of a pair, such as the passage that a reranker scores for a query. */
@@ -77,10 +77,7 @@ export class Tokenizer {
       const message = `The model's ${TOKENIZER_FILE} cannot be read: ${messageOf(cause)}`;
       throw new TorchError('ERR_TORCH_MODEL_FILE', message, { cause });
     }
-    this.maxLength = readRecord(files, ({ text }) => {
-      const limit = isPlainObject(text) ? text.maxLength : undefined;
-      return limit ? wholeNumber(1)(limit, 'text.maxLength') : Infinity;
-    });
+    this.maxLength = model.manifest.get('text')?.maxLength ?? Infinity;
     const reader = model.method(model.methods.includes('encode') ? 'encode' : 'forward');
     this.#parameters = reader.signature.parameters.map(({ name }) => name);
   }

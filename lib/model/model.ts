@@ -4,6 +4,7 @@ import type { BatcherOptions, BatchOptions } from '../batching/settings/options.
 import type { RunOptions } from '../batching/settings/run-options.js';
 import type { StateUse } from '../bridge/descriptions.js';
 import type { Format } from '../formats/common/contract.js';
+import type { Manifest } from '../formats/manifest/manifest.js';
 import { TorchError } from '../support/errors.js';
 import { readOptions, record } from '../values/input/options.js';
 import type { TensorDeclaration } from '../values/input/tensor-facts.js';
@@ -140,6 +141,11 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     // Plain numbers say nothing of a dtype, so the attribute keeps its own.
     const { dtype } = this.#native.attribute(path) as Tensor;
     return new Invoker(this.#native, path, { value: { dtype } }, 'setter');
+  }
+
+  /** @internal */
+  get manifest(): Manifest {
+    return this.#native.manifest;
   }
 
   /** @internal */

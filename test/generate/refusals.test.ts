@@ -1,5 +1,4 @@
 import { expect, test } from 'vitest';
-import { readRecord } from '../../dist/formats/common/record.js';
 import { generator, tokenizer } from '../../dist/generate/index.js';
 import { load } from '../../dist/index.js';
 import { expectError, runNode } from '../helpers/index.js';
@@ -46,15 +45,6 @@ test('what cannot generate is told why', async () => {
     code,
     message: 'without grad',
   });
-});
-
-test.each([
-  ['{"version": 2}', 'of version 2'],
-  ['[]', 'no version'],
-  ['{', 'JSON'],
-])('the record %s is refused by name', async (contents, message) => {
-  const reading = () => readRecord({ 'libtorch-node.json': contents }, (record) => record);
-  await expectError(reading, { code: 'ERR_TORCH_MODEL_FILE', message: ['libtorch-node.json', message] });
 });
 
 test('without the optional packages, ids still generate, and text says what to install', async () => {

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import type { PassReport, StateUse } from '../../bridge/descriptions.js';
 import type { Format, ModelFormat } from '../../formats/common/contract.js';
-import { readRecord } from '../../formats/common/record.js';
 import { identify } from '../../formats/identify.js';
 import type { KnownTensor, Model, Type } from '../../index.js';
 import { describeWrites } from '../../model/core/state.js';
@@ -67,10 +66,10 @@ function reportMethod(model: Model, name: string): MethodReport {
   };
 }
 
-/** A record that cannot be read must not hide the rest of the report. Whatever needs it says what is wrong. */
+/** A manifest that cannot be read must not hide the rest of the report. Whatever needs it says what is wrong. */
 function isDecoder(model: Model): boolean {
   try {
-    return readRecord(model.extraFiles, (record) => Boolean(record.generation));
+    return Boolean(model.manifest.get('generation'));
   } catch {
     return false;
   }

@@ -1,6 +1,5 @@
 // `run --prompt`: a text for a file that `export` made, and an answer that a person can read.
 import { type Command, InvalidArgumentError } from 'commander';
-import { readRecord } from '../../formats/common/record.js';
 import { generator, tokenizer } from '../../generate/index.js';
 import type { Model, Tensor } from '../../index.js';
 import { say } from '../../install/progress.js';
@@ -73,7 +72,7 @@ async function generate(model: Model, content: string, flags: PromptFlags): Prom
     say('The answer was cut short. See --max-tokens.');
 }
 
-function ranked(scores: Tensor, labels: readonly unknown[]) {
+function ranked(scores: Tensor, labels: readonly string[]) {
   const [values, indices] = scores.topk(Math.min(SHOWN_LABELS, scores.shape[0] as number));
   return Array.from(indices.data, (index, rank) => ({ label: labels[Number(index)], score: values.data[rank] }));
 }
@@ -83,8 +82,8 @@ async function readText(model: Model, text: string, flags: PromptFlags): Promise
   const texter = tokenizer(model);
   const inputs = texter.inputs(text, { pair: flags.pair });
   const result = (await model.run(inputs)) as { probabilities?: Tensor };
-  const labels = readRecord(model.extraFiles, (record) => record.labels);
-  if (!result.probabilities || !Array.isArray(labels)) return result;
+  const labels = model.manifest.get('labels');
+  if (!result.probabilities || !labels) return result;
   const scores = result.probabilities.select(0, 0);
   if (scores.shape.length === 1) return ranked(scores, labels);
   return Array.from(inputs.input_ids?.data ?? [], (id, index) => ({
@@ -94,6 +93,6 @@ async function readText(model: Model, text: string, flags: PromptFlags): Promise
 }
 
 export async function runPrompt(model: Model, text: string, flags: PromptFlags): Promise<void> {
-  if (readRecord(model.extraFiles, (record) => record.generation)) return await generate(model, text, flags);
+  if (model.manifest.get('generation')) return await generate(model, text, flags);
   await printResult(await readText(model, text, flags), true);
 }

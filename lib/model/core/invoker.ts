@@ -82,7 +82,7 @@ export class Invoker implements CheckingTarget {
   }
 
   get storedRules(): Settings['rules'] {
-    return this.model.storedRules(this.path);
+    return this.model.manifest.get('batching')?.get(this.path) ?? [];
   }
 
   get hasGraph(): boolean {

@@ -1,15 +1,13 @@
-import { readRules, type Settings } from '../../batching/settings/options.js';
 import type { Backlog } from '../../batching/settings/target.js';
 import type { MethodForm, StepOptions } from '../../bridge/addon.js';
 import { addon } from '../../bridge/addon.js';
 import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
 import { perform, performSync } from '../../bridge/operations.js';
 import type { Format, OpenedFile } from '../../formats/common/contract.js';
-import { readRecord } from '../../formats/common/record.js';
+import { Manifest } from '../../formats/manifest/manifest.js';
 import { TorchError } from '../../support/errors.js';
 import type { Handle } from '../../support/handles.js';
 import { setOwn } from '../../support/objects.js';
-import { record } from '../../values/input/options.js';
 import { ModelState } from './state.js';
 
 export interface ModelSettings {
@@ -25,6 +23,7 @@ export interface ModelSettings {
 export class NativeModel {
   readonly state: ModelState;
   readonly extraFiles: Record<string, Buffer> = {};
+  readonly manifest: Manifest;
   /** With the `devices` option: the first copy, which stands for the model, and on that one all the copies. */
   first: NativeModel = this;
   copies: readonly NativeModel[] = [this];
@@ -46,14 +45,7 @@ export class NativeModel {
     for (const [name, contents] of files instanceof Map ? files : Object.entries(files)) {
       setOwn(this.extraFiles, String(name), typeof contents === 'string' ? Buffer.from(contents) : contents);
     }
-  }
-
-  /** The batching rules that the file records for a method. */
-  storedRules(method: string): Settings['rules'] {
-    return readRecord(this.extraFiles, ({ batching = {} }) => {
-      const rules = new Map(Object.entries(record(batching, 'batching'))).get(method);
-      return rules === undefined ? [] : readRules(rules, `batching.${method}`);
-    });
+    this.manifest = new Manifest(this.extraFiles);
   }
 
   adoptCopies(others: readonly NativeModel[]): void {

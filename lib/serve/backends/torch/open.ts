@@ -1,16 +1,14 @@
-import { readRecord } from '../../../formats/common/record.js';
 import type { Backend, Blueprint } from '../backend.js';
 import { GeneratingBackend } from './generating-backend.js';
 import { closeInstances, type Instance, openInstances } from './instances.js';
 import { TorchBackend } from './torch-backend.js';
 
-/** A file whose record says that it generates is served as a generator, unless one of its methods was asked for. */
+/** A file whose manifest says that it generates is served as a generator, unless one of its methods was asked for. */
 export async function openTorchBackend(blueprint: Blueprint): Promise<Backend> {
   const instances = await openInstances(blueprint);
   try {
     const { model } = instances[0] as Instance;
-    const generates =
-      !blueprint.source.source.origin.method && readRecord(model.extraFiles, (record) => record.generation);
+    const generates = !blueprint.source.source.origin.method && model.manifest.get('generation');
     return generates ? new GeneratingBackend(blueprint, instances) : new TorchBackend(blueprint, instances);
   } catch (error) {
     await closeInstances(instances);

@@ -1,6 +1,5 @@
 import type { Batcher } from '../../../batching/batcher.js';
 import type { BatcherOptions } from '../../../batching/settings/options.js';
-import { readRecord } from '../../../formats/common/record.js';
 import { Method } from '../../../model/method.js';
 import { outlineFacts } from '../../../model/method-facts.js';
 import { hasCode, TorchError } from '../../../support/errors.js';
@@ -62,8 +61,7 @@ export class TorchBackend implements Backend {
         ? new ConfiguredOutputs(signature.returns, outputs)
         : new SignatureOutputs(signature.returns, known);
     this.outputs = this.#outputs.describe(undefined);
-    const labels = readRecord(instances[0]?.model.extraFiles ?? {}, (record) => record.labels);
-    this.labels = Array.isArray(labels) ? labels.map(String) : undefined;
+    this.labels = instances[0]?.model.manifest.get('labels');
     this.#instances = instances.map((each) => ({
       ...each,
       batcher: each.method.batcher(batcherOptions(blueprint, each.method)),
