@@ -1,4 +1,4 @@
-// The requests that one walk of a graph serves. A group is one band, or is cut into several.
+// A band is the set of requests that one walk of a graph serves. A group of requests runs as one or more bands.
 #pragma once
 
 #include <atomic>
@@ -15,18 +15,19 @@ struct Member {
   enum Status { kRunning, kRaised, kStopped };
 
   std::vector<c10::IValue> arguments;
-  // For a step of a sequence, its value in each of the program's slots. The walk leaves the new ones here.
+  // For a step of a sequence, the sequence's value for each of the program's state slots. The walk stores the new
+  // values here.
   std::vector<c10::IValue> state;
-  // Either may be null.
+  // The request's random generators and its stop flag. Either may be null.
   SeededGenerators generators;
   const std::atomic<bool>* stop = nullptr;
 
-  // A request that is still running when the walk ends has its result.
+  // A request whose status is still kRunning when the walk ends has succeeded, and `result` is set.
   Status status = kRunning;
   c10::IValue result;
 };
 
-// Ends a walk that these requests cannot finish together. Each may yet succeed in a smaller band.
+// Thrown when a band exceeds the memory limit. Its requests may still succeed in smaller bands.
 struct BandTooLarge {};
 
 class Band {
@@ -35,18 +36,19 @@ class Band {
 
   const std::span<Member> members;
   const int64_t max_value_bytes;
-  // By the site of each instruction.
+  // Indexed by Instruction::site.
   std::vector<WayCounts> counts;
 
-  // Those that are still running.
+  // The members that are still running.
   const Members& live() const { return live_; }
-  // The same of some members. It is the very same pointer if none has left.
+  // The members of `some` that are still running. Returns the same pointer if none has left.
   Members Survivors(const Members& some) const;
   void Leave(uint32_t id, Member::Status status);
-  // Lets go of those whose callers have given up.
+  // Removes the members whose callers have asked them to stop.
   void DropStopped();
 
-  // Called with the bytes of each new value, over all members, and where possible before it is made.
+  // Records the size of a new value, summed over all members, and throws BandTooLarge if the size exceeds the limit.
+  // Call it before allocating the value where possible.
   void Account(int64_t bytes);
   int64_t largest_value() const { return largest_value_; }
 

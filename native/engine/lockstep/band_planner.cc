@@ -12,34 +12,35 @@ namespace {
 
 constexpr int64_t kMiB = 1 << 20;
 constexpr size_t kPilotRequests = 4;
-// With a larger share of the work, one request would leave the other threads idle at the end.
+// A request larger than this multiple of one thread's share would leave the other threads idle, so it runs in turn.
 constexpr double kMaxShareOfThread = 1.25;
 constexpr double kMaxStretch = 1.25;
-// Waking the other threads would take as long as a quicker group does.
+// For a group that takes less time than this, waking the other threads costs more than it saves.
 constexpr double kLeastSecondsToSplit = 250e-6;
-// The slower way is timed again in one of this many groups, since the machine's load changes.
-constexpr int64_t kGroupsBetweenTrials = 32;
+// The slower schedule is timed again once in this many groups, because the machine's load changes.
+constexpr int64_t kGroupsBetweenRetimings = 32;
 
-// A band whose values are this large fills the matrix kernel, and a larger one only leaves the processor's caches. A
-// model with more weights needs more rows to pay for reading them.
-int64_t GoodValueBytes(c10::Device device, int64_t weight_bytes) {
+// The target size of a band's largest value: enough to fill the matrix kernel, without overflowing the CPU's caches. A
+// model with larger weights needs more rows to amortize reading the weights.
+int64_t TargetValueBytes(c10::Device device, int64_t weight_bytes) {
   if (!device.is_cpu()) return BandPlanner::MaxValueBytes(device) / 2;
   return std::clamp(weight_bytes / 48, 2 * kMiB, BandPlanner::MaxValueBytes(device) / 4);
 }
 
-// Cuts a line of requests into bands. `room` gives the size of the next band from the size of all that are left.
-template <class Room>
-BandList Cut(std::span<const size_t> line, c10::ArrayRef<int64_t> sizes, const Room& room) {
+// Splits `requests` into consecutive bands. `capacity` maps the total size of the remaining requests to the size of the
+// next band.
+template <class Capacity>
+BandList Cut(std::span<const size_t> requests, c10::ArrayRef<int64_t> sizes, const Capacity& capacity) {
   double left = 0;
-  for (const size_t request : line) left += sizes[request];
+  for (const size_t request : requests) left += sizes[request];
   BandList bands;
   double free = 0;
-  for (const size_t request : line) {
+  for (const size_t request : requests) {
     // A request joins a band if at least half of it fits.
     if (bands.empty() || sizes[request] > 2 * free) {
       bands.emplace_back();
-      free = room(left);
-      // A small remainder would have nobody to share with.
+      free = capacity(left);
+      // Absorb a small remainder, which would be inefficient as a band of its own.
       if (left < kMaxStretch * free) free = left;
     }
     bands.back().push_back(request);
@@ -63,32 +64,32 @@ std::vector<size_t> BandPlanner::Pilot(c10::ArrayRef<int64_t> sizes, c10::Device
 
 BandPlan BandPlanner::Plan(std::vector<size_t> waiting, c10::ArrayRef<int64_t> sizes, c10::Device device,
                            int64_t weight_bytes, int threads) {
-  // This also brings requests of one shape together.
+  // Sorting by size also puts requests of the same shape next to each other.
   std::ranges::stable_sort(waiting, std::greater<>(), [&](size_t request) { return sizes[request]; });
   BandPlan plan;
   for (const size_t request : waiting) plan.size += sizes[request];
   const std::lock_guard lock(mutex_);
   const double growth = std::max(growth_.value_or(0), 1.0);
-  const double good_size = GoodValueBytes(device, weight_bytes) / growth;
+  const double target_size = TargetValueBytes(device, weight_bytes) / growth;
 
   size_t oversized = 0;
   double rest = plan.size;
   while (oversized < waiting.size() && sizes[waiting[oversized]] > kMaxShareOfThread * rest / threads)
     rest -= sizes[waiting[oversized++]];
   if (threads > 1 && 2 * rest >= plan.size && oversized < waiting.size()) {
-    // The bands that run at once share the bound on memory, with room for an estimate that is too low.
-    const double largest = std::max<double>(sizes[waiting[oversized]], good_size) * growth;
+    // Bands that run at once share the memory limit. The factor of 2 allows for `growth` being underestimated.
+    const double largest = std::max<double>(sizes[waiting[oversized]], target_size) * growth;
     plan.threads = std::clamp<double>(MaxValueBytes(device) / (2 * largest), 1, threads);
   }
   if (plan.threads > 1) plan.size_class = std::bit_width(static_cast<uint64_t>(plan.size));
-  if (!plan.size_class || !ChoosesSideBySide(plan, rest >= plan.threads * good_size)) oversized = waiting.size();
+  if (!plan.size_class || !ChoosesSideBySide(plan, rest >= plan.threads * target_size)) oversized = waiting.size();
 
-  const std::span line(waiting);
-  plan.in_turn = Cut(line.first(oversized), sizes, [&](double) { return good_size; });
+  const std::span requests(waiting);
+  plan.in_turn = Cut(requests.first(oversized), sizes, [&](double) { return target_size; });
   // The bands get smaller towards the end, so that the threads finish together.
-  const double least = std::min(rest / plan.threads, good_size / 3);
-  plan.side_by_side = Cut(line.subspan(oversized), sizes, [&](double left) {
-    return std::clamp(left / (2 * plan.threads), least, std::max(least, good_size));
+  const double least = std::min(rest / plan.threads, target_size / 3);
+  plan.side_by_side = Cut(requests.subspan(oversized), sizes, [&](double left) {
+    return std::clamp(left / (2 * plan.threads), least, std::max(least, target_size));
   });
   return plan;
 }
@@ -98,9 +99,9 @@ bool BandPlanner::ChoosesSideBySide(const BandPlan& plan, bool is_large) {
   const auto& [in_turn, side_by_side] = timings.rates;
   if (in_turn && *in_turn * plan.size < kLeastSecondsToSplit) return false;
   const int64_t group = timings.groups++;
-  // The first groups of a size are slow either way, so each way gets two before they are compared.
+  // The first groups of each size include warm-up, so each schedule runs twice before the two are compared.
   if (group < 4 || !in_turn || !side_by_side) return is_large == (group % 2 == 0);
-  return (*side_by_side < *in_turn) != (group % kGroupsBetweenTrials == 0);
+  return (*side_by_side < *in_turn) != (group % kGroupsBetweenRetimings == 0);
 }
 
 void BandPlanner::Measured(int64_t size, int64_t largest_value) {
@@ -114,7 +115,7 @@ void BandPlanner::Timed(const BandPlan& plan, std::chrono::duration<double> time
   const std::lock_guard lock(mutex_);
   std::optional<double>& rate = timings_[*plan.size_class].rates[!plan.side_by_side.empty()];
   const double measured = time.count() / plan.size;
-  // Noise only ever adds time, so a slow group counts for less than a quick one.
+  // Noise only ever adds time, so a slow measurement gets less weight than a fast one.
   rate = !rate ? measured : std::lerp(*rate, std::min(measured, 2 * *rate), measured < *rate ? 0.5 : 0.125);
 }
 

@@ -1,8 +1,9 @@
-// Cuts a group into bands, from what earlier groups of the same method were measured to cost.
+// Splits a group into bands, using measurements from earlier groups of the same method.
 //
-// The threads of a CPU can work together on each operator of one band, or each walk a band of its own. The first is
-// better while the requests are too few to fill the matrix kernel. The second has no waits between operators, and also
-// shares out the work that one thread would do alone. Both are timed, for each size of group, and the faster is used.
+// On a CPU, bands run either in turn, with all threads working on each operator, or side by side, with one thread for
+// each band. In turn is faster while there are too few requests to fill the matrix kernel. Side by side needs no
+// barrier between operators, and also parallelizes single-threaded operators. The planner times both schedules for each
+// size of group, and picks the faster.
 #pragma once
 
 #include <array>
@@ -16,26 +17,27 @@
 
 namespace ltn {
 
-// Positions of requests in their group.
+// Each band lists the indices of its requests in the group.
 using BandList = std::vector<std::vector<size_t>>;
 
 struct BandPlan {
-  // One after another, with all the threads.
+  // Bands that run one after another, each with all the threads.
   BandList in_turn;
-  // A thread for each, the largest first, and at most `threads` at once.
+  // Bands that run on one thread each, largest first, and at most `threads` at once.
   BandList side_by_side;
   int threads = 1;
-  // The total size of its requests, and its entry among the timings if it is to be timed.
+  // The total size of the requests, and the key under which to record the plan's time, if the plan is to be timed.
   int64_t size = 0;
   std::optional<int> size_class;
 };
 
 class BandPlanner {
  public:
-  // No value of the graph takes more than this for all the bands of a group that run at once.
+  // The limit on the size of any one value of the graph, summed over the bands of a group that run at once.
   static int64_t MaxValueBytes(c10::Device device);
 
-  // A request's size is the bytes that it brings. This gives a first small band where nothing has been measured yet.
+  // Picks a small first band to measure memory use with, or no requests if a measurement exists or the device is not a
+  // CPU. `sizes` holds the bytes of each request's arguments.
   std::vector<size_t> Pilot(c10::ArrayRef<int64_t> sizes, c10::Device device) const;
   // Plans the `waiting` requests. With one thread, no bands run side by side.
   BandPlan Plan(std::vector<size_t> waiting, c10::ArrayRef<int64_t> sizes, c10::Device device, int64_t weight_bytes,
@@ -46,7 +48,7 @@ class BandPlanner {
 
  private:
   struct Timings {
-    // Seconds for each byte of size: in turn, and side by side.
+    // Seconds per byte of requests. Entry 0 is for running in turn, and entry 1 for running side by side.
     std::array<std::optional<double>, 2> rates;
     int64_t groups = 0;
   };
@@ -54,7 +56,7 @@ class BandPlanner {
   bool ChoosesSideBySide(const BandPlan& plan, bool is_large);
 
   mutable std::mutex mutex_;
-  // The bytes of a band's largest value, for each byte of its requests.
+  // The ratio of the size of a band's largest value to the size of the band's requests.
   std::optional<double> growth_;
   std::map<int, Timings> timings_;
 };

@@ -21,13 +21,13 @@ bool NameHas(const Node* node, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return name.find(part) != name.npos; });
 }
 
-// Whether the operator can tell a view of a group's memory from a tensor with a storage of its own, or changes the
-// shape of a tensor in place.
+// Whether the operator changes a tensor's shape in place, or can distinguish a view of a group's memory from a tensor
+// with its own storage.
 bool ExposesMemory(const Node* node) {
   if (ComparesIdentity(node) || NameHas(node, {"stride", "storage", "resize"}) ||
       Is(node, {"set_", "set_data", "is_set_to", "id", "hash", "_reshape_alias", "_version", "requires_grad_", "save"}))
     return true;
-  // A dict tells keys that are tensors apart by their identity.
+  // A dict compares tensor keys by identity.
   const auto has_tensor_keys = [](const Value* value) {
     const auto dict = value->type()->cast<c10::DictType>();
     return dict && dict->getKeyType()->kind() == c10::TypeKind::TensorType;
@@ -40,7 +40,7 @@ bool ExposesMemory(const Node* node) {
   return handle && (handle->hasTag(at::Tag::inplace_view) || std::ranges::any_of(schema->arguments(), is_resized));
 }
 
-// One request's setting would hold for the others too.
+// A band runs on one thread, so one request's thread-local setting would apply to the other requests too.
 bool ChangesThreadSettings(const Node* node) {
   if (node->kind() == prim::Enter) return !IsNoGradBoundary(node);
   return Is(node, {"set_grad_enabled", "manual_seed", "set_stream", "_set_device", "_exchange_device"});
@@ -54,7 +54,7 @@ bool IsOfKnownOrigin(const Node* node) {
 
 bool IsHiddenCode(const Node* node) { return (IsOpaque(node) && !IsNoGradBoundary(node)) || !IsOfKnownOrigin(node); }
 
-std::string PlaceInSource(const Node* node) {
+std::string SourceLocation(const Node* node) {
   const torch::jit::SourceRange range =
       node->sourceRange().findSourceRangeThatGenerated().value_or(node->sourceRange());
   const auto& source = range.source();
@@ -67,25 +67,25 @@ class Compiler {
  public:
   Compiler(GroupCode& code, const GraphPtr& graph, const ModuleTree& tree, const Writes& writes, c10::Device device)
       : code_(code), aliases_(tree, {graph}), device_(device) {
-    for (Node* node : AllNodes(*graph)) Survey(node, writes);
+    for (Node* node : AllNodes(*graph)) Analyze(node, writes);
     code_.exposes_arguments = Overlap(aliases_.Reachable(graph->inputs().slice(1)), exposed_);
     if (!code_.obstacle) code_.main = Compile(graph->block());
     code_.register_count = registers_.size();
   }
 
  private:
-  void Survey(Node* node, const Writes& writes) {
+  void Analyze(Node* node, const Writes& writes) {
     if (ChangesThreadSettings(node))
       code_.obstacle = c10::str("changes a setting of its thread in ", node->kind().toQualString());
     const bool is_hidden = IsHiddenCode(node);
     code_.is_thread_safe &= !is_hidden;
     if (is_hidden || ExposesMemory(node)) exposed_.merge(aliases_.Reachable(node->inputs()));
     for (Region* region : aliases_.WrittenBy(node)) {
-      // Only the walk knows each request's own attributes.
+      // Each request's attributes live in the walk's registers, so code that is handed the module would miss them.
       if (region->kind == Region::kModule && writes.Any())
         code_.obstacle =
             c10::str("hands a module to ", node->kind().toQualString(), " in a model that writes attributes");
-      // What hidden code really writes is known from the analysis of the whole model.
+      // Opaque code is assumed to write all that it can reach. The whole-model analysis narrows that to real writes.
       if (region->location && !writes.changed_in_place.contains(*region->location)) continue;
       if (region->location) code_.changed_in_place.insert(*region->location);
       if (region->kind != Region::kModule) written_.insert(region);
@@ -191,7 +191,7 @@ class Compiler {
                           std::ranges::any_of(node->outputs(), IsTensor);
     if (computes) {
       instruction.site = code_.sites.size();
-      code_.sites.push_back({KernelOf(node) ? node->s(attr::name) : node->kind().toQualString(), PlaceInSource(node),
+      code_.sites.push_back({KernelOf(node) ? node->s(attr::name) : node->kind().toQualString(), SourceLocation(node),
                              instruction.rule.is_layer});
     }
     instruction.reason = is_random ? Way::kRandom : is_exposed ? Way::kReadsMemoryLayout : Way::kNoRule;

@@ -1,4 +1,4 @@
-// A graph made ready to be walked for several requests at once. docs/internals/batching.md has the whole picture.
+// A graph compiled to register instructions that run for several requests at once. See docs/internals/batching.md.
 #pragma once
 
 #include <memory>
@@ -17,12 +17,12 @@ namespace ltn {
 
 struct Instruction;
 
-// One block of the graph. The numbers are those of registers.
+// One block of the graph. All the numbers are register indices.
 struct Routine {
   std::vector<uint32_t> inputs;
   std::vector<Instruction> instructions;
   std::vector<uint32_t> outputs;
-  // The outputs that this block makes, which are freed once they have been handed on.
+  // Registers that the block defines and returns. They are freed after being passed to the enclosing block.
   std::vector<uint32_t> frees;
 };
 
@@ -32,7 +32,7 @@ struct Instruction {
   struct Input {
     uint32_t index;
     bool is_constant;
-    // Something may write its memory, so no copy can stand for it.
+    // The value's memory may be written or inspected, so a copy must not replace the value.
     bool is_private;
   };
 
@@ -40,24 +40,24 @@ struct Instruction {
   const Node* node = nullptr;
   std::vector<Input> inputs;
   std::vector<uint32_t> outputs;
-  // The registers that nothing reads afterwards.
+  // The registers whose last use is this instruction.
   std::vector<uint32_t> frees;
   std::vector<Routine> blocks;
-  // For an attribute of a module.
+  // For kGetAttribute and kSetAttribute, the attribute's slot in its module.
   size_t slot = 0;
 
-  // The rest is for an operator.
+  // The remaining fields are for kOperator.
   torch::jit::Operation run = nullptr;
   Rule rule;
-  // Why it runs apart, where it has no rule.
+  // The reason to report for running apart, when the operator has no rule.
   Way reason = Way::kNoRule;
-  // It has no effect but its results, and those depend on its arguments alone.
+  // The operator has no side effects, and its results depend only on its arguments.
   bool is_pure = false;
-  // Something may write its results, so each request needs its own.
+  // The results' memory may be written or inspected, so each request needs its own results.
   bool is_private = false;
-  // The positions of the arguments that it writes.
+  // The indices of the arguments that the operator writes.
   std::vector<size_t> writes;
-  // Its place in the tally, if it computes tensors.
+  // The operator's index in the Tally. Only operators that compute tensors have one.
   std::optional<size_t> site;
   std::unique_ptr<LayoutCache> layouts;
 };
@@ -66,17 +66,17 @@ struct GroupCode {
   // The graph must outlive the code. `writes` are those of the whole model.
   GroupCode(const GraphPtr& graph, const ModuleTree& tree, const Writes& writes, c10::Device device);
 
-  // Why the graph cannot be walked for a group, worded to follow "it".
+  // Why the graph cannot run in lockstep, as a phrase that follows the word "it".
   std::optional<std::string> obstacle;
   Routine main;
   size_t register_count = 0;
   std::vector<Register> constants;
   std::vector<Tally::Site> sites;
-  // The attributes whose contents it changes in place. Each request must bring its own copy of these.
+  // The attributes that the graph mutates in place. Each request must supply its own copy of them.
   Locations changed_in_place;
-  // Some operator can tell where an argument lies in its storage, so each needs a storage of its own.
+  // An operator can observe an argument's storage or offset, so each request's arguments need their own storage.
   bool exposes_arguments = false;
-  // It runs no code of unknown origin, so two threads may walk it at once.
+  // The graph calls no opaque or third-party code, so several threads may walk the graph at once.
   bool is_thread_safe = true;
 };
 

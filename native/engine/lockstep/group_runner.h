@@ -1,4 +1,4 @@
-// What a method offers for running a group of requests, whatever its format.
+// The interface through which a method of any format runs a group of requests.
 #pragma once
 
 #include "engine/lockstep/band.h"
@@ -7,24 +7,24 @@
 
 namespace ltn {
 
-// What a method remembers of its groups. It outlives the method, so that a batcher can still explain itself.
+// Statistics about a method's past groups. They outlive the method, so that `explain()` works after disposal.
 struct GroupHistory {
   Tally tally;
   BandPlanner planner;
 };
 
-// Serves the bands of one group.
+// Runs the bands of one group.
 class GroupRunner {
  public:
   virtual ~GroupRunner() = default;
-  // Whether each tensor among the arguments needs a storage of its own.
+  // Whether each tensor argument needs its own storage, because the method can observe storages.
   virtual bool ExposesArguments() const = 0;
   // Whether several threads may each run a band at once.
   virtual bool IsThreadSafe() const = 0;
-  // Takes the members' arguments, and gives each member its result or its status. It writes nothing of the model's, so
-  // if it throws, the requests can be run again.
+  // Consumes the members' arguments, and sets each member's result or status. Run never writes the model's state, so
+  // the requests can be run again if it throws.
   virtual void Run(Band& band) = 0;
-  // Call it when no band is running. It stores what the requests put into the model's caches.
+  // Stores the cache entries that the requests computed into the model. No band may be running.
   virtual void Finish() = 0;
 };
 

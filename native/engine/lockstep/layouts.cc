@@ -12,13 +12,13 @@
 namespace ltn {
 namespace {
 
-constexpr size_t kMaxFormsOfOperator = 64;
+constexpr size_t kMaxCachedLayouts = 64;
 
 }  // namespace
 
-Stacked ResultLayout::Impose(const at::Tensor& result, int64_t count, bool converts) const {
+Stacked ResultLayout::Apply(const at::Tensor& result, int64_t count, bool converts) const {
   const int64_t elements = c10::multiply_integers(sizes);
-  // Batch norm returns its unused statistics so.
+  // Batch norm returns empty tensors for its unused statistics.
   if (elements == 0) return {at::empty_strided(sizes, strides, options), 0};
   TORCH_CHECK(result.numel() == count * elements && !result.is_conj() && !result.is_neg() &&
               (converts || (result.dtype() == options.dtype() && result.device() == options.device())));
@@ -43,7 +43,8 @@ ResultLayouts::ResultLayouts(c10::ArrayRef<c10::IValue> arguments, c10::ArrayRef
   for (const c10::IValue& result : results) {
     ResultLayout& layout = each.emplace_back();
     const auto is_result = [&](const c10::IValue& argument) { return argument.isSameIdentity(result); };
-    // Our cast returns each argument at its own position, and two of them may be one tensor for this request only.
+    // Our cast operator returns argument i as result i. Only the same index counts as a match, because two arguments
+    // may be the same tensor in this request and differ in others.
     const size_t own = each.size() - 1;
     if (own < arguments.size() && is_result(arguments[own])) {
       layout.same_as = own;
@@ -64,16 +65,16 @@ ResultLayouts::ResultLayouts(c10::ArrayRef<c10::IValue> arguments, c10::ArrayRef
   }
 }
 
-std::shared_ptr<ResultLayouts> LayoutCache::Find(const std::string& form) const {
+std::shared_ptr<ResultLayouts> LayoutCache::Find(const std::string& key) const {
   const std::lock_guard lock(mutex_);
-  const auto found = known_.find(form);
+  const auto found = known_.find(key);
   return found == known_.end() ? nullptr : found->second;
 }
 
-void LayoutCache::Add(std::string form, std::shared_ptr<ResultLayouts> layouts) {
+void LayoutCache::Add(std::string key, std::shared_ptr<ResultLayouts> layouts) {
   const std::lock_guard lock(mutex_);
-  if (known_.size() >= kMaxFormsOfOperator) known_.clear();
-  known_.emplace(std::move(form), std::move(layouts));
+  if (known_.size() >= kMaxCachedLayouts) known_.clear();
+  known_.emplace(std::move(key), std::move(layouts));
 }
 
 }  // namespace ltn

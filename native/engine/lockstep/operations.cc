@@ -15,7 +15,7 @@ namespace {
 using torch::jit::Operation;
 using torch::jit::Stack;
 
-// Many prim:: nodes are instructions of the interpreter and not operators. A graph of that one node runs any of them.
+// Many prim:: nodes are interpreter instructions rather than operators. Such a node runs as a graph of one node.
 Operation ByInterpreter(Node* node, c10::Device device) {
   const auto graph = std::make_shared<Graph>();
   for (const Value* input : node->inputs()) graph->addInput()->setType(input->type());
@@ -27,7 +27,7 @@ Operation ByInterpreter(Node* node, c10::Device device) {
   };
 }
 
-// The commonest of those nodes, for which starting an interpreter would cost more than their work does.
+// Direct implementations of the commonest prim:: nodes, which do less work than starting an interpreter would.
 Operation ContainerOperation(const Node* node) {
   if (node->kind() == prim::ListConstruct) {
     return [element = node->output()->type()->containedType(0)](Stack& stack) {

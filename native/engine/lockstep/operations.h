@@ -5,10 +5,10 @@
 
 namespace ltn {
 
-// Replaces the node's inputs, which are the whole stack, by its outputs.
+// Returns a function that replaces the node's inputs, which must be the whole stack, by the node's outputs.
 torch::jit::Operation OperationFor(Node* node, c10::Device device);
 
-// Enters or leaves `with torch.no_grad()`, which changes nothing in inference mode.
+// Whether the node enters or leaves `with torch.no_grad()`, which has no effect in inference mode.
 bool IsNoGradBoundary(const Node* node);
 
 }  // namespace ltn

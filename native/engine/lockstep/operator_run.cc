@@ -11,7 +11,7 @@
 namespace ltn {
 namespace {
 
-// The size of the tensors that an operator has just made. Views of other memory do not count.
+// The bytes that an operator has just allocated for its results. Views of existing memory do not count.
 int64_t NewBytes(c10::ArrayRef<c10::IValue> results) {
   int64_t bytes = 0;
   for (const c10::IValue& result : results) {
@@ -26,11 +26,11 @@ int64_t NewBytes(c10::ArrayRef<c10::IValue> results) {
 
 void OperatorRun::Run(const Members& members) {
   const auto is_shared = [](const GroupValue* input) { return input->is_shared(); };
-  const bool has_company = members->size() > 1;
-  // The analysis gives each request its own copy of all that is written. If it ever did not, requests would mix.
-  for (const size_t index : instruction_.writes) TORCH_INTERNAL_ASSERT(!has_company || !inputs_[index]->is_shared());
+  const bool has_several = members->size() > 1;
+  // The compiler gives each request its own copy of every written value. Writing a shared one would mix requests.
+  for (const size_t index : instruction_.writes) TORCH_INTERNAL_ASSERT(!has_several || !inputs_[index]->is_shared());
   if (instruction_.is_pure && std::ranges::all_of(inputs_, is_shared)) return RunOnce(members);
-  if (!has_company) return RunApart(members, Way::kAlone);
+  if (!has_several) return RunApart(members, Way::kAlone);
   if (instruction_.rule.kind == Rule::kNone) return RunApart(members, instruction_.reason);
   if (instruction_.rule.kind == Rule::kBags)
     return TryBags(members) ? Count(Way::kShared, members) : RunApart(members, Way::kNoRule);
@@ -45,7 +45,7 @@ Way OperatorRun::TryTogether(const Members& members, bool is_uniform) {
   const Packing& packing = instruction_.rule.packing;
   if (packing.unit == Packing::kNone) return is_uniform ? TryStacked(members) : Way::kUnlikeShapes;
   if (!is_uniform) return TryPacked(members);
-  // Packing needs no trial run on one request, and for large tensors it costs no more than stacking does.
+  // Unlike stacking, packing needs no extra run on the first request, and for large tensors it costs no more.
   const c10::IValue& first = inputs_[packing.input]->First(members);
   const bool is_large = first.isTensor() && first.toTensor().is_cpu() && first.toTensor().numel() > kSmallTensor;
   return is_large && TryPacked(members) == Way::kShared ? Way::kShared : TryStacked(members);
@@ -94,28 +94,28 @@ void OperatorRun::RunApart(const Members& members, Way reason) {
     for (size_t index = 0; index < results.size(); ++index) results[index][id] = std::move(stack_[index]);
   }
   const Members survivors = band_.Survivors(members);
-  // If the rule threw and no request does, the rule is at fault and not some request's values.
-  if (suspect_ && survivors == members) suspect_->is_refused = true;
-  // A reshape that gave views has done no work worth reporting.
+  // If the rule threw but every request succeeds alone, the fault lies with the rule and not with a request's values.
+  if (failed_layouts_ && survivors == members) failed_layouts_->is_refused = true;
+  // A reshape that returned views did no work, so it is left out of the tally.
   if (bytes > 0 || instruction_.rule.kind != Rule::kViewOrCopy)
-    Count(suspect_ && survivors != members ? Way::kNeighbourRaised : reason, members);
-  suspect_.reset();
+    Count(failed_layouts_ && survivors != members ? Way::kNeighbourRaised : reason, members);
+  failed_layouts_.reset();
   for (auto& each : results) outputs_.push_back(GroupValue::Apart(std::move(each), survivors, instruction_.is_private));
 }
 
-// Requests of unlike shapes still share a layer with those whose shapes are their own.
+// Partitions the members by the layouts of their arguments, and stacks each class that has several members.
 void OperatorRun::RunInClasses(const Members& members) {
   std::map<std::string, std::vector<uint32_t>> classes;
   for (const uint32_t id : *members) {
-    std::string form;
+    std::string key;
     for (GroupValue* input : inputs_) {
-      if (!input->is_shared()) AppendForm(input->Of(id), form);
+      if (!input->is_shared()) AppendLayoutKey(input->Of(id), key);
     }
-    classes[form].push_back(id);
+    classes[key].push_back(id);
   }
   std::vector<std::vector<std::pair<Members, Register>>> parts(instruction_.outputs.size());
   int64_t bytes = 0;
-  for (auto& [form, ids] : classes) {
+  for (auto& [key, ids] : classes) {
     const Members some = MakeMembers(std::move(ids));
     const auto is_uniform = [&](GroupValue* input) { return input->IsUniform(some); };
     const Way way =
@@ -133,11 +133,11 @@ void OperatorRun::RunInClasses(const Members& members) {
 }
 
 bool OperatorRun::IsWorthCopying(const at::Tensor& first) const {
-  // On a device, each call of an operator is a launch.
+  // On a GPU, each operator call costs a kernel launch, so the copy is always worthwhile.
   return instruction_.rule.is_layer || !first.is_cpu() || first.numel() <= kSmallTensor;
 }
 
-// LibTorch refuses some such overlaps, and might not see them in a view of several requests.
+// LibTorch rejects some overlaps between an output and an input, but might miss them in a view of several requests.
 bool OperatorRun::WritesWhatItReads(const Members& members) const {
   return std::ranges::any_of(inputs_.slice(1), [&](GroupValue* input) {
     const c10::IValue& other = input->First(members);

@@ -1,4 +1,5 @@
-// One operator for some members of a band, in the cheapest way that gives each what it would get alone.
+// Runs one operator for some members of a band, in the cheapest way that gives each member the result it would get
+// alone.
 #pragma once
 
 #include <memory>
@@ -9,7 +10,7 @@
 
 namespace ltn {
 
-// On a CPU, copying a request's tensor of this many elements costs about what one more call of an operator does.
+// On a CPU, copying a tensor of this many elements costs about as much as one operator call.
 inline constexpr int64_t kSmallTensor = 4096;
 
 class OperatorRun {
@@ -19,7 +20,7 @@ class OperatorRun {
               std::vector<Register>& outputs, torch::jit::Stack& stack)
       : band_(band), instruction_(instruction), inputs_(inputs), outputs_(outputs), stack_(stack) {}
 
-  // A member for which the operator raises leaves the band. `outputs` hold for the rest.
+  // A member for which the operator raises leaves the band. `outputs` receives the results of the other members.
   void Run(const Members& members);
 
  private:
@@ -27,7 +28,7 @@ class OperatorRun {
   void RunOnce(const Members& members);
   void RunApart(const Members& members, Way reason);
   void RunInClasses(const Members& members);
-  // These three return kShared once they have dealt with the members, and otherwise the reason for running apart.
+  // The next three return kShared if they handled the members, and otherwise the reason for running apart.
   Way TryTogether(const Members& members, bool is_uniform);
   // In run_stacked.cc.
   Way TryStacked(const Members& members);
@@ -44,16 +45,16 @@ class OperatorRun {
   bool TrySegments(const Members& members);
   at::Tensor Pack(size_t index, const Members& members, Tensors tensors, bool as_rows, bool may_copy);
 
-  // Gives each member the one result on the stack, or a copy of it if it may be written. False where it cannot.
+  // Gives every member the results on the stack, or copies if the results may be written. Returns false on failure.
   bool ShareResults(const Members& members);
   // Whether an argument is worth copying so that the operator can run once.
   bool IsWorthCopying(const at::Tensor& first) const;
-  // Whether the argument that the operator writes shares memory with another.
+  // Whether the argument that an in-place operator writes shares memory with another argument.
   bool WritesWhatItReads(const Members& members) const;
   void LoadFirst(const Members& members);
-  // Runs the operator on the stack. False if it raises.
+  // Runs the operator on the stack. Returns false if the operator raises.
   bool Call();
-  // Call it while an exception is being handled.
+  // Throws BandTooLarge if the current exception is an out-of-memory error. Call only from a catch block.
   void RethrowIfOutOfMemory() const;
   void Fail(const Members& members);
   void Count(Way way, const Members& members);
@@ -63,8 +64,8 @@ class OperatorRun {
   const c10::ArrayRef<GroupValue*> inputs_;
   std::vector<Register>& outputs_;
   torch::jit::Stack& stack_;
-  // The layouts on which a rule has just thrown.
-  std::shared_ptr<ResultLayouts> suspect_;
+  // The layouts for which the rule has just thrown. RunApart finds out whether the rule or a request was at fault.
+  std::shared_ptr<ResultLayouts> failed_layouts_;
 };
 
 }  // namespace ltn

@@ -1,5 +1,5 @@
-// Running `embedding_bag` once for several requests. Their ids are laid end to end, and each request's offsets are
-// moved along to where its own ids start.
+// Runs `embedding_bag` once for several requests, by concatenating their ids and shifting each request's offsets to
+// where its ids start.
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -25,19 +25,19 @@ std::vector<at::Tensor> VectorsOf(GroupValue& value, const Members& members) {
   return vectors;
 }
 
-struct Request {
+struct BagSizes {
   int64_t ids;
   int64_t offsets;
 
-  bool operator==(const Request&) const = default;
+  bool operator==(const BagSizes&) const = default;
 };
 
-// Where each bag starts among all the ids. Undefined unless every request's offsets divide exactly its own ids.
-at::Tensor StartsOnHost(const at::Tensor& offsets, c10::ArrayRef<Request> requests, bool includes_last) {
+// The offsets into the concatenated ids. Undefined unless each request's offsets partition that request's ids exactly.
+at::Tensor StartsOnHost(const at::Tensor& offsets, c10::ArrayRef<BagSizes> requests, bool includes_last) {
   const int64_t* own = offsets.const_data_ptr<int64_t>();
   std::vector<int64_t> starts;
   int64_t base = 0;
-  for (const Request& request : requests) {
+  for (const BagSizes& request : requests) {
     const int64_t* end = own + request.offsets;
     if (own[0] != 0 || !std::is_sorted(own, end) || (includes_last ? end[-1] != request.ids : end[-1] > request.ids))
       return {};
@@ -48,9 +48,9 @@ at::Tensor StartsOnHost(const at::Tensor& offsets, c10::ArrayRef<Request> reques
   return at::tensor(starts);
 }
 
-// Reading offsets from a device would mean waiting for it. So they are clamped instead, which keeps each bag among its
-// own request's ids. As in PyTorch's kernel, a request's last bag ends with its ids, whatever its last offset says.
-at::Tensor StartsOnDevice(const at::Tensor& offsets, c10::ArrayRef<Request> requests, bool includes_last) {
+// Validating offsets on a device would force a synchronization. They are clamped instead, which keeps each bag within
+// its request's ids. As in PyTorch's kernel, a request's last bag ends with its ids, whatever the last offset says.
+at::Tensor StartsOnDevice(const at::Tensor& offsets, c10::ArrayRef<BagSizes> requests, bool includes_last) {
   const int64_t count = std::ssize(requests);
   if (std::ranges::count(requests, requests[0]) == count) {
     const auto [ids, width] = requests[0];
@@ -58,13 +58,13 @@ at::Tensor StartsOnDevice(const at::Tensor& offsets, c10::ArrayRef<Request> requ
     starts.select(1, 0).zero_();
     return starts.add(at::arange(count, offsets.options()).unsqueeze(1), ids).flatten();
   }
-  // For each bag: the place of its offset, the most that the offset may be, and where its request's ids start.
+  // Three numbers for each bag: the index of its offset, the offset's upper limit, and where its request's ids start.
   std::vector<int64_t> table;
-  int64_t place = 0, base = 0;
-  for (const Request& request : requests) {
+  int64_t index = 0, base = 0;
+  for (const BagSizes& request : requests) {
     for (int64_t bag = 0; bag < request.offsets - includes_last; ++bag)
-      table.insert(table.end(), {place + bag, bag == 0 ? 0 : request.ids, base});
-    place += request.offsets;
+      table.insert(table.end(), {index + bag, bag == 0 ? 0 : request.ids, base});
+    index += request.offsets;
     base += request.ids;
   }
   const auto columns = Lane::Current()->BringIn(at::tensor(table), /*copies=*/false).view({-1, 3}).unbind(1);
@@ -85,10 +85,10 @@ bool OperatorRun::TryBags(const Members& members) {
   if (ids.empty() || offsets.empty() || weights.empty() || offsets[0].device() != ids[0].device() ||
       (offsets[0].dtype() != at::kLong && offsets[0].dtype() != at::kInt))
     return false;
-  std::vector<Request> requests;
-  for (size_t place = 0; place < ids.size(); ++place) {
-    if (offsets[place].numel() <= includes_last || weights[place].numel() != ids[place].numel()) return false;
-    requests.push_back({ids[place].numel(), offsets[place].numel()});
+  std::vector<BagSizes> requests;
+  for (size_t index = 0; index < ids.size(); ++index) {
+    if (offsets[index].numel() <= includes_last || weights[index].numel() != ids[index].numel()) return false;
+    requests.push_back({ids[index].numel(), offsets[index].numel()});
   }
   const auto find_starts = ids[0].is_cpu() ? StartsOnHost : StartsOnDevice;
   const at::Tensor starts = find_starts(at::cat(offsets).to(at::kLong), requests, includes_last);
@@ -103,13 +103,13 @@ bool OperatorRun::TryBags(const Members& members) {
   band_.Account(sums.nbytes());
   std::vector<c10::IValue> parts(members->back() + 1);
   int64_t first = 0;
-  for (size_t place = 0; place < requests.size(); ++place) {
-    const int64_t bags = requests[place].offsets - includes_last;
-    parts[(*members)[place]] = PartOfPack(sums, first * sums.size(1), {bags, sums.size(1)});
+  for (size_t index = 0; index < requests.size(); ++index) {
+    const int64_t bags = requests[index].offsets - includes_last;
+    parts[(*members)[index]] = PartOfPack(sums, first * sums.size(1), {bags, sums.size(1)});
     first += bags;
   }
   outputs_.push_back(GroupValue::Apart(std::move(parts), members, /*is_private=*/true));
-  // The other results serve only the backward pass, and the rule is given only where nothing reads them.
+  // Only the backward pass needs the other results, and RuleFor picks this rule only if they are unused.
   outputs_.resize(instruction_.outputs.size(), GroupValue::Shared({}));
   return true;
 }

@@ -1,5 +1,5 @@
-// Running an operator once for requests of unlike shapes, whose elements or rows are laid end to end. No request is
-// padded. Each gets a view of its part of the result, so the next operator finds them laid out already.
+// Runs an operator once for requests of different shapes, by concatenating their elements or rows into a pack without
+// padding. Each request gets a view into the result, so the next operator finds its input already packed.
 #include <c10/util/accumulate.h>
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace {
 
 at::IntArrayRef LeadingSizes(const at::Tensor& tensor) { return tensor.sizes().slice(0, tensor.dim() - 1); }
 
-// The members' tensors, if they all have axes, one dtype and one device. Otherwise empty.
+// The members' tensors, if all are ordinary, have at least one axis, and share a dtype and a device. Otherwise empty.
 std::vector<at::Tensor> PackableTensors(GroupValue& value, const Members& members) {
   std::vector<at::Tensor> tensors;
   tensors.reserve(members->size());
@@ -43,10 +43,10 @@ bool HaveOneWidth(Tensors tensors) {
   return std::ranges::all_of(tensors, [&](const at::Tensor& each) { return each.size(-1) == tensors[0].size(-1); });
 }
 
-// The requests' own tensors among an operator's arguments, by position. Those of a shared argument are empty.
-struct OwnOperands {
+// The per-request tensors of each argument of an operator. The entry for a shared argument is empty.
+struct RequestOperands {
   c10::SmallVector<std::vector<at::Tensor>, 4> tensors;
-  // The position of the first that has any.
+  // The index of the first argument that is not shared.
   size_t leader = 0;
 
   bool AllMatchLeader(bool (*match)(const at::Tensor&, const at::Tensor&)) const {
@@ -57,14 +57,14 @@ struct OwnOperands {
 
 }  // namespace
 
-// Undefined where that needs a copy which is not allowed, or not worth making.
+// Returns an undefined tensor if packing needs a copy that is not allowed or not worthwhile.
 at::Tensor OperatorRun::Pack(size_t index, const Members& members, Tensors tensors, bool as_rows, bool may_copy) {
   at::Tensor pack = ViewAsPack(tensors, as_rows);
   if (pack.defined() || !may_copy || !IsWorthCopying(tensors[0])) return pack;
   pack = CopyToPack(tensors, as_rows);
   const auto is_contiguous = [](const at::Tensor& each) { return each.is_contiguous(); };
   if (instruction_.inputs[index].is_private || !std::ranges::all_of(tensors, is_contiguous)) return pack;
-  // The next layer that reads this value need not copy it again.
+  // Replace the input by views of the pack, so that the next layer that reads the input need not copy it again.
   int64_t start = 0;
   inputs_[index]->Replace(members, c10::fmap(tensors, [&](const at::Tensor& each) {
                             return ViewOfStorage(pack, pack.scalar_type(), each.sizes(), each.strides(),
@@ -78,7 +78,7 @@ Way OperatorRun::TryPacked(const Members& members) {
   const Packing& packing = rule.packing;
   const size_t operands = CountOperands(*instruction_.node);
   if (TrySegments(members)) return Way::kShared;
-  OwnOperands own;
+  RequestOperands own;
   own.tensors.resize(inputs_.size());
   for (size_t index = inputs_.size(); index-- > 0;) {
     if (inputs_[index]->is_shared()) continue;
@@ -91,9 +91,9 @@ Way OperatorRun::TryPacked(const Members& members) {
   const PackedShapes shapes = ShapesOf(leader);
 
   LoadFirst(members);
-  // A conversion to what the tensors already are gives them back, and must go on doing so.
+  // A conversion that changes nothing returns its input itself, and that aliasing must be preserved.
   if (rule.kind == Rule::kViewOrCopy) {
-    if (!packing.admits(*instruction_.node, shapes, stack_)) return Way::kUnlikeShapes;
+    if (!packing.accepts(*instruction_.node, shapes, stack_)) return Way::kUnlikeShapes;
     if (!Call()) return Way::kNeighbourRaised;
     if (stack_[0].isSameIdentity(leader[0]))
       return outputs_.push_back(Register::reclaim_copy(inputs_[0])), Way::kShared;
@@ -102,7 +102,7 @@ Way OperatorRun::TryPacked(const Members& members) {
   bool has_only_numbers = true;
   for (size_t index = 0; index < operands && packing.broadcasts; ++index) {
     if (!inputs_[index]->is_shared() || !stack_[index].isTensor() || stack_[index].toTensor().dim() == 0) continue;
-    // A shared tensor must be one row, which is then broadcast over the rows of each request and of the pack alike.
+    // A shared tensor must be a single row, which broadcasts over the pack just as over each request's rows.
     const at::Tensor row = stack_[index].toTensor();
     if (!IsOrdinary(row) || row.numel() != row.size(-1) || row.dim() > shapes.least_rank) return Way::kUnlikeShapes;
     has_only_numbers &= row.numel() == 1;
@@ -117,13 +117,14 @@ Way OperatorRun::TryPacked(const Members& members) {
             [](const auto& each, const auto& like) { return LeadingSizes(each) == LeadingSizes(like); }))
       return Way::kUnlikeShapes;
     for (size_t index = 0; index < operands; ++index) {
-      // The result is row-major. A layer's always is, and any other operator's only if its operands are.
+      // A packed result is row-major. Run alone, a layer's result is always row-major, but another operator's result is
+      // row-major only if its operands are.
       const bool has_order =
           (rule.is_layer && index == packing.input) || std::ranges::all_of(own.tensors[index], HasEvenRows);
       if (!has_order || !HaveOneWidth(own.tensors[index])) return Way::kUnlikeShapes;
     }
   }
-  if (packing.admits != nullptr && !packing.admits(*instruction_.node, shapes, stack_)) return Way::kUnlikeShapes;
+  if (packing.accepts != nullptr && !packing.accepts(*instruction_.node, shapes, stack_)) return Way::kUnlikeShapes;
 
   const bool is_in_place = rule.kind == Rule::kInPlace;
   if (is_in_place && WritesWhatItReads(members)) return Way::kNoRule;
@@ -147,10 +148,10 @@ Way OperatorRun::TryPacked(const Members& members) {
     band_.Account(pack.nbytes());
     std::vector<c10::IValue> parts(members->back() + 1);
     int64_t start = 0;
-    for (size_t place = 0; place < leader.size(); ++place) {
-      at::DimVector sizes(by_elements ? leader[place].sizes() : LeadingSizes(leader[place]));
+    for (size_t position = 0; position < leader.size(); ++position) {
+      at::DimVector sizes(by_elements ? leader[position].sizes() : LeadingSizes(leader[position]));
       sizes.append(pack.sizes().begin() + 1, pack.sizes().end());
-      parts[(*members)[place]] = PartOfPack(pack, start, sizes);
+      parts[(*members)[position]] = PartOfPack(pack, start, sizes);
       start += c10::multiply_integers(sizes);
     }
     outputs_.push_back(GroupValue::Apart(std::move(parts), members, /*is_private=*/true));
@@ -158,7 +159,7 @@ Way OperatorRun::TryPacked(const Members& members) {
   return Way::kShared;
 }
 
-// On a device: a sum or a mean over the rows of each request, as in the pooling of a text's tokens, in one launch.
+// On a device, computes the sum or mean over each request's rows in one launch. Pooling a text's tokens does this.
 bool OperatorRun::TrySegments(const Members& members) {
   const Node* node = instruction_.node;
   if (Lane::Current() == nullptr || !Is(node, {"sum", "mean"}) || inputs_.size() != 4 ||
@@ -178,7 +179,7 @@ bool OperatorRun::TrySegments(const Members& members) {
     return false;
   const at::Tensor rows = Pack(0, members, tensors, /*as_rows=*/true, /*may_copy=*/true);
   const auto lengths = c10::fmap(tensors, [](const at::Tensor& each) { return each.size(-2); });
-  // The kernel adds up in its input's dtype, where `sum` uses at least float32.
+  // segment_reduce accumulates in its input's dtype, whereas `sum` accumulates in at least float32.
   const at::Tensor sums =
       at::segment_reduce(rows.to(at::promote_types(rows.scalar_type(), at::kFloat)), node->kind().toUnqualString(),
                          Lane::Current()->BringIn(at::tensor(lengths), /*copies=*/false), {}, {}, 0,

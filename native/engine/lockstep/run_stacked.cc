@@ -21,10 +21,11 @@ bool OperatorRun::TryMetadata(const Members& members) {
   return Call() && ShareResults(members);
 }
 
-// A view depends on its base's layout alone, so the first request's view shows where the others' lie.
+// A view depends only on its base's layout, so the first request's view determines the views of all the others.
 bool OperatorRun::TryView(const Members& members) {
   for (size_t index = 1; index < inputs_.size(); ++index) {
-    // `view_as` and its kin read only the layout of their other tensor. The start of `narrow` may be a tensor too.
+    // Of a per-request tensor argument, only `other` (as in `view_as`) is read for its layout alone. The `start` of
+    // `narrow` may be a tensor too, and its value matters.
     if (!inputs_[index]->is_shared() && inputs_[index]->First(members).isTensor() &&
         InputNamed(instruction_.node, "other") != instruction_.node->input(index))
       return false;
@@ -42,26 +43,27 @@ bool OperatorRun::TryView(const Members& members) {
   return true;
 }
 
-// Null if the first request raises.
+// Returns the cached layouts, or runs the operator on the first request to learn them. Null if that run raises or an
+// argument has no layout key.
 std::shared_ptr<ResultLayouts> OperatorRun::LayoutsFor(const Members& members) {
-  std::string form;
+  std::string key;
   for (size_t index = 0; index < inputs_.size(); ++index) {
     if (instruction_.inputs[index].is_constant) continue;
-    form += inputs_[index]->is_shared() ? 'S' : 'E';
-    if (!AppendForm(inputs_[index]->First(members), form)) return nullptr;
+    key += inputs_[index]->is_shared() ? 'S' : 'E';
+    if (!AppendLayoutKey(inputs_[index]->First(members), key)) return nullptr;
   }
-  if (auto known = instruction_.layouts->Find(form)) return known;
+  if (auto known = instruction_.layouts->Find(key)) return known;
   LoadFirst(members);
   if (instruction_.rule.kind == Rule::kInPlace) stack_[0] = stack_[0].toTensor().clone();
   const torch::jit::Stack arguments = stack_;
   if (!Call()) return nullptr;
   auto layouts = std::make_shared<ResultLayouts>(arguments, stack_);
   stack_.clear();
-  instruction_.layouts->Add(std::move(form), layouts);
+  instruction_.layouts->Add(std::move(key), layouts);
   return layouts;
 }
 
-// False where that needs a copy which is not worth making.
+// Returns false if stacking the argument needs a copy that is not worthwhile.
 bool OperatorRun::AddStacked(StackedCall& call, size_t index, const Members& members) {
   GroupValue& input = *inputs_[index];
   const c10::IValue first = input.First(members);
@@ -70,12 +72,12 @@ bool OperatorRun::AddStacked(StackedCall& call, size_t index, const Members& mem
     return call.Add(input.AnyStack(members, !instruction_.inputs[index].is_private).Whole(call.count), true), true;
   }
   c10::impl::GenericList wholes = first.toList().copy();
-  for (size_t place = 0; place < wholes.size(); ++place) {
-    if (!first.toListRef()[place].isTensor()) continue;
-    const auto items = c10::fmap(*members, [&](uint32_t id) { return input.Of(id).toListRef()[place].toTensor(); });
+  for (size_t position = 0; position < wholes.size(); ++position) {
+    if (!first.toListRef()[position].isTensor()) continue;
+    const auto items = c10::fmap(*members, [&](uint32_t id) { return input.Of(id).toListRef()[position].toTensor(); });
     const std::optional<Stacked> in_place = ViewAsStack(items);
     if (!in_place && !IsWorthCopying(items[0])) return false;
-    wholes.set(place, (in_place ? *in_place : CopyToStack(items)).Whole(call.count));
+    wholes.set(position, (in_place ? *in_place : CopyToStack(items)).Whole(call.count));
   }
   return call.Add(wholes, true), true;
 }
@@ -108,16 +110,16 @@ Way OperatorRun::TryStacked(const Members& members) {
     for (const ResultLayout& layout : layouts->each) {
       outputs_.push_back(layout.same_as
                              ? Register::reclaim_copy(inputs_[*layout.same_as])
-                             : GroupValue::FromStack(layout.Impose(call.values.at(outputs_.size()).toTensor(),
-                                                                   call.count, rule.kind == Rule::kViewOrCopy),
+                             : GroupValue::FromStack(layout.Apply(call.values.at(outputs_.size()).toTensor(),
+                                                                  call.count, rule.kind == Rule::kViewOrCopy),
                                                      members));
     }
     return Way::kShared;
   } catch (...) {
     RethrowIfOutOfMemory();
     outputs_.clear();
-    if (!is_in_place) return suspect_ = layouts, Way::kNoRule;
-    // Some of the writes may have been made, so none of these requests can go on.
+    if (!is_in_place) return failed_layouts_ = layouts, Way::kNoRule;
+    // The operator may have written part of its argument, so none of these requests can continue in this walk.
     layouts->is_refused = true;
     Fail(members);
     return Way::kShared;

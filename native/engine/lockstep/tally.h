@@ -1,4 +1,4 @@
-// How a method's operators have run in groups so far, which `explain()` reports.
+// Counts how each of a method's operators has run in groups, for `explain()`.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ namespace ltn {
 // In the order of WAYS in lib/batching/explain.ts.
 enum class Way {
   kShared,
-  // Each of the rest is a reason for running apart.
+  // The remaining values are reasons for running apart.
   kAlone,
   kNoRule,
   kUnlikeShapes,
@@ -32,20 +32,20 @@ class Tally {
  public:
   struct Site {
     std::string name;
-    // A file and a line of the model's source.
+    // The file and line in the model's source.
     std::string place;
     bool is_layer;
   };
 
-  // Starts again, for a newly compiled graph.
+  // Clears the counts, for a newly compiled graph.
   void Reset(std::vector<Site> sites);
-  // Counts for a graph that has been replaced since are dropped.
+  // Ignores counts of another length, which belong to a graph that has been replaced.
   void Add(const std::vector<WayCounts>& counts);
   void AddSideBySide(int64_t requests);
-  // Why the method cannot run in lockstep, worded to follow "it".
+  // Why the method cannot run in lockstep, as a phrase that follows the word "it".
   void SetObstacle(std::string reason);
 
-  // The form of LockstepReport in lib/bridge/descriptions.ts.
+  // Returns a LockstepReport, as declared in lib/bridge/descriptions.ts.
   c10::IValue Report() const;
 
  private:

@@ -9,7 +9,7 @@
 namespace ltn {
 namespace {
 
-// The values that each of several paths gave to the same outputs.
+// Collects the values that requests on different control-flow paths produce for the same outputs.
 class Paths {
  public:
   explicit Paths(size_t outputs) : parts_(outputs) {}
@@ -25,9 +25,9 @@ class Paths {
   std::vector<std::vector<std::pair<Members, Register>>> parts_;
 };
 
-// The members for which `holds` is true, and the rest. Where all agree, they keep their pointer.
+// Splits the members into those for which `holds` is true and the others. If all agree, `members` itself is returned.
 template <class Test>
-std::pair<Members, Members> Divide(const Members& members, bool is_unanimous, const Test& holds) {
+std::pair<Members, Members> Partition(const Members& members, bool is_unanimous, const Test& holds) {
   static const Members none = MakeMembers({});
   if (is_unanimous) return holds(members->front()) ? std::pair(members, none) : std::pair(none, members);
   std::vector<uint32_t> yes, no;
@@ -86,7 +86,7 @@ class Walker {
     outputs_.clear();
   }
 
-  void Meet(const Instruction& instruction, const Paths& paths) {
+  void MergePaths(const Instruction& instruction, const Paths& paths) {
     for (size_t index = 0; index < instruction.outputs.size(); ++index)
       registers_[instruction.outputs[index]] = paths.Combined(index);
   }
@@ -94,7 +94,7 @@ class Walker {
   void RunIf(const Instruction& instruction, const Members& active) {
     GroupValue& condition = Input(instruction, 0);
     const auto [yes, no] =
-        Divide(active, condition.is_shared(), [&](uint32_t id) { return condition.Of(id).toBool(); });
+        Partition(active, condition.is_shared(), [&](uint32_t id) { return condition.Of(id).toBool(); });
     Paths paths(instruction.outputs.size());
     std::vector<Register> values;
     for (const size_t arm : {0, 1}) {
@@ -103,10 +103,10 @@ class Walker {
       const Members finished = Run(instruction.blocks[arm], taking, values);
       paths.Add(finished, values);
     }
-    Meet(instruction, paths);
+    MergePaths(instruction, paths);
   }
 
-  // A request leaves the loop when its own condition says so, and waits for the others behind it.
+  // Each request leaves the loop by its own condition. Execution continues after the loop once all have left.
   void RunLoop(const Instruction& instruction, Members active) {
     GroupValue& limit = Input(instruction, 0);
     // The condition, and then the values that the loop carries.
@@ -114,26 +114,26 @@ class Walker {
     for (size_t index = 1; index < instruction.inputs.size(); ++index)
       values.push_back(At(instruction.inputs[index].index));
     Paths paths(instruction.outputs.size());
-    for (int64_t turn = 0; !active->empty(); ++turn) {
-      const auto goes_on = [&](uint32_t id) { return turn < limit.Of(id).toInt() && values[0]->Of(id).toBool(); };
-      const auto [going, done] = Divide(active, limit.is_shared() && values[0]->is_shared(), goes_on);
+    for (int64_t iteration = 0; !active->empty(); ++iteration) {
+      const auto goes_on = [&](uint32_t id) { return iteration < limit.Of(id).toInt() && values[0]->Of(id).toBool(); };
+      const auto [going, done] = Partition(active, limit.is_shared() && values[0]->is_shared(), goes_on);
       paths.Add(done, c10::ArrayRef(values).slice(1));
       if (going->empty()) break;
-      values[0] = GroupValue::Shared(turn);
+      values[0] = GroupValue::Shared(iteration);
       band_.DropStopped();
       active = Run(instruction.blocks[0], going, values);
     }
-    Meet(instruction, paths);
+    MergePaths(instruction, paths);
   }
 
-  // Requests have different modules only where a branch chose one.
+  // Calls `use` once for each distinct module. Requests have different modules only if a branch selected the module.
   template <class Use>
   void ForEachModule(const Instruction& instruction, Members rest, const Use& use) {
     GroupValue& modules = Input(instruction, 0);
     while (!rest->empty()) {
       c10::ivalue::Object* module = &modules.Of(rest->front()).toObjectRef();
       const auto has_it = [&](uint32_t id) { return &modules.Of(id).toObjectRef() == module; };
-      const auto [members, others] = Divide(rest, modules.is_shared(), has_it);
+      const auto [members, others] = Partition(rest, modules.is_shared(), has_it);
       use(Attributes::key_type(module, instruction.slot), members);
       rest = others;
     }
@@ -149,7 +149,7 @@ class Walker {
     Paths paths(1);
     ForEachModule(instruction, active,
                   [&](const auto& attribute, const Members& members) { paths.Add(members, ValueOf(attribute)); });
-    Meet(instruction, paths);
+    MergePaths(instruction, paths);
   }
 
   void SetAttribute(const Instruction& instruction, const Members& active) {
@@ -157,7 +157,7 @@ class Walker {
       const auto assigns = [&](uint32_t id) { return std::ranges::binary_search(*members, id); };
       Paths paths(1);
       paths.Add(members, At(instruction.inputs[1].index));
-      paths.Add(Divide(band_.live(), members->size() == band_.live()->size(), assigns).second, ValueOf(attribute));
+      paths.Add(Partition(band_.live(), members->size() == band_.live()->size(), assigns).second, ValueOf(attribute));
       attributes_[attribute] = paths.Combined(0);
     });
   }
@@ -166,7 +166,7 @@ class Walker {
   Band& band_;
   Attributes& attributes_;
   std::vector<Register> registers_;
-  // Kept between operators, to spare each its allocations.
+  // Scratch space, reused between operators to avoid allocations.
   std::vector<GroupValue*> inputs_;
   std::vector<Register> outputs_;
   torch::jit::Stack stack_;

@@ -10,11 +10,11 @@
 
 namespace ltn {
 
-// What the requests have in attributes of modules, by module and slot. The walk never writes a module itself: it reads
-// here first, and assigns here.
+// The requests' values for module attributes, keyed by module and slot. The walk never writes a module: it assigns
+// attributes here, and looks here before reading the module.
 using Attributes = std::map<std::pair<c10::ivalue::Object*, size_t>, Register>;
 
-// Returns the graph's result, which holds for the members that are still running.
+// Returns the graph's result, which is valid for the members that are still running.
 Register Walk(const GroupCode& code, Band& band, std::vector<Register> inputs, Attributes& attributes);
 
 }  // namespace ltn

@@ -1,4 +1,4 @@
-// How one operator can run once for several requests. An operator that has no rule runs for each request apart.
+// A rule says how an operator can run once for several requests. An operator without a rule runs once per request.
 #pragma once
 
 #include <vector>
@@ -10,38 +10,39 @@ namespace ltn {
 
 // One run of an operator for requests whose arguments have the same layouts.
 //
-// The operator has already accepted those layouts from a single request, so a rule need not look for mistakes in them.
-// A rule leaves one result for each output, which holds the elements of each request in turn, in row-major order. The
-// caller gives it the shape and the strides that the single request's result had.
+// The operator has already accepted those layouts from a single request, so a rule need not validate them. A rule
+// leaves one tensor for each output, holding each request's elements in turn, in row-major order. The caller then gives
+// each request's part the shape and strides of the single request's result.
 class StackedCall {
  public:
   StackedCall(const Node& node, const torch::jit::Operation& operation, int64_t count)
       : node(node), count(count), operation_(operation) {}
 
-  // With `is_stacked`, the tensor, or each tensor of the list, has the requests on an added axis 0.
+  // Appends an argument. With `is_stacked`, the tensor, or each tensor of a list, has the requests on an added axis 0.
   void Add(c10::IValue value, bool is_stacked);
 
   bool IsStacked(size_t index) const { return is_stacked_[index]; }
   bool HasTensor(size_t index) const { return values[index].isTensor() && values[index].toTensor().defined(); }
-  // As one request sees the tensor.
+  // The rank of one request's tensor, without the added axis.
   int64_t RankOf(size_t index) const { return values[index].toTensor().dim() - IsStacked(index); }
-  // The argument that the operator's schema gives this name, or null.
+  // The argument with this name in the operator's schema, or null.
   c10::IValue* Named(std::string_view name);
 
-  // Each of these gives an argument with the requests on axis 0, even a shared one, and marks it as dealt with.
+  // The Take methods return an argument with the requests on axis 0, expanding a shared one, and mark it as handled.
   at::Tensor Take(size_t index);
-  // Axes of size 1 follow axis 0, until each request's tensor has this rank.
+  // Also inserts axes of size 1 after axis 0, until each request's tensor has this rank.
   at::Tensor Take(size_t index, int64_t rank);
-  // An item that is None is undefined.
+  // An item that is None becomes an undefined tensor.
   std::vector<at::Tensor> TakeList(size_t index);
 
-  // Both of these refuse if the rule has left a stacked argument alone. The first runs the operator on `values`.
+  // Run calls the operator on `values`, and Finish sets a result that the rule computed. Both return false if the rule
+  // has not taken every stacked argument.
   bool Run();
   bool Finish(const at::Tensor& result);
 
   const Node& node;
   const int64_t count;
-  // The arguments, and in the end the results.
+  // The arguments, which Run or Finish replaces by the results.
   torch::jit::Stack values;
 
  private:
@@ -52,15 +53,15 @@ class StackedCall {
   c10::SmallVector<bool, 16> is_taken_;
 };
 
-// What the requests of a packed call have in common, for a rule to look at.
+// A summary of the requests' shapes, from which a rule decides whether it can pack them.
 struct PackedShapes {
   int64_t least_rank;
   int64_t greatest_rank;
-  // Every request's tensor has sizes of 1 on all axes but the last.
+  // In every request's tensor, all axes but the last have size 1.
   bool are_single_rows;
 };
 
-// How an operator takes tensors of unlike shapes, laid end to end.
+// How an operator can run on a pack: tensors of different shapes, concatenated without padding.
 struct Packing {
   enum Unit {
     kNone,
@@ -71,27 +72,28 @@ struct Packing {
   };
 
   Unit unit = kNone;
-  // The argument that holds the requests' own tensors.
+  // The index of the argument that is packed.
   size_t input = 0;
-  // Other tensors are broadcast against that one, and may be the requests' own too. Otherwise they are weights.
+  // The other tensors broadcast against `input`, and may be packed too. If false, they must be shared weights.
   bool broadcasts = false;
-  // Whether the first request's arguments allow it. It may rewrite those that are shared. Null allows all.
-  bool (*admits)(const Node& node, const PackedShapes& shapes, torch::jit::Stack& arguments) = nullptr;
+  // Whether the call can be packed, given the first request's arguments. May rewrite shared arguments. Null accepts
+  // every call.
+  bool (*accepts)(const Node& node, const PackedShapes& shapes, torch::jit::Stack& arguments) = nullptr;
 };
 
 struct Rule {
   enum Kind {
     kNone,
-    // It reads no element, so requests of one layout get one result.
+    // The operator reads no elements, so requests with the same layout get the same result.
     kMetadata,
-    // It gives views of its first argument, which depend on layouts alone.
+    // The operator returns views of its first argument, which depend only on layouts.
     kView,
-    // It gives such a view where it can, and otherwise a copy, which `stack` makes.
+    // The operator returns a view where it can, and otherwise a copy, which `stack` makes.
     kViewOrCopy,
     kCompute,
-    // It writes its first argument, and returns it.
+    // The operator writes its first argument and returns it.
     kInPlace,
-    // It reduces the rows of a table for each bag of ids.
+    // The operator is `embedding_bag`, which reduces a table's rows for each bag of ids.
     kBags,
   };
 
@@ -99,14 +101,14 @@ struct Rule {
   // Null where only `packing` applies.
   bool (*stack)(StackedCall& call) = nullptr;
   Packing packing = {};
-  // It multiplies by weights, so sharing it is worth copying its inputs for.
+  // The operator multiplies by weights, so one shared run saves more than copying the inputs costs.
   bool is_layer = false;
 };
 
-// For a node that draws no random numbers.
+// The node must not draw random numbers.
 Rule RuleFor(Node* node);
 
-// The inputs of a node, less the one that owns a kernel of ours.
+// The number of a node's inputs, not counting the last input of our own operators, which holds the Kernel.
 size_t CountOperands(const Node& node);
 
 }  // namespace ltn

@@ -8,8 +8,9 @@
 namespace ltn {
 namespace {
 
-// In type promotion, a tensor without axes counts for less than one with axes, and stacking gives it an axis. That
-// cannot show where the tensors have one dtype, booleans and Python's numbers aside.
+// Whether type promotion gives the same dtype for the stack as for one request. A 0-d tensor has a lower priority in
+// promotion, which it loses when stacked. The loss is harmless if all tensors, other than booleans and Python numbers,
+// have one dtype.
 bool PromotesAsAlone(StackedCall& call, size_t operands) {
   bool has_stacked_scalar = false, are_alike = true;
   std::optional<at::ScalarType> dtype;
@@ -23,7 +24,7 @@ bool PromotesAsAlone(StackedCall& call, size_t operands) {
   return are_alike || !has_stacked_scalar;
 }
 
-// An axis that counts from the end is the same axis of the stack.
+// Maps an axis of a request's tensor to the stack. A negative axis counts from the end, so it stays the same.
 int64_t ShiftAxis(int64_t axis) { return axis < 0 ? axis : axis + 1; }
 
 c10::IValue* AxesOf(StackedCall& call) { return call.Named("dim") ? call.Named("dim") : call.Named("dims"); }
@@ -32,7 +33,7 @@ bool NamesNoAxis(const c10::IValue* axes) {
   return axes == nullptr || axes->isNone() || (axes->isList() && axes->toListRef().empty());
 }
 
-// These overloads have no argument for axes.
+// Handles the overloads that reduce a whole tensor and have no `dim` argument.
 at::Tensor ReduceEachRequest(StackedCall& call) {
   const at::Tensor rows = call.Take(0).reshape({call.count, -1});
   const auto dtype = call.Named("dtype") ? call.Named("dtype")->toOptional<at::ScalarType>() : std::nullopt;
@@ -44,7 +45,7 @@ at::Tensor ReduceEachRequest(StackedCall& call) {
   return Is(&call.node, {"all"}) ? rows.all(1) : at::Tensor();
 }
 
-bool IsPositions(const at::Tensor& index) {
+bool IsIntegerIndex(const at::Tensor& index) {
   return index.scalar_type() == at::kLong || index.scalar_type() == at::kInt;
 }
 
@@ -69,7 +70,7 @@ bool StackTrailing(StackedCall& call) {
   return call.Run();
 }
 
-// The table must be shared. PyTorch's own rule for a stacked table lets a bad index read the next request's.
+// The table must be shared. With a stacked table, an out-of-range index could read the next request's table.
 bool StackLookup(StackedCall& call) {
   call.values[1] = call.Take(1);
   return call.Run();
@@ -80,7 +81,7 @@ bool StackAlongAxes(StackedCall& call) {
   if (NamesNoAxis(axes) || !(axes->isInt() || axes->isIntList())) return false;
   *axes =
       axes->isInt() ? c10::IValue(ShiftAxis(axes->toInt())) : c10::IValue(c10::fmap(axes->toIntVector(), ShiftAxis));
-  // A tensor without axes accepts the axis -1, which in the stack would be that of the requests.
+  // A 0-d tensor accepts the axis -1, which in the stack would be the requests' axis.
   const int64_t least_rank = Is(&call.node, {"stack"}) ? 0 : 1;
   for (size_t index = 0; index < call.values.size(); ++index) {
     if (call.values[index].isTensorList()) {
@@ -101,7 +102,7 @@ bool StackReduction(StackedCall& call) {
     const at::Tensor result = ReduceEachRequest(call);
     return result.defined() && call.Finish(result);
   }
-  // For `any` and `all`, an empty list of axes means none.
+  // For `any` and `all`, an empty list of axes reduces nothing. For other reductions it means all axes.
   if (!NamesNoAxis(axes) || Is(&call.node, {"any", "all"})) return StackAlongAxes(call);
   call.values[0] = call.Take(0).reshape({call.count, -1});
   *axes = Is(&call.node, {"argmax", "argmin"}) ? c10::IValue(1) : c10::IValue(std::vector<int64_t>{1});
@@ -109,7 +110,7 @@ bool StackReduction(StackedCall& call) {
 }
 
 bool StackOnBatchAxis(StackedCall& call, size_t operands, int64_t least_rank) {
-  // A shared tensor without axes is a number, such as a scale.
+  // A shared 0-d tensor is a scalar parameter, such as a scale, and is passed unchanged.
   const auto is_folded = [&](size_t index) {
     return call.HasTensor(index) && (call.IsStacked(index) || call.RankOf(index) > 0);
   };
@@ -139,13 +140,14 @@ bool StackSamples(StackedCall& call) {
   return call.RankOf(0) > 1 && StackOnBatchAxis(call, Is(&call.node, {"grid_sampler"}) ? 2 : 1, 0);
 }
 
-// The caller converts the result, and lays it out.
+// ResultLayout::Apply does the conversion and the copy.
 bool StackCopy(StackedCall& call) {
   if (call.Named("other") != nullptr) call.Take(1);
   return call.Finish(call.Take(0));
 }
 
-// The other modes take an input of just one or two more axes than they pad.
+// The modes other than "constant" accept only one or two axes before the padded ones, so the requests join the batch
+// axis.
 bool StackPad(StackedCall& call) {
   return call.Named("mode")->toStringView() == "constant" ? StackTrailing(call) : StackSamples(call);
 }
@@ -164,8 +166,9 @@ bool StackIndex(StackedCall& call) {
   const auto is_given = [](const at::Tensor& index) { return index.defined(); };
   const auto first = std::ranges::find_if(indices, is_given);
   const auto end = std::find_if_not(first, indices.end(), is_given);
-  // A mask picks as many elements as it likes, and indices with a gap between them move their axes to the front.
-  if (first == end || !std::all_of(first, end, IsPositions) || std::any_of(end, indices.end(), is_given)) return false;
+  // A boolean mask selects a varying number of elements, and non-adjacent indices move their axes to the front.
+  if (first == end || !std::all_of(first, end, IsIntegerIndex) || std::any_of(end, indices.end(), is_given))
+    return false;
   c10::List<std::optional<at::Tensor>> list;
   if (!has_own_indices) {
     list.push_back(std::nullopt);
@@ -174,7 +177,8 @@ bool StackIndex(StackedCall& call) {
   }
   const int64_t rank =
       std::ranges::max(std::span(first, end), {}, [](const at::Tensor& each) { return each.dim(); }).dim();
-  // The requests' axis goes next to the indexed ones, and a further index keeps each request to its own entry there.
+  // Move the requests' axis next to the indexed axes, and index it with 0..count-1 so that each request reads only its
+  // own elements.
   const int64_t skipped = first - indices.begin();
   for (int64_t axis = 0; axis < skipped; ++axis) list.push_back(std::nullopt);
   at::DimVector sizes(rank, 1);

@@ -13,7 +13,7 @@ at::Tensor FoldInto(const at::Tensor& whole, int64_t axis) { return whole.movedi
 
 }  // namespace
 
-// A bias with more axes could be broadcast against the requests' axis.
+// A bias with more than one axis could broadcast against the requests' axis.
 bool StackLinear(StackedCall& call) { return !(call.HasTensor(2) && call.RankOf(2) > 1) && StackTrailing(call); }
 
 bool StackProduct(StackedCall& call) {
@@ -21,7 +21,7 @@ bool StackProduct(StackedCall& call) {
   const at::Tensor left = call.IsStacked(0) ? call.Take(0, rank) : call.values[0].toTensor();
   at::Tensor right = call.values[1].toTensor();
   if (call.IsStacked(1)) {
-    // A vector on the right is a column.
+    // matmul treats a vector on the right as a column.
     if (call.RankOf(1) == 1) call.values[1] = right.unsqueeze(-1);
     right = call.Take(1, rank);
   }
@@ -34,7 +34,7 @@ bool StackAddmm(StackedCall& call) {
   return call.Run();
 }
 
-// The requests' axis gets a letter of its own in each operand that has it, and in the result.
+// Adds an unused letter for the requests' axis to each stacked operand and to the result.
 bool StackEinsum(StackedCall& call) {
   const std::string equation = call.values[0].toStringRef();
   const size_t arrow = equation.find("->");
@@ -45,7 +45,7 @@ bool StackEinsum(StackedCall& call) {
   std::string rewritten;
   size_t start = 0;
   for (at::Tensor& operand : operands) {
-    // A weight is the same memory for every request, and repeating it would multiply the work of reading it.
+    // A shared operand has stride 0 on the requests' axis. Drop that axis, so that the operand is read only once.
     const bool is_weight = operand.stride(0) == 0;
     if (is_weight) operand = operand[0];
     if (!is_weight) rewritten += letter;
@@ -59,7 +59,7 @@ bool StackEinsum(StackedCall& call) {
 // An input with one axis fewer than the weight has no batch axis.
 bool StackConvolution(StackedCall& call) { return StackOnBatchAxis(call, 1, call.RankOf(1)); }
 
-// With fewer axes, axis 0 would be the tokens of some operand.
+// Below rank 3, axis 0 would be the token axis and not a batch axis.
 bool StackAttention(StackedCall& call) {
   const int64_t rank = call.RankOf(0);
   if (rank < 3 || call.RankOf(1) != rank || call.RankOf(2) != rank) return false;
@@ -67,7 +67,7 @@ bool StackAttention(StackedCall& call) {
 }
 
 bool StackEncoderLayer(StackedCall& call) {
-  // A mask of type 0 is over pairs of tokens, and the same for every sample.
+  // A mask of type 0 covers pairs of tokens and has no batch axis.
   const size_t mask = *call.node.schema().argumentIndexWithName("mask");
   if (call.HasTensor(mask) && call.Named("mask_type")->toOptional<int64_t>().value_or(0) != 0)
     call.values[mask] = FoldInto(call.Take(mask), 0);
@@ -90,7 +90,7 @@ bool StackSteps(StackedCall& call, int64_t rank, int64_t input_axis, int64_t sta
   call.values[1] = has_two_states ? c10::IValue(state) : c10::IValue(state[0]);
   if (!call.Run()) return false;
   for (size_t index = 0; index < call.values.size(); ++index) {
-    // The result of a whole layer begins with its output for each step, whose axes are those of the input.
+    // A recurrent layer's first result is the output sequence, which has the input's axes. The others are states.
     const int64_t axis = index == 0 ? input_axis : state_axis;
     call.values[index] = call.values[index].toTensor().unflatten(axis, {call.count, -1}).movedim(axis, 0);
   }
@@ -99,7 +99,7 @@ bool StackSteps(StackedCall& call, int64_t rank, int64_t input_axis, int64_t sta
 
 bool StackRecurrent(StackedCall& call) {
   if (std::string_view(call.node.kind().toUnqualString()).ends_with("_cell")) return StackSteps(call, 2, 0, 0);
-  // The overload for a packed sequence has no such argument.
+  // The overload for a PackedSequence has no `batch_first` argument, and is not stacked.
   const c10::IValue* is_batch_first = call.Named("batch_first");
   return is_batch_first != nullptr && StackSteps(call, 3, is_batch_first->toBool() ? 0 : 1, 1);
 }
@@ -127,7 +127,7 @@ bool StackOwnKernel(StackedCall& call) {
   return false;
 }
 
-// Our cast takes a float64 tensor without axes for a number.
+// Our cast operator treats a 0-d float64 tensor as a Python number, which a stacked tensor would not be.
 bool StackOwnCast(StackedCall& call) {
   for (size_t index = 0; index < call.node.outputs().size(); ++index) {
     if (!call.HasTensor(index)) continue;

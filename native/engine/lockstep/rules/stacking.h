@@ -1,4 +1,4 @@
-// The ways to run an operator on stacked arguments. StackedCall says what each may assume and must leave.
+// The rules that run an operator on stacked arguments. StackedCall documents what a rule may assume and must produce.
 #pragma once
 
 #include "engine/lockstep/rules/rule.h"
@@ -7,21 +7,22 @@ namespace ltn {
 
 // For an operator that broadcasts all its tensors against each other.
 bool StackBroadcast(StackedCall& call);
-// For one that works on the last axes of its first argument, or on each index in its second, and ignores other axes.
+// For an operator that ignores leading axes. StackTrailing stacks the first argument, and StackLookup the indices in
+// the second.
 bool StackTrailing(StackedCall& call);
 bool StackLookup(StackedCall& call);
-// For one that works along the axes in its `dim` or `dims` argument. A reduction takes none to mean all.
+// For an operator that works along the axes in its `dim` or `dims` argument. StackReduction reads no axes as all axes.
 bool StackAlongAxes(StackedCall& call);
 bool StackReduction(StackedCall& call);
-// For one that treats each entry on axis 0 of its first argument by itself.
+// For an operator that processes each entry on axis 0 of its first argument independently.
 bool StackSamples(StackedCall& call);
-// For a copy in another shape, layout, dtype or place.
+// For an operator that copies to another shape, layout, dtype or device.
 bool StackCopy(StackedCall& call);
 
-// Joins the requests' axis with axis 0 of the first `operands` arguments, after broadcasting them to at least this
-// rank, and runs the operator.
+// Broadcasts the first `operands` arguments to at least `least_rank`, merges the requests' axis into their batch axis
+// (axis 0), and runs the operator.
 bool StackOnBatchAxis(StackedCall& call, size_t operands, int64_t least_rank);
-// For a recurrent layer. Its input and state have this rank, and their batch on these axes.
+// For a recurrent layer whose input and state have this rank, with their batch on `input_axis` and `state_axis`.
 bool StackSteps(StackedCall& call, int64_t rank, int64_t input_axis, int64_t state_axis);
 
 bool StackLinear(StackedCall& call);

@@ -18,18 +18,18 @@ using torch::jit::Stack;
 
 bool HasRankUpTo(const c10::IValue& value, int64_t rank) { return value.isNone() || value.toTensor().dim() <= rank; }
 
-bool AdmitsLinear(const Node&, const PackedShapes&, Stack& arguments) { return HasRankUpTo(arguments[2], 1); }
+bool AcceptsLinear(const Node&, const PackedShapes&, Stack& arguments) { return HasRankUpTo(arguments[2], 1); }
 
-bool AdmitsProduct(const Node& node, const PackedShapes& shapes, Stack& arguments) {
+bool AcceptsProduct(const Node& node, const PackedShapes& shapes, Stack& arguments) {
   const bool are_matrices = shapes.least_rank == 2 && shapes.greatest_rank == 2;
   if (Is(&node, {"addmm"})) return are_matrices && HasRankUpTo(arguments[0], 1);
   return arguments[1].toTensor().dim() == 2 && (are_matrices || Is(&node, {"matmul"}));
 }
 
-bool AdmitsNorm(const Node&, const PackedShapes&, Stack& arguments) { return arguments[1].toListRef().size() == 1; }
+bool AcceptsNorm(const Node&, const PackedShapes&, Stack& arguments) { return arguments[1].toListRef().size() == 1; }
 
-// Admits a call whose one axis is the last, and names that axis from the end.
-bool AdmitsLastAxis(const Node& node, const PackedShapes& shapes, Stack& arguments) {
+// Accepts a call that works along the last axis only, and rewrites its `dim` to -1.
+bool AcceptsLastAxis(const Node& node, const PackedShapes& shapes, Stack& arguments) {
   const auto index = node.schema().argumentIndexWithName("dim");
   if (!index) return false;
   c10::IValue& axes = arguments[*index];
@@ -40,27 +40,27 @@ bool AdmitsLastAxis(const Node& node, const PackedShapes& shapes, Stack& argumen
   return axis == -1 || (axis == shapes.least_rank - 1 && axis == shapes.greatest_rank - 1);
 }
 
-// Gathering from one shared row, as BERT does for its token types, looks up each index in that row.
-bool AdmitsGatherFromRow(const Node& node, const PackedShapes& shapes, Stack& arguments) {
+// Accepts a gather from one shared row, which is an elementwise lookup. BERT gets its token types this way.
+bool AcceptsGatherFromRow(const Node& node, const PackedShapes& shapes, Stack& arguments) {
   const at::Tensor row = arguments[0].toTensor();
   if (!shapes.are_single_rows || row.dim() != shapes.least_rank || row.dim() != shapes.greatest_rank ||
       row.numel() != row.size(-1))
     return false;
   arguments[0] = row.flatten();
-  return AdmitsLastAxis(node, shapes, arguments);
+  return AcceptsLastAxis(node, shapes, arguments);
 }
 
-// A conversion must not ask for a layout, which the packed vector cannot have.
-bool AdmitsConversion(const Node& node, const PackedShapes&, Stack& arguments) {
+// A pack is a vector, so a conversion that asks for a memory format such as channels-last cannot be packed.
+bool AcceptsConversion(const Node& node, const PackedShapes&, Stack& arguments) {
   const auto format = node.schema().argumentIndexWithName("memory_format");
   return !format || arguments[*format].isNone() || arguments[*format].toMemoryFormat() == at::MemoryFormat::Preserve;
 }
 
 constexpr Packing kByElements{Packing::kElements, 0, true};
-constexpr Packing kByLastAxis{Packing::kRows, 0, false, AdmitsLastAxis};
+constexpr Packing kByLastAxis{Packing::kRows, 0, false, AcceptsLastAxis};
 
 struct Family {
-  // Of aten:: and prim:: operators, without their namespace.
+  // Space-separated names of aten:: and prim:: operators, without the namespace.
   const char* names;
   Rule rule;
 };
@@ -75,8 +75,8 @@ const Family kFamilies[] = {
      "unflatten expand expand_as broadcast_to unfold diagonal detach alias ConstantChunk dropout feature_dropout",
      {Rule::kView}},
     {"reshape reshape_as flatten ravel contiguous clone", {Rule::kViewOrCopy, StackCopy}},
-    {"to _to_copy type_as", {Rule::kViewOrCopy, StackCopy, {Packing::kElements, 0, false, AdmitsConversion}}},
-    // PyTorch tags most elementwise operators as pointwise. These are the rest.
+    {"to _to_copy type_as", {Rule::kViewOrCopy, StackCopy, {Packing::kElements, 0, false, AcceptsConversion}}},
+    // PyTorch tags most elementwise operators as pointwise. These lack the tag in some overload or version.
     {"__and__ __or__ __xor__ rsub floor_divide where masked_fill relu6 gelu hardtanh hardswish hardsigmoid leaky_relu "
      "elu selu celu softplus mish log_sigmoid threshold isfinite",
      {Rule::kCompute, StackBroadcast, kByElements}},
@@ -86,8 +86,8 @@ const Family kFamilies[] = {
      {Rule::kCompute, StackAlongAxes, kByLastAxis}},
     {"cat concat stack topk sort argsort prod norm flip roll cummax cummin scatter scatter_add fft_rfft",
      {Rule::kCompute, StackAlongAxes}},
-    {"gather", {Rule::kCompute, StackAlongAxes, {Packing::kElements, 2, false, AdmitsGatherFromRow}}},
-    {"layer_norm rms_norm", {Rule::kCompute, StackTrailing, {Packing::kRows, 0, false, AdmitsNorm}}},
+    {"gather", {Rule::kCompute, StackAlongAxes, {Packing::kElements, 2, false, AcceptsGatherFromRow}}},
+    {"layer_norm rms_norm", {Rule::kCompute, StackTrailing, {Packing::kRows, 0, false, AcceptsNorm}}},
     {"native_layer_norm constant_pad_nd tril triu pixel_shuffle pixel_unshuffle", {Rule::kCompute, StackTrailing}},
     {"batch_norm _native_batch_norm_legit_no_training instance_norm group_norm prelu grid_sampler stft __interpolate "
      "max_pool1d max_pool2d max_pool3d max_pool2d_with_indices avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d "
@@ -104,9 +104,9 @@ const Family kFamilies[] = {
     {"einsum", {Rule::kCompute, StackEinsum}},
     {"bmm", {Rule::kCompute, StackProduct}},
     {"baddbmm", {Rule::kCompute, [](StackedCall& call) { return StackOnBatchAxis(call, 3, 3); }}},
-    {"linear", {Rule::kCompute, StackLinear, {Packing::kRows, 0, false, AdmitsLinear}, true}},
-    {"matmul mm", {Rule::kCompute, StackProduct, {Packing::kRows, 0, false, AdmitsProduct}, true}},
-    {"addmm", {Rule::kCompute, StackAddmm, {Packing::kRows, 1, false, AdmitsProduct}, true}},
+    {"linear", {Rule::kCompute, StackLinear, {Packing::kRows, 0, false, AcceptsLinear}, true}},
+    {"matmul mm", {Rule::kCompute, StackProduct, {Packing::kRows, 0, false, AcceptsProduct}, true}},
+    {"addmm", {Rule::kCompute, StackAddmm, {Packing::kRows, 1, false, AcceptsProduct}, true}},
     {"conv1d conv2d conv3d convolution _convolution _convolution_mode conv_transpose1d conv_transpose2d conv_transpose3d",
      {Rule::kCompute, StackConvolution, {}, true}},
     {"lstm gru rnn_tanh rnn_relu lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell",
@@ -128,7 +128,7 @@ const Rule* ListedRule(const std::string& name) {
   return found == rules->end() ? nullptr : found->second;
 }
 
-// A backward operator may carry the tag and still reduce, as prelu's does.
+// Backward operators are excluded, because one may have the tag and still reduce, as prelu_backward does.
 bool IsPointwise(const Node* node) {
   const c10::FunctionSchema* schema = node->maybeSchema();
   const auto handle = schema ? c10::Dispatcher::singleton().findSchema(schema->operator_name()) : std::nullopt;

@@ -11,7 +11,7 @@ namespace {
 
 using c10::IValue;
 
-// By their bits, since 0.0 and -0.0 can give unlike results.
+// Floats are compared by their bits, because 0.0 and -0.0 can lead to different results.
 bool AreEqualScalars(const IValue& one, const IValue& other) {
   if (one.isInt()) return other.isInt() && one.toInt() == other.toInt();
   if (one.isBool()) return other.isBool() && one.toBool() == other.toBool();
@@ -28,16 +28,16 @@ bool AreListsOf(const IValue& one, const IValue& other, const Compare& compare) 
          *one.toList().elementType() == *other.toList().elementType();
 }
 
-bool HaveSameForm(const IValue& one, const IValue& other) {
-  if (!one.isTensor()) return AreEqualScalars(one, other) || AreListsOf(one, other, HaveSameForm);
+bool DifferOnlyInElements(const IValue& one, const IValue& other) {
+  if (!one.isTensor()) return AreEqualScalars(one, other) || AreListsOf(one, other, DifferOnlyInElements);
   return other.isTensor() && IsOrdinary(one.toTensor()) && IsOrdinary(other.toTensor()) &&
          HaveSameLayout(one.toTensor(), other.toTensor());
 }
 
-// Whether either value may stand for the other, where nothing writes them.
+// Whether one value can replace the other, provided that neither is written.
 bool AreInterchangeable(const IValue& one, const IValue& other) {
   if (!one.isTensor()) return AreEqualScalars(one, other) || AreListsOf(one, other, AreInterchangeable);
-  return HaveSameForm(one, other) && one.toTensor().const_data_ptr() == other.toTensor().const_data_ptr();
+  return DifferOnlyInElements(one, other) && one.toTensor().const_data_ptr() == other.toTensor().const_data_ptr();
 }
 
 bool AreSameObject(const IValue& one, const IValue& other) {
@@ -120,7 +120,7 @@ bool GroupValue::IsUniform(const Members& members) {
   if (is_shared_) return true;
   if (members == stack_members_) return IsOrdinary(stack_->first);
   const IValue& first = Of(members->front());
-  return std::ranges::all_of(*members, [&](uint32_t id) { return HaveSameForm(first, each_[id]); });
+  return std::ranges::all_of(*members, [&](uint32_t id) { return DifferOnlyInElements(first, each_[id]); });
 }
 
 const Stacked* GroupValue::OwnStack(const Members& members) {
@@ -132,10 +132,10 @@ const Stacked* GroupValue::OwnStack(const Members& members) {
   return &stack_.emplace(std::move(*found));
 }
 
-Stacked GroupValue::AnyStack(const Members& members, bool keeps) {
-  if (OwnStack(members) != nullptr || (keeps && members == stack_members_)) return *stack_;
+Stacked GroupValue::AnyStack(const Members& members, bool caches) {
+  if (OwnStack(members) != nullptr || (caches && members == stack_members_)) return *stack_;
   Stacked copy = CopyToStack(TensorsOf(members));
-  if (!keeps) return copy;
+  if (!caches) return copy;
   stack_members_ = members;
   stack_is_copy_ = true;
   return stack_.emplace(std::move(copy));
@@ -149,7 +149,7 @@ void GroupValue::Replace(const Members& members, Tensors equal) {
   one_ = IValue();
 }
 
-bool AppendForm(const IValue& value, std::string& key) {
+bool AppendLayoutKey(const IValue& value, std::string& key) {
   if (value.isTensor()) {
     const at::Tensor& tensor = value.toTensor();
     if (!tensor.defined()) return key += 'u', true;
@@ -163,7 +163,7 @@ bool AppendForm(const IValue& value, std::string& key) {
   }
   if (value.isList()) {
     AppendBytes(key += 'l', value.toListRef().size());
-    return std::ranges::all_of(value.toListRef(), [&](const IValue& item) { return AppendForm(item, key); });
+    return std::ranges::all_of(value.toListRef(), [&](const IValue& item) { return AppendLayoutKey(item, key); });
   }
   if (value.isString()) {
     AppendBytes(key += 's', value.toStringView().size());

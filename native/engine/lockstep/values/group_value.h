@@ -1,4 +1,4 @@
-// What one value of a graph is for several requests at once.
+// One value of a graph, for several requests at once.
 #pragma once
 
 #include <memory>
@@ -11,8 +11,8 @@
 
 namespace ltn {
 
-// Some of a band's requests, by their positions in it, in rising order. The same requests keep the same pointer for as
-// long as they stay together, so that comparing two of these is quick.
+// A subset of a band's requests, as ascending indices into the band. A subset keeps the same pointer until it changes,
+// so comparing pointers is a fast test for equality.
 using Members = std::shared_ptr<const std::vector<uint32_t>>;
 
 inline Members MakeMembers(std::vector<uint32_t> ids) {
@@ -22,35 +22,36 @@ inline Members MakeMembers(std::vector<uint32_t> ids) {
 class GroupValue;
 using Register = c10::intrusive_ptr<GroupValue>;
 
-// A value is shared (one for all requests), apart (one for each), or stacked. A stacked value comes apart as views
-// whenever something asks for one request's own, so a write through either form shows in the other.
+// A value is shared (one for all requests), apart (one for each), or stacked (one tensor with an added axis). A
+// request's part of a stacked value is a view, so a write through either form is visible in the other.
 class GroupValue : public c10::intrusive_ptr_target {
  public:
   static Register Shared(c10::IValue value);
   static Register FromStack(Stacked stack, Members members);
-  // `each` is indexed by position. Values that are all equal become one shared value. With `is_private`, something may
-  // write to them, so equal lists and views are not enough.
+  // `each` is indexed by member id. If all the values are equal, the result is shared. With `is_private` the values may
+  // be written, so lists and tensors count as equal only if they are the same object.
   static Register Apart(std::vector<c10::IValue> each, const Members& members, bool is_private);
-  // The value of requests that took different paths, from each path's value.
+  // Merges the values of requests that took different paths through the graph.
   static Register Combine(c10::ArrayRef<std::pair<Members, Register>> parts);
 
   bool is_shared() const { return is_shared_; }
 
   const c10::IValue& Of(uint32_t id);
-  // The same for the first of these members, which leaves a stacked value in one piece.
+  // The value of the first of `members`. Unlike Of, this usually avoids splitting a stacked value into views.
   const c10::IValue& First(const Members& members);
-  // Where the value is a tensor for each.
+  // Each member's value, which must be a tensor.
   std::vector<at::Tensor> TensorsOf(const Members& members);
 
-  // Whether the members' values are equal in all but the elements of their tensors, which must be ordinary.
+  // Whether the members' values are equal apart from the elements of their tensors. Every tensor must be ordinary.
   bool IsUniform(const Members& members);
 
-  // For a uniform tensor: the members' own memory as one stack, or null where it does not lie that way.
+  // For a uniform tensor, a stacked view of the members' memory. Null unless they are evenly spaced in one storage.
   const Stacked* OwnStack(const Members& members);
-  // The same, or else a copy. With `keeps`, for a value that nothing writes, later operators get that copy too.
-  Stacked AnyStack(const Members& members, bool keeps);
+  // Like OwnStack, but falls back to a copy. `caches` saves the copy for later operators, and is valid only for a value
+  // that is never written.
+  Stacked AnyStack(const Members& members, bool caches);
 
-  // Lets equal tensors stand for the members' own, where nothing writes either.
+  // Replaces the members' tensors by equal ones. Valid only if neither the old nor the new tensors are ever written.
   void Replace(const Members& members, Tensors equal);
 
  private:
@@ -65,7 +66,7 @@ class GroupValue : public c10::intrusive_ptr_target {
   bool stack_is_copy_ = false;
 };
 
-// Adds to `key` all that IsUniform compares. False for a value that it cannot describe.
-bool AppendForm(const c10::IValue& value, std::string& key);
+// Appends to `key` everything that IsUniform compares. Returns false for a value of an unsupported kind.
+bool AppendLayoutKey(const c10::IValue& value, std::string& key);
 
 }  // namespace ltn

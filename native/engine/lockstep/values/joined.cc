@@ -16,7 +16,7 @@ at::Tensor ViewAt(const at::Tensor& base, at::IntArrayRef sizes, at::IntArrayRef
   return ViewOfStorage(base, base.scalar_type(), sizes, strides, offset);
 }
 
-// Copies the memory of tensors that have no gaps into one vector.
+// Copies the memory of dense tensors, in storage order, into one vector.
 at::Tensor Concatenate(Tensors dense) {
   if (!dense[0].is_cpu()) {
     const auto flat = [](const at::Tensor& each) { return ViewAt(each, {each.numel()}, {1}, each.storage_offset()); };
