@@ -9,7 +9,7 @@ import { check, runs } from './support.js';
 
 const shapes = fc.oneof(
   fc.array(fc.nat(3), { maxLength: 4 }),
-  fc.tuple(fc.nat(2), fc.constantFrom(1023, 1024, 1025, 2048)),
+  fc.tuple(fc.nat(2), fc.constantFrom(4095, 4096, 4097, 8192)),
 );
 const tensors = fc.tuple(fc.constantFrom(...DTYPES), shapes, fc.nat()).map(([dtype, shape, seed]) => {
   const { Data, width } = DTYPE_INFO[dtype];

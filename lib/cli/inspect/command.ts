@@ -10,7 +10,7 @@ import { spellShape } from '../../support/text.js';
 import { exampleOf, sourceOf } from '../example.js';
 import { addOpLibraryOption, type ModelFlags, readingOptions, withModel } from '../model-options.js';
 import { print, printable, printJson, table } from '../output.js';
-import { toJson } from '../run/json-values.js';
+import { jsonPieces } from '../run/result-line.js';
 import { literal } from '../types/names.js';
 
 interface MethodReport {
@@ -46,6 +46,8 @@ interface Report {
 }
 
 const LINE_WIDTH = 100;
+
+const toJson = (value: unknown) => (value === undefined ? value : JSON.parse([...jsonPieces(value, false)].join('')));
 
 function reportMethod(model: Model, name: string): MethodReport {
   const method = model.method(name);

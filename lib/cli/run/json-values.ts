@@ -2,8 +2,7 @@ import { isPlainObject } from '../../support/objects.js';
 import type { Request } from '../../values/check/arguments.js';
 import type { Signature } from '../../values/schema/signature.js';
 import type { Type } from '../../values/schema/types.js';
-import { type Element, elementFromJson, elementToJson } from '../../values/tensor/elements.js';
-import { Tensor } from '../../values/tensor/tensor.js';
+import { elementFromJson } from '../../values/tensor/json.js';
 
 type Members = readonly { readonly name: string; readonly type: Type }[];
 
@@ -63,19 +62,4 @@ export function isRequestList(value: unknown, { parameters }: Signature): value 
 
 export function requestFromJson(value: unknown, { parameters }: Signature): Request {
   return reviveMembers(isFirstArgument(value, parameters) ? [value] : value, parameters) as Request;
-}
-
-/**
- * A result as JSON values and tensors, which are left for whoever writes them. As in a tensor's `toJSON()`, what a JSON
- * number cannot hold is a string.
- */
-export function toJson(value: unknown): unknown {
-  if (typeof value === 'number' || typeof value === 'bigint') return elementToJson(value as Element);
-  if (typeof value !== 'object' || value === null || value instanceof Tensor) return value;
-  if (value instanceof Uint8Array) return { base64: Buffer.from(value).toString('base64') };
-  if (Array.isArray(value)) return value.map(toJson);
-  if (!(value instanceof Map)) return mapValues(value, toJson);
-  const entries = [...value];
-  if (entries.some(([key]) => typeof key === 'object')) return toJson(entries);
-  return Object.fromEntries(entries.map(([key, item]) => [key, toJson(item)]));
 }

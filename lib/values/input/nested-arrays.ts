@@ -1,7 +1,8 @@
 import { MAX_DEPTH } from '../../support/limits.js';
 import { plural } from '../../support/text.js';
 import { type DType, dtypeOfArray, elementCount, isTypedArray } from '../tensor/dtypes.js';
-import { allocate, elementFromJson } from '../tensor/elements.js';
+import { allocate } from '../tensor/elements.js';
+import { elementFromJson } from '../tensor/json.js';
 import { Tensor } from '../tensor/tensor.js';
 import { CheckContext } from './check-context.js';
 import { Mismatch } from './mismatch.js';

@@ -28,29 +28,3 @@ export function elementReader(dtype: DType, data: TensorData): (index: number) =
       return (index) => data[index] as number | bigint;
   }
 }
-
-export type JsonElement = number | boolean | string | { re: number | string; im: number | string };
-
-function numberToJson(value: number): number | string {
-  return Number.isFinite(value) ? value : String(value);
-}
-
-/** JSON has no spelling for large integers, NaN and the infinities, so they become strings. */
-export function elementToJson(element: Element): JsonElement {
-  if (typeof element === 'boolean') return element;
-  if (typeof element === 'number') return numberToJson(element);
-  if (typeof element === 'object') return { re: numberToJson(element.re), im: numberToJson(element.im) };
-  return Number.isSafeInteger(Number(element)) ? Number(element) : String(element);
-}
-
-/** Undoes `elementToJson`, and leaves every other value alone. */
-export function elementFromJson(value: unknown): unknown {
-  if (typeof value !== 'object' || value === null || !('re' in value && 'im' in value)) return numberFromJson(value);
-  return { re: numberFromJson(value.re), im: numberFromJson(value.im) };
-}
-
-function numberFromJson(value: unknown): unknown {
-  if (typeof value !== 'string') return value;
-  if (/^(NaN|-?Infinity)$/.test(value)) return Number(value);
-  return /^-?\d{16,20}$/.test(value) ? BigInt(value) : value;
-}

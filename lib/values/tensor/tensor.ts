@@ -5,7 +5,8 @@ import { MAX_PLAIN_ELEMENTS } from '../../support/limits.js';
 import { spellShape } from '../../support/text.js';
 import { backend } from './backend.js';
 import { DTYPE_INFO, type DType, type DTypeInfo, elementCount, type TensorData } from './dtypes.js';
-import { type Element, elementReader, elementToJson, type JsonElement } from './elements.js';
+import { type Element, elementReader } from './elements.js';
+import { elementToJson, type JsonElement } from './json.js';
 import type { TensorMethods } from './methods.js';
 import type { DataOf, ElementOf, Inferred } from './narrowing.js';
 
