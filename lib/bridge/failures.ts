@@ -1,6 +1,6 @@
 import { TorchError, type TorchErrorCode } from '../support/errors.js';
 
-/** What to do about a failure that LibTorch words for Python's users. */
+/** Advice to add to a failure. LibTorch gives its errors no codes, so they are recognised by their messages. */
 const REMEDIES: readonly (readonly [TorchErrorCode, RegExp, string])[] = [
   [
     'ERR_TORCH_EXECUTION',
@@ -32,3 +32,15 @@ export interface Failure {
   message: string;
   scriptTrace?: string;
 }
+
+/** A load can also fail for a reason of its own, which lib/formats turns into a `Failure` that names the file. */
+export type LoadFailure =
+  | Failure
+  /** The message is the name of the zip record. */
+  | { code: 'BAD_CHECKSUM'; message: string }
+  /** The message is a clause that says what is wrong. */
+  | { code: 'DAMAGED_ARCHIVE'; message: string }
+  /** The message is a clause that says what is not supported, and then a sentence with the fix. */
+  | { code: 'UNSUPPORTED_ARCHIVE'; message: string }
+  /** The message is the name of the operator. */
+  | { code: 'UNKNOWN_OPERATOR'; message: string };

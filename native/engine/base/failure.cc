@@ -15,7 +15,7 @@ std::string Trim(const std::string& text) {
   return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \n") + 1 - first);
 }
 
-// The interpreter wraps what was thrown in a traceback, whose source excerpts are indented or end in a blank line.
+// The interpreter wraps an error's message in a TorchScript traceback. This separates the two.
 Failure SplitTraceback(const char* code, const std::string& text, const std::string& class_name) {
   if (text.find("TorchScript interpreter") == std::string::npos) return Failure(code, Trim(text));
   const std::string marker = "\n" + class_name + ": ";
@@ -28,7 +28,7 @@ Failure SplitTraceback(const char* code, const std::string& text, const std::str
   return Failure(code, Trim(message), Trim(text));
 }
 
-// The interpreter rethrows operators' errors as std::runtime_error, so only the words are left to go by.
+// The interpreter rethrows operators' errors as std::runtime_error, so LibTorch's message is all that identifies them.
 bool SaysOutOfMemory(const std::string& message) {
   const auto phrases = {"out of memory", "can't allocate memory", "not enough memory", "bad_alloc", "_ALLOC_FAILED"};
   return std::any_of(phrases.begin(), phrases.end(),

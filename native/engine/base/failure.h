@@ -19,13 +19,20 @@ inline constexpr const char* kDisposed = "ERR_TORCH_DISPOSED";
 inline constexpr const char* kRuntime = "ERR_TORCH_RUNTIME";
 inline constexpr std::array kAll{kArgument,   kModelFile,   kOperator, kExecution, kDevice,
                                  kDeviceLost, kOutOfMemory, kDisposed, kRuntime};
+
+// Reasons to refuse a model file. lib/formats writes the sentence for each, and gives it one of the public codes above.
+// LoadFailure in lib/bridge/failures.ts says what the message holds.
+inline constexpr const char* kBadChecksum = "BAD_CHECKSUM";
+inline constexpr const char* kDamagedArchive = "DAMAGED_ARCHIVE";
+inline constexpr const char* kUnsupportedArchive = "UNSUPPORTED_ARCHIVE";
+inline constexpr const char* kUnknownOperator = "UNKNOWN_OPERATOR";
 }  // namespace code
 
 // An error with the code that JavaScript will see.
 struct Failure : std::runtime_error {
   Failure(const char* code, const std::string& message, std::string script_trace = {})
       : std::runtime_error(message), code(code), script_trace(std::move(script_trace)) {}
-  // So that it is copied: the base class can be moved only in a libstdc++ that is newer than PyTorch's wheels ask for.
+  // These suppress the move operations, since moving the base class needs a newer libstdc++ than PyTorch's wheels do.
   Failure(const Failure&) = default;
   Failure& operator=(const Failure&) = default;
 
@@ -33,7 +40,7 @@ struct Failure : std::runtime_error {
   std::string script_trace;
 };
 
-// Translates the exception being handled. `otherwise` is the code of one that names no kind of its own.
+// Translates the exception that is being handled. `otherwise` is the code for an exception that implies no code itself.
 Failure CurrentFailure(const char* otherwise);
 
 }  // namespace ltn
