@@ -1,14 +1,14 @@
-// The files in released/ were written by the release 1681ef0. They are never regenerated: a new format adds new ones.
-import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { flatten, runtime, tensor, unflatten } from '../../dist/index.js';
 import { loadTypedSync } from '../../dist/typed/index.js';
-import { expectClose, modelPath, readAnswers, root, temporaryFolder } from '../helpers/index.js';
-import { bareMachine, start } from '../install/machine.js';
+import { expectClose, modelPath, readAnswers, root } from '../helpers/index.js';
+import { compileProject, createProject } from '../helpers/typescript-project.js';
+import { bareMachine } from '../install/machine.js';
 
-const released = (name: string) => join(__dirname, 'released', name);
+const released = (name: string) => join(__dirname, 'released', '1681ef0', name);
 const readJson = (name: string) => JSON.parse(readFileSync(released(name), 'utf8'));
 
 test('a structure of version 1 gives its tree back, and is still what that tree gives', () => {
@@ -23,17 +23,10 @@ test('a structure of version 1 gives its tree back, and is still what that tree 
 });
 
 test('a generated module compiles and runs', async () => {
-  const project = temporaryFolder();
-  mkdirSync(join(project, 'node_modules'));
-  symlinkSync(root, join(project, 'node_modules', 'libtorch-node'));
-  symlinkSync(join(root, 'node_modules', '@types'), join(project, 'node_modules', '@types'));
+  const project = createProject();
+  onTestFinished(() => rmSync(project, { recursive: true }));
   cpSync(released('ranker.ts.txt'), join(project, 'ranker.ts'));
-  const compilerOptions = { strict: true, module: 'node16', target: 'es2022', types: ['node'] };
-  writeFileSync(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
-  expect(await start(join(root, 'node_modules/.bin/tsc'), ['-p', project]).ended).toMatchObject({
-    code: 0,
-    stdout: '',
-  });
+  expect(await compileProject(project)).toMatchObject({ code: 0, stdout: '' });
   const model = await createRequire(__filename)(join(project, 'ranker.js')).load(modelPath('values/ranker_traced'));
   const [{ args, result }] = Object.values(readAnswers('values/ranker_traced'));
   expectClose(await model.forward(...args), result);
