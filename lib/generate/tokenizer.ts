@@ -16,8 +16,15 @@ export interface TextOptions {
   truncate?: boolean;
 }
 
-/** One row of each. */
-export type TextInputs = Record<string, Tensor<'int64'>>;
+/**
+ * A request of one row. At run time, `attention_mask` and `token_type_ids` are present only if the model takes them.
+ * They are typed as required, because a generated module's request type requires each parameter of its model.
+ */
+export interface TextInputs extends Record<string, Tensor<'int64'>> {
+  input_ids: Tensor<'int64'>;
+  attention_mask: Tensor<'int64'>;
+  token_type_ids: Tensor<'int64'>;
+}
 
 /** What is used of @huggingface/tokenizers. */
 interface Library {
@@ -117,7 +124,7 @@ export class Tokenizer {
     const { tokens, token_type_ids = tokens.map(() => 0) } = this.#marked(first, second);
     const rows = { input_ids: this.#ids(tokens), attention_mask: tokens.map(() => 1), token_type_ids };
     const wanted = Object.entries(rows).filter(([name]) => name === 'input_ids' || this.#parameters.includes(name));
-    return Object.fromEntries(wanted.map(([name, row]) => [name, tensor(row, [1, row.length], 'int64')]));
+    return Object.fromEntries(wanted.map(([name, row]) => [name, tensor(row, [1, row.length], 'int64')])) as TextInputs;
   }
 
   #marked(first: string[], second: string[] | null): Marked {

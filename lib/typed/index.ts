@@ -6,6 +6,7 @@ import type { DType } from '../values/tensor/dtypes.js';
 import type { Inferred } from '../values/tensor/narrowing.js';
 import type { Rows } from '../values/tensor/operands.js';
 import type { Tensor, TensorJson } from '../values/tensor/tensor.js';
+import type { ScriptObject } from '../values/tree/script-object.js';
 import { type Contract, checkContract } from './contract.js';
 
 export type { Contract };
@@ -13,6 +14,8 @@ export type { Contract };
 export type ModelSource = string | URL | Uint8Array | ArrayBufferLike;
 /** A tensor of a result whose dtype the file states. */
 export type TensorOf<D extends DType> = Tensor<Inferred<D>>;
+/** An instance of a TorchScript class. A signature lists only a class's fields, so any other member may be a method. */
+export type Instance = ScriptObject & Record<string, (...args: unknown[]) => unknown>;
 export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
 
 /** As onnxruntime and transformers.js make them. */

@@ -113,7 +113,7 @@ export class Translator {
       case 'namedtuple':
         return this.#declare(type.name, braces(members(type.fields)));
       case 'class':
-        return this.#declare(type.name, `torch.ScriptObject & { ${members(type.fields, 'readonly ').join('; ')} }`);
+        return this.#declare(type.name, `typed.Instance & { ${members(type.fields, 'readonly ').join('; ')} }`);
       case 'enum':
         return this.#declare(type.name, type.members.map(literal).join(' | ') || 'never');
       case 'dict': {

@@ -1,36 +1,32 @@
-import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { loadTyped } from '../../../dist/typed/index.js';
-import { expectClose, expectError, modelPath, readAnswers, root } from '../../helpers/index.js';
+import { expectClose, expectError, modelPath, readAnswers } from '../../helpers/index.js';
+import { compileProject, createProject } from '../../helpers/typescript-project.js';
 import { start } from '../../install/machine.js';
 import { cli } from '../cli.js';
 
-const project = mkdtempSync(join(tmpdir(), 'libtorch-node-test-'));
+const project = createProject();
 const values = ['ranker_traced', 'recurrent', 'scalars', 'containers', 'objects'].map((name) => `values/${name}`);
-const models = [...values, 'cli/reserved_words', 'cli/odd_keys', 'exported/2.13/nested.pt2'];
+const archives = ['exported/2.13/nested.pt2', 'generate/tagger.pt2', 'generate/t5.pt2'];
+const models = [...values, ...archives, 'cli/reserved_words', 'cli/odd_keys'];
 const types = (model: string, ...args: string[]) => cli(['types', modelPath(model), ...args], { cwd: project });
 const generated = (name: string) => createRequire(__filename)(join(project, `${name}.js`));
 let compiled: { code: number; stdout: string };
 
 beforeAll(async () => {
-  mkdirSync(join(project, 'node_modules'));
-  symlinkSync(root, join(project, 'node_modules', 'libtorch-node'));
-  symlinkSync(join(root, 'node_modules', '@types'), join(project, 'node_modules', '@types'));
   await Promise.all(models.map((model) => types(model, '--out', `${basename(model, '.pt2')}.ts`)));
   await types('values/ranker_traced', '--out', 'as-module.mts');
   copyFileSync(join(__dirname, 'typed-calls.ts'), join(project, 'calls.ts'));
-  const strict = { strict: true, noUnusedLocals: true, exactOptionalPropertyTypes: true, isolatedModules: true };
-  const compilerOptions = { ...strict, module: 'node16', target: 'es2022', types: ['node'], declaration: true };
-  writeFileSync(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
-  compiled = await start(join(root, 'node_modules/.bin/tsc'), ['-p', project]).ended;
+  const stricter = { noUnusedLocals: true, exactOptionalPropertyTypes: true, isolatedModules: true };
+  compiled = await compileProject(project, { ...stricter, declaration: true });
 });
 
 afterAll(() => rmSync(project, { recursive: true }));
 
-test('right calls compile, and wrong ones do not', () => {
+test('correct calls compile, and wrong calls do not', () => {
   expect(compiled).toMatchObject({ code: 0, stdout: '' });
 });
 
@@ -44,11 +40,11 @@ test("the typed loader gives PyTorch's answers, as CommonJS and as an ES module"
   expect(stdout).toBe('forward\n');
 });
 
-test.each(models)('the loader of %s takes its own file', (model) => {
+test.each(models)('the loader of %s accepts the file that it was generated from', (model) => {
   expect(generated(basename(model, '.pt2')).loadSync(modelPath(model)).methods).not.toEqual([]);
 });
 
-test('a changed signature, a changed key or a lost method fails the load, and says what changed', async () => {
+test('a changed signature, a changed key or a removed method fails the load, and says what changed', async () => {
   const code = 'ERR_TORCH_MODEL_FILE';
   const message = ['libtorch-node types', 'forward was (ids: tensor, gain', 'forward is  (x: tensor) -> tensor'];
   await expectError(generated('recurrent').load(modelPath('values/tensors')), { code, message });
@@ -60,7 +56,7 @@ test('a changed signature, a changed key or a lost method fails the load, and sa
   expect((await generated('odd_keys').load(modelPath('cli/odd_keys_reordered'))).methods).toEqual(['forward']);
 });
 
-test('a contract that version 0.1.0 stored still holds', async () => {
+test('a contract of version 1 is checked, and a later version is refused', async () => {
   const methods = {
     grow: {
       signature:
@@ -83,7 +79,7 @@ test('--check passes a current file, with CRLF too, and fails a stale or missing
   expect((await check('values/recurrent', 'absent.ts')).stderr).toContain('does not exist');
 });
 
-test('a file that it did not write is never overwritten', async () => {
+test('a file that the command did not write is never overwritten', async () => {
   writeFileSync(join(project, 'notes.txt'), 'mine');
   expect((await types('values/recurrent', '--out', 'notes.txt')).code).toBe(1);
   expect(readFileSync(join(project, 'notes.txt'), 'utf8')).toBe('mine');

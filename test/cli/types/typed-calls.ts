@@ -1,5 +1,6 @@
-// Compiled by types.test.ts beside the modules that it generates. A call marked as an error must not compile.
+// Compiled by command.test.ts beside the modules that it generates. A call that is marked as an error must not compile.
 import { type DType, type Model, ops, type Tensor, type TensorData, tensor } from 'libtorch-node';
+import { tokenizer } from 'libtorch-node/generate';
 import { type Box, load as loadContainers } from './containers.js';
 import { load as loadNested } from './nested.js';
 import { load as loadObjects } from './objects.js';
@@ -7,6 +8,8 @@ import { load as loadRanker } from './ranker_traced.js';
 import { loadSync as loadRecurrent } from './recurrent.js';
 import { load as loadReserved } from './reserved_words.js';
 import { type Colour, load as loadScalars } from './scalars.js';
+import { load as loadT5 } from './t5.js';
+import { load as loadTagger } from './tagger.js';
 
 const x = tensor([1]);
 const expectType = <T>(value: T) => value;
@@ -87,6 +90,10 @@ export async function namedTuplesAndClasses() {
   const tally = await objects.forward('a', x);
   expectType<Tensor>(await objects.method('total').call(tally));
   expectType<Tensor>(await objects.method('later').call(tally.total));
+  tally.add([2], 3);
+  expectType<number | bigint>(tally.count);
+  // @ts-expect-error: a field is not a method
+  tally.count();
   // @ts-expect-error: only the model makes instances
   objects.method('total').call({ name: 'a', total: x, count: 0 });
 
@@ -102,6 +109,18 @@ export async function exportedArchive() {
   scored.scores;
   // @ts-expect-error: a missing field
   model.run({ items: [x, x], span: { start: x }, ...rest });
+}
+
+export async function tokenizedText() {
+  const tagger = await loadTagger('m.pt2');
+  const inputs = tokenizer(tagger).inputs('the cat');
+  expectType<Tensor>((await tagger.run(inputs)).logits);
+  expectType<Tensor>((await tagger.batcher().run(inputs)).logits);
+  tagger.batch([inputs, inputs]);
+  const t5 = await loadT5('m.pt2');
+  t5.method('encode').run(tokenizer(t5).inputs('the cat'));
+  // @ts-expect-error: a model that does not take tokens
+  (await loadRanker('m.pt')).run(inputs);
 }
 
 export async function narrowing(plain: Tensor, dtype: DType, source: Float32Array | BigInt64Array) {
@@ -131,7 +150,7 @@ export async function narrowing(plain: Tensor, dtype: DType, source: Float32Arra
   expectType<Float32Array>([x, tensor([1n])][0].data);
 }
 
-/** All this compiled before tensors had a dtype in their type. */
+/** A tensor's dtype in its type must not get in the way of code that treats all tensors alike. */
 export async function widening(plain: Tensor) {
   let state = tensor([0]);
   state = plain;
