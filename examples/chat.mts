@@ -1,4 +1,4 @@
-// Answers several questions at once, with a file from `libtorch-node export`. Their tokens share model calls.
+// Answers several questions at once, with a file from `libtorch-node export`. The generations run as one batch.
 import { load } from 'libtorch-node';
 import { generator } from 'libtorch-node/generate';
 

@@ -1,4 +1,4 @@
-// Names what is in each photograph, with ResNet-18.
+// Classifies each photograph with ResNet-18.
 import { imageTensor, load, type Tensor } from 'libtorch-node';
 import sharp from 'sharp';
 

@@ -1,5 +1,5 @@
 // Reads handwritten digits that the model never saw in training, one by one and then in batches.
-// models/demo/digits.py trained it.
+// models/demo/digits.py trained the model.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { load, type Tensor } from 'libtorch-node';

@@ -5,8 +5,8 @@ import sharp from 'sharp';
 type Box = [left: number, top: number, right: number, bottom: number];
 const [input = 'examples/photos/coffee.jpg', output = 'boxes.jpg'] = process.argv.slice(2);
 
-type Found = { boxes: Tensor<'float32'>; scores: Tensor<'float32'>; classes: Tensor<'int64'> };
-const model = await load<[Tensor], Found>('.cache/real/detr.pt');
+type Detections = { boxes: Tensor<'float32'>; scores: Tensor<'float32'>; classes: Tensor<'int64'> };
+const model = await load<[Tensor], Detections>('.cache/real/detr.pt');
 const labels: Record<string, string> = JSON.parse(String(model.extraFiles['labels.json']));
 
 const photo = sharp(input).autoOrient().resize(800, 800, { fit: 'inside' });
@@ -16,8 +16,8 @@ const { boxes, scores, classes } = await model.forward(image);
 
 const escapeXml = (text: string) => text.replace(/[<&]/g, (character) => `&#${character.charCodeAt(0)};`);
 let shapes = '';
-const sure = scores.flatten().ge(0.8).nonzero().flatten();
-for (const i of Array.from(sure.data, Number)) {
+const confident = scores.flatten().ge(0.8).nonzero().flatten();
+for (const i of Array.from(confident.data, Number)) {
   const [left, top, right, bottom] = boxes.squeeze(0).select(0, i).toArray<Box>();
   const caption = `${labels[String(classes.data[i])]} ${scores.data[i]?.toFixed(2)}`;
   console.log(caption);

@@ -1,4 +1,4 @@
-// Serves sentence embeddings. Requests that arrive together share a model call, whatever their lengths.
+// Serves sentence embeddings. Requests that arrive together run as one batch, whatever their lengths.
 import { readFileSync } from 'node:fs';
 import { Tokenizer } from '@huggingface/tokenizers';
 import Fastify from 'fastify';
@@ -10,7 +10,7 @@ const MAX_TOKENS = 512;
 const readJson = (name: string) => JSON.parse(readFileSync(`.cache/real/minilm-tokenizer/${name}.json`, 'utf8'));
 const tokenizer = new Tokenizer(readJson('tokenizer'), readJson('tokenizer_config'));
 
-// The traced file knows that its inputs are int64, so plain arrays will do.
+// The traced file records that its inputs are int64, so plain arrays are converted to that dtype.
 const model = await load<[Tokens], Tensor<'float32'>>('.cache/real/minilm.pt', { warmup: true });
 const batcher = model.batcher({ stack: true });
 

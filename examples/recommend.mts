@@ -3,7 +3,7 @@ import { load, type Tensor } from 'libtorch-node';
 
 type Ranking = { items: Tensor<'int64'>; scores: Tensor<'float32'> };
 const model = await load<[Record<string, number[]>], Ranking>('.cache/real/recommender.pt');
-// Each user has a history of another length, and the requests still share the model's layers.
+// The histories differ in length, and the batcher still runs the requests together, without padding.
 const batcher = model.batcher({ maxBatchSize: 64 });
 
 async function recommend(user: number, history: number[], tags: number[]) {

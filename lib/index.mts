@@ -1,4 +1,4 @@
-// One CommonJS copy serves both module systems, so classes and native handles are shared between them.
+// This file re-exports the CommonJS build, so that `import` and `require` get the same classes and native handles.
 export type * from './index.js';
 export {
   Batcher,

@@ -7,13 +7,14 @@ import { formatPath } from '../values/schema/paths.js';
 import { innerTypes, type Type } from '../values/schema/types.js';
 import { DTYPE_INFO, type DType } from '../values/tensor/dtypes.js';
 
-// Users keep these in generated files, so version 1 must be spelled and checked this way for good.
+// A contract records the signatures that a module's types were generated from. Users commit contracts as part of those
+// modules, so the format of version 1, and the way that it is checked, must never change.
 
 export interface MethodContract {
   signature: string;
-  /** The sorted keys of the dicts whose keys are fixed, by path. */
+  /** For each dict with fixed keys, by its path: the keys, sorted. */
   keys: Record<string, string[]>;
-  /** The dtypes that the result's tensors were typed with, by path. Older modules have none. */
+  /** For each returned tensor, by its path: the dtypes in its generated type. Absent if the file states none. */
   dtypes?: Record<string, string[]>;
 }
 
@@ -22,15 +23,15 @@ export interface Contract {
   methods: Record<string, MethodContract>;
 }
 
-/** A type by its structure alone: renaming or moving a Python class changes nothing for a caller. */
-function spell(type: Type): string {
+/** Formats a type without class names, because renaming or moving a Python class changes nothing for a caller. */
+function formatType(type: Type): string {
   if (type.kind === 'enum') return `enum[${type.members.toSorted().join(', ')}]`;
-  const inner = innerTypes(type).map(spell);
+  const inner = innerTypes(type).map(formatType);
   const parts = 'fields' in type ? type.fields.map(({ name }, index) => `${name}: ${inner[index]}`) : inner;
   return parts.length > 0 ? `${type.kind}[${parts.join(', ')}]` : type.kind;
 }
 
-/** What a tensor of the result can be, where the file says. The `dtype` option turns any float into float32. */
+/** The dtypes that a returned tensor can have, if the file says. With `load`'s `dtype`, any float may be float32. */
 export function returnedDTypes(facts: readonly Facts[]): DType[] {
   const dtype = facts.findLast((each) => each.dtype && !each.example)?.dtype;
   if (!dtype) return [];
@@ -39,7 +40,7 @@ export function returnedDTypes(facts: readonly Facts[]): DType[] {
 
 export function contractOf(method: Method): MethodContract {
   const { parameters, returns } = method.signature;
-  const spelled = parameters.map((each) => `${each.name}${'default' in each ? '?' : ''}: ${spell(each.type)}`);
+  const formatted = parameters.map((each) => `${each.name}${'default' in each ? '?' : ''}: ${formatType(each.type)}`);
   const keys = new Map<string, string[]>();
   const dtypes = new Map<string, string[]>();
   for (const { steps, value } of factsOf(method)) {
@@ -48,7 +49,7 @@ export function contractOf(method: Method): MethodContract {
     if (steps[0] === 'result' && returnedDTypes([value]).length > 0) dtypes.set(path, returnedDTypes([value]));
   }
   return {
-    signature: `(${spelled.join(', ')}) -> ${spell(returns)}`,
+    signature: `(${formatted.join(', ')}) -> ${formatType(returns)}`,
     keys: Object.fromEntries(keys),
     ...(dtypes.size > 0 && { dtypes: Object.fromEntries(dtypes) }),
   };
@@ -67,19 +68,19 @@ function changesTo(name: string, was: MethodContract, method: Method | undefined
   if (!method) return [`${name} is gone`];
   const now = contractOf(method);
   if (now.signature !== was.signature) return [`${name} was ${was.signature}`, `${name} is  ${now.signature}`];
-  // Only the recorded keys are compared: a later release may find out more about the same file.
+  // Only the paths in the contract are compared, because a later release may learn more about the same model file.
   const keysNow = new Map(Object.entries(now.keys).map(([path, keys]) => [path, JSON.stringify(keys)]));
   const dtypesNow = new Map(Object.entries(now.dtypes ?? {}).map(([path, [dtype = '']]) => [path, dtype]));
-  const recast = Object.entries(was.dtypes ?? {})
+  const changedDTypes = Object.entries(was.dtypes ?? {})
     .filter(([path, dtypes]) => dtypesNow.has(path) && !dtypes.includes(dtypesNow.get(path) as string))
     .map(([path, [dtype]]) => `${name}: ${path} was ${dtype}, and is ${dtypesNow.get(path)}`);
-  const rekeyed = Object.entries(was.keys)
+  const changedKeys = Object.entries(was.keys)
     .filter(([path, keys]) => keysNow.get(path) !== JSON.stringify(keys))
     .map(
       ([path, keys]) =>
         `${name}: the keys of ${path} were ${JSON.stringify(keys)}, and are ${keysNow.get(path) ?? 'not fixed'}`,
     );
-  return [...rekeyed, ...recast];
+  return [...changedKeys, ...changedDTypes];
 }
 
 export function checkContract(contract: Contract, model: Model): void {

@@ -1,4 +1,4 @@
-// What the modules that `libtorch-node types` writes import. They are stored by users, so nothing here may go.
+// The modules that `libtorch-node types` generates import this file. Users commit them, so never remove an export.
 import { type LoadOptions, load, loadSync } from '../model/load.js';
 import type { Method } from '../model/method.js';
 import type { MethodOptions, Model } from '../model/model.js';
@@ -12,13 +12,13 @@ import { type Contract, checkContract } from './contract.js';
 export type { Contract };
 
 export type ModelSource = string | URL | Uint8Array | ArrayBufferLike;
-/** A tensor of a result whose dtype the file states. */
+/** A returned tensor whose dtype the model file states. */
 export type TensorOf<D extends DType> = Tensor<Inferred<D>>;
 /** An instance of a TorchScript class. A signature lists only a class's fields, so any other member may be a method. */
 export type Instance = ScriptObject & Record<string, (...args: unknown[]) => unknown>;
 export type TypedArray = ArrayBufferView & ArrayLike<number | bigint>;
 
-/** As onnxruntime and transformers.js make them. */
+/** A tensor of onnxruntime or transformers.js. */
 type ForeignTensor = { readonly dims: readonly number[]; readonly type: string; readonly data: unknown };
 
 /** What a `Tensor` parameter accepts. */
@@ -30,7 +30,7 @@ interface MethodTypes {
   result: unknown;
 }
 
-/** `never` for a method that the model lacks, so that no call of it compiles. */
+/** One of a method's three types. It is `never` if the model lacks the method, so that a call does not compile. */
 type Part<Methods, Name, Key extends keyof MethodTypes> = Extract<Methods[Name & keyof Methods], MethodTypes>[Key];
 
 export interface TypedModel<Methods>
@@ -43,14 +43,14 @@ export interface TypedModel<Methods>
     name: Name,
     options?: MethodOptions,
   ): Method<Part<Methods, Name, 'args'>, Part<Methods, Name, 'result'>, Part<Methods, Name, 'named'>>;
-  /** A submodule's method that the types do not cover. */
+  /** A submodule's method that has no generated types. */
   method<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>>(
     name: `${string}.${string}`,
     options?: MethodOptions,
   ): Method<Args, Result, Named>;
 }
 
-function checked<Methods>(contract: Contract, model: Model): TypedModel<Methods> {
+function verifyOrDispose<Methods>(contract: Contract, model: Model): TypedModel<Methods> {
   try {
     checkContract(contract, model);
     return model as TypedModel<Methods>;
@@ -61,9 +61,9 @@ function checked<Methods>(contract: Contract, model: Model): TypedModel<Methods>
 }
 
 export async function loadTyped<Methods>(contract: Contract, source: ModelSource, options?: LoadOptions) {
-  return checked<Methods>(contract, await load(source, options));
+  return verifyOrDispose<Methods>(contract, await load(source, options));
 }
 
 export function loadTypedSync<Methods>(contract: Contract, source: ModelSource, options?: LoadOptions) {
-  return checked<Methods>(contract, loadSync(source, options));
+  return verifyOrDispose<Methods>(contract, loadSync(source, options));
 }

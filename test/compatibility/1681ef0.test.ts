@@ -11,7 +11,7 @@ import { bareMachine } from '../install/machine.js';
 const released = (name: string) => join(__dirname, 'released', '1681ef0', name);
 const readJson = (name: string) => JSON.parse(readFileSync(released(name), 'utf8'));
 
-test('a structure of version 1 gives its tree back, and is still what that tree gives', () => {
+test('a structure of version 1 unflattens to its tree, and the tree still flattens to that structure', () => {
   const leaves = [tensor([1, 2]), tensor([3n])];
   const tree = {
     list: [leaves[0], null, undefined, true, 'text', 1.5],

@@ -7,8 +7,8 @@ test.each([
   ['an upward import', { 'lib/support/a.ts': "import type { B } from '../model/b.js';" }, /higher layer/],
   ['an upward include', { 'native/engine/ir/a.cc': '#include "engine/passes/b.h"' }, /higher layer/],
   ['Node-API in the engine', { 'native/engine/base/a.h': '#include <napi.h>' }, /Node-API/],
-  ['a loose file', { 'native/engine/a.cc': '' }, /in no layer/],
-  ['a circle', { 'lib/model/a.ts': "import './b.js';", 'lib/model/b.ts': "require('./a.js')" }, /circle/],
+  ['a file outside every layer', { 'native/engine/a.cc': '' }, /in no layer/],
+  ['an import cycle', { 'lib/model/a.ts': "import './b.js';", 'lib/model/b.ts': "require('./a.js')" }, /circle/],
 ])('the linter finds %s', (_, files, message) => expect(problems(files)).toEqual([expect.stringMatching(message)]));
 
 test('a downward import is fine', () => {

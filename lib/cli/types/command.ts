@@ -15,9 +15,9 @@ interface TypesFlags {
   opLibrary?: string[];
 }
 
-const refusal = (message: string) => new TorchError('ERR_TORCH_ARGUMENT', message);
+const usageError = (message: string) => new TorchError('ERR_TORCH_ARGUMENT', message);
 
-/** Git may check the file out with CRLF, and an editor may add a BOM. */
+/** Drops carriage returns and a BOM, which Git or an editor may have added to the generated text. */
 function readModule(file: string): string | undefined {
   return existsSync(file) ? readFileSync(file, 'utf8').replace(/^\uFEFF|\r/g, '') : undefined;
 }
@@ -25,16 +25,20 @@ function readModule(file: string): string | undefined {
 function check(file: string, wanted: string): void {
   const present = readModule(file);
   if (present !== wanted) {
-    throw refusal(`${file} ${present === undefined ? 'does not exist' : 'is out of date'}. Run this without --check.`);
+    throw usageError(
+      `${file} ${present === undefined ? 'does not exist' : 'is out of date'}. Run this without --check.`,
+    );
   }
   say(`${file} is up to date`);
 }
 
 function write(file: string, text: string): void {
   const present = readModule(file);
-  // TorchScript files are often named *.ts too.
+  // Only a generated module is overwritten. TorchScript files are often named *.ts too, so --out could name a model.
   if (present && !present.includes(FIRST_LINE.slice(0, FIRST_LINE.indexOf('.')))) {
-    throw refusal(`${file} was not written by this command, so it is left alone. Choose another --out, or remove it.`);
+    throw usageError(
+      `${file} was not written by this command, so it is left alone. Choose another --out, or remove it.`,
+    );
   }
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(file, text);
@@ -52,7 +56,7 @@ export function addTypesCommand(program: Command): void {
     .option('--method <path>', "also type a submodule's method, such as model.inference; may be repeated", repeated);
   addOpLibraryOption(command).action(async (file: string, flags: TypesFlags) => {
     const { out, name = parse(file).name.replaceAll('.', ' '), method: paths = [], opLibrary } = flags;
-    if (flags.check && out === undefined) throw refusal('--check needs --out, the module to compare with.');
+    if (flags.check && out === undefined) throw usageError('--check needs --out, the module to compare with.');
     const text = await withModel(file, readingOptions({ opLibrary }), async (model) => {
       const names = [...model.methods, ...paths].sort();
       return generateModule(name, new Map(names.map((each) => [each, model.method(each)])));

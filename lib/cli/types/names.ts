@@ -1,23 +1,23 @@
 const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
 
-/** A string literal. TypeScript counts two more characters as line ends than JSON does. */
+/** A string literal. U+2028 and U+2029 are escaped too, because TypeScript takes them for line ends. */
 export function literal(text: string): string {
   return JSON.stringify(text).replace(/[\u2028\u2029]/g, (end) => `\\u${end.charCodeAt(0).toString(16)}`);
 }
 
-/** A key of an object literal or type. Written plainly, `__proto__` would set a literal's prototype. */
+/** A key of an object literal or type. `__proto__` is written as a computed key, or it would set the prototype. */
 export function propertyKey(name: string): string {
   if (name === '__proto__') return `[${literal(name)}]`;
   return IDENTIFIER.test(name) ? name : literal(name);
 }
 
-// Those that Python allows as names.
+// JavaScript's reserved words that are valid names in Python.
 const RESERVED_WORDS =
   'case catch const debugger default delete do enum export extends false function instanceof new null super switch ' +
   'this throw true typeof var void';
 
-/** The label of a tuple's item, which cannot be quoted. */
-export function label(name: string): string {
+/** The label of a tuple's element. A label cannot be quoted, so the name is changed into an identifier. */
+export function tupleLabel(name: string): string {
   if (RESERVED_WORDS.split(' ').includes(name)) return `${name}_`;
   return name.replace(/[^\w$]/g, '_').replace(/^(?=\d|$)/, '_');
 }

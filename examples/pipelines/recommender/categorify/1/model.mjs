@@ -1,4 +1,4 @@
-// Turns string columns into the ids that the model was trained on. A string that it has not seen becomes 0.
+// Turns string columns into the ids that the model was trained on. An unknown string becomes 0.
 import { readFileSync } from 'node:fs';
 
 /** @type {Record<string, Record<string, number>>} */
