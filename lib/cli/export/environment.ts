@@ -1,15 +1,21 @@
-// The Python environment that `export` keeps in our cache, for those who give it none.
-import { existsSync } from 'node:fs';
+// The Python environment that `export` makes in the cache when --python is not given.
+import { hash } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline/promises';
-import { lastLine, runChild } from '../../install/child.js';
-import { progress, say } from '../../install/progress.js';
+import { runChild } from '../../install/child.js';
+import { say } from '../../install/progress.js';
 import { PYTHONS, wheelIndex } from '../../install/sources.js';
 import { publish, withWorkspace } from '../../install/workspace.js';
 import { cacheFolder } from '../../runtime/cache.js';
+import { PACKAGE_ROOT } from '../../runtime/platform.js';
 import { TorchError } from '../../support/errors.js';
 
-const IS_RECENT = 'import sys; sys.exit(sys.version_info < (3, 10))';
+const REQUIREMENTS = join(PACKAGE_ROOT, 'python', 'requirements.txt');
+/** Left out of the requirements file, because it takes gigabytes that few models need. */
+const TIMM = 'timm==1.0.32';
+/** The pinned packages need Python 3.11. */
+const IS_RECENT = 'import sys; sys.exit(sys.version_info < (3, 11))';
 
 const interpreterIn = (folder: string) =>
   join(folder, process.platform === 'win32' ? 'Scripts/python.exe' : 'bin/python');
@@ -23,7 +29,7 @@ async function agrees(question: string): Promise<boolean> {
   try {
     return /^(y(es)?)?$/i.test((await terminal.question(`${question} [Y/n] `)).trim());
   } catch {
-    // Ctrl-D, or Ctrl-C.
+    // The user pressed Ctrl-D or Ctrl-C.
     return false;
   } finally {
     terminal.close();
@@ -32,44 +38,23 @@ async function agrees(question: string): Promise<boolean> {
 
 async function basePython(): Promise<string> {
   for (const python of PYTHONS) if ((await runChild(python, ['-c', IS_RECENT])).ok) return python;
-  throw failure('Export needs Python 3.10 or later, and none is on PATH. Install one.');
+  throw failure('Export needs Python 3.11 or later, and none is on PATH. Install one.');
 }
 
-async function pipInstall(python: string, packages: string[], options: string[]) {
-  const startedAt = Date.now();
-  const meter = progress(() => `Installing ${packages.join(', ')}: ${Math.round((Date.now() - startedAt) / 1000)} s`);
-  const timer = setInterval(meter.update, 1000);
-  const outcome = await runChild(python, [
-    '-m',
-    'pip',
-    'install',
-    '--disable-pip-version-check',
-    ...packages,
-    ...options,
-  ]);
-  clearInterval(timer);
-  meter.finish();
-  return outcome;
+function pipArguments(version: string, needsTimm: boolean): string[] {
+  const torch = `torch==${version}`;
+  // timm needs torchvision, and PyPI's torchvision imports only beside PyPI's torch.
+  if (needsTimm) return [`${torch},!=${version}+cpu`, TIMM];
+  if (process.platform !== 'linux') return [torch];
+  // PyPI's torch for Linux brings gigabytes of CUDA libraries, so take the CPU build from PyTorch's own index.
+  return [`${torch}+cpu`, '--find-links', `${wheelIndex(false).replace(/\/$/, '')}/torch/`];
 }
 
-/** Linux's default wheel of PyTorch brings gigabytes of CUDA, so the CPU build is asked for. */
-function attempts(version: string, needsTimm: boolean): [packages: string[], options: string[]][] {
-  const others = ['transformers>=5', ...(needsTimm ? ['timm'] : [])];
-  const plain = [`torch==${version}`, ...others];
-  if (process.platform !== 'linux') return [[plain, []]];
-  const fromIndex = ['--extra-index-url', wheelIndex(false), '--retries', '1'];
-  const forCpu = [`torch==${version}+cpu`, ...others];
-  // PyPI's torchvision, which timm needs, imports only beside PyPI's torch.
-  if (needsTimm) return [[[...plain, `torch!=${version}+cpu`], []]];
-  return [
-    [forCpu, []],
-    [forCpu, fromIndex],
-  ];
-}
-
-/** Its PyTorch is as new as the LibTorch that will run the file. It is made only with the user's consent. */
+/** The environment's interpreter, with the PyTorch of LibTorch's `version`. Making the environment needs consent. */
 export async function managedPython(version: string, needsTimm: boolean, hasConsent: boolean): Promise<string> {
-  const home = cacheFolder('python', needsTimm ? `${version}-timm` : version);
+  // The folder's name depends on the pins, so that an upgrade of this package never uses an outdated environment.
+  const pins = hash('sha256', readFileSync(REQUIREMENTS, 'utf8') + (needsTimm ? TIMM : ''));
+  const home = cacheFolder('python', `${version}-${pins.slice(0, 8)}`);
   if (existsSync(interpreterIn(home))) return interpreterIn(home);
   const contents = needsTimm ? 'PyTorch, transformers and timm (several GB)' : 'PyTorch and transformers (about 1 GB)';
   const offer = `Export needs a Python environment with ${contents}.`;
@@ -81,13 +66,14 @@ export async function managedPython(version: string, needsTimm: boolean, hasCons
     if (existsSync(interpreterIn(home))) return;
     say(`Making a Python environment in ${home}`);
     const folder = join(workspace, 'python');
-    let outcome = await runChild(base, ['-m', 'venv', folder]);
-    if (!outcome.ok) throw failure(`${base} cannot make an environment. On Debian, install python3-venv.`);
-    for (const [packages, options] of attempts(version, needsTimm)) {
-      outcome = await pipInstall(interpreterIn(folder), packages, options);
-      if (outcome.ok) return await publish(folder, home);
-    }
-    throw failure(`pip could not install them: ${lastLine(outcome.stderr)}`);
+    const venv = await runChild(base, ['-m', 'venv', folder]);
+    if (!venv.ok) throw failure(`${base} cannot make an environment. On Debian, install python3-venv.`);
+    say(`Installing torch ${version} and the exporter's other packages`);
+    const install = ['install', '--disable-pip-version-check', '-r', REQUIREMENTS, ...pipArguments(version, needsTimm)];
+    // pip shows its own progress, on standard error.
+    const pip = await runChild(interpreterIn(folder), ['-m', 'pip', ...install], { stdio: ['ignore', 2, 2] });
+    if (!pip.ok) throw failure('pip could not install the packages, for the reason above. Fix that and try again.');
+    await publish(folder, home);
   });
   return interpreterIn(home);
 }
