@@ -18,7 +18,7 @@ interface BenchFlags extends ModelFlags {
 interface Measurement {
   batchSize: number;
   concurrency: number;
-  /** The timed batches. */
+  /** How many batches were timed. */
   samples: number;
   medianMs: number;
   p99Ms: number;
@@ -27,14 +27,14 @@ interface Measurement {
 
 const MAX_REQUESTS = 1024;
 const WARM_UP_SHARE = 0.25;
-// Rows are not the limit here: a batch is as many requests as the table says.
+/** High enough that `batch` never splits the requests of one timed batch, however many rows they have. */
 const MAX_ROWS = 2 ** 30;
 
-async function readRequests(inputs: string[], method: Method): Promise<Request[]> {
+async function firstRequests(inputs: string[], method: Method): Promise<Request[]> {
   const requests: Request[] = [];
-  for await (const call of readCalls(inputs, method)) {
-    if ('error' in call) throw new TorchError('ERR_TORCH_ARGUMENT', `line ${call.line}: ${call.error.message}`);
-    if (requests.push(call.request) === MAX_REQUESTS) break;
+  for await (const input of readCalls(inputs, method)) {
+    if ('error' in input) throw new TorchError('ERR_TORCH_ARGUMENT', `line ${input.line}: ${input.error.message}`);
+    if (requests.push(input.request) === MAX_REQUESTS) break;
   }
   if (requests.length === 0) throw new TorchError('ERR_TORCH_ARGUMENT', 'The input is empty.');
   return requests;
@@ -81,7 +81,7 @@ async function bench(file: string, inputs: string[], flags: BenchFlags): Promise
   let requests: Request[] | undefined;
   for (const concurrency of flags.concurrency) {
     await withMethod(file, { ...flags, concurrency }, async (method) => {
-      requests ??= inputs.length > 0 ? await readRequests(inputs, method) : [madeUpRequest(method)];
+      requests ??= inputs.length > 0 ? await firstRequests(inputs, method) : [madeUpRequest(method)];
       for (const batchSize of flags.batchSize) {
         say(`Timing batches of ${batchSize} at concurrency ${concurrency}`);
         measurements.push(await measure(method, requests, batchSize, concurrency, flags.seconds));

@@ -1,3 +1,4 @@
+// Our own JSON parser, because neither JSON.parse nor the JSON libraries read both bare NaN and exact int64.
 import { getHeapStatistics } from 'node:v8';
 import { TorchError } from './errors.js';
 import { MAX_DEPTH } from './limits.js';
@@ -5,7 +6,7 @@ import { setOwn } from './objects.js';
 
 export const MAX_JSON_VALUES = 2 ** 26;
 
-export interface JsonLimits {
+interface JsonLimits {
   /** Levels of arrays and objects. */
   maxDepth?: number;
   /** Values of any kind in the whole text. */
@@ -14,14 +15,14 @@ export interface JsonLimits {
 
 type Limit = keyof JsonLimits | 'heap';
 
-/** Broken or oversized JSON, with the place where reading stopped. */
+/** Invalid or oversized JSON, with the position where reading stopped. */
 export class JsonError extends TorchError {
   constructor(
-    problem: string,
-    readonly position: number,
+    readonly problem: string,
+    position: number,
     readonly line: number,
     readonly column: number,
-    /** The limit that it exceeds, where that is the fault. */
+    /** The limit that the text exceeds. Undefined for a syntax error. */
     readonly limit: Limit | undefined,
   ) {
     super('ERR_TORCH_ARGUMENT', `Invalid JSON at line ${line}, column ${column} (position ${position}): ${problem}.`);
@@ -39,18 +40,16 @@ const WORDS: readonly (readonly [string, unknown])[] = [
 ];
 
 /**
- * About how many bytes V8 gives to any value, and what each kind needs on top. V8 ends the process when its heap is
- * full, and `[0]` takes fifteen times the room of its text, so the reader keeps count and gives up before that.
+ * Roughly the bytes that V8 takes for any value, and the extra bytes for each kind. V8 ends the process when its heap
+ * is full. A plain limit on values cannot prevent that: an object takes over ten times a number's memory, so a limit
+ * that is safe for objects would refuse large tensors.
  */
 const HEAP_BYTES = { value: 12, array: 48, object: 64, property: 48, string: 32 };
-/** The rest is for the program, and for the collector to work in. */
+const HEAP_SIZE = getHeapStatistics().heap_size_limit;
+/** The share of the heap that one text may fill. The program and the garbage collector need the remainder. */
 const HEAP_SHARE = 2 / 3;
-/** A text this short fits in any heap. */
-const SHORT_TEXT = 2 ** 18;
-/** An array that grows has room for at least 17 items. Up to this length it is worth a copy that has none to spare. */
+/** V8 gives a growing array room for at least 17 items. Arrays up to this length are copied to drop the spare room. */
 const SHORT_ARRAY = 1024;
-
-const heapSize = () => getHeapStatistics().heap_size_limit;
 
 class JsonReader {
   #position = 0;
@@ -63,8 +62,7 @@ class JsonReader {
     readonly maxValues: number,
   ) {
     this.#valuesLeft = maxValues;
-    this.#heapLeft = text.length <= SHORT_TEXT ? Infinity : HEAP_SHARE * heapSize() - text.length;
-    if (text.startsWith('\uFEFF')) this.#position = 1;
+    this.#heapLeft = HEAP_SHARE * HEAP_SIZE - text.length;
   }
 
   document(): unknown {
@@ -91,7 +89,7 @@ class JsonReader {
   #allocate(bytes: number): void {
     this.#heapLeft -= bytes;
     if (this.#heapLeft >= 0) return;
-    const heap = `Node's heap of ${Math.round(heapSize() / 2 ** 20)} MiB`;
+    const heap = `Node's heap of ${Math.round(HEAP_SIZE / 2 ** 20)} MiB`;
     throw this.#error(
       `its values would not fit in ${heap}. Use a binary format, or raise --max-old-space-size`,
       'heap',
@@ -172,7 +170,7 @@ class JsonReader {
       const needsBigInt = digits.length > 15 && !Number.isSafeInteger(number) && /^-?\d{1,20}$/.test(digits);
       return needsBigInt ? BigInt(digits) : number;
     }
-    const word = WORDS.find(([spelling]) => this.text.startsWith(spelling, start));
+    const word = WORDS.find(([text]) => this.text.startsWith(text, start));
     if (!word) throw this.#unexpected('a value');
     this.#position += word[0].length;
     return word[1];
@@ -186,9 +184,9 @@ class JsonReader {
   #error(problem: string, limit?: Limit): JsonError {
     let line = 1;
     let lineStart = 0;
-    for (let at = this.text.indexOf('\n'); at >= 0 && at < this.#position; at = this.text.indexOf('\n', at + 1)) {
+    for (const lineEnd of this.text.slice(0, this.#position).matchAll(/\r\n?|\n/g)) {
       line++;
-      lineStart = at + 1;
+      lineStart = lineEnd.index + lineEnd[0].length;
     }
     return new JsonError(problem, this.#position, line, this.#position - lineStart + 1, limit);
   }
@@ -196,7 +194,7 @@ class JsonReader {
 
 /**
  * Reads JSON as Python writes it: integers beyond 2^53 become bigints, where `JSON.parse` would round them, and bare
- * NaN and Infinity are numbers. A leading BOM is skipped; a repeated key is refused, since one value would be lost.
+ * NaN and Infinity are numbers. A repeated key is refused, because one of its values would be lost.
  */
 export function parseJson(
   text: string,

@@ -1,15 +1,16 @@
-// The text of a table's cell as the value that its place in the arguments takes.
+// Converts the text of a table's cell to the type of the argument that its column feeds.
 import { parseJson } from '../../support/json.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Type } from '../../values/schema/types.js';
-import { CellError, type NumberReader, numberIn } from './numbers.js';
+import { badInput } from './errors.js';
+import { type NumberReader, numberIn } from './numbers.js';
 
-/** A number, or a list in JSON. */
+/** Reads a number or a JSON list. The caller puts the column's name before an error's message. */
 export function numbersIn(cell: string, numbers: NumberReader): unknown {
   const value = cell.trimStart().startsWith('[') ? parseJson(cell) : numbers.read(cell);
   if (value !== undefined) return value;
-  throw new CellError(
+  throw badInput(
     cell.trim() === ''
       ? 'it is empty, and the model needs a number.'
       : `expected a number, got ${describeValue(cell)}.`,
@@ -18,7 +19,7 @@ export function numbersIn(cell: string, numbers: NumberReader): unknown {
 
 const depthOf = (value: unknown): number => (Array.isArray(value) ? 1 + depthOf(value[0]) : 0);
 
-/** A cell is one row, so it gets leading axes of one: up to the rank, or one where that is not known. */
+/** A cell is one row of a batch, so it gets leading axes of size 1 up to `rank`, or a single one without a rank. */
 export function asRow(value: unknown, rank = depthOf(value) + 1): unknown {
   return depthOf(value) < rank ? asRow([value], rank) : value;
 }
@@ -29,7 +30,7 @@ export function valueIn(cell: string, type: Type, rank: number | undefined, numb
   const members = alternatives(type);
   const isTensor = members.some(({ kind }) => kind === 'tensor');
   if (members.some(isText)) return cell;
-  // A list of texts is a batch of them, of which a row holds one.
+  // A List[str] argument is a batch of texts, and a row supplies a batch of one.
   const takesTexts = members.some((member) => member.kind === 'list' && isText(member.element));
   if (takesTexts && (!isTensor || numberIn(cell) === undefined)) return [cell];
   const value = numbersIn(cell, numbers);

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { progress, say } from '../../install/progress.js';
 import { Method } from '../../model/method.js';
-import { TorchError } from '../../support/errors.js';
+import type { TorchError } from '../../support/errors.js';
 import { messageOf, plural } from '../../support/text.js';
 import {
   addModelOptions,
@@ -13,8 +13,9 @@ import {
   withModel,
 } from '../model-options.js';
 import { printable } from '../output.js';
+import { badInput } from './errors.js';
 import { addPromptOptions, type PromptFlags, refusePromptFlags, runPrompt } from './prompt.js';
-import { type Call, type Place, readCalls } from './requests.js';
+import { type InputRequest, type RequestOrigin, readCalls } from './requests.js';
 import { printResult } from './result-line.js';
 
 interface RunFlags extends ModelFlags, PromptFlags {
@@ -23,35 +24,35 @@ interface RunFlags extends ModelFlags, PromptFlags {
   keep?: string[];
 }
 
-/** Batches' worth of requests that are read ahead of the output. */
+/** How many batches of requests are read ahead of the output. */
 const READ_AHEAD = 4;
 
-type Answer = Place & ({ result: unknown } | { error: unknown });
+type Outcome = RequestOrigin & ({ result: unknown } | { error: unknown });
 
-async function runCalls(
+async function runRequests(
   method: Method,
-  calls: AsyncIterable<Call>,
+  requests: AsyncIterable<InputRequest>,
   { batchSize, nested, keep }: RunFlags,
 ): Promise<void> {
-  // A compiled package has no graph to walk in lockstep, and nobody has said that its requests may be joined.
+  // A compiled package has no graph for lockstep, and joining its requests could change their results.
   const maxBatchSize = Method.invokerOf(method).hasGraph ? batchSize : 1;
   const batcher = method.batcher({ maxBatchSize, maxQueueSize: (READ_AHEAD + 1) * batchSize });
   const counts = { done: 0, failed: 0 };
   const meter = progress(() => `${plural(counts.done, 'request')}, ${counts.failed} failed`);
 
-  // Only the place is held while a request waits. Its parsed JSON is far larger than the tensors that the batcher made.
-  function answer(call: Call): Promise<Answer> {
-    if ('error' in call) return Promise.resolve(call);
-    const { request, line, item, kept } = call;
+  // The callbacks must not capture the request: its parsed JSON is far larger than the tensors that the batcher holds.
+  function submit(input: InputRequest): Promise<Outcome> {
+    if ('error' in input) return Promise.resolve(input);
+    const { request, line, item, kept } = input;
     return batcher.run(request).then(
       (result) => ({ kept, result }),
       (error: unknown) => ({ line, item, kept, error }),
     );
   }
 
-  async function report(outcome: Answer): Promise<void> {
+  async function report(outcome: Outcome): Promise<void> {
     counts.done++;
-    // Results on the terminal are progress enough.
+    // On a terminal, the results themselves show the progress.
     if (!process.stdout.isTTY) meter.update();
     const { kept } = outcome;
     if ('result' in outcome) return printResult(keep ? { ...kept, result: outcome.result } : outcome.result, nested);
@@ -65,12 +66,12 @@ async function runCalls(
     return printResult({ ...kept, error: { line, item, code, path, message: messageOf(error) } });
   }
 
-  // Printing waits for earlier answers only, never for more input.
+  // Printing a result waits only for earlier results, never for more input.
   const unprinted: Promise<void>[] = [];
   let last = Promise.resolve();
   try {
-    for await (const call of calls) {
-      const outcome = answer(call);
+    for await (const input of requests) {
+      const outcome = submit(input);
       last = last.then(async () => report(await outcome));
       if (unprinted.push(last) >= READ_AHEAD * batchSize) await unprinted.shift();
     }
@@ -78,11 +79,11 @@ async function runCalls(
     await last;
     await batcher.close();
   }
-  if (counts.done === 0) throw new TorchError('ERR_TORCH_ARGUMENT', 'The input is empty. For no arguments, write [].');
+  if (counts.done === 0) throw badInput('The input is empty. For no arguments, write [].');
   if (counts.done > 1) meter.finish();
 }
 
-function parseKept(name: string, earlier?: string[]): string[] {
+function parseKeep(name: string, earlier?: string[]): string[] {
   if (name === 'result' || name === 'error') throw new InvalidArgumentError('The output has a field of that name.');
   return repeated(name, earlier);
 }
@@ -91,13 +92,10 @@ function run(file: string, inputs: string[], flags: RunFlags): Promise<void> {
   const { prompt } = flags;
   if (prompt === undefined) {
     refusePromptFlags(flags);
-    return withMethod(file, flags, (method) => runCalls(method, readCalls(inputs, method, flags.keep), flags));
+    return withMethod(file, flags, (method) => runRequests(method, readCalls(inputs, method, flags.keep), flags));
   }
   if (inputs.length > 0 || flags.keep || flags.method !== 'forward') {
-    throw new TorchError(
-      'ERR_TORCH_ARGUMENT',
-      '--prompt takes the place of an input, --keep and --method. Leave those out.',
-    );
+    throw badInput('--prompt takes the place of an input, --keep and --method. Leave those out.');
   }
   return withModel(file, loadOptionsOf(flags), (model) => runPrompt(model, prompt, flags));
 }
@@ -116,7 +114,7 @@ export function addRunCommand(program: Command): void {
     .option(
       '--keep <name>',
       'a column or field, such as an id, to print beside each result; may be repeated',
-      parseKept,
+      parseKeep,
     )
     .option('--nested', 'print tensors as nested arrays, in place of { dtype, shape, data }')
     .option('--json', 'print a generated answer as JSON; any other output always is');

@@ -1,13 +1,14 @@
-// An array from a file, in the number type that the model is known to take.
-import { TorchError } from '../../support/errors.js';
+// Converts an array from a file to the dtype that the model takes.
+
 import { elementWriter } from '../../values/input/write-elements.js';
 import { DTYPE_INFO, type DType, elementCount } from '../../values/tensor/dtypes.js';
 import { allocate, elementReader } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
+import { badInput } from './errors.js';
 
 /**
- * Floats round to other floats, since NumPy's default is float64, which few models take. Any other change must keep
- * each value. Where it cannot, an array is left as it is if `wanted` is only the dtype of a trace's example.
+ * Floats may round to other floats, because NumPy's default is float64, which few models take. Any other conversion
+ * must be exact. An inexact one throws, or returns `array` unchanged if `wanted` only comes from a trace's example.
  */
 export function converted(array: Tensor, wanted: DType | undefined, isExample: boolean, name: string): Tensor {
   const categories = [array.dtype, wanted ?? array.dtype].map((dtype) => DTYPE_INFO[dtype].category);
@@ -20,7 +21,7 @@ export function converted(array: Tensor, wanted: DType | undefined, isExample: b
     elementWriter(wanted, data),
     elementReader(wanted, data),
   ];
-  const isKept = (index: number): boolean => {
+  const survives = (index: number): boolean => {
     const value = read(index) as number;
     try {
       write(index, value);
@@ -28,14 +29,14 @@ export function converted(array: Tensor, wanted: DType | undefined, isExample: b
       return false;
     }
     const stored = readBack(index) as number;
-    // The order operators compare a bigint with a number exactly.
+    // Unlike ===, the operators >= and <= compare a bigint with a number by value.
     return mayRound ? Number.isFinite(stored) === Number.isFinite(value) : stored >= value && stored <= value;
   };
   for (let index = 0; index < count; index++) {
-    if (isKept(index)) continue;
+    if (survives(index)) continue;
     if (isExample) return array;
     const problem = `is ${array.dtype}, and the model takes ${wanted}, which cannot hold element ${index}, ${read(index)}`;
-    throw new TorchError('ERR_TORCH_ARGUMENT', `${name} ${problem}. Convert it as you mean it, and save it again.`);
+    throw badInput(`${name} ${problem}. Convert it as you mean it, and save it again.`);
   }
   return new Tensor(wanted, array.shape, data);
 }

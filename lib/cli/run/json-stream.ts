@@ -1,91 +1,62 @@
-// The JSON values of an input: one to a line, one over many lines, or any run of those.
+// The JSON values of an input: JSON Lines, pretty-printed values, or a mix of the two.
 import { isUtf8 } from 'node:buffer';
+import { decodeText } from '../../support/decode.js';
 import { TorchError } from '../../support/errors.js';
 import { JsonError, MAX_JSON_VALUES, parseJson } from '../../support/json.js';
-import { isBlank, JsonSplitter, type Stretch } from './json-splitter.js';
+import { badInput } from './errors.js';
+import { splitJson } from './json-splitter.js';
 
-/** One JSON value of the input, or why that stretch of it is none. */
-export type InputLine = { line: number; value: unknown } | { line: number; error: TorchError };
+/** One JSON value of the input, or the error that takes its place. */
+export type JsonEntry = { line: number; value: unknown } | { line: number; error: TorchError };
 
-type Text = Pick<Stretch, 'line' | 'bytes'>;
+const failure = (line: number, message: string) => ({ line, error: badInput(message) });
 
-const [NEWLINE, RETURN] = Buffer.from('\n\r');
-
-const WHITE_SPACE = new Set(Buffer.from(' \t\n\r'));
-
-const failure = (line: number, message: string): InputLine => ({
-  line,
-  error: new TorchError('ERR_TORCH_ARGUMENT', message),
-});
-
-/** The lines that are not blank. They stay bytes, so that a bad byte spoils only its own. */
-function* linesOf({ line: first, bytes }: Text): Generator<Text, void> {
-  let [line, start] = [first, 0];
-  for (let at = 0; at <= bytes.length; at++) {
-    if (at < bytes.length && bytes[at] !== NEWLINE && bytes[at] !== RETURN) continue;
-    const own = bytes.subarray(start, at);
-    if (!isBlank(own)) yield { line, bytes: own };
-    if (bytes[at] === RETURN && bytes[at + 1] === NEWLINE) at++;
-    [line, start] = [line + 1, at + 1];
+/** Each line with its number. Lines stay bytes, so that an invalid byte fails only its own line. */
+function* linesOf(bytes: Buffer, firstLine: number): Generator<[Buffer, number], void> {
+  let line = firstLine;
+  for (const [, text = ''] of bytes.toString('latin1').matchAll(/(.*)(?:\r\n?|\n|$)/g)) {
+    if (text.trim() !== '') yield [Buffer.from(text, 'latin1'), line];
+    line++;
   }
 }
 
-/** An error is placed by the input's own line numbers. */
-function parse(text: Text): InputLine {
-  const { line, bytes } = text;
-  for (const each of isUtf8(bytes) ? [] : linesOf(text)) {
-    if (!isUtf8(each.bytes)) return failure(each.line, 'This is not UTF-8 text. Save it as UTF-8.');
-  }
+/** Undefined for blank text. An error has the input's own line number. */
+function parse(bytes: Buffer, line: number): JsonEntry | undefined {
   try {
-    // The parser counts lines by their line feeds. An error at the very end belongs to the last line with any text.
-    return {
-      line,
-      value: parseJson(
-        withoutEnd(bytes)
-          .toString()
-          .replace(/\r(?!\n)/g, '\n'),
-      ),
-    };
+    // Without the trailing white space, an unexpected end is reported on the last line that has text.
+    const text = decodeText(bytes, 'This').trimEnd();
+    return text === '' ? undefined : { line, value: parseJson(text) };
   } catch (error) {
-    if (!(error instanceof JsonError)) throw error;
-    const problem = error.message.slice(error.message.indexOf(': ') + 2);
-    return failure(line + error.line - 1, `Invalid JSON at column ${error.column}: ${problem}`);
+    if (error instanceof JsonError)
+      return failure(line + error.line - 1, `Invalid JSON at column ${error.column}: ${error.problem}.`);
+    if (!(error instanceof TorchError)) throw error;
+    for (const [each, eachLine] of linesOf(bytes, line)) if (!isUtf8(each)) return { line: eachLine, error };
+    return { line, error };
   }
 }
 
-/** Up to the last byte that is not white space. */
-function withoutEnd(bytes: Buffer): Buffer {
-  return bytes.subarray(0, bytes.findLastIndex((byte) => !WHITE_SPACE.has(byte)) + 1);
+/** Whether a line is a whole array or object with no indent, as in JSON Lines and not in a pretty-printed value. */
+export function isJsonLine(bytes: Buffer): boolean {
+  return /^[[{]/.test(bytes.toString('latin1', 0, 1)) && 'value' in (parse(bytes, 1) ?? {});
 }
 
-/** At the margin, where a line of JSON Lines is and a line inside a pretty-printed value is not. */
-export function isWholeRequest(bytes: Buffer): boolean {
-  return /^[[{]/.test(bytes.toString('latin1', 0, 1)) && 'value' in parse({ line: 1, bytes });
-}
-
-/** Judged by the second line and the last, if there is more than one. */
-function looksLikeJsonLines(text: Text): boolean {
-  const [, second] = linesOf(text);
-  if (!second) return false;
-  const bytes = withoutEnd(text.bytes);
-  const last = bytes.subarray(Math.max(bytes.lastIndexOf('\n'), bytes.lastIndexOf('\r')) + 1);
-  return isWholeRequest(second.bytes) || isWholeRequest(last);
-}
-
-/** Lines that are no value together are JSON Lines whose first was cut short, if the others look so. */
-function* valuesIn(stretch: Stretch): Generator<InputLine> {
-  // Refused by their count, since to read them could take more memory than there is.
-  const whole =
-    stretch.values > MAX_JSON_VALUES
-      ? failure(stretch.line, `This request is over the limit of ${MAX_JSON_VALUES} JSON values. Save it as .npz.`)
-      : parse(stretch);
-  if ('error' in whole && looksLikeJsonLines(stretch)) for (const line of linesOf(stretch)) yield parse(line);
-  else yield whole;
-}
-
-/** Each value is yielded as soon as its last line has come. */
-export async function* jsonValues(chunks: AsyncIterable<Buffer>): AsyncGenerator<InputLine, void> {
-  const splitter = new JsonSplitter();
-  for await (const chunk of chunks) for (const stretch of splitter.feed(chunk)) yield* valuesIn(stretch);
-  for (const stretch of splitter.finish()) yield* valuesIn(stretch);
+/** Yields each value as soon as its last line has arrived. */
+export async function* jsonValues(chunks: AsyncIterable<Buffer>): AsyncGenerator<JsonEntry, void> {
+  for await (const { line, values, chunks: parts } of splitJson(chunks)) {
+    const bytes = Buffer.concat(parts);
+    const entry =
+      values > MAX_JSON_VALUES
+        ? failure(line, `This request is over the limit of ${MAX_JSON_VALUES} JSON values. Save it as .npz.`)
+        : parse(bytes, line);
+    // A truncated first line of JSON Lines looks like the start of a long value, and swallows the lines after it.
+    const [, second] = entry && 'error' in entry ? linesOf(bytes, line) : [];
+    if (second && isJsonLine(second[0])) {
+      for (const each of linesOf(bytes, line)) {
+        const own = parse(...each);
+        if (own) yield own;
+      }
+    } else if (entry) {
+      yield entry;
+    }
+  }
 }

@@ -18,7 +18,7 @@ function reviveMembers(value: unknown, members: Members): unknown {
   return mapValues(value, (item, key) => revive(item, members.find(({ name }) => name === key)?.type));
 }
 
-/** Undoes `toJson` where the declared type leaves no doubt. What does not fit is left for the method to refuse. */
+/** Reads the JSON forms that `run` prints, such as "NaN", by the declared type. The method checks the result. */
 function revive(value: unknown, type: Type | undefined): unknown {
   switch (type?.kind) {
     case 'int':
@@ -44,7 +44,7 @@ function revive(value: unknown, type: Type | undefined): unknown {
   }
 }
 
-/** An object that names no parameter can only be meant as the first argument: a dict, a NamedTuple or a tensor. */
+/** An object that names no parameter is the first argument, if that parameter is a dict, a NamedTuple or a tensor. */
 function isFirstArgument(value: unknown, parameters: Members): boolean {
   if (!isPlainObject(value) || Object.keys(value).length === 0) return false;
   if (parameters.some(({ name }) => Object.hasOwn(value, name))) return false;

@@ -1,8 +1,7 @@
-// Files of several arrays under names: NumPy's .npz, and .safetensors.
+// Files of several named arrays: NumPy's .npz, and .safetensors.
 import { crc32 } from 'node:zlib';
 import { withBytes } from '../../formats/archive/bytes.js';
 import { ZipArchive } from '../../formats/archive/zip.js';
-import { TorchError } from '../../support/errors.js';
 import { JsonError, parseJson } from '../../support/json.js';
 import { MAX_CONTAINERS, MAX_DEPTH } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
@@ -10,16 +9,17 @@ import { messageOf, spellShape } from '../../support/text.js';
 import { tensor } from '../../values/input/create-tensor.js';
 import { DTYPE_INFO, type DType, elementCount } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
+import { badInput, FORMATS_READ } from './errors.js';
 import { parseNpy } from './npy.js';
-import { describeOtherArchive, FORMATS_READ } from './other-files.js';
 
 export type NamedArrays = [key: string, array: Tensor][];
 
-/** Of all the arrays of a file together, once unpacked. A small file could otherwise ask for any amount. */
+/** The limit on the unpacked size of an .npz file. Without it, a small file could demand any amount of memory. */
 const MAX_BYTES = 2 ** 31;
 
-const refusal = (name: string, problem: string) => new TorchError('ERR_TORCH_ARGUMENT', `${name} ${problem}`);
-const tooLarge = (name: string) => refusal(name, `holds over the limit of ${MAX_BYTES} bytes. Split it.`);
+const refusal = (name: string, problem: string) => badInput(`${name} ${problem}`);
+
+export const isZip = (head: Buffer): boolean => /^504b(0304|0506)/.test(head.toString('hex', 0, 4));
 
 export function parseNpz(file: Buffer, name: string): NamedArrays {
   return withBytes(file, (bytes) => {
@@ -30,8 +30,10 @@ export function parseNpz(file: Buffer, name: string): NamedArrays {
       throw refusal(name, `is a zip archive that is cut short or damaged. ${FORMATS_READ}`);
     }
     const { names } = zip;
-    if (!names.every((each) => each.endsWith('.npy'))) throw refusal(name, `is ${describeOtherArchive(names)}`);
-    if (names.reduce((sum, record) => sum + zip.entry(record).size, 0) > MAX_BYTES) throw tooLarge(name);
+    if (!names.every((each) => each.endsWith('.npy')))
+      throw refusal(name, 'is a zip archive, but not an .npz. Unpack it, or save a spreadsheet as CSV.');
+    if (names.reduce((sum, record) => sum + zip.entry(record).size, 0) > MAX_BYTES)
+      throw refusal(name, `holds over the limit of ${MAX_BYTES} bytes. Split it.`);
     return names.map((record) => {
       let contents: Buffer;
       try {
@@ -59,10 +61,10 @@ const SAFETENSORS_DTYPES = new Map<unknown, DType>([
   ),
 ]);
 
-/** The format's own limit. */
+/** The limit that the safetensors format itself sets. */
 const MAX_HEADER_BYTES = 1e8;
 
-/** The length of its header in eight bytes, and then that header's first. */
+/** The file starts with the header's length as a little-endian uint64, followed by the `{` of the JSON header. */
 export const isSafetensors = (head: Buffer): boolean => head.toString('latin1', 4, 9) === '\0\0\0\0{';
 
 const areSizes = (value: unknown): value is number[] =>
@@ -90,15 +92,15 @@ export function parseSafetensors(file: Buffer, name: string): NamedArrays {
   const { __metadata__: _, ...entries } = readHeader(file, dataStart, name);
   let claimed = 0;
   return Object.entries(entries).map(([key, entry]) => {
-    const { dtype: spelt, shape, data_offsets: offsets } = Object(entry);
+    const { dtype: dtypeName, shape, data_offsets: offsets } = Object(entry);
     const place = `${key} in ${name}`;
-    const dtype = SAFETENSORS_DTYPES.get(spelt);
+    const dtype = SAFETENSORS_DTYPES.get(dtypeName);
     if (!areSizes(shape) || !areSizes(offsets)) throw refusal(place, 'has a damaged header. Save it again.');
-    if (!dtype) throw refusal(place, `is of ${spelt}, which no Tensor here holds. Save it as F32.`);
+    if (!dtype) throw refusal(place, `is of ${dtypeName}, which no Tensor here holds. Save it as F32.`);
     const { Data, width } = DTYPE_INFO[dtype];
     const length = elementCount(shape) * width * Data.BYTES_PER_ELEMENT;
     const [start = 0, end = 0] = offsets;
-    // The format lets no two arrays share bytes.
+    // The format forbids arrays to overlap, so their total length must fit in the file too.
     claimed += length;
     if (end - start !== length || dataStart + Math.max(end, claimed) > file.length) {
       throw refusal(place, `lacks the ${length} bytes that ${dtype} ${spellShape(shape)} takes. Save it again.`);

@@ -1,4 +1,4 @@
-// Values that come under names: keys of a file, NAME=FILE, and columns. The names are those of the server.
+// Binds named values (keys of a file, NAME=FILE, and columns) to arguments, by the server's rules for input names.
 import type { Method } from '../../index.js';
 import { factsOf } from '../../model/method-facts.js';
 import { ArgumentBuilder, findPlace, formOf, type Place } from '../../serve/binding/arguments.js';
@@ -9,7 +9,6 @@ import { requestFromDocument } from '../../serve/http/decode-request.js';
 import { invalid, ProtocolError } from '../../serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../serve/protocol/limits.js';
 import { DATATYPE_OF } from '../../serve/protocol/messages.js';
-import { TorchError } from '../../support/errors.js';
 import { isPlainObject, remembered } from '../../support/objects.js';
 import { plural } from '../../support/text.js';
 import { type Facts, type FactsAt, tensorFrom } from '../../values/input/tensor-facts.js';
@@ -17,20 +16,21 @@ import { formatPath, PathMatcher, type Step } from '../../values/schema/paths.js
 import { alternatives } from '../../values/schema/type-paths.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
 import { converted } from './convert.js';
+import { badInput } from './errors.js';
 
-/** With no key, it is the next argument. `origin` names it in errors. */
+/** An array without a key is the next positional argument. `origin` names the array in errors. */
 export interface GivenArray {
   readonly key: string | undefined;
   readonly array: Tensor;
   readonly origin: string;
 }
 
-/** The server's refusals are worded for a user already. */
+/** Rethrows the server's ProtocolError as a TorchError with the same message. */
 export function asArgumentErrors<T>(bind: () => T): T {
   try {
     return bind();
   } catch (error) {
-    throw error instanceof ProtocolError ? new TorchError('ERR_TORCH_ARGUMENT', error.message) : error;
+    throw error instanceof ProtocolError ? badInput(error.message) : error;
   }
 }
 
@@ -45,18 +45,18 @@ export class NamedInputs {
     this.#facts = new PathMatcher(facts);
   }
 
-  /** Undefined for a key that the model is known not to read. */
+  /** Undefined for an unknown name, and for a dict key that the model is known not to read. */
   placeOf(name: string): Place | undefined {
     const place = this.names.byName(name);
     return place && this.names.leafAt(place) && place;
   }
 
-  /** Spells each column as the input that it matches but for letter case, where no other input or column matches too. */
+  /** Renames each column to the input that differs from it only in letter case, unless the match is ambiguous. */
   inModelsCase(columns: readonly string[]): string[] {
     const byLowerCase = (names: Iterable<string>) => {
-      const spellings = new Map<string, Set<string>>();
-      for (const name of names) remembered(spellings, name.toLowerCase(), () => new Set()).add(name);
-      return spellings;
+      const variants = new Map<string, Set<string>>();
+      for (const name of names) remembered(variants, name.toLowerCase(), () => new Set()).add(name);
+      return variants;
     };
     const listed = [...this.names.listed].flatMap(([name, { steps }]) =>
       steps.includes(null) ? [] : [name, formatPath(steps)],
@@ -116,7 +116,7 @@ export class NamedInputs {
   }
 
   #keyed(key: string): Place {
-    // What numpy.savez calls the arrays that it is given without names.
+    // numpy.savez names its positional arrays arr_0, arr_1 and so on.
     const position = /^arr_(\d+)$/.exec(key)?.[1];
     const place = this.placeOf(key) ?? (position === undefined ? undefined : this.names.byPosition(Number(position)));
     if (!place) throw unknownName('input', key, this.names.listed.keys());

@@ -1,13 +1,13 @@
-import { TorchError } from '../../support/errors.js';
 import { MAX_DEPTH } from '../../support/limits.js';
 import { spellShape } from '../../support/text.js';
 import { tensor } from '../../values/input/create-tensor.js';
 import { DTYPE_INFO, type DType, elementCount, isDType } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
+import { badInput } from './errors.js';
 
-export const NPY_MAGIC = Buffer.from('\x93NUMPY', 'latin1');
+export const isNpy = (head: Buffer): boolean => head.toString('latin1', 0, 6) === '\x93NUMPY';
 
-/** That of an array of numbers has a few hundred. */
+/** The header of an array of numbers has only a few hundred bytes. */
 const MAX_HEADER_BYTES = 2 ** 16;
 
 const FAMILIES: Record<string, string> = { f: 'float', i: 'int', u: 'uint', c: 'complex' };
@@ -17,7 +17,7 @@ function dtypeOf(letter: string, bytes: number): DType | undefined {
   return isDType(name) ? name : undefined;
 }
 
-/** Fortran order runs through the first axis fastest. */
+/** `source` is in Fortran order, in which the first axis varies fastest. */
 function toRowMajor(source: Buffer, shape: number[], itemSize: number): Buffer {
   const target = Buffer.alloc(source.length);
   let written = 0;
@@ -32,7 +32,7 @@ function toRowMajor(source: Buffer, shape: number[], itemSize: number): Buffer {
 
 /** Reads what `numpy.save` writes, in either byte order and either axis order. */
 export function parseNpy(file: Buffer, name: string): Tensor {
-  const refuse = (problem: string) => new TorchError('ERR_TORCH_ARGUMENT', `${name} ${problem}`);
+  const refuse = (problem: string) => badInput(`${name} ${problem}`);
   if (file.length < 12) throw refuse('is cut short. Save it again.');
   const headerStart = file[6] === 1 ? 10 : 12;
   const dataStart = headerStart + file.readUIntLE(8, headerStart - 8);

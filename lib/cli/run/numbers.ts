@@ -1,7 +1,5 @@
 // Numbers as tables write them. A point or a comma before exactly three digits may mark decimals or thousands.
-
-/** Its message follows the name of the column. */
-export class CellError extends Error {}
+import { badInput } from './errors.js';
 
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const MAY_BE_THOUSANDS = /^[+-]?[1-9]\d{0,2}[.,]\d{3}$/;
@@ -15,7 +13,7 @@ const WORDS = new Map<string, unknown>([
   ['-infinity', -Infinity],
 ]);
 
-/** Takes either mark for the decimal one. Undefined for text that is no number. */
+/** Reads a point or a comma as the decimal mark. Undefined for text that is not a number or a boolean. */
 export function numberIn(cell: string): unknown {
   const plain = cell.trim().replace(',', '.');
   if (!DECIMAL.test(plain)) return WORDS.get(plain.toLowerCase());
@@ -26,12 +24,12 @@ export function numberIn(cell: string): unknown {
 
 const markIn = (cell: string) => /[.,]/.exec(cell)?.[0];
 
-/** Reads the numbers of one table, and learns its decimal mark from those that leave no doubt. */
+/** Reads the numbers of one table, and learns its decimal mark from the numbers that are unambiguous. */
 export class NumberReader {
   readonly #marksSeen = new Set<string>();
   readonly #customaryMark: string;
 
-  /** Semicolons divide the cells where the comma is taken for decimals. */
+  /** Locales that write a decimal comma use semicolons between cells. */
   constructor(delimiter: string) {
     this.#customaryMark = delimiter === ';' ? ',' : '.';
   }
@@ -42,14 +40,14 @@ export class NumberReader {
     if (numberIn(cell) !== undefined) this.#marksSeen.add(mark);
   }
 
-  /** Like `numberIn`, but refuses a number whose mark may be one of thousands. */
+  /** Like `numberIn`, but refuses a number whose mark may be a thousands separator. */
   read(cell: string): unknown {
     const text = cell.trim();
     if (!MAY_BE_THOUSANDS.test(text)) return numberIn(text);
     const mark = markIn(text) as string;
     const marks = this.#marksSeen.size > 0 ? [...this.#marksSeen] : [this.#customaryMark];
     if (marks.every((each) => each === mark)) return numberIn(text);
-    throw new CellError(
+    throw badInput(
       `the ${mark === '.' ? 'point' : 'comma'} in ${text} may mark decimals or thousands. Write ${text}0 or ${text.replace(mark, '')}.`,
     );
   }

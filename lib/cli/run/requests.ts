@@ -5,31 +5,29 @@ import { TorchError } from '../../support/errors.js';
 import { isPlainObject } from '../../support/objects.js';
 import { listNames } from '../../support/text.js';
 import type { Request } from '../../values/check/arguments.js';
+import { badInput, FORMATS_READ } from './errors.js';
 import { type Input, openInput, streamOf } from './input.js';
-import { type InputLine, isWholeRequest, jsonValues } from './json-stream.js';
+import { isJsonLine, type JsonEntry, jsonValues } from './json-stream.js';
 import { isRequestList, requestFromJson } from './json-values.js';
 import { type GivenArray, NamedInputs } from './named-inputs.js';
-import { FORMATS_READ } from './other-files.js';
 
-/** Where a request stands in a text input. `item` counts from 1 through an array of requests. */
-export interface Place {
+/** Where in a text input a request comes from. `item` is its position, from 1, in an array of requests. */
+export interface RequestOrigin {
   line?: number;
   item?: number;
-  /** Its fields that `--keep` names. */
+  /** The request's fields that `--keep` names. */
   kept?: Record<string, unknown>;
 }
 
-/** A request, or why that part of the input is none. */
-export type Call = Place & ({ request: Request } | { error: TorchError });
+/** A request of the input, or the error that takes its place. */
+export type InputRequest = RequestOrigin & ({ request: Request } | { error: TorchError });
 
-const invalid = (message: string) => new TorchError('ERR_TORCH_ARGUMENT', message);
-
-function callOf(value: unknown, method: Method, inputs: NamedInputs, keep: readonly string[]): Call {
+function requestOf(value: unknown, method: Method, inputs: NamedInputs, keep: readonly string[]): InputRequest {
   const fields = isPlainObject(value) ? value : {};
   const kept = Object.fromEntries(keep.map((key) => [key, Object.hasOwn(fields, key) ? fields[key] : null]));
   const absent = keep.find((key) => !Object.hasOwn(fields, key));
   if (absent !== undefined)
-    return { kept, error: invalid(`--keep: this request has no field ${JSON.stringify(absent)}.`) };
+    return { kept, error: badInput(`--keep: this request has no field ${JSON.stringify(absent)}.`) };
   const isInput = ([key]: [string, unknown]) => !keep.includes(key) || inputs.names.meaningOf(key);
   const rest = keep.length > 0 ? Object.fromEntries(Object.entries(fields).filter(isInput)) : value;
   try {
@@ -40,36 +38,36 @@ function callOf(value: unknown, method: Method, inputs: NamedInputs, keep: reado
   }
 }
 
-function callsIn(entry: InputLine, method: Method, inputs: NamedInputs, keep: readonly string[]): Call[] {
+function requestsIn(entry: JsonEntry, method: Method, inputs: NamedInputs, keep: readonly string[]): InputRequest[] {
   if ('error' in entry) return [entry];
   const { line, value } = entry;
-  // Only an object has fields to keep, so an array is then no list of arguments.
+  // --keep needs named fields, so with that option an array of objects is always a list of requests.
   const isList =
     isRequestList(value, method.signature) || (keep.length > 0 && Array.isArray(value) && value.every(isPlainObject));
-  if (!isList) return [{ line, ...callOf(value, method, inputs, keep) }];
-  return value.map((each, index) => ({ line, item: index + 1, ...callOf(each, method, inputs, keep) }));
+  if (!isList) return [{ line, ...requestOf(value, method, inputs, keep) }];
+  return value.map((each, index) => ({ line, item: index + 1, ...requestOf(each, method, inputs, keep) }));
 }
 
-async function* callsInText(
+async function* requestsInText(
   { name, text, head }: Extract<Input, { text: unknown }>,
   method: Method,
   inputs: NamedInputs,
   keep: readonly string[],
-): AsyncGenerator<Call, void> {
+): AsyncGenerator<InputRequest, void> {
   if (head) {
-    // Loaded here, to spare the other commands its parser's start-up.
+    // Imported late, so that other inputs and commands do not pay for loading the CSV parser.
     const { findHeader, tableRows } = await import('./table.js');
     const header = findHeader(head, inputs);
     if (header) return yield* tableRows(name, text, header, inputs, keep);
-    // Otherwise it is JSON Lines whose first line is bad.
-    if (!head.some((line) => isWholeRequest(Buffer.from(line)))) {
+    // Text without a header may still be JSON Lines whose first line is bad.
+    if (!head.some((line) => isJsonLine(Buffer.from(line)))) {
       const names = listNames([...inputs.names.listed.keys()]) || 'none';
-      throw invalid(
+      throw badInput(
         `${name} is text, but not JSON, and has no header that names the model's inputs (${names}). ${FORMATS_READ}`,
       );
     }
   }
-  for await (const entry of jsonValues(text)) yield* callsIn(entry, method, inputs, keep);
+  for await (const entry of jsonValues(text)) yield* requestsIn(entry, method, inputs, keep);
 }
 
 function arraysIn(input: Exclude<Input, { text: unknown }>, key: string | undefined): GivenArray[] {
@@ -81,38 +79,38 @@ function arraysIn(input: Exclude<Input, { text: unknown }>, key: string | undefi
   }));
 }
 
-/** `NAME=FILE`, unless a file has that whole name. */
-function readWord(word: string): { key: string | undefined; path: string } {
-  const [, key, path = word] = (existsSync(word) ? null : /^([^=/]+)=(.+)$/s.exec(word)) ?? [];
+/** Splits `NAME=FILE`, unless a file with that whole name exists. */
+function parseOperand(operand: string): { key: string | undefined; path: string } {
+  const [, key, path = operand] = (existsSync(operand) ? null : /^([^=/]+)=(.+)$/s.exec(operand)) ?? [];
   return { key, path };
 }
 
 /** The requests of one text input, or the one request that files of arrays make together. */
 export async function* readCalls(
-  words: string[],
+  operands: string[],
   method: Method,
   keep: readonly string[] = [],
-): AsyncGenerator<Call, void> {
+): AsyncGenerator<InputRequest, void> {
   const inputs = new NamedInputs(method);
   const arrays: GivenArray[] = [];
-  for (const { key, path } of (words.length > 0 ? words : ['-']).map(readWord)) {
+  for (const { key, path } of (operands.length > 0 ? operands : ['-']).map(parseOperand)) {
     if (path === '-' && process.stdin.isTTY) say('Type one JSON request on each line, and Ctrl-D to end');
     const stream = streamOf(path);
     try {
       const input = await openInput(stream, path);
       if (!('text' in input)) {
         for (const array of arraysIn(input, key)) arrays.push(array);
-      } else if (words.length > 1 || key !== undefined) {
-        throw invalid(
+      } else if (operands.length > 1 || key !== undefined) {
+        throw badInput(
           `${input.name} is text, which holds whole requests. Give it alone, or only .npy, .npz and .safetensors files.`,
         );
       } else {
-        return yield* callsInText(input, method, inputs, keep);
+        return yield* requestsInText(input, method, inputs, keep);
       }
     } finally {
       stream.destroy();
     }
   }
-  if (keep.length > 0) throw invalid('--keep is for tables and JSON. Files of arrays make one request.');
+  if (keep.length > 0) throw badInput('--keep is for tables and JSON. Files of arrays make one request.');
   yield { request: inputs.argumentsOf(arrays) };
 }

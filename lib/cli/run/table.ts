@@ -8,34 +8,33 @@ import { TorchError } from '../../support/errors.js';
 import { listNames, messageOf, plural } from '../../support/text.js';
 import { printable } from '../output.js';
 import { asRow, numbersIn, valueIn } from './cells.js';
+import { badInput } from './errors.js';
 import { asArgumentErrors, type NamedInputs } from './named-inputs.js';
 import { NumberReader, numberIn } from './numbers.js';
 
-export type Row = { line: number; kept?: Record<string, unknown> } & ({ request: unknown[] } | { error: TorchError });
+type Row = { line: number; kept?: Record<string, unknown> } & ({ request: unknown[] } | { error: TorchError });
 
 interface Header {
-  /** From 1. */
+  /** Counted from 1. */
   readonly line: number;
   readonly delimiter: string;
-  /** A space follows each delimiter, and is no part of the cell. */
+  /** A space follows each delimiter, and does not belong to the cell. */
   readonly isSpaced: boolean;
   readonly columns: readonly string[];
-  /** The lines that were read below it to find it. */
+  /** The lines below the header that were read in the search for it. */
   readonly below: readonly string[];
-  /** The columns together are the one tensor that the method takes. */
+  /** The columns together form a row of the method's only tensor. */
   readonly isMatrix: boolean;
 }
 
 const DELIMITERS = [',', '\t', ';', '|'];
 const MAX_ROW_BYTES = 2 ** 26;
-/** Past these, the rest of a row is one cell. Empty cells have no bytes, so nothing else would bound their memory. */
+/** After this many extra cells, the rest of a row is read as one. MAX_ROW_BYTES does not count empty cells. */
 const MAX_SURPLUS_CELLS = 2 ** 16;
-/** A quote for inches, in a cell that is not quoted, is text. */
+/** `relax_quotes` allows a quote inside an unquoted cell, as in 5" for inches. */
 const DIALECT = { relax_column_count: true, relax_quotes: true, record_delimiter: ['\r\n', '\n', '\r'] };
 
-const invalid = (message: string) => new TorchError('ERR_TORCH_ARGUMENT', message);
-
-/** Of the first row. */
+/** The cells of the text's first row, or none if that row cannot be parsed. */
 function cellsIn(text: string, delimiter: string): string[] {
   try {
     return (parseAll(text, { ...DIALECT, delimiter, to: 1, trim: delimiter !== '\t' })[0] ?? []).map((cell) =>
@@ -50,7 +49,10 @@ function looksNumeric(cell: string): boolean {
   return numberIn(cell) !== undefined;
 }
 
-/** The first line that names the inputs; or else, where any names will do, the first that stands above numbers. */
+/**
+ * The header is the first line that names an input. If the method takes one tensor, or a dict with any keys, the header
+ * may instead be the first line of text above a line of numbers. Names in another letter case are tried last.
+ */
 export function findHeader(head: readonly string[], inputs: NamedInputs): Header | undefined {
   const lines = head.map((text, index) => {
     const [best] = DELIMITERS.map((delimiter) => ({ delimiter, columns: cellsIn(text, delimiter) })).sort(
@@ -61,10 +63,10 @@ export function findHeader(head: readonly string[], inputs: NamedInputs): Header
     return { line: index + 1, delimiter, columns, isSpaced, below: head.slice(index + 1), isMatrix: false };
   });
   const { listed, signature } = inputs.names;
-  // Further down, a line with a number is a row, whatever else it holds.
+  // After the first line, a line that holds a number is data, even if it also holds an input's name.
   const mayBeHeader = ({ line, columns }: Header) => line === 1 || !columns.some(looksNumeric);
-  const naming = (spell: (columns: readonly string[]) => readonly string[]) =>
-    lines.find((each) => mayBeHeader(each) && spell(each.columns).some((name) => inputs.names.meaningOf(name)));
+  const naming = (rename: (columns: readonly string[]) => readonly string[]) =>
+    lines.find((each) => mayBeHeader(each) && rename(each.columns).some((name) => inputs.names.meaningOf(name)));
   const named = naming((columns) => columns);
   if (named) return named;
   const standsAboveNumbers = ({ below: rest, delimiter, columns }: Header) => {
@@ -78,23 +80,23 @@ export function findHeader(head: readonly string[], inputs: NamedInputs): Header
   const header = lines.find(standsAboveNumbers);
   if ([...listed.values()].some(({ steps }) => steps.includes(null) && steps.length === 2) && header) return header;
   const needed = signature.parameters.filter((each) => !('default' in each));
-  // The columns X, Y and Z are a row of the tensor x, and not that tensor and two others.
+  // This precedes the match in any letter case, so that columns X, Y and Z are all a row of the tensor x.
   if (header && needed.length === 1 && needed[0]?.type.kind === 'tensor') return { ...header, isMatrix: true };
   return naming((columns) => inputs.inModelsCase(columns));
 }
 
-/** Turns the cells of a row into arguments. */
+/** Returns a function that turns the cells of a row into arguments. */
 function readerOf(name: string, header: Header, inputs: NamedInputs, keep: readonly string[]) {
   const { columns, delimiter, isMatrix } = header;
   const { names } = inputs;
   const lastIndex = new Map(columns.map((column, index) => [column, index]));
   const twice = columns.find((column, index) => column !== '' && lastIndex.get(column) !== index);
-  if (twice) throw invalid(`${name} has two columns named ${JSON.stringify(twice)}. Rename one.`);
+  if (twice) throw badInput(`${name} has two columns named ${JSON.stringify(twice)}. Rename one.`);
   const absent = keep.find((column) => !columns.includes(column));
   if (absent !== undefined)
-    throw invalid(`--keep: ${name} has no column ${JSON.stringify(absent)}. It has ${listNames(columns)}.`);
+    throw badInput(`--keep: ${name} has no column ${JSON.stringify(absent)}. It has ${listNames(columns)}.`);
 
-  // pandas writes its index under an empty name. A kept column is an input only if the model itself names it.
+  // pandas writes its index under an empty name. A --keep column is an input only if the model itself names it.
   const candidates = [...(isMatrix ? columns : inputs.inModelsCase(columns)).entries()].filter(
     ([index, column]) => column !== '' && (!keep.includes(columns[index] as string) || names.meaningOf(column)),
   );
@@ -109,7 +111,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
     try {
       return read();
     } catch (error) {
-      throw invalid(`Column ${JSON.stringify(column)}: ${messageOf(error)}`);
+      throw badInput(`Column ${JSON.stringify(column)}: ${messageOf(error)}`);
     }
   };
   if (isMatrix) {
@@ -133,7 +135,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
   const places = used.map(([, column]) => inputs.placeOf(column) as Place);
   const [missing] = names.missing(places);
   if (missing !== undefined)
-    throw invalid(`${name} has no column ${JSON.stringify(missing)}. It has ${listNames(columns)}.`);
+    throw badInput(`${name} has no column ${JSON.stringify(missing)}. It has ${listNames(columns)}.`);
   if (ignored.length > 0)
     say(printable(`The model has no input for these columns, so they are ignored: ${listNames(ignored)}.`));
   const bound = places.map((place, at) => {
@@ -170,26 +172,18 @@ function lineBreaksIn(text: string): number {
   return count;
 }
 
-async function* withoutBom(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-  let isFirst = true;
-  for await (const chunk of chunks) {
-    yield isFirst && chunk.toString('hex', 0, 3) === 'efbbbf' ? chunk.subarray(3) : chunk;
-    isFirst = false;
-  }
-}
-
-/** The rows are gathered here, since the parser's own stream drops those that are unread when it fails. */
+/** Collects the rows with `on_record`, because the parser's own stream drops its unread rows when it fails. */
 async function* recordsIn(table: AsyncIterable<Buffer>, options: Options): AsyncGenerator<string[], void> {
   const unread: string[][] = [];
   const parser = parse({ ...options, on_record: (record) => void unread.push(record) });
-  // A failure also reaches the callback of the write that caused it.
+  // Ignored here, because the error also reaches the callback of the write that caused it.
   parser.on('error', () => {});
   async function* after(write: (done: (failure?: Error | null) => void) => void) {
     const failure = await new Promise<Error | null | undefined>(write);
     yield* unread.splice(0);
     if (failure) throw failure;
   }
-  for await (const chunk of withoutBom(table)) yield* after((done) => parser.write(chunk, done));
+  for await (const chunk of table) yield* after((done) => parser.write(chunk, done));
   yield* after((done) => parser.end(done));
 }
 
@@ -202,7 +196,7 @@ export async function* tableRows(
 ): AsyncGenerator<Row, void> {
   const { columns, delimiter, isSpaced } = header;
   const argumentsOf = readerOf(name, header, inputs, keep);
-  // Latin-1 keeps every byte, so that a bad one spoils only its own row.
+  // Latin-1 preserves every byte, so each row is checked as UTF-8 separately and an invalid byte fails only its row.
   const records = recordsIn(table, {
     ...DIALECT,
     delimiter: isSpaced ? [`${delimiter} `, delimiter] : delimiter,
@@ -220,10 +214,10 @@ export async function* tableRows(
       const cells = bytes.map(String);
       const kept = Object.fromEntries(keep.map((column) => [column, cells[columns.indexOf(column)] ?? null]));
       try {
-        if (!bytes.every(isUtf8)) throw invalid('This is not UTF-8 text. Save it as UTF-8.');
+        if (!bytes.every(isUtf8)) throw badInput('This is not UTF-8 text. Save it as UTF-8.');
         if (cells.length < columns.findLastIndex(Boolean) + 1 || cells.slice(columns.length).some(Boolean)) {
           const over = cells.length === columns.length + MAX_SURPLUS_CELLS ? 'at least ' : '';
-          throw invalid(`It has ${over}${plural(cells.length, 'cell')}, and the header has ${columns.length}.`);
+          throw badInput(`It has ${over}${plural(cells.length, 'cell')}, and the header has ${columns.length}.`);
         }
         yield { line: first, kept, request: argumentsOf(cells) };
       } catch (error) {
@@ -237,6 +231,6 @@ export async function* tableRows(
       error.code === 'CSV_MAX_RECORD_SIZE'
         ? `this row is over the limit of ${MAX_ROW_BYTES} bytes. Look for a quote that is never closed`
         : error.message;
-    yield { line, error: invalid(`The rest of the table cannot be read: ${problem}.`) };
+    yield { line, error: badInput(`The rest of the table cannot be read: ${problem}.`) };
   }
 }

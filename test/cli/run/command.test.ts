@@ -21,7 +21,7 @@ const revived = (result) =>
   Object.fromEntries(Object.entries(result).map(([key, { data, shape, dtype }]) => [key, tensor(data, shape, dtype)]));
 
 describe('JSON', () => {
-  test("gives PyTorch's answer, however the request is spelled", async () => {
+  test("gives PyTorch's answer, for each form of a request", async () => {
     const [{ args, result }] = Object.values(readAnswers('values/ranker_traced'));
     const [{ user, dense }] = args;
     const plain = { user: user.toArray().map(Number), dense: dense.toArray() };
@@ -31,7 +31,7 @@ describe('JSON', () => {
     expectClose(results.map(revived), Array(4).fill(result));
   });
 
-  test('is read from a file, over many lines, and a fault is placed', async () => {
+  test('is read from a file, over many lines, and an error names its line and column', async () => {
     const folder = writeFiles(temporaryFolder(), {
       'good.json': '\uFEFF{\r\n  "n": 2,\r\n\r\n  "step": 3\r\n}\r\n',
       'bad.json': '{\n  "n": 2,\n\n  "step" 3\n}\n',
@@ -114,7 +114,17 @@ describe('JSON Lines', () => {
     expect(stderr).toContain('6 requests, 4 failed');
   });
 
-  test('keeps thousands of batched lines of unlike shapes in order', async () => {
+  test.each([
+    ['truncated', '[1]\n{"n": [\n[2]\n["a\n[3]\n', [1, 'line 2', 2, 'line 4', 3]],
+    ['truncated, with CRLF', '{"n":\r\n[1]\r\n\r\n[2\r\n[3]', ['line 1', 1, 'line 4', 3]],
+    ['pretty-printed, with bare CR', '[1]\r{\r  "n": 1\r  "step": 2\r}\r[3]', [1, 'line 4', 3]],
+    ['pretty-printed, with an invalid byte', '{\n  "n": 1,\n  "\xE9": 2\n}\n[3]', ['line 3', 3]],
+  ])('a bad request that is %s fails alone', async (_, input, expected) => {
+    const { results } = await addInt(Buffer.from(input, 'latin1'));
+    expect(results.map((result) => (result.error ? `line ${result.error.line}` : result))).toEqual(expected);
+  });
+
+  test('keeps thousands of batched lines of different shapes in order', async () => {
     const rows = Array.from({ length: 3000 }, (_, index) => [Array(1 + (index % 3)).fill(index)]);
     const input = rows.map((row) => JSON.stringify([row])).join('\n');
     expect((await run('values/tensors', input, '--nested')).results).toEqual(rows);

@@ -23,7 +23,7 @@ async function run(model: string, input: string | Buffer, ...words: string[]) {
   return { ...outcome, results: jsonLines(outcome.stdout) };
 }
 
-describe('arrays under names', () => {
+describe('named arrays', () => {
   const parsers = [
     ['all.npz', parseNpz],
     ['all.safetensors', parseSafetensors],
@@ -146,8 +146,8 @@ describe('a table', () => {
   });
 
   test('keeps text as it is, and integers exact', async () => {
-    const texts = ['007', ' a, "b"\nc ', '[1]', '5" é'];
-    const input = `s\n007\n" a, ""b""\nc "\n[1]\n5" é\n`;
+    const texts = ['007', ' a, "b"\nc ', '[1]', '5" é\uFFFD'];
+    const input = `s\n007\n" a, ""b""\nc "\n[1]\n5" é\uFFFD\n`;
     expect((await run('values/scalars', input, '--method', 'text')).results.map(([text]) => text)).toEqual(texts);
     const sums = await run('values/scalars', 'n,step,note\n9007199254740993,1,x\n5,,y\n', '--method', 'add_int');
     expect(sums).toMatchObject({ results: ['9007199254740994', 5], stderr: expect.stringContaining('ignored: note') });
@@ -160,7 +160,7 @@ describe('a table', () => {
     ['a\tb\n1,5\t1.234\n', ['point in 1.234']],
     ['a;b\n1.125;2\n0.5;2\n', [[[1.125, 2]], [[0.5, 2]]]],
     ['X,Y\n1.125,2\n', [[[1.125, 2]]]],
-  ])('%j has only the numbers that leave no doubt', async (input, wanted) => {
+  ])('%j is read, except for its ambiguous numbers', async (input, wanted) => {
     const { results } = await run('values/tensors', input);
     const expected = wanted.map((each) => (typeof each === 'string' ? expect.stringContaining(each) : each));
     expect(results.map((each) => each.error?.message ?? each)).toEqual(expected);
@@ -240,17 +240,18 @@ describe('JSON', () => {
 });
 
 test.each([
-  ['a JPEG image', readFileSync(join(root, 'examples', 'photos', 'cat.jpg'))],
-  ['a PNG image', Buffer.from('89504e470d0a1a0a0000000d49484452', 'hex')],
-  ['a WAV recording', 'RIFF\x24\0\0\0WAVEfmt '],
-  ['a Parquet file', 'PAR1\x15\x04\x15'],
-  ['gzipped', gzipSync('[1]')],
-  ['a model', readFileSync(modelPath(RANKER))],
-  ['UTF-16 without a BOM', Buffer.from('[1, 2]\n', 'utf16le')],
-  ['a binary file', Buffer.from([1, 2, 3, 10, 200, 10, 4])],
-  ['text, but not JSON', 'Dear reader,\nthis is prose.\n'.repeat(100)],
-  ['text, but not JSON', '1,2\n3,4\n'],
-])('%s gets one line that says so', async (kind, input) => {
+  ['A JPEG image', 'a binary file', readFileSync(join(root, 'examples', 'photos', 'cat.jpg'))],
+  ['A PNG image', 'a binary file', Buffer.from('89504e470d0a1a0a0000000d49484452', 'hex')],
+  ['A WAV recording', 'a binary file', 'RIFF\x24\0\0\0WAVEfmt '],
+  ['A Parquet file', 'a binary file', 'PAR1\x15\x04\x15'],
+  ['A gzip file', 'a binary file', gzipSync('[1]')],
+  ['A model', 'a zip archive, but not an .npz', readFileSync(modelPath(RANKER))],
+  ['UTF-16 without a BOM', 'UTF-16 without a BOM', Buffer.from('[1, 2]\n', 'utf16le')],
+  ['UTF-16 with half a surrogate pair', 'not UTF-16LE text', Buffer.from('\uFEFF["\uD800"]\n', 'utf16le')],
+  ['UTF-16 with an odd last byte', 'not UTF-16LE text', Buffer.from('\uFEFF[1]', 'utf16le').subarray(0, -1)],
+  ['Prose', 'text, but not JSON', 'Dear reader,\nthis is prose.\n'.repeat(100)],
+  ['A table without a header', 'text, but not JSON', '1,2\n3,4\n'],
+])('%s is refused in one line, as %s', async (_, kind, input) => {
   const { code, stdout, stderr } = await run(RANKER, input);
   expect([code, stdout, stderr]).toEqual([
     1,
