@@ -11,17 +11,17 @@ import { print, printJson, table } from './output.js';
 
 interface Finding {
   name: string;
-  /** A warning is something that works, but worse than the machine allows. */
+  /** With a warning, models run, but not as well as the machine allows. With a problem, no model runs. */
   status: 'ok' | 'warning' | 'problem';
   detail: string;
 }
 
-const placed = (libtorch: LibTorch) => `${describeLibTorch(libtorch)} in ${libtorch.path}`;
+const describeWithPath = (libtorch: LibTorch) => `${describeLibTorch(libtorch)} in ${libtorch.path}`;
 
 /** The driver's own list, which also shows the GPUs that LibTorch cannot use. */
 async function gpusOfDriver(): Promise<string[]> {
   const query = ['--query-gpu=name,memory.total,driver_version', '--format=csv,noheader'];
-  // spawn's own `timeout` would keep this process waiting where the program does not exist.
+  // spawn's own `timeout` option would keep this process alive for the whole time if nvidia-smi does not exist.
   const { ok, stdout } = await runChild('nvidia-smi', query, { signal: AbortSignal.timeout(20_000) });
   const lines = ok ? stdout.split(/\r?\n/).filter(Boolean) : [];
   return lines.map((line) => line.replace(/, ([^,]*)$/, ', driver $1'));
@@ -40,13 +40,17 @@ function runtimeFindings(machineHasGpu: boolean): Finding[] {
     preferred = libTorchFromEnvironment() ?? cachedLibTorches()[0]?.found;
     const { libtorch, path } = loadAddon();
     const findings: Finding[] = [
-      { name: 'LibTorch', status: 'ok', detail: placed(libtorch) + (process.env.LIBTORCH ? ', from LIBTORCH' : '') },
+      {
+        name: 'LibTorch',
+        status: 'ok',
+        detail: describeWithPath(libtorch) + (process.env.LIBTORCH ? ', from LIBTORCH' : ''),
+      },
       { name: 'Addon', status: 'ok', detail: path },
       cudaFinding(libtorch, machineHasGpu),
     ];
     if (preferred && preferred.path !== libtorch.path) {
       const fix = `${INSTALL_COMMAND} --version ${preferred.version}`;
-      const detail = `${placed(preferred)} was installed last, but has no addon. To use it, run: ${fix}`;
+      const detail = `${describeWithPath(preferred)} was installed last, but has no addon. To use it, run: ${fix}`;
       findings.push({ name: 'Cache', status: 'warning', detail });
     }
     return findings;
@@ -54,7 +58,7 @@ function runtimeFindings(machineHasGpu: boolean): Finding[] {
     const problem = { status: 'problem', detail: messageOf(error) } as const;
     if (!preferred) return [{ name: 'LibTorch', ...problem }];
     return [
-      { name: 'LibTorch', status: 'ok', detail: placed(preferred) },
+      { name: 'LibTorch', status: 'ok', detail: describeWithPath(preferred) },
       { name: 'Addon', ...problem },
     ];
   }

@@ -7,26 +7,26 @@ import { innerTypes, type Type } from '../values/schema/types.js';
 import { DTYPE_INFO, type DType, elementCount } from '../values/tensor/dtypes.js';
 import { literal, propertyKey } from './types/names.js';
 
-/** A tensor that is described, and not yet made. */
-export class TensorSketch {
+/** A tensor's dtype and shape, without data. */
+export class TensorSpec {
   constructor(
     readonly dtype: DType,
     readonly shape: number[],
   ) {}
 }
 
-export interface PastedCall {
+interface ExampleCall {
   /** The arguments that have no default. */
   args: unknown[];
-  /** The places about which the file says too little, so that the example only guesses. */
+  /** The paths whose dtype, shape or keys the file does not store, and the example guesses. */
   guesses: string[];
-  /** The places whose type is known, and whose value is made up. Tensors are always zeros. */
+  /** The paths whose type is known and whose value is made up. Tensors are always zeros, and are not listed. */
   madeUp: string[];
 }
 
 const PLAIN = { int: 1, float: 1, scalar: 1, bool: false, str: 'text', device: 'cpu', complex: { re: 1, im: 0 } };
 
-/** An exported dict of unlike values is typed as their union, and only its facts tell which one a key holds. */
+/** An exported dict with values of several types has a Union as its value type. A key's facts pick the member. */
 function likeliestMember(members: readonly Type[], accepted: unknown, known: FactsAt): Type {
   const fits = (type: Type) => {
     if (accepted === undefined) return known !== undefined && innerTypes(type).length > 0;
@@ -37,18 +37,18 @@ function likeliestMember(members: readonly Type[], accepted: unknown, known: Fac
 }
 
 /** Arguments of the right types and, as far as the file tells, of the right keys, dtypes and shapes. */
-export function exampleOf(method: Method): PastedCall {
+export function exampleOf(method: Method): ExampleCall {
   const guesses: string[] = [];
   const madeUp: string[] = [];
 
-  function sketch(type: Type, known: FactsAt, steps: Step[]): unknown {
-    const inner = (innerType: Type, step: Step) => sketch(innerType, known?.step(step), [...steps, step]);
+  function exampleAt(type: Type, known: FactsAt, steps: Step[]): unknown {
+    const inner = (innerType: Type, step: Step) => exampleAt(innerType, known?.step(step), [...steps, step]);
     const accepted = known?.values.findLast((facts) => 'accepted' in facts)?.accepted;
     switch (type.kind) {
       case 'tensor': {
         const { dtype = 'float32', shape } = tensorFrom(known?.values);
         if (!shape) guesses.push(formatPath(steps));
-        return new TensorSketch(
+        return new TensorSpec(
           dtype,
           shape?.map((size, axis) => (size < 0 ? ((accepted as number[] | undefined)?.[axis] ?? 1) : size)) ?? [1],
         );
@@ -62,7 +62,7 @@ export function exampleOf(method: Method): PastedCall {
         return Object.fromEntries(
           type.fields.map(({ name, type }, index) => [
             name,
-            sketch(type, fieldAt(known, name, index), [...steps, name]),
+            exampleAt(type, fieldAt(known, name, index), [...steps, name]),
           ]),
         );
       case 'dict': {
@@ -72,7 +72,7 @@ export function exampleOf(method: Method): PastedCall {
         return Object.fromEntries((keys ?? (anyKey ? [anyKey] : [])).map((key) => [key, inner(type.value, key)]));
       }
       case 'union':
-        return sketch(likeliestMember(type.members, accepted, known), known, steps);
+        return exampleAt(likeliestMember(type.members, accepted, known), known, steps);
       case 'enum':
         madeUp.push(formatPath(steps));
         return type.members[0];
@@ -96,12 +96,12 @@ export function exampleOf(method: Method): PastedCall {
   const { parameters } = method.signature;
   const known = matchFactsOf(method);
   const needed = parameters.slice(0, parameters.findLastIndex((each) => !('default' in each)) + 1);
-  return { args: needed.map(({ name, type }) => sketch(type, known.step(name), [name])), guesses, madeUp };
+  return { args: needed.map(({ name, type }) => exampleAt(type, known.step(name), [name])), guesses, madeUp };
 }
 
 /** An example's value as JavaScript source. */
 export function sourceOf(value: unknown): string {
-  if (value instanceof TensorSketch) {
+  if (value instanceof TensorSpec) {
     const { Data, width } = DTYPE_INFO[value.dtype];
     const data = `new ${(Data as unknown as { name: string }).name}(${elementCount(value.shape) * width})`;
     return `tensor(${data}, ${spellShape(value.shape)}, "${value.dtype}")`;

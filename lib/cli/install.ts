@@ -29,16 +29,16 @@ export function addInstallCommand(program: Command): void {
     .option('--with-torchvision', "also torchvision's operator library")
     .option('--force', 'fetch it again, even if the machine has it')
     .option('--json', 'print the outcome as JSON')
-    .action(async ({ json, ...wish }: InstallRequest & { json?: boolean }) => {
-      // Exiting runs the handlers that remove unfinished work; dying of the signal would not.
+    .action(async ({ json, ...request }: InstallRequest & { json?: boolean }) => {
+      // process.exit runs the handlers that remove unfinished work. A signal's default action would skip them.
       process.once('SIGINT', () => process.exit(130)).once('SIGTERM', () => process.exit(143));
-      // Loaded here, to spare the other commands the HTTP client's start-up.
+      // Imported late, so that other commands do not pay for loading the HTTP client.
       const { install } = await import('../install/install.js');
-      const installed = await install(wish);
+      const installed = await install(request);
       const { libtorch, torchvision } = installed;
       if (libtorch.cudaLoadError)
         say(`Models will run on the CPU, since CUDA does not load: ${libtorch.cudaLoadError}`);
-      if (libtorch.cudaLoadError && wish.cuda) process.exitCode = 1;
+      if (libtorch.cudaLoadError && request.cuda) process.exitCode = 1;
       if (json) return printJson(installed);
       return print(
         `${describeLibTorch(libtorch)} is ready${torchvision ? ', with torchvision' : ''}: ${libtorch.path}`,

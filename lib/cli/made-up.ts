@@ -1,19 +1,19 @@
-// Requests for timing a model, from what its file says of its arguments.
+// Makes up a request for `bench`, from the dtypes and shapes that the model file stores.
 import type { Method } from '../index.js';
 import { TorchError } from '../support/errors.js';
 import type { Request } from '../values/check/arguments.js';
 import { tensor } from '../values/input/create-tensor.js';
 import { DTYPE_INFO, elementCount } from '../values/tensor/dtypes.js';
-import { exampleOf, TensorSketch } from './example.js';
+import { exampleOf, TensorSpec } from './example.js';
 
-/** Integers of these names say how other inputs are divided, and zeros there would leave the model no work. */
+/** Names of integer inputs that say how other inputs are divided. Zeros in them would leave the model no work. */
 const DIVIDES_OTHERS = /offset|length|(^|_)lens?($|_)|indptr|splits|cu_seq/i;
-/** A mask that is set for the tokens that count. One for padding is set for those that do not. */
+/** Names of masks in which 1 marks a real token. In a padding mask, 1 marks a token to ignore. */
 const KEEPS_TOKENS = /^(?!.*pad).*mask/i;
 
 type Named = Readonly<Record<string, unknown>>;
 
-class Maker {
+class RandomInputs {
   /** The inputs for which no valid value is known. */
   readonly unknown: string[] = [];
 
@@ -22,7 +22,7 @@ class Maker {
   }
 
   #value(value: unknown, name: string, siblings: Named): unknown {
-    if (value instanceof TensorSketch) {
+    if (value instanceof TensorSpec) {
       const data = Array.from({ length: elementCount(value.shape) }, this.#elements(value, name, siblings));
       return tensor(data, value.shape, value.dtype);
     }
@@ -30,12 +30,12 @@ class Maker {
     return typeof value === 'object' && value !== null ? this.named(value as Named) : value;
   }
 
-  /** Any other integer is 0, which is an index that exists. */
-  #elements({ dtype, shape }: TensorSketch, name: string, siblings: Named): (_: unknown, index: number) => number {
+  /** Masks are ones, floats are random, and offsets are even. Other integers are 0, which is always a valid index. */
+  #elements({ dtype, shape }: TensorSpec, name: string, siblings: Named): (_: unknown, index: number) => number {
     if (KEEPS_TOKENS.test(name)) return () => 1;
     if (DTYPE_INFO[dtype].category === 'float') return Math.random;
     const values = name.endsWith('__offsets') && siblings[name.replace(/offsets$/, 'values')];
-    if (values instanceof TensorSketch && elementCount(shape) > 1) {
+    if (values instanceof TensorSpec && elementCount(shape) > 1) {
       return (_, index) => Math.floor((index * (values.shape[0] ?? 0)) / (elementCount(shape) - 1));
     }
     if (DIVIDES_OTHERS.test(name)) this.unknown.push(name);
@@ -43,13 +43,13 @@ class Maker {
   }
 }
 
-/** Throws, and asks for an input, where a made-up request might not be a valid one. */
+/** Throws an error that asks for an input file if a made-up request might be invalid. */
 export function madeUpRequest(method: Method): Request {
   const { args, guesses } = exampleOf(method);
-  const maker = new Maker();
+  const inputs = new RandomInputs();
   const { parameters } = method.signature;
-  const request = maker.named(Object.fromEntries(args.map((value, index) => [parameters[index]?.name, value])));
-  const unknown = [...guesses, ...maker.unknown];
+  const request = inputs.named(Object.fromEntries(args.map((value, index) => [parameters[index]?.name, value])));
+  const unknown = [...guesses, ...inputs.unknown];
   if (unknown.length === 0) return Object.values(request);
   const orDeclare = guesses.length > 0 ? ", or declare each tensor, as in --tensor 'x=float32[1,3]'" : '';
   throw new TorchError(

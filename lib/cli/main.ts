@@ -16,13 +16,13 @@ import { addServeCommand } from './serve.js';
 import { addTypesCommand } from './types/command.js';
 
 function fail(error: unknown): void {
-  // A stack helps only where the fault is ours.
+  // Only an unexpected error, which is a bug in this package, is shown with its stack.
   const isExpected = error instanceof TorchError || (error instanceof Error && 'syscall' in error);
   say(printable(`error: ${isExpected ? error.message : ((error as Error | undefined)?.stack ?? error)}`));
   process.exitCode = 1;
 }
 
-// A reader that has seen enough, such as `head`, is no failure.
+// A reader that closes the pipe early, as `head` does, is not a failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') fail(error);
   process.exit();
@@ -32,7 +32,7 @@ const { version, description } = JSON.parse(readFileSync(join(PACKAGE_ROOT, 'pac
 const program = new Command('libtorch-node')
   .description(description)
   .version(version)
-  // Leaves `install --version` to that command.
+  // Without this, `install --version` would print the package's own version.
   .enablePositionalOptions()
   .showHelpAfterError('(add --help for usage)');
 

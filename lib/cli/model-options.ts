@@ -52,7 +52,7 @@ export function addModelOptions(command: Command): Command {
     .option('--grad', 'for a model that differentiates inside its method');
 }
 
-/** Loads a model for as long as `use` takes. */
+/** Loads a model, and disposes of it when `use` has finished. */
 export async function withModel<T>(file: string, options: LoadOptions, use: (model: Model) => Promise<T>): Promise<T> {
   const model = await load(file, options);
   try {
@@ -62,7 +62,7 @@ export async function withModel<T>(file: string, options: LoadOptions, use: (mod
   }
 }
 
-/** For commands that only read a model: nothing is spent on making it fast. */
+/** The options for commands that read a model without running it. */
 export function readingOptions({ opLibrary }: ModelFlags): LoadOptions {
   return { device: 'cpu', optimize: false, opLibraries: opLibrary };
 }

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 
-/** Waits where the reader is slow, so that output never piles up in memory. */
+/** Waits for a slow reader, so that output never piles up in memory. */
 export async function write(text: string): Promise<void> {
   if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }
@@ -13,7 +13,7 @@ export function printJson(value: unknown): Promise<void> {
   return print(JSON.stringify(value, null, 2));
 }
 
-/** Names from a model file are a stranger's text: they must not steer the terminal. */
+/** Escapes control characters. Names from a model file are untrusted, and must not send commands to the terminal. */
 export function printable(text: string): string {
   return text.replace(/(?!\n)\p{Cc}/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }

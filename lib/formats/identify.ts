@@ -11,14 +11,14 @@ export interface Identified {
   checksums: Checksum[];
 }
 
-/** The first match wins. A package may hold the program that it was compiled from too. */
+/** The first match wins. A compiled package may also hold the exported program that it was compiled from. */
 const FORMATS = [torchScript, aotInductor, torchExport];
 
 const EXPORT =
   'In Python, build the model, load its weights, and save it with torch.export.save, or before PyTorch 2.16 with torch.jit.save.';
 const CHECKPOINT = `is a torch.save checkpoint, which holds weights (a state_dict or a pickle) but no code to run. ${EXPORT}`;
 
-/** By the first bytes, read as Latin-1. The first match wins. */
+/** Files that are often mistaken for models, by their first bytes read as Latin-1. The first match wins. */
 const SIGNATURES: readonly (readonly [(head: string) => boolean, string])[] = [
   [
     (head) => /^version https:\/\/(git-lfs|hawser)/.test(head),
@@ -75,7 +75,7 @@ function identifyArchive(source: ModelSource, bytes: Bytes): Identified {
   throw fileError(source, 'is a zip archive, but not a model. If a model file is inside, unpack it and pass that.');
 }
 
-/** Tells a model's format by its content. For any other file, the error says what it is instead. */
+/** Detects a model's format from its content. For any other file, the error says what it is instead. */
 export function identify(source: ModelSource): Identified {
   return withBytes(source, (bytes) => {
     if (bytes.size === 0) throw fileError(source, 'is empty. Copy or download it again.');

@@ -2,7 +2,7 @@ const listeners = new WeakMap<AbortSignal, Set<() => void>>();
 
 /**
  * Calls `listener` when the signal aborts, and returns the function that stops listening. Calls that share a signal
- * share one event listener, since Node warns of a leak beyond ten and takes linear time to add each.
+ * share one event listener, because Node warns of a leak beyond ten listeners and adds each in linear time.
  */
 export function onAbort(signal: AbortSignal, listener: () => void): () => void {
   const waiting = listeners.get(signal) ?? new Set();

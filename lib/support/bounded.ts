@@ -1,4 +1,4 @@
-/** A Map that forgets the entry which was set longest ago, once it holds more than its limit. */
+/** A Map that evicts the least recently set entry when it holds more than `limit`. */
 export class BoundedMap<Key, Item> extends Map<Key, Item> {
   constructor(readonly limit: number) {
     super();
@@ -11,7 +11,7 @@ export class BoundedMap<Key, Item> extends Map<Key, Item> {
     return this;
   }
 
-  /** For entries that are told apart by comparing them, where making a key would cost more. */
+  /** A linear search, for items that are cheaper to compare than to make a key for. */
   find(matches: (item: Item) => boolean): Item | undefined {
     for (const item of this.values()) if (matches(item)) return item;
     return undefined;

@@ -4,7 +4,7 @@ export interface Link<T> {
   next: Link<T> | undefined;
 }
 
-/** A queue from which any item can be removed in constant time. Taking from the front of an array or a Set is not. */
+/** A queue that removes any item in constant time. An array or a Set is slow at removing from the front. */
 export class LinkedList<T> {
   first: Link<T> | undefined;
   size = 0;

@@ -1,4 +1,4 @@
-/** Sets an own property, where plain assignment of `__proto__` would replace the prototype. */
+/** Sets an own property. A plain assignment to the key `__proto__` would replace the prototype instead. */
 export function setOwn<T>(target: Record<string, T>, key: string, value: T): void {
   if (key === '__proto__') {
     Object.defineProperty(target, key, { value, enumerable: true, writable: true, configurable: true });
@@ -27,7 +27,7 @@ interface Store<K, V> {
   set(key: K, value: V): unknown;
 }
 
-/** The map's value for the key, which is made and stored if it has none. */
+/** Returns the map's value for the key. A missing value is first made and stored. */
 export function remembered<K, V>(map: Store<K, V>, key: K, make: () => V): V {
   if (!map.has(key)) map.set(key, make());
   return map.get(key) as V;

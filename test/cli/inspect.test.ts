@@ -46,7 +46,7 @@ test('says which parts of an example are guesses, and that a model has state', a
   expect((await cli(['inspect', modelPath('state/stream')])).stdout).toMatch(/^State +calls change the model/m);
 });
 
-test('says what it can where an operator is missing', async () => {
+test('prints a partial report if an operator is missing', async () => {
   const report = await inspect('files/unknown_operator');
   expect(report).toMatchObject({ code: 1, methods: [{ name: 'forward', signature: 'forward(x: Tensor) -> Tensor' }] });
   expect(report.operators).toEqual(['acme::blend', 'aten::add', 'aten::linear', 'aten::ones', 'prim::device']);
@@ -63,7 +63,7 @@ test('reads the same methods and extra files without LibTorch', async () => {
   }
 });
 
-test('names a file that is no model', async () => {
+test('says what a file is if it is not a model', async () => {
   const { code, stdout, stderr } = await cli(['inspect', modelPath('files/checkpoint.bin')]);
   expect({ code, stdout }).toEqual({ code: 1, stdout: '' });
   expect(stderr).toMatch(/^error: .*checkpoint/);

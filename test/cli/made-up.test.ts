@@ -17,7 +17,7 @@ test('a made-up mask keeps every token', () => {
   expect(new Set(mask.toArray().flat())).toEqual(new Set([true]));
 });
 
-test('offsets into who knows what are asked for', () =>
+test('offsets without matching values need an input file', () =>
   expectError(() => madeUpRequest(methodOf('batching/signatures', 'bags', { ids: ints(7), offsets: ints(4) })), {
     code: 'ERR_TORCH_ARGUMENT',
     message: ['what to pass for offsets', 'input file'],

@@ -1,4 +1,4 @@
-// What strangers can give a generator, and files that the command line reads.
+// Arbitrary input to a generator, and arbitrary files for the command line.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';

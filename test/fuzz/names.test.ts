@@ -1,4 +1,4 @@
-// The indexes that find a name among thousands, against a plain search through every leaf.
+// Compares the indexes that look up input names with a linear search through every leaf.
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { test } from 'vitest';

@@ -1,4 +1,4 @@
-// The text that `run` prints piece by piece, against JSON.stringify.
+// Compares the text that `run` prints piece by piece with JSON.stringify's.
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { test } from 'vitest';

@@ -17,7 +17,7 @@ const BUFFERS = {
 };
 
 test('a view of any dtype, size and kind of buffer reaches the model bit for bit', () => {
-  // The lengths straddle the size at which a tensor stops travelling inline.
+  // The lengths straddle the size above which a tensor is no longer copied into the tape.
   const length = fc.oneof(fc.nat(9), fc.integer({ min: 250, max: 4200 }));
   const kind = fc.constantFrom(...Object.keys(BUFFERS));
   const contents = fc.uint8Array({ minLength: 1, maxLength: 7 });
@@ -49,7 +49,7 @@ test('a shape is accepted exactly when it is sound and fits the data', () => {
     fc.property(fc.array(size, { maxLength: 5 }), fc.constantFrom(0, 0, 1), (shape, surplus) => {
       const sound =
         shape.every((each) => Number.isSafeInteger(each) && each >= 0) && product(shape.filter(Boolean)) < 2n ** 53n;
-      // A product that overflows 32 or 64 bits often wraps to 0, so that is the count to offer for it.
+      // A product that overflows 32 or 64 bits often wraps to 0, so give such a shape 0 elements of data.
       const count = (sound && product(shape) < 1000n ? Number(product(shape)) : 0) + surplus;
       const { value, error } = attempt(() => echo.forwardSync(tensor(new Float32Array(count), shape)));
       if (sound && product(shape) === BigInt(count)) assert.deepEqual(value?.shape ?? error, shape);

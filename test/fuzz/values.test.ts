@@ -24,7 +24,7 @@ const leaf = fc.oneof(
   fc.bigInt64Array({ maxLength: 4 }).map((data) => tensor(data)),
 );
 
-/** Values that come back from a parameter of type Any as they went in. */
+/** Values that a parameter of type Any returns unchanged. */
 const { tree } = fc.letrec((tie) => ({
   tree: fc.oneof(
     { maxDepth: 4 },
@@ -80,7 +80,7 @@ const file = modelPath('values/tensors');
 const x = [[1]];
 const pixel = { width: 1, height: 1, channels: 1 };
 
-/** Each puts a value in one place of the public API. */
+/** Each function passes a value to one argument or option of the public API. */
 const PLACES = {
   data: (value) => tensor(value),
   shape: (value) => tensor([1], value),
@@ -115,13 +115,13 @@ async function tryPlace(place, value): Promise<void> {
   if (types.isPromise(outcome)) await settle(outcome);
 }
 
-test.each(Object.keys(PLACES))('no bad value as the %s gets anything but a TorchError out', async (place) => {
+test.each(Object.keys(PLACES))('a bad value as the %s throws nothing but a TorchError', async (place) => {
   const escaped = [];
   for (const [name, make] of Object.entries(POISONS)) await tryPlace(place, make()).catch(() => escaped.push(name));
   expect(escaped).toEqual([]);
 });
 
-test('nor does any tree of them, in any of those places', () =>
+test('no tree of bad values, anywhere in the API, throws anything but a TorchError', () =>
   check(
     fc.asyncProperty(fc.constantFrom(...Object.keys(PLACES)), recipe, (place, each) => tryPlace(place, cook(each))),
   ));

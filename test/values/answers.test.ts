@@ -2,7 +2,7 @@ import { describe, test } from 'vitest';
 import { loadSync } from '../../dist/index.js';
 import { exact, expectClose, modelPath, readAnswers } from '../helpers/index.js';
 
-// These models only move values about, so nothing may round.
+// These models only copy values, so their results must be exact.
 const exactModels = ['values/scalars', 'values/containers', 'values/tensors', 'values/objects', 'values/splitter'];
 const numericModels = ['values/recurrent', 'values/ranker', 'values/ranker_traced', 'values/detector'];
 const newerModels = ['recurrent', 'ranker_traced', 'splitter'].map((name) => `values/2.16/${name}`);

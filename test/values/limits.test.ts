@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { load } from '../../dist/index.js';
 import { modelPath, runNode } from '../helpers/index.js';
 
-/** Each takes a few bytes to make, and stands for more than any machine holds. */
+/** Each input takes a few bytes, and would expand to more memory than any machine has. */
 const OVERSIZED = {
   'arrays that double': 'echo(nest(40, (inner) => [inner, inner]))',
   'objects that double': 'echo(nest(40, (inner) => ({ a: inner, b: inner })))',

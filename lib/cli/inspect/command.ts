@@ -19,7 +19,7 @@ interface MethodReport {
   parameters?: { name: string; type: Type; default?: unknown }[];
   returns?: Type;
   tensors?: Record<string, KnownTensor>;
-  /** The ranges of dynamic sizes, their ties, and any other conditions on them. */
+  /** The ranges of dynamic sizes, which of them must be equal, and any other constraints on them. */
   sizes?: string[];
   /** A JavaScript expression, in which `model` is the loaded model. */
   example?: string;
@@ -32,7 +32,7 @@ interface Report {
   file: string;
   format: ModelFormat;
   parameterCount?: number;
-  /** Its methods are the parts of a generation, which a generator calls. */
+  /** The model is made for `generator`, which calls its methods. */
   generates?: boolean;
   stateful?: boolean;
   /** The methods that write state, and the attributes that they write. */
@@ -68,7 +68,7 @@ function reportMethod(model: Model, name: string): MethodReport {
   };
 }
 
-/** A manifest that cannot be read must not hide the rest of the report. Whatever needs it says what is wrong. */
+/** A manifest that cannot be read must not hide the rest of the report. Code that needs it reports the error. */
 function isDecoder(model: Model): boolean {
   try {
     return Boolean(model.manifest.get('generation'));

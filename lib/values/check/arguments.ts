@@ -17,7 +17,7 @@ interface Slot {
   readonly name: string;
   readonly check: Checker;
   readonly known: FactsAt;
-  /** What an omitted argument becomes; undefined where it is required. */
+  /** The value of an omitted argument. Undefined if the argument is required. */
   readonly fallback: Value | undefined;
 }
 
@@ -30,7 +30,7 @@ function fallbackOf(parameter: Parameter, check: Checker): Value | undefined {
     return nullable ? null : undefined;
   }
   if (parameter.default === null) return null;
-  // A plain default is spelled out, so that it batches with the same value given by hand.
+  // A plain default is passed explicitly, so that the call batches with calls that give the same value.
   const plain = PLAIN_KINDS.includes(type.kind === 'optional' ? type.element.kind : type.kind);
   return plain ? check(parameter.default, undefined, new CheckContext(undefined, false)) : { kind: 'default' };
 }
@@ -51,7 +51,7 @@ export class ArgumentChecker {
     });
   }
 
-  /** One Value for each parameter. They still point at the caller's buffers. */
+  /** Returns one Value for each parameter. The tensors still share memory with the caller's buffers. */
   check(request: unknown, style: CallStyle, sample = false): Value[] {
     try {
       return this.#checkPositions(this.#bind(request), sample);

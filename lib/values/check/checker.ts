@@ -23,7 +23,7 @@ import {
 } from './scalars.js';
 import { checkTensor } from './tensors.js';
 
-/** Composes the checker of a declared type, once for each method. */
+/** Builds the checker of a declared type. This runs once for each method, not for each call. */
 export function checkerFor(type: Type): Checker {
   switch (type.kind) {
     case 'tensor':
@@ -83,7 +83,7 @@ function checkObject(value: unknown, className: string | undefined, { owner }: C
   return { kind: 'object', object: value as ScriptObject };
 }
 
-/** Members that read a value more loosely go later: 2 is an int before a float, and [1] a list before a tensor. */
+/** A Union tries its strictest members first, so 2 is an int rather than a float, and [1] a list, not a tensor. */
 function looseness(type: Type): number {
   const own = { scalar: 1, float: 1, complex: 2, device: 2, dict: 0.5, tensor: 100, any: 1000 }[type.kind as string];
   const textKeys = type.kind === 'dict' && type.key.kind === 'str' ? 0.25 : 0;
@@ -141,9 +141,7 @@ function checkAny(value: unknown, known: FactsAt, context: CheckContext): Value 
   else if (typeof value === 'object' && 'dims' in value) check = checkTensor;
   else throw Mismatch.expected('a tensor, number, boolean, string, null, array, plain object or Map', value);
 
-  if (++context.depth > MAX_DEPTH) {
-    throw Mismatch.tooDeep();
-  }
+  if (++context.depth > MAX_DEPTH) throw Mismatch.tooDeep();
   try {
     const checked = check(value, known, context);
     if (check === anyContainers.map && new Set((checked as { keys: Value[] }).keys.map((key) => typeof key)).size > 1) {

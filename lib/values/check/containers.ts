@@ -22,7 +22,7 @@ function checkItems(
   context: CheckContext,
 ): Value[] {
   context.count(count);
-  // Sized at once: an array that grows starts with room for 17 items.
+  // Allocated at its final size, because V8 gives a growing array room for at least 17 items.
   const items = new Array<Value>(count);
   let step: Step = 0;
   try {
@@ -132,7 +132,7 @@ function checkAsKey(check: Checker, key: unknown, context: CheckContext): Value 
   }
 }
 
-/** An object's keys are always text, so `{ 1: x }` must be read back into the declared key type. */
+/** An object's keys are always strings, so the key of `{ 1: x }` must be converted to the declared key type. */
 function keyFromText(text: string, { kind }: Type): unknown {
   if (kind === 'int' && /^(0|-?[1-9]\d{0,19})$/.test(text)) return BigInt(text);
   if (kind === 'float' && text.trim() === text && text !== '' && !Number.isNaN(Number(text))) return Number(text);
@@ -143,7 +143,7 @@ function requireKeys(keys: readonly Value[], known: FactsAt): void {
   const { keys: required, onOtherKey } = known?.values.find((each) => each.keys) ?? {};
   if (!required) return;
   if (onOtherKey && keys.length > required.length) for (const key of keys) onOtherKey(String(key));
-  // Callers mostly keep the example's order, which spares building a set.
+  // Most callers give the keys in the example's order, and then no Set is needed.
   if (required.every((key, index) => key === keys[index])) return;
   const given = new Set(keys);
   const missing = required.find((key) => !given.has(key));

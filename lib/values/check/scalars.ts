@@ -60,7 +60,7 @@ export function checkStr(value: unknown): Value {
   return new Uint8Array(value as Uint8Array);
 }
 
-/** These can be named even where there is none. Any other must come from a loaded back end. */
+/** These device types are accepted even on a machine that lacks them. Any other type needs a loaded back end. */
 const DEVICE_TYPES = ['cpu', 'cuda', 'meta', 'mps', 'xpu'];
 
 export function checkDevice(value: unknown): Value {

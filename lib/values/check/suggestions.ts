@@ -4,11 +4,11 @@ import type { Signature } from '../schema/signature.js';
 /** How the arguments were passed: spread, as one request, or as an item of a batch. */
 export type CallStyle = 'call' | 'run' | 'batch';
 
-function sketch(value: unknown, depth = 0): string {
+function outline(value: unknown, depth = 0): string {
   const list = (parts: string[], total: number) => (total > parts.length ? [...parts, '…'] : parts).join(', ');
   if (depth < 3 && Array.isArray(value) && value.every((item) => typeof item === 'object')) {
     return `[${list(
-      value.slice(0, 4).map((item) => sketch(item, depth + 1)),
+      value.slice(0, 4).map((item) => outline(item, depth + 1)),
       value.length,
     )}]`;
   }
@@ -18,7 +18,7 @@ function sketch(value: unknown, depth = 0): string {
   return `{ ${list(shown, keys.length)} }`;
 }
 
-/** The corrected call, where a refused request would be accepted with one more or one less level of wrapping. */
+/** The corrected call, if a refused request would be accepted with one level of wrapping added or removed. */
 export function suggestCall(
   signature: Signature,
   request: unknown,
@@ -30,16 +30,18 @@ export function suggestCall(
   try {
     const only: unknown = Array.isArray(request) && request.length === 1 ? request[0] : undefined;
     if (only !== undefined && accepts(only)) {
-      if (!Array.isArray(only)) return asRequest(sketch(only));
-      const names = only.map((item, index) => (isPlainObject(item) ? sketch(item) : signature.parameters[index]?.name));
+      if (!Array.isArray(only)) return asRequest(outline(only));
+      const names = only.map((item, index) =>
+        isPlainObject(item) ? outline(item) : signature.parameters[index]?.name,
+      );
       return style === 'call' ? asCall(names.join(', ')) : asRequest(`[${names.join(', ')}]`);
     }
     const first = signature.parameters[0]?.name;
     if (first === undefined || !accepts([request])) return undefined;
-    const shown = sketch(request) === '…' ? first : sketch(request);
+    const shown = outline(request) === '…' ? first : outline(request);
     return style === 'call' ? asCall(shown) : `${asRequest(`[${shown}]`)} or ${asRequest(`{ ${first}: ${shown} }`)}`;
   } catch {
-    // The request has a getter or proxy that throws; the first error stands.
+    // A getter or proxy in the request threw. The caller reports its original error, with no suggestion.
     return undefined;
   }
 }

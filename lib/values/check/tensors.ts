@@ -28,7 +28,7 @@ export function checkTensor(value: unknown, known: FactsAt, context: CheckContex
   if (shape === undefined) return tensor;
   if (Array.isArray(value) && tensor.shape.at(-1) === 0)
     tensor = completeEmpty(tensor, sample ? shape.slice(1) : shape);
-  // A sample lacks its batch axis, which a rule may put anywhere; an argument that all requests share lacks none.
+  // A sample lacks its batch axis, which may be any axis. An argument that all samples share has its full shape.
   const fits =
     hasShape(tensor, shape) || (sample && shape.some((_, axis) => hasShape(tensor, shape.toSpliced(axis, 1))));
   if (fits) return tensor;
@@ -60,7 +60,7 @@ function toTensor(
   throw Mismatch.expected('Tensor', value, fix);
 }
 
-/** Plain arrays cannot show the sizes behind an empty axis. */
+/** Nested arrays cannot express the sizes after an empty axis, so take those sizes from the declared shape. */
 function completeEmpty(tensor: Tensor, shape: readonly number[]): Tensor {
   const hidden = shape.slice(tensor.shape.length).map((size) => Math.max(size, 0));
   return new Tensor(tensor.dtype, [...tensor.shape, ...hidden], tensor.data);

@@ -20,14 +20,14 @@ export class CheckContext {
     readonly sample: boolean,
   ) {}
 
-  /** Called before a container is read, so that an oversized one costs nothing. */
+  /** Called before a container is read, so that an oversized one is refused without any work. */
   count(values: number): void {
     this.#values += values;
     if (this.#values > MAX_VALUES) throw overLimit(`${MAX_VALUES} values outside its tensors`, 'Pass a tensor');
     if (++this.#containers > MAX_CONTAINERS) throw overLimit(`${MAX_CONTAINERS} containers`, 'Pass a tensor');
   }
 
-  /** Called before plain arrays become a tensor. A few shared rows can stand for more than memory holds. */
+  /** Called before plain arrays become a tensor. Repeated references to one row could exceed all memory. */
   countPlainElements(elements: number): void {
     this.#plainElements += elements;
     if (this.#plainElements <= MAX_PLAIN_ELEMENTS) return;

@@ -18,7 +18,7 @@ import { argumentError, describeValue, Mismatch } from './mismatch.js';
 import { fromNested } from './nested-arrays.js';
 import { elementWriter } from './write-elements.js';
 
-/** Numbers in any nesting. Strings are the spellings that `toJSON()` uses, and need a dtype. */
+/** Numbers in any nesting. The strings that `toJSON()` writes, such as "NaN", need a stated dtype. */
 export type TensorSource =
   | number
   | bigint
@@ -64,6 +64,7 @@ function readShape(shape: unknown): number[] {
     if (!Number.isSafeInteger(size) || size < 0) {
       throw Mismatch.at(Mismatch.expected('a whole number of 0 or more', given), axis);
     }
+    // Adding 0 turns -0 into 0.
     sizes.push(size + 0);
     extent *= size || 1;
   }
@@ -97,19 +98,19 @@ export function buildTensor(
   return shaped(target, shape, copied);
 }
 
-/** Whether an array of `own` elements is how `dtype` is stored. */
+/** Whether a typed array of `own` elements is the storage of `dtype`, as a Uint16Array is for float16. */
 export function holdsRaw(own: DType, dtype: DType): boolean {
   return own === dtype || (own !== 'float16' && dtype !== 'uint16' && DTYPE_INFO[own].Data === DTYPE_INFO[dtype].Data);
 }
 
-/** The same memory as the class that its dtype uses: a Buffer's `slice`, for one, does not copy. */
+/** Views the same memory as the dtype's own array class. Subclasses differ: a Buffer's `slice` does not copy. */
 function viewOf(data: TensorData, dtype: DType): TensorData {
   if (data.length === 0) assertAttached(data);
   const { Data } = DTYPE_INFO[dtype];
   return data.constructor === Data ? data : new Data(data.buffer, data.byteOffset, data.length);
 }
 
-/** A transferred array reads as empty, which would pass for an input with no rows. */
+/** An array whose buffer was transferred has length 0, and would be mistaken for an input with no rows. */
 export function assertAttached(data: TensorData): void {
   try {
     data.at(0);

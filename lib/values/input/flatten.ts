@@ -11,7 +11,7 @@ import { buildTensor } from './create-tensor.js';
 import { Mismatch, reading } from './mismatch.js';
 import { listOf } from './options.js';
 
-/** A tree without its tensors. Values that JSON would change are spelled as text. */
+/** A tree without its tensors. Values that JSON cannot hold exactly are stored as strings. */
 export type StructureNode =
   | { kind: 'tensor' | 'undefined' }
   | { kind: 'value'; value: string | number | boolean | null }
@@ -20,16 +20,14 @@ export type StructureNode =
   | { kind: 'object'; entries: [string, StructureNode][] }
   | { kind: 'map'; entries: [StructureNode, StructureNode][] };
 
-/** Plain JSON. */
+/** A tree's structure. It is plain JSON, so it can be stored. */
 export interface Structure {
   version: 1;
   root: StructureNode;
 }
 
 function descend(context: CheckContext, depth: number, count: number): void {
-  if (depth >= MAX_DEPTH) {
-    throw Mismatch.tooDeep();
-  }
+  if (depth >= MAX_DEPTH) throw Mismatch.tooDeep();
   context.count(count);
 }
 

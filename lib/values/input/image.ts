@@ -45,7 +45,7 @@ export function imageTensor(pixels: Uint8Array | Uint8ClampedArray, options: Ima
     throw argumentError('pixels', expected, pixels, 'Decode the image to raw pixels first.');
   }
   const grey = channels < 3;
-  // Three means for a grey image say that the model takes colour.
+  // With three values in `mean` or `std`, the model takes colour, so a grey image is repeated in three channels.
   const planes = grey && (mean ?? std)?.length !== 3 ? 1 : 3;
   for (const [name, values] of Object.entries({ mean, std })) {
     if (values && values.length !== planes) throw argumentError(`options.${name}`, `${planes} numbers`, values);

@@ -8,15 +8,15 @@ import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
 
 /**
- * A value that does not fit. It collects its path while the walk unwinds, so a good value pays nothing for paths,
- * and it is no Error, so trying the members of a union captures no stacks.
+ * Thrown for a value that does not fit its type. The path is collected while the stack unwinds, so valid values cost
+ * no work on paths. It does not extend Error, so that trying the members of a Union captures no stack traces.
  */
 export class Mismatch {
   readonly steps: Step[] = [];
 
   constructor(
     readonly problem: string,
-    /** Set where trying another member of a union cannot help. */
+    /** Set if trying another member of a Union cannot help. */
     readonly final: { code?: TorchError['code']; cause?: unknown } | undefined = undefined,
   ) {}
 
@@ -28,7 +28,7 @@ export class Mismatch {
     return new Mismatch(`it nests deeper than the limit of ${MAX_DEPTH} levels. Does it contain itself?`, {});
   }
 
-  /** Whatever was thrown below `steps`, as a mismatch there. Anything else came from the caller's getter or proxy. */
+  /** Puts `steps` before a mismatch's path. Any other thrown value, as from a caller's getter, is wrapped first. */
   static at(thrown: unknown, ...steps: Step[]): Mismatch {
     const mismatch = Mismatch.#from(thrown);
     mismatch.steps.unshift(...steps);
@@ -42,7 +42,7 @@ export class Mismatch {
       const reason = types.isNativeError(thrown) ? shorten(thrown.message, 200) : describeValue(thrown);
       return new Mismatch(`reading it threw: ${reason}`, { cause: thrown });
     } catch {
-      // What was thrown has getters or traps of its own.
+      // The thrown value itself has getters or proxy traps that throw.
       return new Mismatch('reading it threw.', { cause: thrown });
     }
   }
@@ -54,7 +54,7 @@ export class Mismatch {
   }
 }
 
-/** Runs code that reads a caller's value, whose getters and proxies may throw anything. Only a TorchError gets out. */
+/** Runs code that reads a caller's value, whose getters and proxies may throw anything. Throws only TorchErrors. */
 export function reading<T>(where: string, read: () => T): T {
   try {
     return read();
@@ -63,7 +63,7 @@ export function reading<T>(where: string, read: () => T): T {
   }
 }
 
-/** Words every error about an option or a function's own argument: where, what was expected, what came. */
+/** The error for a bad option or function argument: its name, what was expected, and what was received. */
 export function argumentError(where: string, expected: string, received: unknown, fix?: string): TorchError {
   return new TorchError('ERR_TORCH_ARGUMENT', `${where}: ${Mismatch.expected(expected, received, fix).problem}`);
 }

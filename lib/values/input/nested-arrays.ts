@@ -8,27 +8,25 @@ import { CheckContext } from './check-context.js';
 import { Mismatch } from './mismatch.js';
 import { asComplex, type ElementWriter, elementWriter } from './write-elements.js';
 
-/** Thrown to start again as int64, when a bigint follows numbers. */
+/** Thrown when a bigint follows numbers, to restart the conversion as int64. */
 class HasBigInt extends Mismatch {}
 
 function isRow(value: unknown): value is ArrayLike<unknown> {
   return Array.isArray(value) || isTypedArray(value);
 }
 
-/** Builds a tensor from nested arrays or a scalar. `spelled` admits the strings of `toJSON()` under a stated dtype. */
+/** Builds a tensor from nested arrays or a scalar. With a dtype, `allowsStrings` accepts what `toJSON()` writes. */
 export function fromNested(
   source: unknown,
   stated: DType | undefined,
-  spelled: boolean,
+  allowsStrings: boolean,
   context = new CheckContext(undefined, false),
 ): Tensor {
   const shape: number[] = [];
   let first = source;
   let rowDType: DType | undefined;
   while (isRow(first)) {
-    if (shape.push(first.length) > MAX_DEPTH) {
-      throw Mismatch.tooDeep();
-    }
+    if (shape.push(first.length) > MAX_DEPTH) throw Mismatch.tooDeep();
     rowDType = dtypeOfArray(first);
     first = first[0];
   }
@@ -40,7 +38,8 @@ export function fromNested(
   const store = elementWriter(dtype, data);
   let write = store;
   if (known === undefined) write = guardDefault(dtype, store);
-  else if (spelled) write = (index, value) => store(index, typeof value === 'number' ? value : elementFromJson(value));
+  else if (allowsStrings)
+    write = (index, value) => store(index, typeof value === 'number' ? value : elementFromJson(value));
   try {
     fill(source, shape, 0, 0, write);
   } catch (thrown) {
@@ -56,7 +55,7 @@ function defaultDType(first: unknown): DType {
   return asComplex(first) ? 'complex64' : 'float32';
 }
 
-/** A dtype that nobody stated must not change a value in silence. */
+/** Refuses values that an inferred dtype would change silently, such as a large id in float32. */
 function guardDefault(dtype: DType, store: ElementWriter): ElementWriter {
   return (index, value) => {
     if (dtype === 'float32' && typeof value === 'bigint') throw new HasBigInt('');

@@ -8,7 +8,7 @@ export type OptionCheck<T> = (value: unknown, where: string) => T;
 
 type Checked<Checks> = { [Name in keyof Checks]?: Checks[Name] extends OptionCheck<infer T> ? T : never };
 
-/** Reads each option once. A misspelt name is an error, since ignoring it would change results in silence. */
+/** Reads each option once. A misspelt name is an error, because ignoring it would silently change results. */
 export function readOptions<Checks extends Record<string, OptionCheck<unknown>>>(
   where: string,
   options: unknown,
@@ -43,7 +43,7 @@ export const text = satisfying<string>(
   (value) => typeof value === 'string' && value !== '' && !value.includes('\0'),
 );
 
-/** A copy, so that no getter of the caller's runs later. */
+/** Returns a copy, so that none of the caller's getters runs later. */
 export const record: OptionCheck<Record<string, unknown>> = (value, where) => {
   if (!isPlainObject(value)) throw argumentError(where, 'an object', value);
   return { ...value };

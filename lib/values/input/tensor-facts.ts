@@ -4,7 +4,7 @@ import { resolvePath } from '../schema/type-paths.js';
 import { DTYPES, type DType } from '../tensor/dtypes.js';
 import { listOf, oneOf, readOptions, record, wholeNumber } from './options.js';
 
-/** What a schema cannot say about a tensor. */
+/** A tensor's dtype and shape, which a method's signature does not state. */
 export interface TensorDeclaration {
   dtype?: DType;
   /** -1 is any size. */
@@ -15,19 +15,19 @@ export interface TensorDeclaration {
 export interface Facts extends TensorDeclaration {
   /** The keys that a dict must have. */
   keys?: readonly string[];
-  /** The keys that a dict is seen to have, in an example or in the graph. */
+  /** The keys that a dict has in the traced example, or that the graph reads. */
   seenKeys?: readonly string[];
-  /** Is told every key of a dict that has more than those. */
+  /** Called with each key of a dict that has more keys than `keys` lists. */
   onOtherKey?: (key: string) => void;
-  /** From a traced file's example: it guides plain arrays, but other dtypes and shapes may work too. */
+  /** The dtype and shape come from a traced example. Plain arrays take that dtype, but neither is enforced. */
   example?: boolean;
   /** This int is a torch.dtype, so it may be given by name. */
   isDType?: boolean;
-  /** What a made-up call can pass here: a shape for a tensor, and otherwise a value. */
+  /** A value that the model accepts here, or for a tensor a shape. Example calls use it. */
   accepted?: unknown;
 }
 
-/** The patterns of a `tensors` option, those with more wildcards first, so that a later one may override. */
+/** The patterns of a `tensors` option, from the most wildcards to the fewest, so that specific ones win. */
 export function readDeclarations(signature: SignatureDescription, tensors: Record<Path, unknown>): Pattern<Facts>[] {
   const wildcards = ({ steps }: Pattern<Facts>) => steps.filter((step) => step === null).length;
   return Object.entries(record(tensors, 'tensors'))
@@ -41,10 +41,10 @@ export function readDeclarations(signature: SignatureDescription, tensors: Recor
     .sort((a, b) => wildcards(b) - wildcards(a));
 }
 
-/** What is known at one place, and below it. */
+/** The facts about one path and the paths below it. */
 export type FactsAt = PathMatcher<Facts> | undefined;
 
-/** What the facts about one tensor come to. Later ones override earlier ones. */
+/** Merges the facts about one tensor. Later facts override earlier ones. */
 export function tensorFrom(facts: readonly Facts[] = []): TensorDeclaration & { example: boolean } {
   const shaped = facts.findLast(({ shape }) => shape);
   const example = (shaped ?? facts.findLast(({ dtype }) => dtype))?.example ?? false;

@@ -1,13 +1,10 @@
-import type { Complex, DType, TensorData } from '../tensor/dtypes.js';
-import { DTYPE_INFO } from '../tensor/dtypes.js';
+import { type Complex, DTYPE_INFO, type DType, type TensorData } from '../tensor/dtypes.js';
 import { HALF } from '../tensor/half.js';
 import { Mismatch } from './mismatch.js';
 
 export type ElementWriter = (index: number, value: unknown) => void;
 
-/**
- * A function that stores a value at a flat index. Floats round; integers throw a Mismatch for what they cannot hold.
- */
+/** Returns a function that stores a value at a flat index. Floats round. An integer that does not fit throws. */
 export function elementWriter(dtype: DType, data: TensorData): ElementWriter {
   const numbers = data as Float64Array;
   if (dtype === 'float16' || dtype === 'bfloat16') {

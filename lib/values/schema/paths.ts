@@ -5,7 +5,7 @@ import { remembered } from '../../support/objects.js';
 /** A place in the arguments or the result, as in `inputs[0].image` or `result["odd key"]`. `*` is any one step. */
 export type Path = string;
 
-/** A key or an index. Steps compare as text, as JavaScript's keys do. */
+/** A key or an index. Steps are compared as strings, as JavaScript's property keys are. */
 export type Step = string | number;
 
 /** A step of a pattern: null is `*`. */
@@ -68,11 +68,11 @@ export interface Pattern<T> {
   readonly value: T;
 }
 
-/** Follows a walk through a value, one step at a time, and says which patterns end where the walk stands. */
+/** A trie of path patterns. Call `step` while descending into a value, and read the matches from `values`. */
 export class PathMatcher<T> {
   /** The values of the patterns that end here, in the order given. */
   readonly values: readonly T[];
-  /** What is left of the patterns after each step that one of them names. A matcher is made of it when first needed. */
+  /** For each step that a pattern names, the remaining patterns. They become a child matcher on first use. */
   readonly #named: Map<string, Pattern<T>[] | PathMatcher<T>>;
   readonly #others: PathMatcher<T> | undefined;
 
@@ -89,7 +89,7 @@ export class PathMatcher<T> {
     this.#others = afterWildcard.length > 0 ? new PathMatcher(afterWildcard) : undefined;
   }
 
-  /** Undefined where no pattern goes on through this step. A wildcard matches only a wildcard. */
+  /** Undefined if no pattern continues with this step. A wildcard step matches only a wildcard in a pattern. */
   step(step: PatternStep): PathMatcher<T> | undefined {
     if (step === null) return this.#others;
     const name = String(step);
@@ -100,7 +100,7 @@ export class PathMatcher<T> {
     return matcher;
   }
 
-  /** The values of the patterns that name this place or something that holds it, the outermost first. */
+  /** The values of the patterns that match this path or a prefix of it, the shortest first. */
   covering(steps: readonly Step[]): readonly T[] {
     let [found, at]: [readonly T[], PathMatcher<T> | undefined] = [this.values, this];
     for (const step of steps) {
@@ -111,14 +111,14 @@ export class PathMatcher<T> {
   }
 }
 
-/** Whether a pattern names a place or something that holds it. */
+/** Whether a pattern matches a path or a prefix of it. A wildcard on either side matches any step. */
 export function covers(pattern: readonly PatternStep[], place: readonly PatternStep[]): boolean {
   const agrees = (step: PatternStep, other: PatternStep | undefined) =>
     step === null || other === null || String(step) === String(other);
   return pattern.length <= place.length && pattern.every((step, index) => agrees(step, place[index]));
 }
 
-/** Like `covers`, but a wildcard among the steps matches only a wildcard. */
+/** Like `covers`, but a wildcard in `steps` matches only a wildcard in the pattern. */
 export function startsWith(steps: readonly PatternStep[], pattern: readonly PatternStep[]): boolean {
   return covers(pattern, steps) && pattern.every((step, index) => step === null || steps[index] !== null);
 }

@@ -14,7 +14,7 @@ export interface SignatureDescription {
   readonly returns: Type;
 }
 
-/** What a method takes and returns. `String(signature)` spells it as Python does. */
+/** What a method takes and returns. `String(signature)` formats it as Python does. */
 export class Signature implements SignatureDescription {
   readonly name: string;
   readonly parameters: readonly Parameter[];
@@ -31,7 +31,7 @@ export class Signature implements SignatureDescription {
   toString(): string {
     const parameters = this.parameters.map((each) => {
       const declared = `${each.name}: ${spellType(each.type)}`;
-      return 'default' in each ? `${declared} = ${spellDefault(each.default, each.type)}` : declared;
+      return 'default' in each ? `${declared} = ${formatDefault(each.default, each.type)}` : declared;
     });
     return `${this.name}(${parameters.join(', ')}) -> ${spellType(this.returns)}`;
   }
@@ -41,17 +41,17 @@ export class Signature implements SignatureDescription {
   }
 }
 
-function spellDefault(value: unknown, type: Type | undefined): string {
+function formatDefault(value: unknown, type: Type | undefined): string {
   if (value === null) return 'None';
-  if (type?.kind === 'optional') return spellDefault(value, type.element);
+  if (type?.kind === 'optional') return formatDefault(value, type.element);
   if (type?.kind === 'enum') return `${type.name}.${value}`;
   if (typeof value === 'boolean') return value ? 'True' : 'False';
   if (typeof value === 'bigint') return String(value);
   if (type?.kind === 'float' && Number.isSafeInteger(value)) return `${value}.0`;
   if (!Array.isArray(value)) return inspect(value, { breakLength: Infinity });
   if (type?.kind !== 'tuple') {
-    return `[${value.map((item) => spellDefault(item, type?.kind === 'list' ? type.element : undefined)).join(', ')}]`;
+    return `[${value.map((item) => formatDefault(item, type?.kind === 'list' ? type.element : undefined)).join(', ')}]`;
   }
-  const items = value.map((item, index) => spellDefault(item, type.elements[index]));
+  const items = value.map((item, index) => formatDefault(item, type.elements[index]));
   return `(${items.join(', ')}${items.length === 1 ? ',' : ''})`;
 }

@@ -37,7 +37,7 @@ function follow(from: readonly Child[], step: PatternStep): Type[] {
     .flatMap(([, type]) => alternatives(type));
 }
 
-/** The types that a pattern can reach in a signature. None means that it can match nothing. */
+/** The types that a pattern can reach in a signature. An empty list means that the pattern matches nothing. */
 export function typesAt(signature: SignatureDescription, [first = null, ...rest]: readonly PatternStep[]): Type[] {
   if (rest.length > MAX_DEPTH) return [];
   return rest.reduce(
@@ -52,7 +52,7 @@ export function typesAt(signature: SignatureDescription, [first = null, ...rest]
   );
 }
 
-/** The type of one place as it is declared, Optional included. Inside a Union, it is that of the first member that has it. */
+/** The declared type at a path, with any Optional. Within a Union, the first member that has the path decides. */
 export function declaredTypeAt(signature: SignatureDescription, steps: readonly PatternStep[]): Type | undefined {
   const outer = steps.length > 1 ? typesAt(signature, steps.slice(0, -1)) : [];
   const inner = steps.length > 1 ? outer.flatMap(children) : roots(signature);
@@ -71,7 +71,7 @@ export function leafPaths(signature: SignatureDescription): Path[] {
   return [...new Set(roots(signature).flatMap(([step, type]) => visit([step], type)))];
 }
 
-/** Parses a path given in an option, and refuses one that reaches no type that `fits`. */
+/** Parses a path given in an option. Throws unless the path reaches a type that `fits` accepts. */
 export function resolvePath(
   signature: SignatureDescription,
   option: string,

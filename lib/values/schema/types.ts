@@ -3,7 +3,7 @@ export interface Field {
   readonly type: Type;
 }
 
-/** A TorchScript type. `String(type)` spells it as Python does. */
+/** A TorchScript type. `String(type)` formats it as Python does. */
 export type Type =
   | { readonly kind: 'tensor' | 'int' | 'float' | 'bool' | 'scalar' | 'complex' | 'str' | 'device' | 'none' | 'any' }
   | { readonly kind: 'list' | 'optional' | 'future'; readonly element: Type }
@@ -14,7 +14,7 @@ export type Type =
   | { readonly kind: 'enum'; readonly name: string; readonly members: readonly string[] }
   | { readonly kind: 'unsupported'; readonly name: string };
 
-const SPELLINGS = {
+const PYTHON_NAMES = {
   tensor: 'Tensor',
   int: 'int',
   float: 'float',
@@ -32,7 +32,7 @@ const SPELLINGS = {
 
 export function spellType(type: Type): string {
   if ('name' in type) return type.name;
-  if ('element' in type) return `${SPELLINGS[type.kind]}[${spellType(type.element)}]`;
+  if ('element' in type) return `${PYTHON_NAMES[type.kind]}[${spellType(type.element)}]`;
   switch (type.kind) {
     case 'tuple':
       return `Tuple[${type.elements.map(spellType).join(', ') || '()'}]`;
@@ -41,10 +41,11 @@ export function spellType(type: Type): string {
     case 'dict':
       return `Dict[${spellType(type.key)}, ${spellType(type.value)}]`;
     default:
-      return SPELLINGS[type.kind];
+      return PYTHON_NAMES[type.kind];
   }
 }
 
+/** The types that a type is directly made of. */
 export function innerTypes(type: Type): readonly Type[] {
   if ('element' in type) return [type.element];
   if ('fields' in type) return type.fields.map((field) => field.type);
@@ -53,18 +54,18 @@ export function innerTypes(type: Type): readonly Type[] {
   return type.kind === 'dict' ? [type.key, type.value] : [];
 }
 
-function spellThis(this: Type): string {
+function typeToString(this: Type): string {
   return spellType(this);
 }
 
-/** Gives a tree of plain types its `toString`, and freezes it, since the checks of every call rely on it. */
+/** Adds `toString` to a type and its inner types. Freezes them too, because every call's checks rely on them. */
 export function sealType(type: Type): Type {
   if (Object.isFrozen(type)) return type;
   innerTypes(type).forEach(sealType);
   for (const part of Object.values(type)) {
     if (Array.isArray(part)) Object.freeze(part).forEach(Object.freeze);
   }
-  return Object.freeze(Object.defineProperty(type, 'toString', { value: spellThis }));
+  return Object.freeze(Object.defineProperty(type, 'toString', { value: typeToString }));
 }
 
 /** The types that a type is made of. */

@@ -1,4 +1,4 @@
-/** In the order of the addon's table: a dtype travels as its index. */
+/** The order must match the addon's table, because a dtype is passed to the addon as its index. */
 export const DTYPES = [
   'float32',
   'float64',
@@ -92,7 +92,7 @@ const DTYPE_OF_ARRAY = new Map<unknown, DType>([
   ['BigUint64Array', 'uint64'],
 ]);
 
-// Unlike instanceof, this getter knows arrays of other realms and cannot be fooled by a prototype.
+// Unlike instanceof, this getter recognises arrays of other realms and cannot be fooled by a prototype.
 const arrayName = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(Int8Array.prototype), Symbol.toStringTag)
   ?.get as (this: unknown) => string | undefined;
 

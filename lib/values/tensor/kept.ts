@@ -3,7 +3,7 @@ import { backend } from './backend.js';
 import type { DType } from './dtypes.js';
 import { KEPT_DEVICE, Tensor } from './tensor.js';
 
-/** A tensor whose elements stay in native memory, and that no user sees. Those that a sequence carries are never written. */
+/** An internal tensor whose elements stay in native memory. One that holds a sequence's state is never written. */
 export class KeptTensor extends Tensor {
   readonly #handle: Handle<'tensor'>;
   #owners = 1;
@@ -12,19 +12,19 @@ export class KeptTensor extends Tensor {
     dtype: DType,
     shape: readonly number[],
     handle: Handle<'tensor'>,
-    /** A block of another kept tensor has no memory of its own, and can be used for as long as its source can. */
+    /** Set for a slice of another KeptTensor. A slice owns no memory, and is valid for as long as its source is. */
     readonly origin: { readonly source: KeptTensor; readonly offsets: readonly number[] } | undefined = undefined,
   ) {
     super(dtype, shape, undefined, KEPT_DEVICE, handle);
     this.#handle = handle;
   }
 
-  /** The block of these sizes that starts at these offsets. The inference thread cuts it out when it is used. */
+  /** The slice of `sizes` that starts at `offsets`. It is lazy: the inference thread takes the slice on use. */
   cut(offsets: readonly number[], sizes: readonly number[]): KeptTensor {
     return new KeptTensor(this.dtype, sizes, this.#handle, { source: this, offsets });
   }
 
-  /** Adds an owner, who must dispose of it too. */
+  /** Adds a reference, which needs a `dispose()` of its own. */
   retain(): this {
     this.#owners++;
     return this;

@@ -21,14 +21,14 @@ interface DataByDType {
 }
 
 /**
- * A dtype that was worked out, and not written by the user. It narrows as `D` does. But a variable that was set to
- * `tensor([1])` may be given any tensor later, as it always could, so every dtype is assignable to this one.
+ * A dtype that the compiler inferred, as opposed to one that the user wrote. It narrows as `D` does, but every dtype is
+ * assignable to it, so that a variable initialised with `tensor([1])` can be given any tensor later.
  */
 export type Inferred<D extends DType> = DType & { readonly [Name in D]?: Name };
 
 /**
- * What `Table` has for a dtype, written or inferred. It is spelled with conditions on `D` alone, because looking `D` up
- * in a table would make `Tensor` invariant in it.
+ * The entry of `Table` for a dtype, written or inferred. It uses only conditional types on `D`, because `Table[D]`
+ * would make `Tensor` invariant in `D`.
  */
 type Lookup<D, Table extends Record<DType, unknown>> = D extends { readonly [Name in DType]?: Name }
   ? {

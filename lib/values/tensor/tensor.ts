@@ -20,7 +20,7 @@ export interface TensorJson {
 
 const SHOWN_ELEMENTS = 8;
 
-/** @internal What a KeptTensor has for a device, wherever it lies. */
+/** @internal The `device` of every KeptTensor, whichever device holds its memory. */
 export const KEPT_DEVICE = 'kept';
 
 declare const dtypeMark: unique symbol;
@@ -28,8 +28,8 @@ declare const dtypeMark: unique symbol;
 export interface Tensor<D extends DType = DType>
   extends TensorMethods<Tensor, Tensor<Inferred<'int64'>>, Tensor<Inferred<'bool'>>> {
   /**
-   * Never present. It makes the compiler look at `data` before it refuses one tensor for another, so that a
-   * `Tensor<'float32'>` takes an inferred float32 tensor and no other.
+   * Never present at run time. It makes the compiler compare two tensor types by their members, such as `data`, so that
+   * `Tensor<'float32'>` accepts an inferred float32 tensor and no other.
    */
   readonly [dtypeMark]?: `${D['length']}`;
 }
@@ -42,7 +42,7 @@ export class Tensor<D extends DType = DType> {
   readonly device: string;
   /** The elements of a CPU tensor, flat. float16 and bfloat16 are raw bits; complex numbers are pairs. */
   declare readonly data: DataOf<D>;
-  /** What holds native memory: a device tensor's handle, or a large result's buffer. */
+  /** The owner of any native memory: a device tensor's handle, or a large result's buffer. */
   #native: Handle<'tensor'> | ArrayBufferLike | undefined;
   #disposed = false;
 
@@ -66,7 +66,7 @@ export class Tensor<D extends DType = DType> {
     else if (device !== KEPT_DEVICE) withholdData(this, () => onDeviceError(device));
   }
 
-  /** @internal Unlike instanceof, a borrowed prototype does not pass. */
+  /** @internal Unlike instanceof, this is false for an object that merely has Tensor's prototype. */
   static isTensor(value: unknown): value is Tensor {
     return typeof value === 'object' && value !== null && #disposed in value;
   }
@@ -170,7 +170,7 @@ function readerOf(tensor: Tensor, buildsArrays: boolean): (index: number) => Ele
 }
 
 function withholdData(tensor: Tensor, error: () => TorchError): void {
-  // Reflect, because the caller may have frozen the tensor.
+  // Reflect.defineProperty does not throw if the caller has frozen the tensor.
   Reflect.defineProperty(tensor, 'data', {
     configurable: true,
     enumerable: false,

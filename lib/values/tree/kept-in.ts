@@ -1,8 +1,8 @@
 import { isPlainObject } from '../../support/objects.js';
 import { KeptTensor } from '../tensor/kept.js';
 
-/** The kept tensors in a result, depth first. */
-export function keptIn(value: unknown, found: KeptTensor[] = []): KeptTensor[] {
+/** The KeptTensors in a result, depth first. */
+function keptIn(value: unknown, found: KeptTensor[] = []): KeptTensor[] {
   if (value instanceof KeptTensor) found.push(value);
   else if (Array.isArray(value)) for (const item of value) keptIn(item, found);
   else if (value instanceof Map) for (const item of value.values()) keptIn(item, found);

@@ -15,7 +15,7 @@ export function readOutputs(signature: Signature, paths: readonly Path[]): (stri
   );
 }
 
-/** A signature does not name a dict's keys or a list's length, so a wrong one shows only in the result. */
+/** A signature has no dict keys or list lengths, so a wrong key or index can be found only in the result. */
 export function assertOutputExists(value: unknown, path: readonly (string | null)[], walked: PatternStep[]): void {
   const [step, ...rest] = path;
   const entries = openResult(value)?.entries;
@@ -25,16 +25,11 @@ export function assertOutputExists(value: unknown, path: readonly (string | null
   if (step === null || matches.length > 0) return;
   const missing = formatPath([...walked, Array.isArray(value) ? Number(step) : step]);
   const present = listNames(entries.map(([key]) => key)) || 'nothing';
-  throw new TorchError(
-    'ERR_TORCH_ARGUMENT',
-    `outputs: there is no ${missing}. ${formatPath(walked)} has: ${present}.`,
-    {
-      path: missing,
-    },
-  );
+  const message = `outputs: there is no ${missing}. ${formatPath(walked)} has: ${present}.`;
+  throw new TorchError('ERR_TORCH_ARGUMENT', message, { path: missing });
 }
 
-/** The result with null wherever no path leads, as the addon gives it for an `outputs` option. */
+/** Replaces every part of a result that no path selects with null, as the addon does for an `outputs` option. */
 export function keepOutputs(value: unknown, paths: readonly (readonly (string | null)[])[]): unknown {
   if (paths.length === 0) return null;
   if (paths.some((path) => path.length === 0)) return value;

@@ -25,10 +25,10 @@ export class ScriptObject {
     this.#handle = handle;
     this.#origin = origin;
     for (const name of methods) {
-      // A method named then would make every promise of this object call it.
+      // A method named `then` would make the object a thenable, and awaiting the object would call the method.
       if (name !== 'then') Object.defineProperty(this, name, { value: this.#method(name), configurable: true });
     }
-    this.#show(fields);
+    this.#setFields(fields);
   }
 
   /** @internal */
@@ -41,8 +41,8 @@ export class ScriptObject {
     return object.#handle;
   }
 
-  /** Read-only, since an assignment would not reach the native object. */
-  #show(fields: Record<string, unknown>): void {
+  /** The fields are read-only, because an assignment would not reach the native object. */
+  #setFields(fields: Record<string, unknown>): void {
     for (const [name, value] of Object.entries(fields)) {
       Reflect.defineProperty(this, name, { value, enumerable: true, configurable: true });
     }
@@ -52,7 +52,7 @@ export class ScriptObject {
     const call = backend.bindMethod(this.#handle, name, this.#origin.owner);
     return (...args) => {
       const [result, fields] = call(args);
-      this.#show(fields);
+      this.#setFields(fields);
       return result;
     };
   }

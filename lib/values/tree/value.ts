@@ -4,7 +4,7 @@ import { KeptTensor } from '../tensor/kept.js';
 import { Tensor } from '../tensor/tensor.js';
 import type { ScriptObject } from './script-object.js';
 
-/** Which member of a declared Union a container is; the addon cannot tell from an empty one. */
+/** The index of the Union member that a container matched. The addon could not infer it from an empty container. */
 interface UnionMember {
   member?: number;
 }
@@ -37,7 +37,7 @@ export interface Assembly {
   readonly parts: readonly { readonly tensor: Tensor; readonly offsets: readonly number[] }[];
 }
 
-/** An argument after checking. It says what it is: a number is a float, a bigint an int, a Uint8Array a raw str. */
+/** A checked argument. Its JS type gives its model type: a number is a float, a bigint an int, a Uint8Array a str. */
 export type Value =
   | null
   | boolean
@@ -55,8 +55,8 @@ export type Value =
   | { readonly kind: 'default' };
 
 /**
- * A checked value still points at the caller's buffers. This copies them, for a call that must wait.
- * A device tensor gets a handle of its own, added to `held`: dispose of those when the call is over.
+ * Copies a checked value's tensors out of the caller's buffers, for a call that must wait. A tensor in native memory
+ * gets a new reference instead, which is added to `held`. Dispose of the tensors in `held` when the call is over.
  */
 export function snapshot(value: Value, held: Tensor[]): Value {
   if (typeof value !== 'object' || value === null) return value;

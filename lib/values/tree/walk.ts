@@ -8,7 +8,7 @@ import type { Assembly, Dictionary, ItemList, Value } from './value.js';
 
 export type Container = ItemList | Dictionary;
 
-/** A device tensor that was given its batch axis is an assembly of one part. */
+/** A tensor argument. Adding a batch axis to a device tensor makes an Assembly of one part. */
 export type Dense = Tensor | Assembly;
 
 export function isContainer(value: Value): value is Container {
@@ -37,7 +37,7 @@ export function stepAt(container: Container, index: number): Step {
   return container.kind === 'dict' ? stepOfKey(container.keys[index]) : (container.names?.[index] ?? index);
 }
 
-/** A copy of the tree in which `replace` has had its say on each value, outermost first. */
+/** Copies a tree, outermost value first. Where `replace` returns a value, that value replaces the whole subtree. */
 export function rebuild(value: Value, replace: (value: Value) => Value | undefined): Value {
   const replacement = replace(value);
   if (replacement !== undefined) return replacement;
@@ -56,7 +56,7 @@ export const argumentChildren: Children<Value> = (value) =>
 export const resultChildren: Children<unknown> = (value) =>
   openResult(value)?.entries.map(([key, item]) => [stepOfKey(key), item]);
 
-/** Every value of a tree with its place, outermost first. */
+/** Every value of a tree with its path, outermost first. */
 export function* places<Node>(node: Node, children: Children<Node>, steps: Step[] = []): Generator<[Step[], Node]> {
   yield [steps, node];
   for (const [step, child] of children(node) ?? []) yield* places(child, children, [...steps, step]);
@@ -91,7 +91,7 @@ export function mapResult(value: unknown, replace: (item: unknown, key: unknown)
   );
 }
 
-/** What a caller could pass to get this value again. */
+/** Converts a checked value back to the plain JS value that a caller could pass. */
 export function plainOf(value: Value): unknown {
   if (typeof value !== 'object' || value === null || !('kind' in value)) return value;
   switch (value.kind) {
