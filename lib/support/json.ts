@@ -63,6 +63,7 @@ class JsonReader {
   ) {
     this.#valuesLeft = maxValues;
     this.#heapLeft = HEAP_SHARE * HEAP_SIZE - text.length;
+    if (text.startsWith('\uFEFF')) this.#position = 1;
   }
 
   document(): unknown {
@@ -194,7 +195,7 @@ class JsonReader {
 
 /**
  * Reads JSON as Python writes it: integers beyond 2^53 become bigints, where `JSON.parse` would round them, and bare
- * NaN and Infinity are numbers. A repeated key is refused, because one of its values would be lost.
+ * NaN and Infinity are numbers. A leading BOM is skipped. A repeated key is refused, because a value would be lost.
  */
 export function parseJson(
   text: string,

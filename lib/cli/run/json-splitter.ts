@@ -36,14 +36,17 @@ export class Segment {
 export async function* splitJson(chunks: AsyncIterable<Buffer>): AsyncGenerator<Segment, void> {
   let segment: Segment | undefined;
   let [line, previous, isInString, isEscaped, isJsonLines] = [1, 0, false, false, false];
-  for await (const chunk of chunks) {
+
+  // A plain function, because V8 runs a loop over bytes more slowly inside a generator.
+  function segmentsEndingIn(chunk: Buffer): Segment[] {
+    const complete: Segment[] = [];
     let start = 0;
     for (let at = 0; at < chunk.length; previous = chunk[at++] as number) {
       const byte = chunk[at] as number;
       if (byte === LF || byte === CR) {
         if (segment && (segment.depth <= 0 || (isJsonLines && segment.line === line && segment.hasContent))) {
           if (segment.hasContent) isJsonLines = segment.line === line;
-          yield segment.append(chunk.subarray(start, at));
+          complete.push(segment.append(chunk.subarray(start, at)));
           segment = undefined;
         }
         if (byte === CR || previous !== CR) line++;
@@ -54,8 +57,9 @@ export async function* splitJson(chunks: AsyncIterable<Buffer>): AsyncGenerator<
       } else {
         const change = DEPTH_CHANGE[byte] as number;
         if (!segment || (change > 0 && segment.depth === 0 && segment.endsWithCloser)) {
-          if (segment) yield segment.append(chunk.subarray(start, at));
-          [segment, start] = [new Segment(line), at];
+          if (segment) complete.push(segment.append(chunk.subarray(start, at)));
+          segment = new Segment(line);
+          start = at;
         }
         if (byte <= 0x20) continue;
         isInString = byte === QUOTE;
@@ -66,6 +70,9 @@ export async function* splitJson(chunks: AsyncIterable<Buffer>): AsyncGenerator<
       }
     }
     segment?.append(chunk.subarray(start));
+    return complete;
   }
+
+  for await (const chunk of chunks) yield* segmentsEndingIn(chunk);
   if (segment) yield segment;
 }
