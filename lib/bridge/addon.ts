@@ -60,25 +60,46 @@ export interface NativeLoadOptions {
 /** 'widened' takes a list where the method takes a tuple of one. A 'setter' assigns the attribute at the path. */
 export type MethodForm = 'plain' | 'widened' | 'setter';
 
-/** native/engine/model/step.h describes these. */
-export interface StepOptions {
-  state: Handle<'state'> | null;
-  salvages?: boolean;
+/** The keys and indices that lead from the root of a result to one of its parts. Null matches any key or index. */
+export type ResultPath = (string | null)[];
+
+/** The options that apply to every kind of call. */
+export interface CommonCallOptions {
+  seed?: bigint | undefined;
+  /** The parts of the result to bring back. */
+  outputs?: ResultPath[] | undefined;
+  keepOnDevice?: boolean | undefined;
+  /** The parts of the result whose tensors stay in native memory, as `KeptTensor`s. */
+  kept?: ResultPath[] | undefined;
 }
 
-export interface NativeCallOptions {
-  step?: StepOptions;
-  /** The steps below `result` whose tensors stay in native memory. */
-  kept?: (string | null)[][] | undefined;
-  /** The position of an argument whose kept tensors the call is to write where they lie. */
-  inPlace?: number;
-  seed?: bigint | undefined;
-  keepOnDevice?: boolean | undefined;
-  /** Runs on a copy of the model's state. */
-  warmUp?: boolean;
-  /** The steps below `result` to keep; null is any step. */
-  outputs?: (string | null)[][] | undefined;
+/** Runs on the model's own state. */
+interface PlainCall {
+  kind?: 'plain';
 }
+
+/** Runs on a throwaway copy of the model's state. */
+interface WarmUpCall {
+  kind: 'warmUp';
+}
+
+/** Runs on a sequence's state, and returns the pair of the result and the new state. */
+export interface StepCall {
+  kind: 'step';
+  /** Null stands for the state that the file holds. */
+  state: Handle<'state'> | null;
+  /** If the method throws, the call returns the state that the method left behind instead of failing. */
+  returnsStateOnError?: boolean;
+}
+
+/** Writes directly into the kept tensors of the argument at `position`. */
+interface InPlaceCall {
+  kind: 'inPlace';
+  position: number;
+}
+
+/** native/engine/model/call_options.h is the other side. */
+export type NativeCallOptions = CommonCallOptions & (PlainCall | WarmUpCall | StepCall | InPlaceCall);
 
 export interface NativeDevices {
   count: number;
@@ -115,7 +136,7 @@ export interface Addon {
   ): void;
   load(ticket: Ticket, source: string | Uint8Array, options: NativeLoadOptions): Outcome;
   openMethod(model: Handle<'model'>, path: string, form: MethodForm): Outcome;
-  attribute(model: Handle<'model'>, path: string, step: StepOptions | undefined): Outcome;
+  attribute(model: Handle<'model'>, path: string, sequence: StepCall | undefined): Outcome;
   optimization(method: Handle<'method'>): Outcome;
   call(
     ticket: Ticket,
@@ -131,10 +152,10 @@ export interface Addon {
     tape: ArrayBuffer | undefined,
     attachments: Attachments | undefined,
     options: readonly (NativeCallOptions | undefined)[],
-    states: readonly StepOptions['state'][] | undefined,
+    states: readonly StepCall['state'][] | undefined,
     stops: Handle<'stops'> | undefined,
   ): Outcome;
-  newStopSwitches(requests: number): Handle<'stops'>;
+  newStopFlags(requests: number): Handle<'stops'>;
   stop(stops: Handle<'stops'>, request: number): void;
   lockstepReport(method: Handle<'method'>): Outcome;
   describeObjectMethod(object: Handle<'object'>, name: string): Outcome;
@@ -154,7 +175,7 @@ export interface Addon {
   keep: KeptOperation;
   overwrite: KeptOperation;
   sample: KeptOperation;
-  overloads(ticket: Ticket, name: string): Outcome;
+  overloads(name: string): Outcome;
   operatorNames(): string[];
   /** `allocate` makes the buffers of large results. They need not be zeroed. */
   operate(
@@ -164,6 +185,8 @@ export interface Addon {
     attachments: Attachments | undefined,
     allocate: (bytes: number) => ArrayBufferLike,
   ): Outcome;
+  /** Waits for a turn in the model's strand, as a call does, and runs nothing. */
+  takeTurn(ticket: Ticket, model: Handle<'model'>): Outcome;
   close(ticket: Ticket, model: Handle<'model'>): Outcome;
   cancel(ticket: Ticket): void;
   share(tensor: Handle<'tensor'>): Handle<'tensor'>;
@@ -211,12 +234,13 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   sample: true,
   overloads: true,
   operate: true,
+  takeTurn: true,
   close: true,
   startDriver: true,
   operatorNames: false,
   attach: false,
   cancel: false,
-  newStopSwitches: false,
+  newStopFlags: false,
   stop: false,
   share: false,
   release: false,

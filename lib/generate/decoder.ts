@@ -119,8 +119,8 @@ export class Decoder {
       // An archive's lists have a fixed length, and so are tuples.
       return Array.isArray(value) ? { kind: type.kind === 'tuple' ? 'tuple' : 'list', items: value } : value;
     });
-    const options = { inPlace: parameters.findIndex(({ name }) => name === 'cache'), kept: WHOLE_RESULT };
-    const logits = await this.#step.run(args, undefined, options);
+    const position = parameters.findIndex(({ name }) => name === 'cache');
+    const logits = await this.#step.run(args, undefined, { kind: 'inPlace', position, kept: WHOLE_RESULT });
     if (logits instanceof KeptTensor && logits.shape.length === 2 && logits.shape[0] === plain.tokens.shape[0]) {
       return logits;
     }

@@ -26,7 +26,7 @@ export type { LoadOptions };
 
 type Options = ReturnType<typeof readLoadOptions>;
 
-const WARM_UP = { warmUp: true };
+const WARM_UP = { kind: 'warmUp' } as const;
 
 /** One copy of a model on its way into the addon, in the steps that `load` and `loadSync` share. */
 class Loading {

@@ -154,6 +154,14 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     return { format: this.#native.settings.format, parameters, operators, writers: this.#native.state.writingMethods };
   }
 
+  /**
+   * @internal Resolves when every copy of the model could start a call that was made now, and never rejects. An aborted
+   * call rejects at once but occupies the model until it really ends, and this tells when the model is free again.
+   */
+  whenIdle(): Promise<void> {
+    return this.#native.whenIdle();
+  }
+
   /** Refuses new calls, lets accepted ones finish, and frees the model. */
   async dispose(): Promise<void> {
     await Model.#of(this).#native.dispose();

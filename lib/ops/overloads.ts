@@ -31,7 +31,7 @@ function isUsable({ schema, parameters, returns }: NativeOverload): boolean {
 /** The overloads of an ATen operator that can be called from JavaScript, in LibTorch's order. */
 export function overloadsOf(name: string): NativeOverload[] {
   settleThreads();
-  return (performSync((ticket) => addon().overloads(ticket, name)) as NativeOverload[]).filter(isUsable);
+  return (performSync(() => addon().overloads(name)) as NativeOverload[]).filter(isUsable);
 }
 
 /** As in `x.reshape(2, 3)`: Python lets the items stand for a list of ints that is the only argument by position. */

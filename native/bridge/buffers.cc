@@ -15,22 +15,22 @@ namespace ltn {
 namespace {
 
 // Below this size, copying costs the event loop less than a finalizer does.
-constexpr size_t kMinLentBytes = 1 << 20;
+constexpr size_t kMinExternalBytes = 1 << 20;
 
-using Loan = std::shared_ptr<HeldTensor>;
+using BufferOwner = std::shared_ptr<HeldTensor>;
 
-// By address. Finalizers run on the JavaScript thread that made the buffer.
-thread_local std::unordered_map<void*, Loan*> loans;
+// The owner of each external buffer, by address. Finalizers run on the thread that made the buffer.
+thread_local std::unordered_map<void*, BufferOwner*> external_buffers;
 
-// The buffers of ResultBuffers, by address. One stays here for as long as LibTorch holds it.
+// The buffers that ResultBuffers allocated, by address. Each stays referenced for as long as LibTorch uses it.
 thread_local std::unordered_map<void*, napi_ref> result_buffers;
 thread_local napi_env result_env = nullptr;
 
-void EndLoan(napi_env, void* data, void* hint) {
-  auto* loan = static_cast<Loan*>(hint);
-  // After a release, the address may already belong to a newer loan.
-  if (*loan) loans.erase(data);
-  delete loan;
+void FinalizeExternal(napi_env, void* data, void* hint) {
+  auto* owner = static_cast<BufferOwner*>(hint);
+  // After ReleaseBuffer, the address may already belong to a newer buffer.
+  if (*owner) external_buffers.erase(data);
+  delete owner;
 }
 
 [[noreturn]] void ThrowTooLarge(size_t length) {
@@ -40,7 +40,7 @@ void EndLoan(napi_env, void* data, void* hint) {
 }  // namespace
 
 std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array, c10::Device destination) {
-  // Asked of Node-API directly, because Napi::TypedArray::ArrayBuffer() refuses shared memory.
+  // This calls Node-API directly, because Napi::TypedArray::ArrayBuffer() refuses a SharedArrayBuffer.
   void* data = nullptr;
   napi_get_typedarray_info(typed_array.Env(), typed_array, nullptr, nullptr, &data, nullptr, nullptr);
   const size_t length = typed_array.As<Napi::TypedArray>().ByteLength();
@@ -60,7 +60,7 @@ std::shared_ptr<Resource> BorrowFromJs(Napi::Value typed_array) {
 }
 
 ResultBuffers::ResultBuffers(Napi::Function allocate) {
-  // Another load of the addon on this thread has references that this one may not touch.
+  // References that another load of the addon made on this thread are not valid in this environment.
   const napi_env env = allocate.Env();
   if (std::exchange(result_env, env) != env) result_buffers.clear();
   memory_.emplace([allocate](size_t bytes) -> void* {
@@ -81,10 +81,10 @@ ResultBuffers::~ResultBuffers() {
 }
 
 Napi::Value CopyToJs(Napi::Env env, const void* data, size_t length) {
-  // Node-API's own allocation ends the process when it fails; the constructor throws.
+  // Node-API ends the process when an allocation fails. Large buffers use the JavaScript constructor, which throws.
   Napi::Value buffer;
   try {
-    buffer = length < kMinLentBytes
+    buffer = length < kMinExternalBytes
                  ? Napi::ArrayBuffer::New(env, length)
                  : env.Global().Get("ArrayBuffer").As<Napi::Function>().New({Napi::Number::New(env, length)});
   } catch (const Napi::Error&) {
@@ -97,7 +97,7 @@ Napi::Value CopyToJs(Napi::Env env, const void* data, size_t length) {
   return buffer;
 }
 
-Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> held, bool may_lend) {
+Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> held, bool zero_copy) {
   void* data = held->tensor.mutable_data_ptr();
   const size_t length = held->tensor.nbytes();
   if (const auto own = result_buffers.find(data); own != result_buffers.end() && result_env == napi_env{env}) {
@@ -106,27 +106,27 @@ Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> held, bool m
     if (Napi::ArrayBuffer(env, buffer).ByteLength() == length) return {env, buffer};
   }
   // Node 20 makes an external buffer by way of a Buffer, which cannot be longer than this.
-  constexpr size_t kMaxLentBytes = 0xffff'ffff;
-  if (may_lend && length >= kMinLentBytes && length <= kMaxLentBytes) {
-    auto* loan = new Loan(held);
+  constexpr size_t kMaxExternalBytes = 0xffff'ffff;
+  if (zero_copy && length >= kMinExternalBytes && length <= kMaxExternalBytes) {
+    auto* owner = new BufferOwner(held);
     napi_value buffer = nullptr;
-    const napi_status status = napi_create_external_arraybuffer(env, data, length, EndLoan, loan, &buffer);
+    const napi_status status = napi_create_external_arraybuffer(env, data, length, FinalizeExternal, owner, &buffer);
     if (status == napi_ok) {
-      loans[data] = loan;
+      external_buffers[data] = owner;
       return {env, buffer};
     }
     // Electron refuses external buffers. After other failures Node may already have called the finalizer.
-    if (status == napi_no_external_buffers_allowed) delete loan;
+    if (status == napi_no_external_buffers_allowed) delete owner;
   }
   return CopyToJs(env, data, length);
 }
 
 void ReleaseBuffer(Napi::ArrayBuffer buffer) {
-  const auto loan = loans.find(buffer.Data());
-  if (loan == loans.end()) return;
-  // Taken first, because detaching may run the finalizer.
-  const Loan taken = std::move(*loan->second);
-  loans.erase(loan);
+  const auto owner = external_buffers.find(buffer.Data());
+  if (owner == external_buffers.end()) return;
+  // Take the tensor first, because detaching may run the finalizer.
+  const BufferOwner taken = std::move(*owner->second);
+  external_buffers.erase(owner);
   buffer.Detach();
 }
 

@@ -1,4 +1,4 @@
-// Tensor memory, to and from JavaScript.
+// Moves tensor memory between JavaScript and the engine.
 #pragma once
 
 #include <napi.h>
@@ -11,14 +11,15 @@
 
 namespace ltn {
 
-// A typed array's bytes. JavaScript's memory cannot be pinned, so inputs are always copied.
+// Copies a typed array's bytes. JavaScript may change or detach the array while an asynchronous call runs.
 std::shared_ptr<Resource> CopyFromJs(Napi::Value typed_array, c10::Device destination);
 
-// The same without a copy, for work that ends before any JavaScript runs. Shared memory is copied all the same.
+// Wraps a typed array's bytes without a copy, for work that ends before any JavaScript runs. An array over a
+// SharedArrayBuffer is still copied, because another thread could change it.
 std::shared_ptr<Resource> BorrowFromJs(Napi::Value typed_array);
 
-// While it lives, this thread's large tensors are made in new ArrayBuffers, which ExportBuffer then hands over as they
-// are. The collector frees those even in a loop that never yields. `allocate` makes one, of any contents.
+// While a ResultBuffers exists, this thread allocates large tensors inside new ArrayBuffers, which ExportBuffer returns
+// without a copy. V8 frees such buffers even in a loop that never yields. `allocate` makes one, and need not zero it.
 class ResultBuffers {
  public:
   explicit ResultBuffers(Napi::Function allocate);
@@ -30,8 +31,8 @@ class ResultBuffers {
 
 Napi::Value CopyToJs(Napi::Env env, const void* data, size_t length);
 
-// An ArrayBuffer with a CPU tensor's bytes. A large one takes over the tensor's memory, if it `may_lend`.
-Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> tensor, bool may_lend);
+// An ArrayBuffer with a CPU tensor's bytes. With `zero_copy`, a large one is an external buffer over the tensor.
+Napi::Value ExportBuffer(Napi::Env env, std::shared_ptr<HeldTensor> tensor, bool zero_copy);
 
 // Detaches a buffer from ExportBuffer and frees its memory now.
 void ReleaseBuffer(Napi::ArrayBuffer buffer);

@@ -24,7 +24,7 @@ class Operation : public Task {
     } catch (...) {
       completion_.outcome = CurrentFailure(code::kExecution);
     }
-    // The arguments are freed before the caller can look at memory().
+    // Free the arguments now, so that memory() does not count them when the caller gets the result.
     work_ = nullptr;
   }
 
@@ -75,7 +75,7 @@ Packet Environment::ReadPacket(Napi::Value own_tape, Napi::Value attachments, c1
   return packet;
 }
 
-Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool may_lend) const {
+Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool zero_copy) const {
   const bool overflows = packet.words.size() > tape_.size();
   Napi::Value result = env.Undefined();
   if (overflows || !packet.attachments.empty()) {
@@ -84,7 +84,7 @@ Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool may_lend
     for (auto& resource : packet.attachments) {
       auto tensor = std::dynamic_pointer_cast<HeldTensor>(resource);
       const bool is_buffer = tensor && tensor->tensor.is_cpu() && dynamic_cast<KeptTensor*>(tensor.get()) == nullptr;
-      list[next++] = is_buffer ? ExportBuffer(env, std::move(tensor), may_lend) : Wrap(env, std::move(resource));
+      list[next++] = is_buffer ? ExportBuffer(env, std::move(tensor), zero_copy) : Wrap(env, std::move(resource));
     }
     if (overflows) list[next] = CopyToJs(env, packet.words.data(), packet.words.size() * sizeof(double));
     result = list;
@@ -111,8 +111,8 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
     }
     EmitWarnings(env);
     if (const auto* failure = std::get_if<Failure>(&outcome)) return ToJs(env, *failure);
-    // Lent memory comes back when the event loop turns, which a synchronous loop never lets it do.
-    return WritePacket(env, std::get<Packet>(std::move(outcome)), /*may_lend=*/false);
+    // An external buffer is freed only when the event loop turns, which a synchronous loop never lets it do.
+    return WritePacket(env, std::get<Packet>(std::move(outcome)), /*zero_copy=*/false);
   }
   ReleaseOpenMpThreads();
   auto operation = std::make_unique<Operation>(ticket, mailbox_, warnings_, std::move(work));
@@ -125,7 +125,7 @@ Napi::Value Environment::Perform(Napi::Value ticket_value, Strand* strand, std::
   return env.Undefined();
 }
 
-// Before the result goes on the tape, which whatever JavaScript runs here could overwrite.
+// Call this before writing the result, because the JavaScript that runs here could overwrite the shared tape.
 void Environment::EmitWarnings(Napi::Env env) {
   if (!warnings_->HasNew()) return;
   for (const auto& [code, message] : warnings_->TakeNew()) {
@@ -138,8 +138,8 @@ void Environment::Deliver(Napi::Env env, Completion completion) {
   Napi::Value outcome;
   try {
     if (const auto* failure = std::get_if<Failure>(&completion.outcome)) throw *failure;
-    // A worker will want to transfer its results, which Node refuses for lent memory.
-    outcome = WritePacket(env, std::get<Packet>(std::move(completion.outcome)), /*may_lend=*/is_main_thread_);
+    // A worker usually transfers its results to another thread, and Node cannot transfer an external buffer.
+    outcome = WritePacket(env, std::get<Packet>(std::move(completion.outcome)), /*zero_copy=*/is_main_thread_);
   } catch (...) {
     outcome = ToJs(env, CurrentFailure(code::kOutOfMemory));
   }

@@ -4,6 +4,8 @@
 #include <napi.h>
 
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "bridge/environment.h"
 
@@ -17,6 +19,18 @@ void ExportVocabulary(Napi::Object exports);
 using Arguments = const Napi::CallbackInfo&;
 
 inline std::string Text(Napi::Value value) { return value.As<Napi::String>(); }
+
+inline Napi::Value ToJs(Napi::Env env, const std::vector<std::string>& texts) {
+  auto array = Napi::Array::New(env);
+  for (const std::string& text : texts) array[array.Length()] = text;
+  return array;
+}
+
+// Runs `work` on the JavaScript thread, during a turn of `strand` if one is given, and returns the outcome.
+template <class Work>
+Napi::Value PerformNow(Napi::Env env, Strand* strand, Work&& work) {
+  return Environment::Of(env).Perform(Napi::Number::New(env, 0), strand, std::forward<Work>(work));
+}
 
 // No C++ exception may reach Node, so whatever `Function` throws is returned as a failure.
 template <Napi::Value (*Function)(Arguments)>

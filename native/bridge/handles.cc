@@ -6,7 +6,8 @@
 namespace ltn {
 namespace {
 
-// A step replaces a sequence's state by one of the same size. Told of each half, V8 would collect for no reason.
+// Changes are summed before V8 hears of them. A step replaces a sequence's state by one of the same size, and reporting
+// the allocation and the release separately would trigger needless collections.
 thread_local int64_t unreported_bytes = 0;
 
 struct Holder {
@@ -19,7 +20,7 @@ struct Holder {
   }
 };
 
-// Its own address is part of it, so that two copies of the addon in one process refuse each other's handles.
+// The tag includes its own address, so that two copies of the addon in one process refuse each other's handles.
 const napi_type_tag kHandleTag{0x6c69'6274'6f72'6368, reinterpret_cast<uintptr_t>(&kHandleTag)};
 
 Holder& HolderOf(Napi::Value handle) {

@@ -14,11 +14,11 @@ Napi::Value Wrap(Napi::Env env, std::shared_ptr<Resource> resource);
 
 void ReleaseHandle(Napi::Value handle);
 
-// Tells the garbage collector how the memory behind handles has changed. It sees only small objects, and would
-// otherwise be in no hurry. Every operation begins with this.
+// Reports to V8 how the native memory behind handles has changed. Otherwise the garbage collector sees only small
+// objects and rarely runs. Every operation calls this first.
 void ReportHeldMemory(Napi::Env env);
 
-// Null once released. Throws for anything but a handle of this addon.
+// Returns null for a released handle. Throws for anything but a handle of this addon.
 std::shared_ptr<Resource> ResourceOf(Napi::Value handle);
 
 template <class Kind>

@@ -17,7 +17,7 @@ std::shared_ptr<Mailbox> Mailbox::Open(Napi::Env env, Receiver receiver) {
                                 env, nullptr, nullptr, Napi::String::New(env, "libtorch-node"), 0, 1,
                                 new std::shared_ptr(mailbox), on_finalize, mailbox.get(), on_wake, &mailbox->wake_));
   napi_unref_threadsafe_function(env, mailbox->wake_);
-  // Hooks run in reverse order, so this one runs before the hook that destroys the function.
+  // Cleanup hooks run in reverse order, so this one runs before Node destroys the thread-safe function.
   env.AddCleanupHook([mailbox] { mailbox->Close(); });
   return mailbox;
 }

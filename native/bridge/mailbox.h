@@ -26,11 +26,12 @@ class Mailbox {
   using Receiver = std::function<void(Napi::Env, Completion)>;
   static std::shared_ptr<Mailbox> Open(Napi::Env env, Receiver receiver);
 
-  // For the JavaScript thread. Its event loop stays alive until each expected completion has been sent.
+  // Call these two on the JavaScript thread. `Expect` keeps the event loop alive until one more completion arrives.
   void Expect(Napi::Env env);
   void Cancel(int64_t ticket);
 
-  // For any thread. `Begin` gives null for work that nobody wants, and else the flag that is set if that changes.
+  // Any thread may call these two. `Begin` returns the flag that stops the work, or null if the work was already
+  // cancelled or the environment is closing.
   StopFlag Begin(int64_t ticket);
   void Send(Completion completion);
 

@@ -11,11 +11,6 @@
 namespace ltn {
 namespace {
 
-template <class Work>
-Napi::Value Now(Napi::Env env, Strand* strand, Work&& work) {
-  return Environment::Of(env).Perform(Napi::Number::New(env, 0), strand, std::forward<Work>(work));
-}
-
 // Undefined counts as an empty array.
 template <class Read>
 auto ReadEach(Napi::Value value, const Read& read) {
@@ -27,18 +22,19 @@ auto ReadEach(Napi::Value value, const Read& read) {
 
 std::vector<std::string> ReadTexts(Napi::Value value) { return ReadEach(value, Text); }
 
-std::vector<int64_t> ReadIntegers(Napi::Value value) {
-  return ReadEach(value, [](Napi::Value item) { return item.As<Napi::Number>().Int64Value(); });
-}
+int64_t ReadInteger(Napi::Value value) { return value.As<Napi::Number>().Int64Value(); }
 
 PackagePlan ReadPackagePlan(Napi::Object given) {
   PackagePlan plan{Text(given["folder"]), ReadTexts(given["records"]), {}};
-  const auto methods = given.Get("methods").As<Napi::Array>();
-  for (uint32_t index = 0; index < methods.Length(); ++index) {
-    const auto each = methods.Get(index).As<Napi::Object>();
-    plan.methods.push_back({Text(each["name"]), Text(each["library"]), Text(each["weights"]), ReadTexts(each["state"]),
-                            ReadIntegers(each["hostInputs"]), each.Get("weightBytes").As<Napi::Number>().Int64Value()});
-  }
+  plan.methods = ReadEach(given["methods"], [](Napi::Value item) -> decltype(plan.methods)::value_type {
+    const auto each = item.As<Napi::Object>();
+    return {Text(each["name"]),
+            Text(each["library"]),
+            Text(each["weights"]),
+            ReadTexts(each["state"]),
+            ReadEach(each["hostInputs"], ReadInteger),
+            ReadInteger(each["weightBytes"])};
+  });
   return plan;
 }
 
@@ -60,47 +56,37 @@ LoadOptions ReadLoadOptions(Napi::Object given) {
   return options;
 }
 
-std::vector<Checksum> ReadChecksums(Napi::Array given) {
-  std::vector<Checksum> checksums;
-  for (uint32_t index = 0; index < given.Length(); ++index) {
-    const auto each = given.Get(index).As<Napi::Object>();
-    checksums.push_back(
-        {Text(each["name"]), each.Get("crc").As<Napi::Number>().Uint32Value(), each.Get("compressed").ToBoolean()});
-  }
-  return checksums;
+Checksum ReadChecksum(Napi::Value value) {
+  const auto given = value.As<Napi::Object>();
+  return {Text(given["name"]), given.Get("crc").As<Napi::Number>().Uint32Value(), given.Get("compressed").ToBoolean()};
 }
 
-std::vector<OutputPath> ReadPaths(Napi::Value value) {
-  const auto given = value.As<Napi::Array>();
-  std::vector<OutputPath> paths(given.Length());
-  for (uint32_t index = 0; index < paths.size(); ++index) {
-    const auto steps = given.Get(index).As<Napi::Array>();
-    for (uint32_t at = 0; at < steps.Length(); ++at) {
-      paths[index].push_back(steps.Get(at).IsNull() ? std::nullopt : std::optional(Text(steps[at])));
-    }
-  }
-  return paths;
+OutputPath ReadPath(Napi::Value value) {
+  return ReadEach(value, [](Napi::Value key) { return key.IsNull() ? std::nullopt : std::optional(Text(key)); });
 }
 
 std::shared_ptr<StepState> ReadState(Napi::Value value) { return value.IsNull() ? nullptr : Unwrap<StepState>(value); }
 
-std::optional<StepOptions> ReadStepOptions(Napi::Value value) {
-  if (!value.IsObject()) return std::nullopt;
-  const auto given = value.As<Napi::Object>();
-  return StepOptions{ReadState(given["state"]), given.Get("salvages").ToBoolean()};
+StepCall ReadStepCall(Napi::Object given) {
+  return {ReadState(given["state"]), given.Get("returnsStateOnError").ToBoolean()};
+}
+
+CallKind ReadCallKind(Napi::Object given) {
+  const Napi::Value name = given["kind"];
+  const std::string kind = name.IsUndefined() ? "plain" : Text(name);
+  if (kind == "step") return ReadStepCall(given);
+  if (kind == "inPlace") return InPlaceCall{given.Get("position").As<Napi::Number>().Uint32Value()};
+  return kind == "warmUp" ? CallKind(WarmUpCall()) : PlainCall();
 }
 
 CallOptions ReadCallOptions(Napi::Value value) {
   CallOptions options;
   if (value.IsUndefined()) return options;
   const auto given = value.As<Napi::Object>();
+  options.kind = ReadCallKind(given);
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
-  options.warm_up = given.Get("warmUp").ToBoolean();
-  options.step = ReadStepOptions(given["step"]);
-  if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadPaths(outputs);
-  if (const auto kept = given.Get("kept"); kept.IsArray()) options.kept = ReadPaths(kept);
-  if (const auto in_place = given.Get("inPlace"); in_place.IsNumber())
-    options.in_place = in_place.As<Napi::Number>().Uint32Value();
+  if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadEach(outputs, ReadPath);
+  options.kept = ReadEach(given["kept"], ReadPath);
   bool lossless = true;
   if (const auto seed = given.Get("seed"); seed.IsBigInt())
     options.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);
@@ -110,7 +96,7 @@ CallOptions ReadCallOptions(Napi::Value value) {
 Napi::Value Load(Arguments arguments) {
   const auto given = arguments[2].As<Napi::Object>();
   Source source;
-  source.checksums = ReadChecksums(given.Get("checksums").As<Napi::Array>());
+  source.checksums = ReadEach(given["checksums"], ReadChecksum);
   if (arguments[1].IsString()) {
     source.path = Text(arguments[1]);
   } else {
@@ -129,18 +115,20 @@ Napi::Value OpenMethod(Arguments arguments) {
                           : named == "setter" ? MethodForm::kSetter
                                               : MethodForm::kPlain;
   const auto model = Unwrap<Model>(arguments[0]);
-  return Now(arguments.Env(), nullptr, [&] { return model->Open(Text(arguments[1]), form); });
+  return PerformNow(arguments.Env(), nullptr, [&] { return model->Open(Text(arguments[1]), form); });
 }
 
 Napi::Value Attribute(Arguments arguments) {
   const auto model = Unwrap<Model>(arguments[0]);
-  const std::optional<StepOptions> step = ReadStepOptions(arguments[2]);
-  return Now(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1]), step); });
+  std::optional<StepCall> sequence;
+  if (arguments[2].IsObject()) sequence = ReadStepCall(arguments[2].As<Napi::Object>());
+  return PerformNow(arguments.Env(), &model->strand(), [&] { return model->Attribute(Text(arguments[1]), sequence); });
 }
 
 Napi::Value Optimization(Arguments arguments) {
   const auto method = Unwrap<HeldMethod>(arguments[0]);
-  return Now(arguments.Env(), &method->model->strand(), [&] { return method->model->Optimization(method->callable); });
+  return PerformNow(arguments.Env(), &method->model->strand(),
+                    [&] { return method->model->Optimization(method->callable); });
 }
 
 Napi::Value Call(Arguments arguments) {
@@ -158,42 +146,47 @@ Napi::Value CallGroup(Arguments arguments) {
   const auto method = Unwrap<HeldMethod>(arguments[1]);
   GroupInput input{environment.ReadPacket(arguments[2], arguments[3]), ReadEach(arguments[4], ReadCallOptions),
                    ReadEach(arguments[5], ReadState),
-                   arguments[6].IsUndefined() ? nullptr : Unwrap<StopSwitches>(arguments[6])->flags};
+                   arguments[6].IsUndefined() ? nullptr : Unwrap<GroupStopFlags>(arguments[6])->flags};
   auto work = [method, input = std::move(input)] { return method->model->CallGroup(method->callable, input); };
   return environment.Perform(arguments[0], &method->model->strand(), std::move(work));
 }
 
-Napi::Value NewStopSwitches(Arguments arguments) {
-  return Wrap(arguments.Env(), std::make_shared<StopSwitches>(arguments[0].As<Napi::Number>().Uint32Value()));
+Napi::Value NewStopFlags(Arguments arguments) {
+  return Wrap(arguments.Env(), std::make_shared<GroupStopFlags>(arguments[0].As<Napi::Number>().Uint32Value()));
 }
 
 Napi::Value Stop(Arguments arguments) {
-  Unwrap<StopSwitches>(arguments[0])->flags->at(arguments[1].As<Napi::Number>().Uint32Value()) = true;
+  Unwrap<GroupStopFlags>(arguments[0])->flags->at(arguments[1].As<Napi::Number>().Uint32Value()) = true;
   return arguments.Env().Undefined();
 }
 
 Napi::Value LockstepReport(Arguments arguments) {
   const auto method = Unwrap<HeldMethod>(arguments[0]);
-  return Now(arguments.Env(), nullptr, [&] { return PackOnHost(method->history->tally.Report()); });
+  return PerformNow(arguments.Env(), nullptr, [&] { return PackOnHost(method->history->tally.Report()); });
+}
+
+Napi::Value TakeTurn(Arguments arguments) {
+  const auto model = Unwrap<Model>(arguments[1]);
+  return Environment::Of(arguments.Env()).Perform(arguments[0], &model->strand(), [] { return PackOnHost({}); });
 }
 
 Napi::Value Close(Arguments arguments) {
   const auto model = Unwrap<Model>(arguments[1]);
   ReleaseHandle(arguments[1]);
-  // So that it starts only when every accepted call has finished.
+  // In a serial strand, the close starts only when every accepted call has finished.
   model->strand().Serialize();
   return Environment::Of(arguments.Env()).Perform(arguments[0], &model->strand(), [model] { return model->Close(); });
 }
 
 Napi::Value DescribeObjectMethod(Arguments arguments) {
   const auto object = Unwrap<HeldObject>(arguments[0]);
-  return Now(arguments.Env(), nullptr, [&] { return object->DescribeMethod(Text(arguments[1])); });
+  return PerformNow(arguments.Env(), nullptr, [&] { return object->DescribeMethod(Text(arguments[1])); });
 }
 
 Napi::Value CallObjectMethod(Arguments arguments) {
   const auto object = Unwrap<HeldObject>(arguments[0]);
   const Packet packet = Environment::Of(arguments.Env()).ReadPacket(arguments[2], arguments[3]);
-  return Now(arguments.Env(), nullptr, [&] { return object->Call(Text(arguments[1]), packet); });
+  return PerformNow(arguments.Env(), nullptr, [&] { return object->Call(Text(arguments[1]), packet); });
 }
 
 }  // namespace
@@ -205,9 +198,10 @@ void ExportModelFunctions(Napi::Object exports) {
   Export<Optimization>(exports, "optimization");
   Export<Call>(exports, "call");
   Export<CallGroup>(exports, "callGroup");
-  Export<NewStopSwitches>(exports, "newStopSwitches");
+  Export<NewStopFlags>(exports, "newStopFlags");
   Export<Stop>(exports, "stop");
   Export<LockstepReport>(exports, "lockstepReport");
+  Export<TakeTurn>(exports, "takeTurn");
   Export<Close>(exports, "close");
   Export<DescribeObjectMethod>(exports, "describeObjectMethod");
   Export<CallObjectMethod>(exports, "callObjectMethod");

@@ -33,11 +33,7 @@ Napi::Value Capability(Arguments arguments) {
   return Napi::Number::New(arguments.Env(), CudaCapability(arguments[0].As<Napi::Number>()));
 }
 
-Napi::Value ListLibraries(Arguments arguments) {
-  auto paths = Napi::Array::New(arguments.Env());
-  for (const std::string& path : LibrariesUsingTorch()) paths[paths.Length()] = path;
-  return paths;
-}
+Napi::Value ListLibraries(Arguments arguments) { return ToJs(arguments.Env(), LibrariesUsingTorch()); }
 
 Napi::Value OpenLibraryAlone(Arguments arguments) {
   const auto open = [&] { arguments[1].As<Napi::Function>().Call({}); };
@@ -60,11 +56,7 @@ Napi::Value StartDriver(Arguments arguments) {
   return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, std::move(work));
 }
 
-Napi::Value Lost(Arguments arguments) {
-  auto names = Napi::Array::New(arguments.Env());
-  for (const std::string& name : LostDevices()) names[names.Length()] = name;
-  return names;
-}
+Napi::Value Lost(Arguments arguments) { return ToJs(arguments.Env(), LostDevices()); }
 
 Napi::Value Memory(Arguments arguments) {
   const Napi::Env env = arguments.Env();
@@ -130,11 +122,11 @@ Napi::Value Threads(Arguments arguments) {
 void ExportProcessFunctions(Napi::Object exports) {
   static std::once_flag once;
   std::call_once(once, [] {
-    // Recent GPUs would prefer cuDNN's attention in half precision. It builds and keeps a plan for every new shape,
-    // which takes longer than the call, and has been reported to give wrong answers where there are few key heads.
+    // On recent GPUs LibTorch prefers cuDNN's attention in half precision. cuDNN builds and keeps a plan for every new
+    // shape, which takes longer than the call, and has been reported to give wrong answers with few key heads.
     at::globalContext().setSDPUseCuDNN(false);
 #if defined(__aarch64__)
-    // LibTorch's default there is the engine for x86, with which no quantised file loads.
+    // LibTorch defaults to the x86 engine even on ARM, and no quantised file loads with that engine.
     if (std::ranges::count(at::globalContext().supportedQEngines(), at::kQNNPACK) > 0)
       at::globalContext().setQEngine(at::kQNNPACK);
 #endif

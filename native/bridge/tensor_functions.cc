@@ -31,15 +31,10 @@ Napi::Value OnDevice(Arguments arguments) {
 }
 
 Napi::Value Overloads(Arguments arguments) {
-  auto work = [&] { return DescribeOverloads(Text(arguments[1])); };
-  return Environment::Of(arguments.Env()).Perform(arguments[0], nullptr, work);
+  return PerformNow(arguments.Env(), nullptr, [&] { return DescribeOverloads(Text(arguments[0])); });
 }
 
-Napi::Value OperatorNames(Arguments arguments) {
-  auto names = Napi::Array::New(arguments.Env());
-  for (const std::string& name : ListAtenOperators()) names[names.Length()] = name;
-  return names;
-}
+Napi::Value OperatorNames(Arguments arguments) { return ToJs(arguments.Env(), ListAtenOperators()); }
 
 Napi::Value Operate(Arguments arguments) {
   Environment& environment = Environment::Of(arguments.Env());
@@ -47,8 +42,7 @@ Napi::Value Operate(Arguments arguments) {
   const c10::Device device(Text(arguments[1]));
   const Packet packet = environment.ReadPacket(arguments[2], arguments[3], device, /*borrows=*/true);
   const ResultBuffers results(arguments[4].As<Napi::Function>());
-  return environment.Perform(Napi::Number::New(arguments.Env(), 0), nullptr,
-                             [&] { return overload->Call(packet, device); });
+  return PerformNow(arguments.Env(), nullptr, [&] { return overload->Call(packet, device); });
 }
 
 Napi::Value Share(Arguments arguments) { return Wrap(arguments.Env(), Unwrap<HeldTensor>(arguments[0])); }

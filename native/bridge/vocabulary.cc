@@ -1,4 +1,4 @@
-// What JavaScript must spell and number as the engine does. A test compares the two.
+// The names and numbers that JavaScript and the engine must agree on. A test compares the two sides.
 #include <string_view>
 #include <utility>
 

@@ -20,13 +20,18 @@ export interface GroupCallee {
 /** Text that is not UTF-8 comes as a Buffer. */
 type RequestFailure = { index: number; code: Failure['code']; message: string | Buffer; scriptTrace: string | Buffer };
 
-/** A step's state travels apart from its options. */
-function areAlike(one: NativeCallOptions | undefined, other: NativeCallOptions | undefined): boolean {
+type AnyOptions = Readonly<Record<string, unknown>> | undefined;
+
+/** Whether `other` has every option of `one`, with the same value. A step's state does not count: it is sent separately. */
+function isSubset(one: AnyOptions, other: AnyOptions): boolean {
+  for (const name in one) if (name !== 'state' && one[name] !== other?.[name]) return false;
+  return true;
+}
+
+function areAlike(one: object | undefined, other: object | undefined): boolean {
   return (
-    one?.seed === other?.seed &&
-    one?.outputs === other?.outputs &&
-    one?.kept === other?.kept &&
-    one?.keepOnDevice === other?.keepOnDevice
+    one === other ||
+    (isSubset(one as AnyOptions, other as AnyOptions) && isSubset(other as AnyOptions, one as AnyOptions))
   );
 }
 
@@ -36,7 +41,10 @@ function start(callee: GroupCallee, calls: readonly LoweredCall[], stops: Handle
   const choices = calls.map((call) =>
     options.length > 0 && areAlike(options.at(-1), call.options) ? options.length - 1 : options.push(call.options) - 1,
   );
-  const states = calls[0]?.options?.step && calls.map((call) => call.options?.step?.state ?? null);
+  const hasSteps = options.some((each) => each?.kind === 'step');
+  const states = hasSteps
+    ? calls.map((call) => (call.options?.kind === 'step' ? call.options.state : null))
+    : undefined;
   return perform(
     (ticket) => {
       const { tape, attachments } = writeGroup(calls, choices);
@@ -61,7 +69,7 @@ export async function callGroup(callee: GroupCallee, requests: readonly GroupReq
     }
   }
   const requestOf = (call: number) => requests[origins[call] as number] as GroupRequest;
-  const stops = requests.some(({ signal }) => signal) ? addon().newStopSwitches(calls.length) : undefined;
+  const stops = requests.some(({ signal }) => signal) ? addon().newStopFlags(calls.length) : undefined;
   const listeners = (stops ? calls : []).map((_, call) => {
     const { signal } = requestOf(call);
     return signal && onAbort(signal, () => addon().stop(stops as Handle<'stops'>, call));

@@ -205,7 +205,8 @@ export class Invoker implements CheckingTarget {
 
   /** Whether any copy may take the call. State and classes live in the first copy alone, and kept tensors in their own. */
   #spreads(options: NativeCallOptions | undefined): boolean {
-    if (this.copies.length === 1 || this.hasClasses || options?.step || options?.kept || options?.warmUp) return false;
+    if (this.copies.length === 1 || this.hasClasses) return false;
+    if ((options?.kind ?? 'plain') !== 'plain' || options?.kept) return false;
     const { state } = this.model;
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
   }
@@ -225,10 +226,11 @@ export class Invoker implements CheckingTarget {
   }
 
   #lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
-    if (this.stateful && !options?.step) this.model.state.beforeWrite();
+    const isStep = options?.kind === 'step';
+    if (this.stateful && !isStep) this.model.state.beforeWrite();
     const call = this.#convention.lower(args, options);
     const { lift } = call;
-    if (!lift || !options?.step) return call;
+    if (!lift || !isStep) return call;
     // A sequence's state comes back beside the result.
     return { ...call, lift: (both) => (both as unknown[]).with(0, lift((both as unknown[])[0])) };
   }

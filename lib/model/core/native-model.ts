@@ -1,6 +1,5 @@
 import type { Backlog } from '../../batching/settings/target.js';
-import type { MethodForm, StepOptions } from '../../bridge/addon.js';
-import { addon } from '../../bridge/addon.js';
+import { addon, type MethodForm, type StepCall } from '../../bridge/addon.js';
 import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
 import { perform, performSync } from '../../bridge/operations.js';
 import type { Format, OpenedFile } from '../../formats/common/contract.js';
@@ -70,8 +69,15 @@ export class NativeModel {
   }
 
   /** With `step`, it is that of a sequence. */
-  attribute(path: string, step?: StepOptions): unknown {
-    return performSync(() => addon().attribute(this.#handle, path, step), { owner: this.first });
+  attribute(path: string, sequence?: StepCall): unknown {
+    return performSync(() => addon().attribute(this.#handle, path, sequence), { owner: this.first });
+  }
+
+  async whenIdle(): Promise<void> {
+    // Disposal releases the handles, but it waits for every accepted call itself.
+    if (this.#disposal) await Promise.allSettled([this.#disposal]);
+    else
+      await Promise.allSettled(this.copies.map((copy) => perform((ticket) => addon().takeTurn(ticket, copy.#handle))));
   }
 
   /** Holds off disposal for calls that wait in a batcher. The addon itself waits for those that have reached it. */

@@ -1,7 +1,7 @@
 import type { StepBatcher } from '../../batching/batcher.js';
 import { deliver } from '../../batching/deliver.js';
 import type { readRunOptions } from '../../batching/settings/run-options.js';
-import type { NativeCallOptions } from '../../bridge/addon.js';
+import type { CommonCallOptions, StepCall } from '../../bridge/addon.js';
 import { onAbort } from '../../support/abort.js';
 import { hasCode } from '../../support/errors.js';
 import type { CallStyle } from '../../values/check/suggestions.js';
@@ -94,7 +94,9 @@ export class Step implements Turn {
       return this.#commit(this.#direct(args, (all) => this.#target.runSync(all, options), true));
     } catch (error) {
       if (!this.#mayHaveWritten(error)) throw error;
-      this.#salvage(this.#direct(args, (all) => this.#target.runSync(all, salvaging(options)), false));
+      this.#salvage(
+        this.#direct(args, (all) => this.#target.runSync(all, { ...options, returnsStateOnError: true }), false),
+      );
       throw error;
     }
   }
@@ -113,7 +115,13 @@ export class Step implements Turn {
         outcome = (await (running ?? target.run(args, signal, options))) as StepResult;
       } catch (error) {
         if (this.#settled || !this.#mayHaveWritten(error)) throw error;
-        this.#salvage(await this.#direct(args, (all) => target.run(all, undefined, salvaging(options)), false));
+        this.#salvage(
+          await this.#direct(
+            args,
+            (all) => target.run(all, undefined, { ...options, returnsStateOnError: true }),
+            false,
+          ),
+        );
         throw error;
       }
       if (this.#settled) this.#target.discard(outcome);
@@ -126,7 +134,7 @@ export class Step implements Turn {
   }
 
   /** The arguments with the state as it is now. */
-  #prepare(): [Value[], NativeCallOptions] {
+  #prepare(): [Value[], StepCall & CommonCallOptions] {
     const { invoker, carrier } = this.#target;
     const { hidden, carried } = this.#owner.read();
     const stack = this.#batcher?.stack ?? false;
@@ -136,10 +144,13 @@ export class Step implements Turn {
       : this.#args;
     if (!stack) invoker.checkTogether(args);
     const kept = carrier.keptPaths;
-    const step = { state: hidden.handle };
+    const { seed } = this.#options;
     // A stacked result is reshaped on the host.
     const { outputs, keepOnDevice } = stack ? NO_OPTIONS : this.#options;
-    return [args, { step, kept, seed: this.#options.seed, outputs: outputs && [...outputs, ...kept], keepOnDevice }];
+    return [
+      args,
+      { kind: 'step', state: hidden.handle, kept, seed, outputs: outputs && [...outputs, ...kept], keepOnDevice },
+    ];
   }
 
   /** Runs past the batcher's queue, which must still give samples their batch axis. */
@@ -198,8 +209,4 @@ export class Step implements Turn {
     for (const tensor of this.#held) tensor.dispose();
     settle(value);
   }
-}
-
-function salvaging(options: NativeCallOptions): NativeCallOptions {
-  return { ...options, step: options.step && { ...options.step, salvages: true } };
 }

@@ -72,7 +72,7 @@ export class Stream implements StepOwner {
   attribute(path: string): unknown {
     this.assertOpen();
     this.#turns.catchUp();
-    return this.setup.model.attribute(path, { state: this.read().hidden.handle });
+    return this.setup.model.attribute(path, { kind: 'step', state: this.read().hidden.handle });
   }
 
   reset(): void {

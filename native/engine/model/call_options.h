@@ -2,20 +2,38 @@
 
 #include <memory>
 #include <optional>
+#include <variant>
 
 #include "engine/model/step.h"
 #include "engine/wire/pack.h"
 
 namespace ltn {
 
+// Runs on the model's own state.
+struct PlainCall {};
+
+// Runs on a throwaway copy of the model's state.
+struct WarmUpCall {};
+
+// Runs on a sequence's state, and returns the pair of the result and the new state.
+struct StepCall {
+  // Null stands for the state that the file holds.
+  std::shared_ptr<StepState> state;
+  // If the method throws, the call returns the state that the method left behind instead of failing.
+  bool returns_state_on_error = false;
+};
+
+// Writes directly into the kept tensors of one argument. No kept tensor of any argument is copied.
+struct InPlaceCall {
+  size_t position;
+};
+
+using CallKind = std::variant<PlainCall, WarmUpCall, StepCall, InPlaceCall>;
+
+// Mirrors NativeCallOptions in lib/bridge/addon.ts.
 struct CallOptions : PackOptions {
-  // Runs on a copy of the state.
-  bool warm_up = false;
+  CallKind kind;
   std::optional<uint64_t> seed;
-  // For a sequence. The call then gives the pair of its result and the new state.
-  std::optional<StepOptions> step;
-  // The position of an argument whose kept tensors the call is to write. No kept tensor is then copied.
-  std::optional<size_t> in_place;
 };
 
 }  // namespace ltn

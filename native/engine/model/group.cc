@@ -27,8 +27,7 @@ Group::Group(Program& program, Callable& method, const LoadOptions& options, con
     : program_(program), method_(method), options_(options), uses_(TensorUsesOf(method)) {
   TapeReader tape(input.packet);
   const size_t count = tape.Count();
-  TapeReader::Require((input.states.empty() || input.states.size() == count) &&
-                      (!input.stops || input.stops->size() == count));
+  TapeReader::Require(!input.stops || input.stops->size() == count);
   requests_.resize(count);
   std::span attachments(input.packet.attachments);
   for (size_t index = 0; index < count; ++index) {
@@ -36,34 +35,44 @@ Group::Group(Program& program, Callable& method, const LoadOptions& options, con
     request.options = &input.options[tape.Size(std::ssize(input.options) - 1)];
     const size_t attached = tape.Size(attachments.size()), words = tape.Count();
     const auto* first = static_cast<const double*>(tape.Bytes(words * sizeof(double)));
-    // The word before stands in for the first of a packet, which belongs to the bridge.
+    // A packet's first word belongs to the bridge and is never read here, so the preceding word fills that position.
     request.packet = {{first - 1, first + words}, {attachments.begin(), attachments.begin() + attached}};
     attachments = attachments.subspan(attached);
-    if (!input.states.empty()) request.state = input.states[index];
     if (input.stops) request.stop = StopFlag(input.stops, &(*input.stops)[index]);
-    int64_t& size = sizes_.emplace_back((words + 1) * sizeof(double) + (request.state ? request.state->Bytes() : 0));
+    int64_t& size = sizes_.emplace_back((words + 1) * sizeof(double));
     for (const auto& attachment : request.packet.attachments) size += attachment->Bytes();
+    request.kind = request.options->kind;
+    if (auto* step = std::get_if<StepCall>(&request.kind)) {
+      step->state = input.states.at(index);
+      if (step->state) size += step->state->Bytes();
+    }
   }
-  if (!input.states.empty()) slots_ = program.Slots();
+  if (count > 0 && AllAre<StepCall>()) slots_ = program.Slots();
+}
+
+template <class Kind>
+bool Group::AllAre() const {
+  return std::ranges::all_of(requests_, [](const Request& each) { return std::holds_alternative<Kind>(each.kind); });
 }
 
 Packet Group::Run(const CallAlone& call_alone) {
-  {
+  // Lockstep handles a group of plain calls or a group of steps. Any other group runs one request at a time.
+  if (slots_ || AllAre<PlainCall>()) {
     const c10::InferenceMode inference(!options_.grad);
     Lane lane(ThreadStream(options_.device));
-    std::shared_ptr<State> of_sequences;
+    std::shared_ptr<State> sequence_state;
     const std::unique_ptr<GroupRunner> runner = lane.Run(code::kExecution, [&] {
-      if (slots_) of_sequences = program_.SequenceState();
-      return method_.BeginGroup(of_sequences ? *of_sequences : program_.OwnState());
+      if (slots_) sequence_state = program_.SequenceState();
+      return method_.BeginGroup(sequence_state ? *sequence_state : program_.OwnState());
     });
-    // A method that was opened meanwhile has added slots, which these requests' states would lack.
+    // Opening a method adds slots. If that happened meanwhile, these requests' states would lack the new slots.
     if (runner && (!slots_ || slots_ == program_.Slots())) RunInLockstep(*runner);
   }
   for (Request& request : requests_) {
     if (request.outcome.index() != 0 || StopScope::IsSet() || (request.stop && *request.stop)) continue;
     const StopScope stoppable(request.stop ? request.stop : StopScope::Current());
     CallOptions options = *request.options;
-    if (slots_) options.step = StepOptions{request.state};
+    options.kind = request.kind;
     try {
       request.outcome = call_alone(request.packet, options);
     } catch (...) {
@@ -109,9 +118,9 @@ void Group::RunSideBySide(GroupRunner& runner, const BandPlan& plan) {
   for (const auto& band : plan.side_by_side) method_.history()->tally.AddSideBySide(std::ssize(band));
 }
 
-// A band that fails as a whole is halved. A request that fails even in a band of its own is left to run alone.
+// If a band fails as a whole, each half is tried again. A request that fails in a band of its own is left to run alone.
 void Group::RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int bands_at_once) {
-  // A request that runs by itself may take what it would take in a plain call.
+  // A request that runs by itself may use as much memory as it would in a plain call.
   const bool is_bounded = requests.size() > 1 || bands_at_once > 1;
   const int64_t max_value_bytes = is_bounded ? BandPlanner::MaxValueBytes(options_.device) / bands_at_once : INT64_MAX;
   int64_t size = 0;
@@ -136,35 +145,35 @@ void Group::RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int ban
   }
 }
 
-std::vector<Member> Group::Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bool apart) {
+std::vector<Member> Group::Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bool separate_storages) {
   std::vector<Member> members(requests.size());
   std::vector<std::vector<HostTensor>> on_host(requests.size());
   for (size_t index = 0; index < requests.size(); ++index) {
     const Request& request = requests_[requests[index]];
     Member& member = members[index];
     member.arguments = UnpackArguments(request.packet, method_.Schema().arguments(), lane, uses_, &on_host[index]);
-    if (slots_) member.state = ValuesForStep(*slots_, request.state.get());
+    if (slots_) member.state = ValuesForStep(*slots_, std::get<StepCall>(request.kind).state.get());
     if (request.options->seed) member.generators = GeneratorsFor(*request.options->seed);
     member.stop = request.stop.get();
   }
-  BringInTogether(on_host, lane, apart);
+  BringInTogether(on_host, lane, separate_storages);
   return members;
 }
 
 void Group::PackResults(c10::ArrayRef<size_t> requests, std::vector<Member>& members, Lane& lane) {
   std::vector<c10::IValue> states(members.size());
-  std::vector<size_t> whole;
+  std::vector<size_t> downloaded;
   for (size_t index = 0; index < members.size(); ++index) {
     if (members[index].status != Member::kRunning) continue;
     if (slots_) states[index] = StateAfterStep(std::move(members[index].state));
     const CallOptions& options = *requests_[requests[index]].options;
     if (!lane.device().is_cpu() && !options.keep_on_device && !options.outputs && options.kept.empty())
-      whole.push_back(index);
+      downloaded.push_back(index);
   }
   const std::vector<bool> moved =
-      DownloadTogether(c10::fmap(whole, [&](size_t index) { return &members[index].result; }), lane);
+      DownloadTogether(c10::fmap(downloaded, [&](size_t index) { return &members[index].result; }), lane);
   std::vector<bool> is_on_host(members.size());
-  for (size_t place = 0; place < whole.size(); ++place) is_on_host[whole[place]] = moved[place];
+  for (size_t at = 0; at < downloaded.size(); ++at) is_on_host[downloaded[at]] = moved[at];
   lane.Wait();
   Lane host(ThreadStream(c10::kCPU), options_.dtype);
   for (size_t index = 0; index < members.size(); ++index) {

@@ -1,4 +1,4 @@
-// Several requests to one method, which come from JavaScript in one packet and go back in one.
+// A group is several requests to one method. They arrive in one packet, and their results go back in one.
 #pragma once
 
 #include <atomic>
@@ -13,20 +13,20 @@
 
 namespace ltn {
 
-// JavaScript holds this while a group runs, to stop single requests of it. It stops them all when it is freed, as it is
-// when its thread ends.
-struct StopSwitches : Resource {
-  explicit StopSwitches(size_t count) : flags(std::make_shared<std::vector<std::atomic<bool>>>(count)) {}
-  ~StopSwitches() override { std::ranges::fill(*flags, true); }
+// JavaScript holds this while a group runs, to stop single requests. Destroying it stops them all, which is what
+// happens when the JavaScript thread ends.
+struct GroupStopFlags : Resource {
+  explicit GroupStopFlags(size_t count) : flags(std::make_shared<std::vector<std::atomic<bool>>>(count)) {}
+  ~GroupStopFlags() override { std::ranges::fill(*flags, true); }
 
   const std::shared_ptr<std::vector<std::atomic<bool>>> flags;
 };
 
 struct GroupInput {
-  // For each request: the index of its options, its counts of attachments and of words, and those words.
+  // The number of requests, and for each: the index of its options, its counts of attachments and words, and its words.
   Packet packet;
   std::vector<CallOptions> options;
-  // Each of these has an entry for every request, or none.
+  // `states` and `stops` each have an entry for every request, or are empty.
   std::vector<std::shared_ptr<StepState>> states;
   std::shared_ptr<std::vector<std::atomic<bool>>> stops;
 };
@@ -37,26 +37,29 @@ class Group {
 
   Group(Program& program, Callable& method, const LoadOptions& options, const GroupInput& input);
 
-  // Gives every request what it would get alone. Those that lockstep cannot answer do run alone, and that includes a
-  // request that raised, so that its error is the very same. It throws only if the device is lost.
+  // Gives every request the outcome that it would get alone. A request that lockstep cannot answer runs alone. So does
+  // a request that raised in lockstep, so that its error is that of a plain call. Throws only if the device is lost.
   //
-  // The packet is a list with an entry for each request, and then a list of the failures among them.
+  // The packet is a list: an entry for each request, followed by a list of the failures.
   Packet Run(const CallAlone& call_alone);
 
  private:
   struct Request {
     Packet packet;
+    // Neighbouring requests may share one CallOptions, so `kind` is a copy that holds this request's own state.
     const CallOptions* options;
-    std::shared_ptr<StepState> state;
+    CallKind kind;
     StopFlag stop;
-    // Unset while it has yet to run. A request that was stopped stays so.
+    // std::monostate until the request has run, and for good if the request was stopped.
     std::variant<std::monostate, Packet, Failure> outcome;
   };
 
+  template <class Kind>
+  bool AllAre() const;
   void RunInLockstep(GroupRunner& runner);
   void RunSideBySide(GroupRunner& runner, const BandPlan& plan);
   void RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int bands_at_once = 1);
-  std::vector<Member> Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bool apart);
+  std::vector<Member> Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bool separate_storages);
   void PackResults(c10::ArrayRef<size_t> requests, std::vector<Member>& members, Lane& lane);
   Packet JoinOutcomes();
 
@@ -67,7 +70,7 @@ class Group {
   // Null unless the requests are steps of sequences.
   std::shared_ptr<const std::vector<StateSlot>> slots_;
   std::vector<Request> requests_;
-  // The bytes that each request brings.
+  // The size in bytes of each request's arguments and state.
   std::vector<int64_t> sizes_;
 };
 

@@ -11,14 +11,14 @@
 namespace ltn {
 namespace {
 
-// Larger arguments stay where they are on a CPU, unless they must be copied anyway. A layer joins them if it needs to.
+// On a CPU, a large argument is not moved unless it must be copied anyway. A layer concatenates it when it needs to.
 bool StaysInPlace(const HostTensor& given, const Lane& lane) {
   const bool is_cast = given.use.cast && lane.dtype() && given.tensor.is_floating_point();
   return lane.device().is_cpu() && !given.use.written && !is_cast && given.tensor.numel() > kSmallTensor;
 }
 
-// All the elements of some tensors of one dtype, in row-major order, by as few kernels as their layouts allow.
-at::Tensor EndToEnd(Tensors tensors) {
+// Concatenates the elements of tensors of one dtype in row-major order, with as few kernels as their layouts allow.
+at::Tensor Concatenate(Tensors tensors) {
   const auto is_alike = [&](const at::Tensor& each) { return HaveSameLayout(each, tensors[0]); };
   const auto stack = std::ranges::all_of(tensors, is_alike) ? ViewAsStack(tensors) : std::nullopt;
   if (stack) return stack->Whole(std::ssize(tensors)).contiguous();
@@ -28,19 +28,19 @@ at::Tensor EndToEnd(Tensors tensors) {
 
 }  // namespace
 
-void BringInTogether(std::span<const std::vector<HostTensor>> requests, Lane& lane, bool apart) {
-  // By place, dtype, whether it is cast, and with `apart` the request.
+void BringInTogether(std::span<const std::vector<HostTensor>> requests, Lane& lane, bool separate_storages) {
+  // The key is the tensor's position, its dtype, whether it is cast, and (with `separate_storages`) its request.
   std::map<std::tuple<size_t, at::ScalarType, bool, size_t>, std::vector<at::Tensor>> columns;
   const auto move = [](const at::Tensor& tensor, const at::Tensor& to) {
     tensor.unsafeGetTensorImpl()->shallow_copy_from(to.getIntrusivePtr());
   };
   for (size_t request = 0; request < requests.size(); ++request) {
-    for (size_t place = 0; place < requests[request].size(); ++place) {
-      const auto& [tensor, use] = requests[request][place];
+    for (size_t position = 0; position < requests[request].size(); ++position) {
+      const auto& [tensor, use] = requests[request][position];
       if (tensor.numel() == 0) {
         move(tensor, lane.BringIn(tensor, /*copies=*/true, use.cast));
-      } else if (!StaysInPlace(requests[request][place], lane)) {
-        columns[{place, tensor.scalar_type(), use.cast, apart ? request : 0}].push_back(tensor);
+      } else if (!StaysInPlace(requests[request][position], lane)) {
+        columns[{position, tensor.scalar_type(), use.cast, separate_storages ? request : 0}].push_back(tensor);
       }
     }
   }
@@ -63,12 +63,12 @@ std::vector<bool> DownloadTogether(std::span<c10::IValue* const> results, Lane& 
   }
   std::map<std::pair<size_t, at::ScalarType>, std::vector<at::Tensor*>> columns;
   for (auto& form : forms) {
-    for (size_t place = 0; form && place < form->tensors.size(); ++place)
-      columns[{place, form->tensors[place].scalar_type()}].push_back(&form->tensors[place]);
+    for (size_t position = 0; form && position < form->tensors.size(); ++position)
+      columns[{position, form->tensors[position].scalar_type()}].push_back(&form->tensors[position]);
   }
   for (const auto& [key, tensors] : columns) {
     const at::Tensor on_host =
-        lane.StartCopyToHost(EndToEnd(c10::fmap(tensors, [](at::Tensor* each) { return *each; })));
+        lane.StartCopyToHost(Concatenate(c10::fmap(tensors, [](at::Tensor* each) { return *each; })));
     int64_t start = 0;
     for (at::Tensor* tensor : tensors) {
       *tensor = PartOfPack(on_host, start, tensor->sizes());

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "engine/base/host_allocator.h"
@@ -18,7 +19,7 @@
 namespace ltn {
 namespace {
 
-// The form of StateUse in lib/bridge/descriptions.ts.
+// Returns StateUse[] of lib/bridge/descriptions.ts.
 c10::IValue DescribeStateUses(const Program& program) {
   c10::impl::GenericList uses(c10::AnyType::get());
   for (const auto& [method, use] : program.StateUses()) {
@@ -26,6 +27,12 @@ c10::IValue DescribeStateUses(const Program& program) {
         {{"method", method}, {"writes", std::vector(use.writes.begin(), use.writes.end())}, {"reads", use.reads}}));
   }
   return uses;
+}
+
+Packet RunOnState(State& state, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane) {
+  auto values = UnpackArguments(arguments, method.Schema().arguments(), lane,
+                                arguments.attachments.empty() ? std::vector<TensorUse>() : TensorUsesOf(method));
+  return Pack(method.Run(state, std::move(values)), lane, options);
 }
 
 }  // namespace
@@ -42,7 +49,7 @@ void Model::FreeProgram() {
   --live.models;
   if (device().is_cpu()) return program_.reset();
   const DeviceUse use;
-  // A compiled package throws in its destructors when it cannot free its memory, so a failed device keeps it all.
+  // A compiled package's destructors throw when they cannot free memory, so the program is leaked on a failed device.
   if (HasFailed(device())) return static_cast<void>(program_.release());
   const c10::DeviceGuard on_device(device());
   program_.reset();
@@ -54,9 +61,9 @@ Program& Model::program() {
 }
 
 template <class Work>
-auto Model::OnLane(const char* otherwise, bool casts, Work&& work) {
+auto Model::OnLane(const char* default_code, bool casts, Work&& work) {
   Lane lane(ThreadStream(device()), casts ? options_.dtype : std::nullopt);
-  return lane.Run(otherwise, [&] { return work(lane); });
+  return lane.Run(default_code, [&] { return work(lane); });
 }
 
 Packet Model::Load(const FormatPlan& plan, Source source, const LoadOptions& options) {
@@ -92,18 +99,13 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
   // Leaving inference mode is what switches gradients on.
   const c10::InferenceMode inference(!options_.grad);
   return OnLane(code::kExecution, true, [&](Lane& lane) {
-    // LibTorch's sums depend on the number of threads, and a plain model's are to be Python's.
+    // LibTorch's sums depend on the number of threads. A model without `optimize` must match Python exactly, so only an
+    // optimised one gives up threads when the cores are crowded.
     std::optional<YieldingTeam> team;
     if (options_.optimize && device().is_cpu()) team.emplace();
     std::optional<SeedGuard> seeded;
     if (options.seed) seeded.emplace(GeneratorsFor(*options.seed));
-    if (options.step) return CallInSequence(method, arguments, options, lane);
-    if (options.in_place) return CallInPlace(method, arguments, options, lane);
-    const auto scratch = options.warm_up ? program().NewState() : nullptr;
-    State& state = scratch ? *scratch : program().OwnState();
-    auto values = UnpackArguments(arguments, method.Schema().arguments(), lane,
-                                  arguments.attachments.empty() ? std::vector<TensorUse>() : TensorUsesOf(method));
-    return Pack(method.Run(state, std::move(values)), lane, options);
+    return std::visit([&](const auto& kind) { return Run(kind, method, arguments, options, lane); }, options.kind);
   });
 }
 
@@ -113,14 +115,24 @@ Packet Model::CallGroup(Callable& method, const GroupInput& input) {
   });
 }
 
-Packet Model::CallInPlace(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane) {
+Packet Model::Run(PlainCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane) {
+  return RunOnState(program().OwnState(), method, arguments, options, lane);
+}
+
+Packet Model::Run(WarmUpCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane) {
+  const std::unique_ptr<State> scratch = program().NewState();
+  return RunOnState(*scratch, method, arguments, options, lane);
+}
+
+Packet Model::Run(InPlaceCall call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane) {
+  State& state = program().OwnState();
   const std::vector<c10::Argument>& parameters = method.Schema().arguments();
-  const size_t position = *options.in_place;
+  const size_t position = call.position;
   TapeReader::Require(position < parameters.size());
   const std::string& name = parameters[position].name();
   if (options_.grad) throw Failure(code::kArgument, name + " cannot be written in place. Load the model without grad.");
   std::vector<TensorUse> uses(parameters.size(), {.written = false});
-  // A cast would be a copy.
+  // A cast would make a copy, and the writes would go to the copy.
   uses[position].cast = false;
   auto values = UnpackArguments(arguments, parameters, lane, uses);
   std::vector<std::pair<at::Tensor, int64_t>> versions;
@@ -128,7 +140,7 @@ Packet Model::CallInPlace(Callable& method, const Packet& arguments, const CallO
     if (part.isTensor()) versions.emplace_back(part.toTensor(), part.toTensor()._version());
     return false;
   });
-  c10::IValue result = method.RunInPlace(program().OwnState(), std::move(values));
+  c10::IValue result = method.RunInPlace(state, std::move(values));
   // A graph that writes to a copy, as a decomposed one does, would lose the write in silence.
   if (std::ranges::any_of(versions, [](const auto& each) { return each.first._version() == each.second; })) {
     throw Failure(code::kArgument, method.Schema().name() + " must write to each tensor of " + name +
@@ -137,30 +149,32 @@ Packet Model::CallInPlace(Callable& method, const Packet& arguments, const CallO
   return Pack(std::move(result), lane, options);
 }
 
-Packet Model::CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane) {
+Packet Model::Run(const StepCall& call, Callable& method, const Packet& arguments, const PackOptions& options,
+                  Lane& lane) {
+  Program& open_program = program();
   auto values = UnpackArguments(arguments, method.Schema().arguments(), lane, TensorUsesOf(method));
-  Step step(program(), *options.step);
+  Step step(open_program, call.state.get());
   c10::IValue result;
   try {
     result = method.Run(step.state(), std::move(values));
   } catch (const std::exception&) {
-    if (!options.step->salvages) throw;
+    if (!call.returns_state_on_error) throw;
   }
   return PackStep(std::move(result), step.Finish(), lane, options, arguments);
 }
 
-Packet Model::Attribute(const std::string& path, const std::optional<StepOptions>& options) {
+Packet Model::Attribute(const std::string& path, const std::optional<StepCall>& sequence) {
   const at::NoGradGuard no_grad;
   return OnLane(code::kArgument, false, [&](Lane& lane) {
     std::optional<Step> step;
-    if (options) step.emplace(program(), *options);
+    if (sequence) step.emplace(program(), sequence->state.get());
     return Pack(program().Attribute(step ? step->state() : program().OwnState(), path), lane);
   });
 }
 
 Packet Model::Optimization(Callable& method) {
   return OnLane(code::kExecution, false, [&](Lane& lane) {
-    program();
+    program();  // Throws if the model is closed, in which case `method` dangles.
     return Pack(method.Optimization(), lane);
   });
 }

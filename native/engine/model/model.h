@@ -13,7 +13,7 @@
 
 namespace ltn {
 
-// A program on its device, with the queue of its calls. Methods return what JavaScript is to see.
+// A program on its device, with the queue of its calls. The methods return packets for JavaScript to read.
 class Model : public Resource, public std::enable_shared_from_this<Model> {
  public:
   static Packet Load(const FormatPlan& plan, Source source, const LoadOptions& options);
@@ -26,22 +26,25 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   Strand& strand() { return *strand_; }
 
   Packet Open(const std::string& path, MethodForm form);
-  // Call these only during a turn of the strand.
+  // Call the methods from here to `Close` only during a turn of the strand.
   Packet Call(Callable& method, const Packet& arguments, const CallOptions& options);
   Packet CallGroup(Callable& method, const GroupInput& input);
-  // With `step`, it is that of a sequence.
-  Packet Attribute(const std::string& path, const std::optional<StepOptions>& step);
+  // Reads the attribute from the state of `sequence` if one is given, and default_code from the model's own state.
+  Packet Attribute(const std::string& path, const std::optional<StepCall>& sequence);
   Packet Optimization(Callable& method);
   // Frees the program. No other call may be running.
   Packet Close();
 
  private:
   template <class Work>
-  auto OnLane(const char* otherwise, bool casts, Work&& work);
+  auto OnLane(const char* default_code, bool casts, Work&& work);
   Program& program();
   void FreeProgram();
-  Packet CallInPlace(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane);
-  Packet CallInSequence(Callable& method, const Packet& arguments, const CallOptions& options, Lane& lane);
+  // One overload for each kind of call.
+  Packet Run(PlainCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
+  Packet Run(WarmUpCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
+  Packet Run(const StepCall& call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
+  Packet Run(InPlaceCall call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
 
   const LoadOptions options_;
   const std::shared_ptr<Strand> strand_;
@@ -54,7 +57,7 @@ struct HeldMethod : Resource {
       : model(std::move(model)), callable(callable), history(callable.history()) {}
 
   const std::shared_ptr<Model> model;
-  // Dangles once the model is closed, which Model checks before it uses it.
+  // This reference dangles once the model is closed. Model checks for that before it uses the reference.
   Callable& callable;
   const std::shared_ptr<GroupHistory> history;
 };

@@ -24,10 +24,10 @@ using c10::IValue;
 
 bool TakesTensor(const c10::Argument& parameter) { return parameter.type()->kind() == c10::TypeKind::TensorType; }
 
-// Normalisation updates these without its schema saying so.
-bool IsWrittenUnannounced(const c10::Argument& parameter) { return parameter.name().starts_with("running_"); }
+// Normalisation operators update running_mean and running_var, although their schemas do not say so.
+bool IsRunningStatistic(const c10::Argument& parameter) { return parameter.name().starts_with("running_"); }
 
-// The interpreter's types call these int.
+// Names the enum that a parameter stands for. TorchScript's types show dtypes, layouts and memory formats as int.
 const char* EnumerationOf(c10::TypePtr type) {
   if (type->kind() == c10::TypeKind::OptionalType) type = type->containedType(0);
   if (type->kind() == c10::TypeKind::ScalarTypeType) return "dtype";
@@ -74,11 +74,11 @@ Packet HeldOperator::Call(const Packet& arguments, c10::Device device) const {
       const c10::Argument& parameter = schema.arguments()[index];
       IValue& value = stack[index];
       if (TakesTensor(parameter) && !value.isTensor()) value = at::native::wrapped_scalar_tensor(value.toScalar());
-      if (IsWrittenUnannounced(parameter) && value.isTensor()) value = value.toTensor().clone();
+      if (IsRunningStatistic(parameter) && value.isTensor()) value = value.toTensor().clone();
     }
     RefuseFatalArguments(schema, stack);
     handle_.callBoxed(stack);
-    // Otherwise it would show what that memory held before.
+    // `empty` and its variants return uninitialised memory, which must not reach JavaScript.
     if (schema.name().find("empty") != std::string::npos) stack[0].toTensor().zero_();
     IValue result = stack.size() == 1 ? std::move(stack[0]) : IValue(c10::ivalue::Tuple::create(std::move(stack)));
     return Pack(std::move(result), lane, {.keep_on_device = true});

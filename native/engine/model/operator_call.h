@@ -1,4 +1,4 @@
-// Calls of single ATen operators, for `ops`. lib/ops chooses the overload, and says which are offered at all.
+// Calls of single ATen operators, for `ops`. lib/ops decides which operators are offered, and chooses the overload.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -19,12 +19,12 @@ class HeldOperator : public Resource {
 
  private:
   const c10::OperatorHandle handle_;
-  // The schema's, but a number may stand for a tensor.
+  // The schema's parameters, with Tensor widened to Any so that a number may stand for a tensor.
   std::vector<c10::Argument> parameters_;
 };
 
-// The form of NativeOverload[] in lib/bridge/descriptions.ts, for a name such as "add". It leaves out overloads that
-// write to an argument.
+// Returns NativeOverload[] of lib/bridge/descriptions.ts, for a name such as "add". Overloads that write to an argument
+// are left out.
 Packet DescribeOverloads(const std::string& name);
 
 std::vector<std::string> ListAtenOperators();

@@ -22,8 +22,8 @@ bool IsOneOf(std::string_view name, std::initializer_list<std::string_view> name
   return std::ranges::count(names, name.substr(name.rfind(':') + 1)) > 0;
 }
 
-// The processor traps on the one quotient that does not fit: the most negative integer over -1. Euclid's algorithm can
-// reach that from any divisor.
+// The processor traps on the one quotient that overflows: the most negative integer divided by -1. In gcd and lcm,
+// Euclid's algorithm can reach that division if either operand is the most negative integer.
 void RefuseOverflowingQuotient(const at::Tensor& first, const at::Tensor& second, bool is_euclid) {
   const at::ScalarType type = at::result_type(first, second);
   if (type != at::kInt && type != at::kLong) return;
@@ -34,15 +34,15 @@ void RefuseOverflowingQuotient(const at::Tensor& first, const at::Tensor& second
     throw Failure(code::kArgument, "the result for " + std::to_string(least) + " does not fit its dtype.");
 }
 
-// For int64, LibTorch cuts the step to a whole number and divides by it. From 2.13 on it looks for zero first.
-void RefuseVanishingStep(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
+// For int64, arange truncates the step to an integer and divides by it. LibTorch checks for zero only from 2.13 on.
+void RefuseZeroStep(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
   const auto step = schema.argumentIndexWithName("step"), dtype = schema.argumentIndexWithName("dtype");
   if (!step || !dtype || arguments[*dtype].toOptional<at::ScalarType>() != at::kLong) return;
   if (std::abs(arguments[*step].toScalar().toDouble()) < 1)
     throw Failure(code::kExecution, "step must be nonzero, and int64 drops its fraction.");
 }
 
-// Sums and products of a window's sizes overflow unnoticed in pooling and padding. Those of 32-bit sizes cannot.
+// Pooling and padding add and multiply window sizes without checking for overflow. Sizes of 32 bits cannot overflow.
 void RefuseHugeWindow(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
   for (size_t index = 0; index < arguments.size(); ++index) {
     if (!arguments[index].isIntList()) continue;
@@ -55,7 +55,7 @@ void RefuseHugeWindow(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IVal
 }
 
 // With enable_gqa, LibTorch divides the query's heads by those of the key and of the value.
-void RefuseHeadlessGroups(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
+void RefuseZeroHeads(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments) {
   if (!arguments[*schema.argumentIndexWithName("enable_gqa")].toBool()) return;
   for (const char* name : {"key", "value"}) {
     const at::Tensor& heads = arguments[*schema.argumentIndexWithName(name)].toTensor();
@@ -78,14 +78,14 @@ void RefuseFatalArguments(const c10::FunctionSchema& schema, c10::ArrayRef<c10::
       throw Failure(code::kArgument, "repeats cannot be negative.");
     }
   } else if (IsOneOf(name, {"scaled_dot_product_attention"})) {
-    RefuseHeadlessGroups(schema, arguments);
+    RefuseZeroHeads(schema, arguments);
   } else if (name.starts_with("aten::reflection_pad") || name.starts_with("aten::replication_pad")) {
     // LibTorch 2.11 reads the list before it checks its length.
     const size_t count = *schema.arguments()[1].N();
     if (arguments[1].toListRef().size() != count)
       throw Failure(code::kArgument, "padding must have " + std::to_string(count) + " sizes, two for each axis.");
   } else if (IsOneOf(name, {"arange"})) {
-    if (TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13) RefuseVanishingStep(schema, arguments);
+    if (TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 13) RefuseZeroStep(schema, arguments);
   } else if (IsOneOf(name, {"linalg_eigvals", "linalg_eig"}) &&
              !arguments[0].toTensor().isfinite().all().item<bool>()) {
     throw Failure(code::kArgument, "the matrix holds a NaN or an infinity.");

@@ -50,8 +50,8 @@ Packet PackStep(IValue result, IValue state, Lane& lane, PackOptions options, co
   return Pack(std::move(both), lane, options);
 }
 
-Step::Step(Program& program, const StepOptions& options)
-    : values_(ValuesForStep(*program.Slots(), options.state.get())), state_(program.SequenceState()) {
+Step::Step(Program& program, const StepState* state)
+    : values_(ValuesForStep(*program.Slots(), state)), state_(program.SequenceState()) {
   state_->Swap(values_);
 }
 

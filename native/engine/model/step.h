@@ -1,4 +1,4 @@
-// One call of a sequence, as a function from state to state. docs/internals/sequences.md has the whole picture.
+// A step is one call of a sequence: a function from state to state. docs/internals/sequences.md describes the design.
 #pragma once
 
 #include <memory>
@@ -10,7 +10,7 @@
 
 namespace ltn {
 
-// What one sequence has in the program's first slots. Nothing writes it, so sequences can share it.
+// One sequence's values for the program's slots, in order. They are never written, so sequences can share a StepState.
 struct StepState : Resource {
   explicit StepState(std::vector<c10::IValue> values);
   ~StepState() override;
@@ -20,33 +20,25 @@ struct StepState : Resource {
   int64_t bytes = 0;
 };
 
-// The form of StepOptions in lib/bridge/addon.ts.
-struct StepOptions {
-  // Null for the state that the file holds.
-  std::shared_ptr<StepState> state;
-  // Gives the state that a failing call leaves behind, in place of the failure.
-  bool salvages = false;
-};
-
-// A value for each slot, which the step may write. Slots that `state` lacks get the file's values.
+// Returns a value for each slot, safe for the step to write. Slots that `state` lacks get the file's values.
 std::vector<c10::IValue> ValuesForStep(const std::vector<StateSlot>& slots, const StepState* state);
 
-// A handle to a StepState of these values, or None where there are none.
+// Returns a handle to a StepState of these values, or None if there are no values.
 c10::IValue StateAfterStep(std::vector<c10::IValue> values);
 
-// The pair of a step's result and its new state. `options` are about the result.
+// Packs the pair of a step's result and its new state. The paths in `options` start at the result, not at the pair.
 Packet PackStep(c10::IValue result, c10::IValue state, Lane& lane, PackOptions options, const Packet& arguments);
 
-// Has a sequence's values in the program's slots for as long as it lives.
+// Swaps a sequence's values into the program's slots, and swaps them out again in `Finish` or the destructor.
 class Step {
  public:
-  Step(Program& program, const StepOptions& options);
+  Step(Program& program, const StepState* state);
   Step(const Step&) = delete;
   ~Step();
 
   State& state() { return *state_; }
 
-  // Ends the step, and gives the new values as StateAfterStep does.
+  // Ends the step, and returns the new values as StateAfterStep does.
   c10::IValue Finish();
 
  private:

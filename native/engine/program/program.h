@@ -20,12 +20,12 @@ struct LoadOptions {
   bool optimize = true;
   bool grad = false;
   bool cuda_graphs = false;
-  // Linear layers in int8.
+  // Runs linear layers in int8.
   bool quantize = false;
   int concurrency = 1;
 };
 
-// What a zip file's table of contents says of one record, which is named from below the top folder.
+// One entry of a zip file's central directory. `name` is relative to the archive's top folder.
 struct Checksum {
   std::string name;
   uint32_t crc = 0;
@@ -39,9 +39,9 @@ struct Source {
   std::vector<Checksum> checksums;
 };
 
-// What one method has to do with the model's state. Caches do not count.
+// How one method uses the model's state. Caches do not count as state.
 struct StateUse {
-  // The names of the attributes.
+  // The names of the attributes that the method writes.
   std::set<std::string> writes;
   bool reads = false;
 };
@@ -50,11 +50,11 @@ struct StateUse {
 struct StateSlot {
   std::string name;
   bool changed_in_place;
-  // As the file holds it. It must never be written.
+  // The value that the file holds. It must never be written.
   c10::IValue start;
 };
 
-// All that a program's calls write, apart from the weights that they only read.
+// Everything that a program's calls write. The weights, which calls only read, are not part of it.
 class State {
  public:
   virtual ~State() = default;
@@ -68,21 +68,22 @@ class Callable {
   virtual const c10::FunctionSchema& Schema() const = 0;
   // May be called by several threads at once, unless the program writes to itself.
   virtual c10::IValue Run(State& state, std::vector<c10::IValue> arguments) = 0;
-  // The same, for a caller that will read what the call wrote into the arguments' tensors.
+  // Like Run, for a caller that will read what the call wrote into the arguments' tensors.
   virtual c10::IValue RunInPlace(State&, std::vector<c10::IValue>) {
     throw Failure(code::kArgument, "A compiled package works on copies of its arguments. Load the archive instead.");
   }
-  // For several requests that write no state of the model's own. Null where they must run one by one.
+  // Returns a runner for several requests that write none of the model's own state, or null if they must run one by
+  // one.
   virtual std::unique_ptr<GroupRunner> BeginGroup(State&) { return nullptr; }
   // Whether a call may change, or keep, a tensor in the argument at this position.
   virtual bool MayWrite(size_t) const { return true; }
   // The positions of the int parameters that stand for a torch.dtype.
   virtual std::vector<int64_t> DTypeParameters() { return {}; }
-  // The positions of the parameters that take a list in the widened form of this method.
+  // The positions of the parameters that take a list when the method is opened as MethodForm::kWidened.
   virtual std::vector<int64_t> Widenable() { return {}; }
   // The keys and lengths that the result is known to have, nested as the result is.
   virtual c10::IValue Outline() { return {}; }
-  // The form of Optimization in lib/bridge/descriptions.ts, or None where no graph runs.
+  // Returns an Optimization of lib/bridge/descriptions.ts, or None for a format that runs no graph.
   virtual c10::IValue Optimization() { return {}; }
 
   const std::shared_ptr<GroupHistory>& history() const { return history_; }
@@ -91,35 +92,35 @@ class Callable {
   const std::shared_ptr<GroupHistory> history_ = std::make_shared<GroupHistory>();
 };
 
-// The form of MethodForm in lib/bridge/addon.ts.
+// Mirrors MethodForm in lib/bridge/addon.ts.
 enum class MethodForm {
   kPlain,
-  // It takes a list for each tuple of one that it would only turn into a list.
+  // Where the method takes a tuple of one item only to turn it into a list, this form takes a list of any length.
   kWidened,
-  // The path names an attribute, and the method assigns its one argument to that.
+  // The path names an attribute, and the method assigns its one argument to that attribute.
   kSetter,
 };
 
 class Program {
  public:
   virtual ~Program() = default;
-  // The form of ModelDescription in lib/bridge/descriptions.ts.
+  // Returns a ModelDescription of lib/bridge/descriptions.ts.
   virtual c10::IValue Describe() = 0;
   // Called by the JavaScript thread, while other methods may be running. The program owns what it returns.
   virtual Callable& Open(const std::string& path, MethodForm form) = 0;
   virtual c10::IValue Attribute(State& state, const std::string& path) = 0;
   // The state that the file was loaded into.
   virtual State& OwnState() = 0;
-  // A copy of that as it is now, over the same weights. It covers what the methods that are open by now write.
+  // Copies the current OwnState, sharing the weights. The copy covers whatever the methods opened so far can write.
   virtual std::unique_ptr<State> NewState() = 0;
-  // Opening a method may add to these, at the end.
+  // Opening a method may append slots.
   virtual std::shared_ptr<const std::vector<StateSlot>> Slots() const = 0;
-  // What every sequence's values are swapped into for a step. Outside its slots it is as the file was, but for caches.
+  // The state that a step swaps its sequence's values into. Apart from slots and caches, it holds the file's values.
   virtual std::shared_ptr<State> SequenceState() = 0;
   virtual int64_t WeightBytes() const = 0;
-  // Whether a call writes anything, be it only a cache. It can turn true when a method is opened.
+  // Whether any call writes to the module, even if only to a cache. Opening a method can make this true.
   virtual bool WritesItself() const = 0;
-  // By path, for the module's own methods and those that have been opened. Opening one can change the others.
+  // By path, for the module's own methods and any others that were opened. Opening a method can change any entry.
   virtual const std::map<std::string, StateUse>& StateUses() const = 0;
 };
 

@@ -11,7 +11,7 @@ namespace {
 using c10::IValue;
 using c10::TypeKind;
 
-// Only a class can refer to itself; below this depth its fields are left out.
+// A class can refer to itself, so the fields of a class that is nested deeper than this are left out.
 constexpr int kDeepestClass = 8;
 
 IValue DescribeType(const c10::TypePtr& type, int depth);

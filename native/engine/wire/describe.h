@@ -13,13 +13,13 @@ c10::impl::GenericDict Record(std::initializer_list<std::pair<const char*, c10::
 
 std::string ShortName(const c10::NamedType& type);
 
-// The form of SignatureDescription in lib/values/schema/signature.ts.
+// Returns a SignatureDescription of lib/values/schema/signature.ts.
 c10::IValue DescribeSignature(const c10::FunctionSchema& schema);
 
 // A method's schema as its caller sees it.
 c10::FunctionSchema WithoutSelf(const c10::FunctionSchema& schema);
 
-// The form of Type in lib/values/schema/types.ts.
+// Returns a Type of lib/values/schema/types.ts.
 c10::IValue DescribeType(const c10::TypePtr& type);
 
 }  // namespace ltn

@@ -6,7 +6,7 @@
 
 namespace ltn {
 
-// A class instance that a model returned. It is a private copy, so its methods need no turn of the model's.
+// A class instance that a model returned. It is a private copy, so its methods run outside the model's strand.
 class HeldObject : public Resource {
  public:
   HeldObject(const c10::IValue& original, c10::Device device);
@@ -17,7 +17,7 @@ class HeldObject : public Resource {
   c10::IValue Fields() const;
 
   Packet DescribeMethod(const std::string& name) const;
-  // The pair [result, fields], since the method may have changed them.
+  // Returns the pair [result, fields], because the method may have changed the fields.
   Packet Call(const std::string& name, const Packet& arguments) const;
 
   // Keeps the class's code alive after its model is disposed.

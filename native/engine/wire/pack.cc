@@ -21,7 +21,7 @@ using c10::IValue;
 
 constexpr int kMaxResultDepth = 256;
 
-// The output paths that are still followed at some place, each from its next step. No value: all below is wanted.
+// The remainders of the paths that lead through the current value. std::nullopt selects everything below the value.
 using Selection = std::optional<std::vector<std::span<const OutputPath::value_type>>>;
 
 Selection Narrow(Selection paths) {
@@ -33,7 +33,8 @@ Selection SelectionOf(const std::vector<OutputPath>& paths) {
   return Narrow(Selection(std::in_place, paths.begin(), paths.end()));
 }
 
-struct Place {
+// Which parts of the current value are sent to JavaScript, and which become KeptTensors.
+struct PathFilter {
   Selection wanted = std::nullopt;
   Selection kept{std::in_place};
 
@@ -65,7 +66,9 @@ Selection Select(const Selection& selection, const IValue& key) {
   return Narrow(std::move(below));
 }
 
-Place Select(const Place& place, const IValue& key) { return {Select(place.wanted, key), Select(place.kept, key)}; }
+PathFilter Select(const PathFilter& filter, const IValue& key) {
+  return {Select(filter.wanted, key), Select(filter.kept, key)};
+}
 
 bool IsDenseAlready(const at::Tensor& tensor, bool as_float32) {
   const bool keeps_dtype = DTypeCode(tensor.scalar_type()) < kDTypes.size() &&
@@ -86,7 +89,8 @@ at::Tensor Densify(at::Tensor tensor, bool as_float32) {
   return tensor.contiguous();
 }
 
-// A result may be the model's own attribute or constant, a small view that would keep a large storage alive, or pinned.
+// Returns a tensor that owns its memory alone, by a copy if need be. A result may be the model's own attribute or
+// constant, a small view that would keep a large storage alive, or pinned memory.
 at::Tensor Exclusive(at::Tensor tensor) {
   const bool alone = tensor.use_count() == 1 && tensor.storage().use_count() == 1 &&
                      tensor.storage().nbytes() == tensor.nbytes() && tensor.storage().resizable() &&
@@ -101,19 +105,19 @@ class Packer {
     Word(0);
   }
 
-  void Value(const IValue& value, const Place& place, int depth) {
+  void Value(const IValue& value, const PathFilter& filter, int depth) {
     if (depth > kMaxResultDepth)
       throw Failure(code::kExecution, "The result nests too deeply. Does it contain itself?");
-    if (value.isNone() || (place.wanted && place.wanted->empty())) return Open(Tag::kNone);
-    if (value.isList()) return List(value.toListRef(), place, depth + 1);
-    if (value.isTuple()) return Tuple(value.toTupleRef(), place, depth + 1);
-    if (value.isGenericDict()) return Dict(value.toGenericDict(), place, depth + 1);
+    if (value.isNone() || (filter.wanted && filter.wanted->empty())) return Open(Tag::kNone);
+    if (value.isList()) return List(value.toListRef(), filter, depth + 1);
+    if (value.isTuple()) return Tuple(value.toTupleRef(), filter, depth + 1);
+    if (value.isGenericDict()) return Dict(value.toGenericDict(), filter, depth + 1);
     if (value.isFuture()) {
       value.toFuture()->waitAndThrow();
-      return Value(value.toFuture()->value(), place, depth + 1);
+      return Value(value.toFuture()->value(), filter, depth + 1);
     }
-    if (place.wanted) return Open(Tag::kNone);
-    if (value.isTensor()) return Tensor(value.toTensor(), place, depth);
+    if (filter.wanted) return Open(Tag::kNone);
+    if (value.isTensor()) return Tensor(value.toTensor(), filter, depth);
     if (value.isObject()) return Object(value, depth + 1);
     if (const auto* handle = value.isCapsule() ? dynamic_cast<HandleCapsule*>(value.toCapsule().get()) : nullptr) {
       return Open(Tag::kHandle, Attach(handle->resource));
@@ -121,7 +125,7 @@ class Packer {
     Scalar(value);
   }
 
-  // Call it once the packed value is gone, so that reference counts tell what the model still holds.
+  // Call this after the packed value is destroyed, so that reference counts show which tensors the model still holds.
   Packet Finish() {
     Keep(/*on_host=*/false);
     for (Deferred& each : deferred_) {
@@ -140,7 +144,7 @@ class Packer {
   }
 
  private:
-  // A tensor whose place, an attachment or a word of the tape, is filled at the end.
+  // A tensor that Finish puts into the packet. `index` is that of an attachment if `attached`, and else of a word.
   struct Deferred {
     at::Tensor tensor;
     bool attached;
@@ -155,13 +159,15 @@ class Packer {
   }
 
   std::shared_ptr<KeptTensor> KeptFor(at::Tensor tensor) {
-    if (given_.empty() && options_.arguments != nullptr) {
+    if (kept_arguments_.empty() && options_.arguments != nullptr) {
       for (const auto& each : options_.arguments->attachments) {
-        if (auto kept = std::dynamic_pointer_cast<KeptTensor>(each)) given_[kept->tensor.unsafeGetTensorImpl()] = kept;
+        if (auto kept = std::dynamic_pointer_cast<KeptTensor>(each))
+          kept_arguments_[kept->tensor.unsafeGetTensorImpl()] = kept;
       }
     }
-    const auto unchanged = given_.find(tensor.unsafeGetTensorImpl());
-    return unchanged != given_.end() ? unchanged->second : std::make_shared<KeptTensor>(Exclusive(std::move(tensor)));
+    const auto unchanged = kept_arguments_.find(tensor.unsafeGetTensorImpl());
+    return unchanged != kept_arguments_.end() ? unchanged->second
+                                              : std::make_shared<KeptTensor>(Exclusive(std::move(tensor)));
   }
 
   void Word(double word) { packet_.words.push_back(word); }
@@ -223,21 +229,21 @@ class Packer {
     for (const int64_t size : tensor.sizes()) Word(size);
   }
 
-  void Tensor(const at::Tensor& given, const Place& place, int depth) {
+  void Tensor(const at::Tensor& given, const PathFilter& filter, int depth) {
     if (!given.defined()) return Open(Tag::kNone);
-    if (given.is_nested()) return Value(given.unbind(), place, depth + 1);
-    const bool as_float32 = lane_.dtype() && !place.IsKept();
-    // The model may have only begun to copy it to the host, so nothing may read it before a wait.
+    if (given.is_nested()) return Value(given.unbind(), filter, depth + 1);
+    const bool as_float32 = lane_.dtype() && !filter.IsKept();
+    // The model may have started an asynchronous copy of this tensor to the host, so wait before reading it.
     const bool may_be_unfinished = !lane_.device().is_cpu();
     if (may_be_unfinished && given.is_cpu() && !IsDenseAlready(given, as_float32)) lane_.Wait();
     at::Tensor tensor = Densify(given, as_float32);
-    if (place.IsKept() && tensor.dim() > 0) {
+    if (filter.IsKept() && tensor.dim() > 0) {
       Layout(Tag::kKeptTensor, tensor);
       return Word(kept_.emplace_back(Deferred{std::move(tensor), true, Attach(nullptr)}).index);
     }
     const bool on_device = !tensor.is_cpu();
     // Only the lane's own device is waited for, so a tensor on another one might not be finished.
-    const bool stays = on_device && options_.keep_on_device && !place.IsKept() && tensor.device() == lane_.device();
+    const bool stays = on_device && options_.keep_on_device && !filter.IsKept() && tensor.device() == lane_.device();
     const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
     Layout(stays ? Tag::kDeviceTensor : attached ? Tag::kBufferTensor : Tag::kInlineTensor, tensor);
     if (stays) Text(tensor.device().str());
@@ -250,25 +256,25 @@ class Packer {
     deferred_.push_back({std::move(tensor), attached, index});
   }
 
-  void List(c10::ArrayRef<IValue> items, const Place& place, int depth) {
+  void List(c10::ArrayRef<IValue> items, const PathFilter& filter, int depth) {
     Open(Tag::kList, items.size());
     int64_t index = 0;
-    for (const IValue& item : items) Value(item, Select(place, index++), depth);
+    for (const IValue& item : items) Value(item, Select(filter, index++), depth);
   }
 
-  void Tuple(const c10::ivalue::Tuple& tuple, const Place& place, int depth) {
+  void Tuple(const c10::ivalue::Tuple& tuple, const PathFilter& filter, int depth) {
     const auto& items = tuple.elements();
     const auto schema = tuple.type()->schema();
-    if (!schema) return List(items.asArrayRef(), place, depth);
+    if (!schema) return List(items.asArrayRef(), filter, depth);
     Open(Tag::kRecord, items.size());
     for (size_t index = 0; index < items.size(); ++index) {
       const std::string& name = schema->arguments()[index].name();
       Text(name);
-      Value(items[index], place.FollowsPaths() ? Select(place, name) : place, depth);
+      Value(items[index], filter.FollowsPaths() ? Select(filter, name) : filter, depth);
     }
   }
 
-  void Dict(const c10::impl::GenericDict& dict, const Place& place, int depth) {
+  void Dict(const c10::impl::GenericDict& dict, const PathFilter& filter, int depth) {
     const auto is_text = [](const auto& entry) { return entry.key().isString() && IsUtf8(entry.key().toStringView()); };
     const bool record = dict.empty() ? dict.keyType()->kind() == c10::TypeKind::StringType
                                      : std::all_of(dict.begin(), dict.end(), is_text);
@@ -279,12 +285,12 @@ class Packer {
       } else {
         Value(entry.key(), {}, depth);
       }
-      Value(entry.value(), Select(place, entry.key()), depth);
+      Value(entry.value(), Select(filter, entry.key()), depth);
     }
   }
 
   void Object(const IValue& value, int depth) {
-    // Its copy reads the tensors that it has on the host.
+    // HeldObject copies the object's host tensors, which an asynchronous copy may still be filling.
     lane_.Wait();
     auto held = std::make_shared<HeldObject>(value, lane_.device());
     Open(Tag::kObject, Attach(held));
@@ -298,7 +304,7 @@ class Packer {
   Packet packet_;
   std::vector<Deferred> deferred_;
   std::vector<Deferred> kept_;
-  std::unordered_map<const void*, std::shared_ptr<KeptTensor>> given_;
+  std::unordered_map<const void*, std::shared_ptr<KeptTensor>> kept_arguments_;
 };
 
 }  // namespace

@@ -16,8 +16,8 @@
 
 namespace ltn {
 
-// After each tag, what follows it. A layout is a dtype, a rank and the sizes. In arguments only, the tags marked *
-// are first followed by the index of the Union member that is meant.
+// The comment on each tag says what follows the tag. A layout is a dtype, a rank and the sizes. In arguments only, a
+// tag marked * is first followed by the index of the Union member that the value belongs to.
 enum class Tag {
   kNone,
   kBool,          // 0 or 1
@@ -49,13 +49,13 @@ inline constexpr double kMaxSafeInteger = 9007199254740991.0;
 
 inline constexpr size_t WordsFor(size_t bytes) { return (bytes + sizeof(double) - 1) / sizeof(double); }
 
-// A tape with its attachments. The first word belongs to the bridge.
+// A tape with its attachments. The first word is a header that only the bridge reads and writes.
 struct Packet {
   std::vector<double> words;
   std::vector<std::shared_ptr<Resource>> attachments;
 };
 
-// Reads a packet, and checks all that could make it read out of bounds.
+// Reads a packet, with a bounds check on every access.
 class TapeReader {
  public:
   explicit TapeReader(const Packet& packet) : packet_(packet) {}
@@ -72,7 +72,7 @@ class TapeReader {
     return static_cast<int64_t>(word);
   }
 
-  // Each of the things counted takes at least a word.
+  // Reads a number of items. Each item takes at least one word, which bounds the number.
   int64_t Count() { return Size(static_cast<double>(packet_.words.size() - position_)); }
 
   Tag NextTag() { return static_cast<Tag>(Size(static_cast<double>(Tag::kPart))); }

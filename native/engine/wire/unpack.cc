@@ -42,7 +42,7 @@ class Unpacker {
   std::vector<IValue> Arguments(c10::ArrayRef<c10::Argument> parameters, c10::ArrayRef<TensorUse> uses) {
     Require(tape_.Count() == static_cast<int64_t>(parameters.size()));
     std::vector<IValue> values;
-    // They become the interpreter's stack.
+    // This vector becomes the interpreter's stack, so leave it room to grow.
     values.reserve(parameters.size() + 16);
     for (const c10::Argument& parameter : parameters) {
       use_ = values.size() < uses.size() ? uses[values.size()] : TensorUse();
@@ -119,7 +119,7 @@ class Unpacker {
         tape_.Size();
         return Device(std::string(tape_.Text()));
       case Tag::kObject: {
-        // It may come from the model's copy on another device.
+        // The object may come from a copy of the model on another device.
         const auto& held = tape_.Attachment<HeldObject>();
         return held.object.deepcopy(held.device == lane_.device() ? std::nullopt : std::optional(lane_.device()));
       }
@@ -167,7 +167,7 @@ class Unpacker {
       tensor.unsafeGetTensorImpl()->set_sizes_contiguous(layout.sizes);
     }
     if (layout.dtype != at::kBool) return tensor;
-    // Any byte but 0 and 1 is undefined behaviour in a kernel.
+    // In a bool tensor, any byte but 0 and 1 is undefined behaviour for the kernels.
     const std::span flags(static_cast<const uint8_t*>(tensor.const_data_ptr()), bytes);
     return std::ranges::all_of(flags, [](uint8_t flag) { return flag <= 1; }) ? tensor : tensor.view(at::kByte).ne(0);
   }
@@ -191,11 +191,11 @@ class Unpacker {
       at::Tensor part = Tensor(tape_.NextTag());
       if (part.device() != lane_.device()) part = lane_.BringIn(part, /*copies=*/false, /*casts=*/false);
       while (part.dim() < whole.dim()) part = part.unsqueeze(0);
-      at::Tensor place = whole;
+      at::Tensor region = whole;
       for (int64_t axis = 0; axis < whole.dim(); ++axis) {
-        if (part.size(axis) != whole.size(axis)) place = place.narrow(axis, offsets[axis], part.size(axis));
+        if (part.size(axis) != whole.size(axis)) region = region.narrow(axis, offsets[axis], part.size(axis));
       }
-      place.copy_(part);
+      region.copy_(part);
     }
     return whole;
   }

@@ -7,11 +7,11 @@
 
 namespace ltn {
 
-// What becomes of the tensors of one argument.
+// How to treat the tensors of one argument.
 struct TensorUse {
-  // A tensor that JavaScript still holds must then be copied.
+  // Whether the call may write to them. If so, a tensor that JavaScript still holds is copied first.
   bool written = true;
-  // To the lane's dtype.
+  // Whether to cast them to the lane's dtype.
   bool cast = true;
 };
 
@@ -22,7 +22,7 @@ struct HostTensor {
 };
 
 // Builds the IValue of each declared parameter from a packet, with tensors on the lane's device. Parameters beyond
-// `uses` get the default one. With `left_on_host`, the packet's own tensors stay as they came, and are listed there.
+// `uses` get a default TensorUse. With `left_on_host`, the packet's host tensors are listed there instead of moved.
 std::vector<c10::IValue> UnpackArguments(const Packet& packet, c10::ArrayRef<c10::Argument> parameters, Lane& lane,
                                          c10::ArrayRef<TensorUse> uses = {},
                                          std::vector<HostTensor>* left_on_host = nullptr);

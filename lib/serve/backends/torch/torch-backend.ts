@@ -178,7 +178,7 @@ export class TorchBackend implements Backend {
     let result: unknown;
     for (const { method } of this.#instances) {
       const invoker = Method.invokerOf(method);
-      result = await invoker.run(invoker.check(args, 'run'), signal, { warmUp: true });
+      result = await invoker.run(invoker.check(args, 'run'), signal, { kind: 'warmUp' });
     }
     return result;
   }
