@@ -24,13 +24,13 @@ function checkAll({ target, intake }: BatchSetup, requests: unknown, { stack }: 
       throw atIndex(thrown instanceof TorchError ? thrown : Mismatch.at(thrown).toError(), index);
     }
   }
-  intake.rules.meetArguments(roots);
+  intake.rules.assertMatchArguments(roots);
   return roots;
 }
 
 function runAll(setup: BatchSetup, roots: readonly ItemList[], settings: Settings): Promise<unknown[]> {
   const scheduler = new Scheduler(setup, settings);
-  if (roots.length > 1) setup.noteCompany(settings);
+  if (roots.length > 1) setup.warnIfNotJoined(settings);
   const site = new CallSite();
   const results: unknown[] = roots.map(() => undefined);
   const jobs: (Job | undefined)[] = [];
@@ -65,14 +65,11 @@ function runAll(setup: BatchSetup, roots: readonly ItemList[], settings: Setting
 export async function runBatch(target: CheckingTarget, requests: unknown, options: unknown): Promise<unknown[]> {
   const settings = readBatchOptions(options);
   const setup = BatchSetup.for(target, settings);
-  return runAll(
-    setup,
-    reading('requests', () => checkAll(setup, requests, settings)),
-    settings,
-  );
+  const roots = reading('requests', () => checkAll(setup, requests, settings));
+  return runAll(setup, roots, settings);
 }
 
-/** Runs requests as `runBatch` does, unless that would change the model's state, and says what they shared. */
+/** Runs requests as `runBatch` does, unless that would change the model's state, and reports what they shared. */
 export async function explainBatching(target: CheckingTarget, requests: unknown, options: unknown): Promise<string> {
   const settings = readBatchOptions(options);
   const setup = BatchSetup.for(target, settings);

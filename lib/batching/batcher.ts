@@ -9,13 +9,12 @@ import { deliver } from './deliver.js';
 import { Intake } from './intake/intake.js';
 import { Scheduler, type WaitLimits } from './schedule/scheduler.js';
 import { readBatcherOptions, type Settings } from './settings/options.js';
-import type { RunOptions } from './settings/run-options.js';
-import { readRunOptions } from './settings/run-options.js';
+import { type RunOptions, readRunOptions } from './settings/run-options.js';
 import { type BatcherStats, Counters } from './settings/stats.js';
 import type { BatchTarget, CheckingTarget } from './settings/target.js';
 import { BatchSetup } from './setup.js';
 
-const RECORDED_LINES = 1000;
+const CALL_SITES_TO_RECORD = 1000;
 
 /** @internal */
 export interface StepBatcher {
@@ -23,7 +22,7 @@ export interface StepBatcher {
   readonly target: BatchTarget;
   readonly stack: boolean;
   assertOpen(): void;
-  /** For a step that skips the queue. */
+  /** The intake that adds the batch axis, for a step that skips the queue. */
   intakeOf(steps: BatchTarget): Intake;
   /** `steps` is the method as sequences call it, and `args` have been checked. */
   submit(
@@ -40,10 +39,10 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   readonly #scheduler: Scheduler;
   readonly #settings: Settings;
   readonly #counters = new Counters();
-  /** The steps of sequences have a queue of their own, for each way of carrying state. */
-  readonly #ofSteps = new Map<BatchTarget, { readonly intake: Intake; readonly scheduler: Scheduler }>();
+  /** The steps of sequences have their own queues, one for each set of carry paths. */
+  readonly #stepQueues = new Map<BatchTarget, { readonly intake: Intake; readonly scheduler: Scheduler }>();
   #closed = false;
-  #linesToRecord = RECORDED_LINES;
+  #callSitesToRecord = CALL_SITES_TO_RECORD;
 
   /** @internal */
   constructor(target: CheckingTarget, options: unknown) {
@@ -77,7 +76,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
       const { signal, ...wanted } = readRunOptions(target.signature, options);
       if (!wanted.outputs && !wanted.keepOnDevice && wanted.seed === undefined)
         return this.#submit(request, 'run', { signal }, Batcher.prototype.run);
-      // A stacked result is reshaped on the host, and a joined one is split there.
+      // A stacked or joined result is reshaped or split on the host, so `deliver` applies the other options afterwards.
       const native = this.#settings.stack || this.#setup.joiner ? { seed: wanted.seed } : wanted;
       const answer = this.#submit(request, 'run', { signal }, Batcher.prototype.run, native);
       return answer.then((result) => deliver(result, wanted, target.device) as Promise<Result>);
@@ -100,10 +99,10 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
   }
 
   get #schedulers(): Scheduler[] {
-    return [this.#scheduler, ...[...this.#ofSteps.values()].map(({ scheduler }) => scheduler)];
+    return [this.#scheduler, ...[...this.#stepQueues.values()].map(({ scheduler }) => scheduler)];
   }
 
-  /** @internal What a sequence needs of its batcher. Undefined for any other value. */
+  /** @internal The interface that a sequence uses. Returns undefined if `batcher` is not a Batcher. */
   static stepsOf(batcher: unknown): StepBatcher | undefined {
     if (typeof batcher !== 'object' || batcher === null || !(#setup in batcher)) return undefined;
     return {
@@ -114,7 +113,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
       submit(steps, args, limits, options) {
         const { intake, scheduler } = batcher.#queueOf(steps);
         const root = intake.rootOf(args);
-        intake.rules.meetArguments([root]);
+        intake.rules.assertMatchArguments([root]);
         return scheduler.submit(root, limits, options);
       },
     };
@@ -122,7 +121,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
 
   /** Steps always run in lockstep, since a joined call could not give each its own state. */
   #queueOf(steps: BatchTarget) {
-    return remembered(this.#ofSteps, steps, () => {
+    return remembered(this.#stepQueues, steps, () => {
       const intake = new Intake(steps, this.#settings);
       const scheduler = new Scheduler({ target: steps, intake }, this.#settings, this.#counters);
       if (this.#closed) void scheduler.drain();
@@ -134,7 +133,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     if (this.#closed) throw new TorchError('ERR_TORCH_DISPOSED', 'This Batcher was closed. Make a new one.');
   }
 
-  /** Which layers of this method were shared so far, and which operators ran apart and why. The text is for people. */
+  /** Which layers of this method were shared so far, and which operators ran separately and why. Not for parsing. */
   explain(): string {
     return Batcher.#of(this).#setup.explain();
   }
@@ -170,17 +169,17 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
     // This comes after checking the arguments, because a getter among them may have closed the batcher.
     this.#assertOpen();
     signal?.throwIfAborted();
-    intake.rules.meetArguments([root]);
+    intake.rules.assertMatchArguments([root]);
     const waits = !scheduler.isFree && !scheduler.mustBypass(root, options);
     const answer = scheduler.submit(root, limits, options) as Promise<Result>;
-    if (waits && scheduler.queued > 1) this.#setup.noteCompany(this.#settings);
+    if (waits && scheduler.queued > 1) this.#setup.warnIfNotJoined(this.#settings);
     if (!entry || !waits) return answer;
-    // Even one line of stack costs as much as all else that is done for a request. So it is taken only until calls
-    // have kept succeeding. The functions that await a call can be found when it fails, at no cost before.
-    const site = this.#linesToRecord-- > 0 ? [new CallSite(entry)] : [];
+    // Capturing even one stack frame costs as much as the rest of a request's handling, so it stops after a run of
+    // calls without a failure. The async functions that await a call are found when the call fails, at no earlier cost.
+    const site = this.#callSitesToRecord-- > 0 ? [new CallSite(entry)] : [];
     return answer.catch((error) => {
       if (signal?.aborted && error === signal.reason) throw error;
-      this.#linesToRecord = RECORDED_LINES;
+      this.#callSitesToRecord = CALL_SITES_TO_RECORD;
       throw new CallSite().adopt(error, ...site);
     });
   }

@@ -3,7 +3,7 @@ import { Tensor } from '../values/tensor/tensor.js';
 import { assertOutputExists, keepOutputs } from '../values/tree/outputs.js';
 import { mapResult, places, resultChildren } from '../values/tree/walk.js';
 
-/** Applies one caller's `outputs` and `keepOnDevice` to a result that may have come whole, and on the host. */
+/** Applies one caller's `outputs` and `keepOnDevice` to a result that may have come back complete and on the host. */
 export async function deliver(whole: unknown, { outputs, keepOnDevice }: CommonCallOptions, device: string) {
   for (const path of outputs ?? []) assertOutputExists(whole, path, ['result']);
   const result = outputs ? keepOutputs(whole, outputs) : whole;

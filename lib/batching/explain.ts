@@ -18,7 +18,7 @@ const MAX_LINES = 24;
 
 type Site = LockstepReport['sites'][number];
 
-/** A line for each kind of operator and each reason, with the most frequent first. */
+/** A line for each operator and reason, with layers first and then the most frequent. */
 function describeSites(sites: readonly Site[], isWanted: (way: number) => boolean): string[] {
   const kinds = new Map<string, { readonly way: number; readonly first: Site; places: number; runs: number }>();
   for (const site of sites) {
@@ -44,7 +44,7 @@ function describeShare(sites: readonly Site[], what: string): string[] {
   return all === 0 ? [] : [`${what}: ${runs(({ counts }) => counts[0] ?? 0)} of ${all} runs were shared.`];
 }
 
-/** What has happened in lockstep, or with `before` what has happened since that report. */
+/** Describes what lockstep has done, counting only from the report `before` if one is given. */
 export function explainLockstep(report: LockstepReport, before?: LockstepReport): string[] {
   if (report.obstacle) return [`Its requests run one by one, because it ${report.obstacle}.`];
   const earlier = before?.sites.length === report.sites.length ? before : undefined;

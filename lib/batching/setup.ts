@@ -15,7 +15,7 @@ const HOW_TO_JOIN =
 
 const setups = new WeakMap<CheckingTarget, Map<string, BatchSetup>>();
 
-/** How one method is batched under one set of options. It outlives the batches and batchers that ask for it. */
+/** How one method is batched under one set of options. It is cached, so later batches reuse what joining has learnt. */
 export class BatchSetup implements Workload {
   readonly intake: Intake;
   /** Set where the caller has chosen joining over lockstep. */
@@ -35,20 +35,20 @@ export class BatchSetup implements Workload {
   static for(target: CheckingTarget, settings: Settings): BatchSetup {
     const known = remembered(setups, target, () => new BoundedMap<string, BatchSetup>(MAX_SETUPS));
     const { rules, stack, verify, tolerance, maxBatchSize, maxPadding } = settings;
-    const spelt = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
-    const key = `${stack} ${verify} ${tolerance} ${maxBatchSize} ${maxPadding} ${spelt}`;
+    const rulesKey = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
+    const key = `${stack} ${verify} ${tolerance} ${maxBatchSize} ${maxPadding} ${rulesKey}`;
     return remembered(known, key, () => new BatchSetup(target, settings));
   }
 
-  /** Call it when requests wait together. It warns, once, if they could share calls and the caller has not said so. */
-  noteCompany({ maxBatchSize }: Settings): void {
+  /** Call this when several requests wait. It warns, once, if only joining could batch them and joining is off. */
+  warnIfNotJoined({ maxBatchSize }: Settings): void {
     const { hasGraph, stateful, maxRows, signature } = this.target;
     if (hasGraph || this.#hasWarned || this.joiner || stateful || Math.min(maxBatchSize, maxRows) < 2) return;
     this.#hasWarned = true;
     process.emitWarning(`${signature.name}: ${HOW_TO_JOIN}`, { code: 'TORCH_NOT_BATCHABLE' });
   }
 
-  /** With `before`, it leaves out what lockstep had done by then. */
+  /** With `before`, leaves out what lockstep had done at the time of that report. */
   explain(before?: LockstepReport): string {
     const { target, joiner } = this;
     const writes = target.describeState().join('; ');

@@ -1,20 +1,19 @@
 import { loadAddon } from '../runtime/load-addon.js';
 import type { Handle } from '../support/handles.js';
-import type { Failure } from './failures.js';
-import { toError } from './failures.js';
+import { type Failure, toError } from './failures.js';
 
-/** What does not fit on the tape: large buffers and handles. */
+/** The values that travel beside the tape: large buffers and handles. */
 export type Attachments = (ArrayBuffer | ArrayBufferView | Handle)[];
 
 /** How an operation ended. Unless it failed, its value is on the tape. */
 export type Outcome = Attachments | Failure | undefined;
 
-/** Names an asynchronous operation to `complete` and `cancel`. 0 asks for the outcome at once. */
+/** Identifies an asynchronous operation to `complete` and `cancel`. Ticket 0 runs the operation synchronously. */
 export type Ticket = number;
 
-/** What to unpack from a compiled package, and what to open. Records are named from below the archive's top folder. */
+/** What to unpack from a compiled package, and what to open. Record names are relative to the archive's top folder. */
 export interface PackagePlan {
-  /** Does not exist yet. */
+  /** The folder to unpack into, which does not exist yet. */
   folder: string;
   records: string[];
   /** `weights` is empty where the library holds them. `state` names the tensors that a call writes. */
@@ -34,14 +33,14 @@ export interface ExportedPlan {
   methods: string[];
 }
 
-/** What a zip file's table of contents says of one record, which is named from below the top folder. */
+/** One entry of a zip file's central directory. `name` is relative to the archive's top folder. */
 export interface Checksum {
   name: string;
   crc: number;
   compressed: boolean;
 }
 
-/** What the addon must be told of a file, beside its bytes. */
+/** What the addon needs to know about a file, apart from its bytes. */
 export type NativeFormat =
   { format: 'torchscript' } | ({ format: 'export' } & ExportedPlan) | ({ format: 'aotinductor' } & PackagePlan);
 
@@ -126,7 +125,7 @@ type KeptOperation = (
   attachments: Attachments | undefined,
 ) => Outcome;
 
-/** Values travel on a tape (see tags.ts); `tape` is given only when they outgrew the shared one. */
+/** Values travel on a tape (see tags.ts). A `tape` argument is given only when they did not fit on the shared tape. */
 export interface Addon {
   attach(
     tape: ArrayBuffer,
@@ -145,7 +144,9 @@ export interface Addon {
     attachments: Attachments | undefined,
     options: NativeCallOptions | undefined,
   ): Outcome;
-  /** The tape says which of `options` each request has. `states` are given for the steps of sequences. */
+  /**
+   * The tape gives each request's index into `options`. If any request is a step, `states` has each request's state.
+   */
   callGroup(
     ticket: Ticket,
     method: Handle<'method'>,
@@ -192,19 +193,19 @@ export interface Addon {
   share(tensor: Handle<'tensor'>): Handle<'tensor'>;
   release(owner: Handle | ArrayBufferLike): void;
   librariesUsingTorch(): string[];
-  /** Calls `open`, which must not throw, unless another thread has opened a library since `known` were listed. */
+  /** Calls `open`, which must not throw. Returns false instead if the number of open libraries differs from `known`. */
   openIfUnchanged(known: number, open: () => void): boolean;
-  /** Does the slow part of `devices` on an inference thread. */
+  /** Starts a device driver on an inference thread, so that `devices` does not block the event loop. */
   startDriver(ticket: Ticket, type: string): Outcome;
   devices(type: string): NativeDevices;
-  /** As in 90 for sm_90, or 0 where the driver does not say. */
+  /** The compute capability, such as 90 for sm_90, or 0 if the driver does not report it. */
   cudaCapability(index: number): number;
   lostDevices(): string[];
   releaseCachedMemory(): void;
   memory(): NativeMemory;
   /** 0 leaves a count as it is. */
   setThreads(threads: number, interopThreads: number, isFixed: boolean): void;
-  /** False if an inference thread of the process is at work. Otherwise their helpers leave the cores to this thread's. */
+  /** Returns false if any inference thread is busy. Otherwise stops their idle OpenMP threads, to free the cores. */
   takeIdleCores(): boolean;
   setQuantizedEngine(name: string): void;
   threads(): { count: number; chosen: boolean };
@@ -215,8 +216,9 @@ export interface Addon {
 type Operations = { [Name in keyof Addon]: Outcome extends ReturnType<Addon[Name]> ? Name : never }[keyof Addon];
 
 /**
- * Every function of the addon, and whether it is an operation. The failure of an operation is part of its outcome,
- * which `perform` words with what the caller knows. That of any other function is thrown here.
+ * Every function of the addon, and whether it is an operation. An operation returns its failure as its outcome, and
+ * `perform` turns that into an error with the caller's context. Any other function's failure is thrown by `addon()`'s
+ * wrapper.
  */
 export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operations ? true : false } = {
   load: true,

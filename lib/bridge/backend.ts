@@ -1,12 +1,10 @@
-// Gives lib/values its way to the addon. Importing this file is what does that.
+// Importing this file connects lib/values, which cannot import the addon, to the addon's functions.
 
 import type { Handle } from '../support/handles.js';
 import { ArgumentChecker } from '../values/check/arguments.js';
 import { oneOf, readOptions, text } from '../values/input/options.js';
-import type { SignatureDescription } from '../values/schema/signature.js';
-import { Signature } from '../values/schema/signature.js';
-import type { Backend, ObjectMethod } from '../values/tensor/backend.js';
-import { backend } from '../values/tensor/backend.js';
+import { Signature, type SignatureDescription } from '../values/schema/signature.js';
+import { type Backend, backend, type ObjectMethod } from '../values/tensor/backend.js';
 import { DTYPES } from '../values/tensor/dtypes.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { snapshot } from '../values/tree/value.js';
@@ -19,7 +17,8 @@ async function convert(source: Tensor, options: unknown): Promise<Tensor> {
   Tensor.handleOf(source);
   const { device, dtype = source.dtype } = readOptions('options', options, { device: text, dtype: oneOf(DTYPES) });
   const starting = device === undefined ? undefined : startDriver([device]);
-  // The caller may change its tensor meanwhile. One that is on a device has found the driver started.
+  // The caller may change a CPU tensor while the driver starts, so copy it first. A device tensor implies a running
+  // driver.
   const elements = starting && source.device === 'cpu' ? snapshot(source, []) : source;
   if (elements !== source) await starting;
   const target = device === undefined ? source.device : resolveDevice(device);

@@ -29,7 +29,7 @@ export function configure(options: Configuration): void {
   addon().setThreads(threads, interopThreads, true);
 }
 
-/** Chooses the default thread count, unless some thread of the process already has chosen one. */
+/** Sets the default number of threads, unless any thread of the process has already set a number. */
 export function settleThreads(): void {
   const { count, chosen } = addon().threads();
   if (chosen) return;

@@ -4,20 +4,20 @@ import type { SignatureDescription } from '../values/schema/signature.js';
 import type { Field } from '../values/schema/types.js';
 import type { DType } from '../values/tensor/dtypes.js';
 
-// What the addon says of models and methods. These come back on the tape, as results do.
+// The addon's descriptions of models and methods. They come back on the tape, as results do.
 
 /** The arguments that a file stores for one method, without their elements. */
 export interface Example {
-  /** With each tensor spelled as its dtype and sizes, as in `float32 2 3`. */
+  /** Each tensor is replaced by a string of its dtype and sizes, such as `float32 2 3`. */
   args: unknown[];
-  /** The string constants of its graph. */
+  /** The string constants in the method's graph. */
   strings: string[];
 }
 
-/** What one method has to do with its model's state. Caches do not count. */
+/** How one method uses its model's state. Caches do not count as state. */
 export interface StateUse {
   method: string;
-  /** The attributes, by path. */
+  /** The paths of the attributes that the method writes. */
   writes: string[];
   reads: boolean;
 }
@@ -39,7 +39,7 @@ export interface ExportedSize {
   example: number;
 }
 
-/** A 'number' is one that the graph works out, other than an integer. A dtype is null where JavaScript lacks it. */
+/** A 'number' is a non-integer value that the graph computes. `dtype` is null for a dtype that JavaScript lacks. */
 export type ExportedLeaf =
   | { kind: 'tensor'; dtype: DType | null; sizes: ExportedSize[] }
   | { kind: 'integer'; size: ExportedSize }
@@ -57,7 +57,7 @@ export interface ExportedCall {
   guards: string[];
 }
 
-/** What the addon says of a model when it has loaded it. */
+/** The addon's description of a model that it has loaded. */
 export interface ModelDescription {
   methods: string[];
   /** A Map if a name is not UTF-8. */
@@ -107,9 +107,9 @@ export interface LockstepReport {
 }
 
 export interface OperatorParameter extends Field {
-  /** What its int stands for, if anything. */
+  /** The enum that an int parameter stands for, or '' for none. */
   enumeration: '' | 'dtype' | 'layout' | 'memory_format';
-  /** The N of `int[N]`, for which one number may stand; else 0. */
+  /** The N of `int[N]`, a list for which a caller may pass one number. 0 for any other type. */
   repeats: number;
   keywordOnly: boolean;
   hasDefault: boolean;

@@ -15,6 +15,7 @@ export interface CudaStatus {
 }
 
 const NO_DEVICE = 'The NVIDIA driver reports no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.';
+const NO_DRIVER = 'No NVIDIA driver was found. Install one; in a container, pass the GPU in (docker run --gpus all).';
 const NVIDIA_VENDOR = '0x10de';
 const DISPLAY_CLASS = '0x03';
 const DRIVER_FILES = [
@@ -24,27 +25,25 @@ const DRIVER_FILES = [
   'C:\\Windows\\System32\\nvcuda.dll',
 ];
 
-/** Words what the CUDA runtime said when it found no device. */
+/** Turns the CUDA runtime's message about finding no device into advice. */
 export function explainCudaProblem(problem: string | undefined, driverInstalled: boolean): string {
-  if (problem !== undefined && /no NVIDIA driver/i.test(problem)) {
-    return 'No NVIDIA driver was found. Install one; in a container, pass the GPU in (docker run --gpus all).';
-  }
-  if (problem !== undefined && /no kernel image/.test(problem)) {
+  if (problem === undefined) return driverInstalled ? NO_DEVICE : NO_DRIVER;
+  if (/no NVIDIA driver/i.test(problem)) return NO_DRIVER;
+  if (/no kernel image/.test(problem)) {
     return `The GPU is too old for this LibTorch. Install a LibTorch for an older CUDA. (${problem})`;
   }
-  if (problem !== undefined && /too old|insufficient/i.test(problem)) {
+  if (/too old|insufficient/i.test(problem)) {
     return `The NVIDIA driver is too old for this LibTorch. Update it, or install a LibTorch for an older CUDA. (${problem})`;
   }
-  if (problem !== undefined && !/no CUDA(-capable)? (device|GPU)/i.test(problem))
-    return `CUDA failed to start: ${problem}`;
-  return driverInstalled ? NO_DEVICE : explainCudaProblem('no NVIDIA driver', false);
+  if (/no CUDA(-capable)? (device|GPU)/i.test(problem)) return driverInstalled ? NO_DEVICE : NO_DRIVER;
+  return `CUDA failed to start: ${problem}`;
 }
 
 function hasNvidiaDriver(): boolean {
   return DRIVER_FILES.some((path) => existsSync(path));
 }
 
-/** Finds a card whose driver is missing, among the PCI devices that Linux lists in `folder`. */
+/** Whether the PCI devices that Linux lists in `folder` include an NVIDIA GPU. This works without a driver. */
 export function listsNvidiaGpu(folder: string): boolean {
   return namesIn(folder).some((slot) => {
     const read = (name: string) => readFileSync(join(folder, slot, name), 'latin1');
@@ -58,7 +57,9 @@ export function listsNvidiaGpu(folder: string): boolean {
 
 let gpuFound: boolean | undefined;
 
-/** A GPU that the user has hidden is not one that they expect to be used. */
+/**
+ * Whether the machine has a GPU that the user may expect to be used. One hidden by CUDA_VISIBLE_DEVICES does not count.
+ */
 function machineShowsGpu(): boolean {
   if (/^(-1)?$/.test(process.env.CUDA_VISIBLE_DEVICES ?? 'unset')) return false;
   gpuFound ??= hasNvidiaDriver() || listsNvidiaGpu('/sys/bus/pci/devices');
@@ -77,8 +78,8 @@ function whyCudaIsUnusable(): string | undefined {
 let driverHasStarted = false;
 
 /**
- * The first question about CUDA starts its driver, which can take seconds. This starts it off the event loop, if one
- * of these devices will need it. Undefined where there is nothing to wait for.
+ * The first query about CUDA starts its driver, which can take seconds. If any of `devices` needs the driver, this
+ * starts it on an inference thread. Returns undefined if there is nothing to wait for.
  */
 export function startDriver(devices: readonly string[]): Promise<void> | undefined {
   const isNeeded = !driverHasStarted && devices.some((device) => /^(auto|cuda)\b/.test(device));
@@ -88,13 +89,13 @@ export function startDriver(devices: readonly string[]): Promise<void> | undefin
   });
 }
 
-const failedForGood = (device: string): string => `${device} has failed for good. Restart the process.`;
+const lostDeviceMessage = (device: string): string => `${device} has failed for good. Restart the process.`;
 
 export function cudaStatus(): CudaStatus {
   const lost = addon()
     .lostDevices()
     .find((device) => device.startsWith('cuda'));
-  const reason = lost ? failedForGood(lost) : whyCudaIsUnusable();
+  const reason = lost ? lostDeviceMessage(lost) : whyCudaIsUnusable();
   if (reason) return { available: false, reason, devices: [] };
   const { count } = addon().devices('cuda');
   return {
@@ -105,7 +106,7 @@ export function cudaStatus(): CudaStatus {
 
 let warnedOfUnusedGpu = false;
 
-/** `auto` falls back to the CPU, but never in silence where there is a GPU that the user may expect to be used. */
+/** The device for 'auto'. Falling back to the CPU on a machine with a GPU gives a warning, once. */
 export function chooseDevice(cuda: CudaStatus, machineHasGpu: boolean): string {
   if (cuda.available) return 'cuda:0';
   if (machineHasGpu && !warnedOfUnusedGpu) {
@@ -125,7 +126,7 @@ export function resolveDevice(device: string): string {
   const lost = addon()
     .lostDevices()
     .find((name) => (device === 'auto' ? name.startsWith('cuda') : name === `${type}:${index}`));
-  if (lost) throw new TorchError('ERR_TORCH_DEVICE_LOST', failedForGood(lost));
+  if (lost) throw new TorchError('ERR_TORCH_DEVICE_LOST', lostDeviceMessage(lost));
   if (device === 'auto') return chooseDevice(cudaStatus(), machineShowsGpu());
 
   const refuse = (reason: string) =>

@@ -12,7 +12,7 @@ export interface OperationOptions {
   /** The model that returned class instances belong to. */
   readonly owner?: object | undefined;
   readonly signal?: AbortSignal | undefined;
-  /** Rewords a failure with what only the caller knows. */
+  /** Adds the caller's context to a failure. */
   readonly explain?: ((failure: Failure) => Failure) | undefined;
 }
 
@@ -51,7 +51,7 @@ function complete(ticket: Ticket, outcome: Outcome): void {
   }
 }
 
-/** The ticket of this thread's latest asynchronous operation, or undefined while any has yet to end. */
+/** The ticket of this thread's latest asynchronous operation, or undefined while any operation is pending. */
 export function lastEndedTicket(): Ticket | undefined {
   return pending.size === 0 ? lastTicket : undefined;
 }

@@ -9,7 +9,10 @@ import type { Attachments } from './addon.js';
 import { Tag } from './tags.js';
 import { sharedTape, Tape } from './tape.js';
 
-/** A model returns the same keys on every call, and V8 stores a key that it has seen much faster than a fresh copy. */
+/**
+ * A cache of recent keys. A model returns the same keys on every call, and V8 sets a property much faster with a string
+ * that it has already interned.
+ */
 const recentKeys: string[] = new Array(4096).fill('');
 const MAX_CACHED_KEY = 64;
 
@@ -18,7 +21,7 @@ class Reader {
   readonly #attachments: Attachments;
   readonly #owner: object | undefined;
   #position = 1;
-  /** The parts of a group's result each number their attachments from 0. */
+  /** Each part of a group's result numbers its attachments from 0. */
   #firstAttachment = 0;
 
   constructor(attachments: Attachments, owner: object | undefined) {
@@ -49,7 +52,7 @@ class Reader {
       case Tag.Bytes: {
         const length = this.#word();
         const start = this.#skip(length);
-        // Buffer.from would share a pool with unrelated data.
+        // Slice first, because a small copy by Buffer.from would share a pooled buffer with unrelated data.
         return Buffer.from(this.#tape.buffer.slice(start, start + length));
       }
       case Tag.List: {
@@ -92,7 +95,7 @@ class Reader {
     return this.#attachments[this.#firstAttachment + this.#word()] as Attachments[number];
   }
 
-  /** Steps over bytes, and returns where they start. */
+  /** Skips `length` bytes, and returns their offset. */
   #skip(length: number): number {
     const start = this.#position * 8;
     this.#position += Math.ceil(length / 8);
@@ -121,7 +124,7 @@ class Reader {
       return cached;
     }
     const key = this.#text();
-    // Only ASCII compares byte for character.
+    // Only ASCII keys are cached, because the comparison above matches bytes against characters.
     if (key.length === length) recentKeys[slot] = key;
     return key;
   }

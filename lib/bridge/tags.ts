@@ -28,5 +28,5 @@ export const Tag = {
   Part: 22,
 } as const;
 
-/** A larger tensor is an attachment, which spares one copy but costs Node-API calls. */
+/** A larger tensor travels as an attachment, which saves one copy but costs Node-API calls. */
 export const MAX_INLINE_BYTES = 4096;

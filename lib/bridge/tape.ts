@@ -1,6 +1,6 @@
 import { DTYPE_INFO, DTYPES, type TensorData } from '../values/tensor/dtypes.js';
 
-/** One buffer, seen as each kind of element. */
+/** One buffer, with a typed view for each kind of element. */
 export class Tape {
   readonly words: Float64Array;
   readonly ints: BigInt64Array;
@@ -16,5 +16,5 @@ export class Tape {
   }
 }
 
-/** Serves every call of this thread, in both directions: each side reads it before the other writes again. */
+/** The tape for every call of this thread, in both directions. Each side reads it before the other writes again. */
 export const sharedTape = new Tape(new ArrayBuffer(256 * 1024));

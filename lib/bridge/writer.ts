@@ -9,12 +9,12 @@ import { MAX_INLINE_BYTES, Tag } from './tags.js';
 import { sharedTape, Tape } from './tape.js';
 
 export interface Written {
-  /** Set where the values outgrew the shared tape. */
+  /** Set only if the values did not fit on the shared tape. */
   tape: ArrayBuffer | undefined;
   attachments: Attachments | undefined;
 }
 
-/** Beyond this length, the call into Buffer is cheaper than a loop. */
+/** Text longer than this is written by Buffer.write, which then costs less than a loop. */
 const SHORT_TEXT = 32;
 
 class Writer {
@@ -22,7 +22,7 @@ class Writer {
   attachments: Attachments | undefined = undefined;
   // The first word will hold the number of words in use.
   #position = 1;
-  /** The requests of a group each number their attachments from 0. */
+  /** Each request of a group numbers its attachments from 0. */
   #firstAttachment = 0;
 
   values(values: readonly Value[]): void {
@@ -137,7 +137,7 @@ class Writer {
   }
 
   #tensor(tensor: Tensor): void {
-    // Asked again, because a getter met later in the check could have transferred or disposed of it.
+    // This throws for a tensor that a getter, run later in the argument check, has transferred or disposed of.
     const handle = Tensor.handleOf(tensor);
     if (handle && tensor instanceof KeptTensor && tensor.origin) {
       this.#word(Tag.CutTensor);
@@ -198,7 +198,7 @@ export function writeValues(values: readonly Value[]): Written {
   return writer.written;
 }
 
-/** The same for the arguments of several requests. `choices` say which options each has. */
+/** Like `writeValues`, for several requests. `choices` holds the index of each request's options. */
 export function writeGroup(
   requests: readonly { readonly args: readonly Value[] }[],
   choices: readonly number[],

@@ -10,7 +10,7 @@ function dictsIn(value: unknown, steps: Step[]): Pattern<Facts>[] {
   return [{ steps, value: { seenKeys: Object.keys(value) } }, ...inner];
 }
 
-/** All that is known of a method's arguments and result. */
+/** Everything that is known about a method's arguments and result. */
 export function factsOf(method: Method): Pattern<Facts>[] {
   const { facts, example, signature, outline } = Method.invokerOf(method);
   const examples = signature.parameters.flatMap(({ name }, index) => dictsIn(example?.args[index], [name]));
@@ -21,7 +21,7 @@ export function matchFactsOf(method: Method): PathMatcher<Facts> {
   return new PathMatcher(factsOf(method));
 }
 
-/** Every key of the dict at this place, where they are fixed. */
+/** The keys of the dict that `known` describes, or undefined if they are not fixed. */
 export function keysAt(known: FactsAt): string[] | undefined {
   const lists = (known?.values ?? [])
     .map(({ seenKeys, keys }) => seenKeys ?? keys)
@@ -29,7 +29,7 @@ export function keysAt(known: FactsAt): string[] | undefined {
   return lists.length > 0 ? [...new Set(lists.flat())] : undefined;
 }
 
-/** What is known of each item of a list: of each of a traced list, whose length is fixed, else of any one. */
+/** The facts of each item of a list whose length is fixed, as in a trace. Otherwise one entry, for any item. */
 export function itemsAt(known: FactsAt): FactsAt[] {
   const anyItem = known?.step(-1);
   const items: FactsAt[] = [];
@@ -37,7 +37,7 @@ export function itemsAt(known: FactsAt): FactsAt[] {
   return items.length > 0 ? items : [anyItem];
 }
 
-/** Declarations name a NamedTuple's field; the graph counts to it. */
+/** Users refer to a NamedTuple's field by name, and the graph by index, so look for both. */
 export function fieldAt(known: FactsAt, name: string, index: number): FactsAt {
   return known?.step(name) ?? known?.step(index);
 }

@@ -2,14 +2,12 @@ import { inspect } from 'node:util';
 import { explainBatching, runBatch } from '../batching/batch.js';
 import { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
-import type { RunOptions } from '../batching/settings/run-options.js';
-import { readRunOptions } from '../batching/settings/run-options.js';
+import { type RunOptions, readRunOptions } from '../batching/settings/run-options.js';
 import type { PassReport } from '../bridge/descriptions.js';
 import { exampleRequest } from '../formats/common/example-request.js';
 import { TorchError } from '../support/errors.js';
 import { setOwn } from '../support/objects.js';
-import type { Facts, TensorDeclaration } from '../values/input/tensor-facts.js';
-import { tensorFrom } from '../values/input/tensor-facts.js';
+import { type Facts, type TensorDeclaration, tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Path } from '../values/schema/paths.js';
 import type { Signature } from '../values/schema/signature.js';
 import { assertOutputExists } from '../values/tree/outputs.js';
@@ -65,7 +63,7 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
     return result as Result;
   }
 
-  /** What `run` returns for each request, with the model's work shared among them. */
+  /** Returns what `run` would for each request, and shares the model's work among the requests. */
   async batch(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<Result[]> {
     return (await runBatch(Method.invokerOf(this), requests, options)) as Result[];
   }
@@ -77,7 +75,7 @@ export class Method<Args extends unknown[] = unknown[], Result = unknown, Named 
     return new Batcher(invoker, options);
   }
 
-  /** Runs these requests as `batch` would, and says which layers they shared, and what ran apart and why. */
+  /** Runs the requests as `batch` would, and reports which layers they shared, and what ran separately and why. */
   async explainBatching(requests: readonly (Readonly<Args> | Named)[], options?: BatchOptions): Promise<string> {
     return await explainBatching(Method.invokerOf(this), requests, options);
   }

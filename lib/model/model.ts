@@ -111,7 +111,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
 
   /** A stream of calls with state of its own, which starts as the file holds it. */
   sequence(options?: SequenceOptions & { carry?: undefined }): Sequence<Args, Result, Named>;
-  /** Carrying changes what a call takes and gives, so say here what that is. */
+  /** `carry` changes a call's arguments and result, so give their types here. */
   sequence<A extends unknown[] = unknown[], R = Result, N = Partial<Named>>(
     options: SequenceOptions,
   ): Sequence<A, R, N>;
@@ -138,14 +138,14 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
     const setter = this.#setters.get(path) ?? new Invoker(this.#native, path, {}, 'setter');
     this.#setters.set(path, setter);
     if (Tensor.isTensor(value) || setter.signature.parameters[0]?.type.kind !== 'tensor') return setter;
-    // Plain numbers say nothing of a dtype, so the attribute keeps its own.
+    // Plain numbers have no dtype, so the attribute keeps its current one.
     const { dtype } = this.#native.attribute(path) as Tensor;
     return new Invoker(this.#native, path, { value: { dtype } }, 'setter');
   }
 
   /** @internal */
   get manifest(): Manifest {
-    return this.#native.manifest;
+    return Model.#of(this).#native.manifest;
   }
 
   /** @internal */
@@ -159,7 +159,7 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
    * call rejects at once but occupies the model until it really ends, and this tells when the model is free again.
    */
   whenIdle(): Promise<void> {
-    return this.#native.whenIdle();
+    return Model.#of(this).#native.whenIdle();
   }
 
   /** Refuses new calls, lets accepted ones finish, and frees the model. */

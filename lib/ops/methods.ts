@@ -1,4 +1,4 @@
-// Gives Tensor the methods that lib/values/tensor/methods.ts declares. Importing this file is what does that.
+// Importing this file gives Tensor the methods that lib/values/tensor/methods.ts declares.
 import { Tensor } from '../values/tensor/tensor.js';
 import { METHOD_NAMES } from './names.js';
 import { Operator } from './operator.js';

@@ -13,7 +13,7 @@ import { isContainer } from '../values/tree/walk.js';
 import { isFixed, overloadsOf, takesSpreadInts } from './overloads.js';
 import { parameterChecker, type Strictness } from './parameters.js';
 
-interface Call {
+interface OperatorArguments {
   readonly args: readonly unknown[];
   readonly keywords: Readonly<Record<string, unknown>>;
   /** The tensor that a method was called on. */
@@ -24,7 +24,7 @@ const DEFAULT: Value = { kind: 'default' };
 const { allocUnsafeSlow } = Buffer;
 const allocate = (bytes: number) => allocUnsafeSlow(bytes).buffer;
 
-/** A complex number and a tensor's JSON are objects too. */
+/** Whether a last argument holds keyword arguments. A complex number and a tensor's JSON are plain objects too. */
 function isKeywords(value: unknown): value is Record<string, unknown> {
   return (
     isPlainObject(value) &&
@@ -36,24 +36,24 @@ function isKeywords(value: unknown): value is Record<string, unknown> {
 class Overload {
   readonly native: NativeOverload;
   /** The parameters that a caller can give. */
-  readonly #open: readonly OperatorParameter[];
+  readonly #settable: readonly OperatorParameter[];
   readonly #checkers: Record<Strictness, Checker[]>;
 
   constructor(operator: string, native: NativeOverload) {
     this.native = native;
-    this.#open = native.parameters.filter((each) => !isFixed(each));
+    this.#settable = native.parameters.filter((each) => !isFixed(each));
     const checkers = (strictness: Strictness) =>
       native.parameters.map((each) => parameterChecker(operator, each, strictness));
     this.#checkers = { exact: checkers('exact'), loose: checkers('loose') };
   }
 
-  /** What each parameter was given; undefined where the counts or the names do not fit. */
-  bind({ args, keywords, self }: Call): Map<OperatorParameter, unknown> | undefined {
+  /** Matches the arguments to the parameters. Returns undefined if their number or their names do not fit. */
+  bind({ args, keywords, self }: OperatorArguments): Map<OperatorParameter, unknown> | undefined {
     const given = new Map<OperatorParameter, unknown>();
-    const own = this.#open.find(({ name }) => name === 'self') ?? this.#open[0];
+    const own = this.#settable.find(({ name }) => name === 'self') ?? this.#settable[0];
     if (self && own?.type.kind !== 'tensor') return undefined;
     if (self && own) given.set(own, self);
-    const rest = this.#open.filter((each) => !given.has(each));
+    const rest = this.#settable.filter((each) => !given.has(each));
     const isSpread = takesSpreadInts(rest) && args.length > 0 && args.every((each) => typeof each !== 'object');
     for (const [position, value] of (isSpread ? [args] : args).entries()) {
       const parameter = rest[position];
@@ -88,10 +88,10 @@ class Overload {
     });
   }
 
-  /** As Python would spell it. */
+  /** The overload's signature, in Python's notation. */
   describe(name: string): string {
-    const firstKeyword = this.#open.find(({ keywordOnly }) => keywordOnly);
-    const parameters = this.#open.map((each) => {
+    const firstKeyword = this.#settable.find(({ keywordOnly }) => keywordOnly);
+    const parameters = this.#settable.map((each) => {
       const type = each.enumeration === 'dtype' ? 'dtype' : spellType(each.type);
       return `${each === firstKeyword ? '*, ' : ''}${each.name}${each.hasDefault ? '?' : ''}: ${type}`;
     });
@@ -99,7 +99,7 @@ class Overload {
   }
 }
 
-/** The device of the first tensor that is on one, or else the one that is asked for. */
+/** The device of the first tensor that is not on the CPU, or else the value of a `device` argument. */
 function deviceOf(values: readonly Value[]): string | undefined {
   let named: string | undefined;
   for (const value of values) {
@@ -121,7 +121,7 @@ export class Operator {
   }
 
   call(all: readonly unknown[], self?: Tensor): unknown {
-    const call = reading(this.#name, (): Call => {
+    const call = reading(this.#name, (): OperatorArguments => {
       const last = all.at(-1);
       return isKeywords(last)
         ? { args: all.slice(0, -1), keywords: { ...last }, self }
@@ -134,7 +134,7 @@ export class Operator {
     });
   }
 
-  #choose(call: Call): [Overload, Value[]] {
+  #choose(call: OperatorArguments): [Overload, Value[]] {
     this.#overloads ??= overloadsOf(this.#name).map((native) => new Overload(this.#name, native));
     const bound = this.#overloads.map((overload) => overload.bind(call));
     let closest: Mismatch | undefined;
@@ -153,7 +153,7 @@ export class Operator {
     throw this.#noneFits(call, bound.filter(Boolean).length === 1 ? closest?.toError() : undefined);
   }
 
-  #noneFits({ args, keywords }: Call, only: TorchError | undefined): TorchError {
+  #noneFits({ args, keywords }: OperatorArguments, only: TorchError | undefined): TorchError {
     const overloads = (this.#overloads ?? []).map((each) => `\n  ${each.describe(this.#name)}`);
     if (overloads.length === 0) return new TorchError('ERR_TORCH_OPERATOR', `This LibTorch has no ${this.#name}.`);
     const given = [

@@ -14,8 +14,10 @@ function refusal(name: string): TorchError {
   return new TorchError('ERR_TORCH_OPERATOR', `ops.${name} is not offered: ${reason}.`);
 }
 
-/** An operator that PyTorch has says why it is missing here. Any other name is simply not there. */
-const withheld = new Proxy(
+/**
+ * The prototype of `ops`. A PyTorch operator that is not offered throws with the reason. Any other name is undefined.
+ */
+const unofferedOperators = new Proxy(
   {},
   {
     get(target, name, receiver) {
@@ -40,4 +42,4 @@ function offer(name: string): [string, PropertyDescriptor] {
 }
 
 /** ATen's operators by their PyTorch names. They are synchronous, and a last object holds keyword arguments. */
-export const ops: Ops = Object.create(withheld, Object.fromEntries(OPERATOR_NAMES.map(offer)));
+export const ops: Ops = Object.create(unofferedOperators, Object.fromEntries(OPERATOR_NAMES.map(offer)));

@@ -4,13 +4,13 @@ import type { NativeOverload, OperatorParameter } from '../bridge/descriptions.j
 import { performSync } from '../bridge/operations.js';
 import { innerTypes, type Type } from '../values/schema/types.js';
 
-export function holdsUnsupported(type: Type): boolean {
+function holdsUnsupported(type: Type): boolean {
   return type.kind === 'unsupported' || type.kind === 'class' || innerTypes(type).some(holdsUnsupported);
 }
 
 /**
- * Parameters that JavaScript cannot give, which keep their defaults: a generator, and what only concerns memory, since
- * every tensor here is dense and row-major.
+ * Whether callers cannot set this parameter, so that it keeps its default. That holds for a generator, and for options
+ * about memory layout and copying, because every tensor here is dense and row-major.
  */
 export function isFixed({ name, type, enumeration }: OperatorParameter): boolean {
   return (
@@ -23,9 +23,9 @@ export function isFixed({ name, type, enumeration }: OperatorParameter): boolean
 
 function isUsable({ schema, parameters, returns }: NativeOverload): boolean {
   const needsFixed = parameters.some((each) => isFixed(each) && !each.hasDefault && each.type.kind !== 'optional');
-  // The first takes names of axes, which no tensor here has. The second is TorchScript's way of taking any sequence.
-  const isOdd = /\.\w*(names|dimname|hacked_twin)|\.\w*name\(/i.test(schema);
-  return !needsFixed && !isOdd && returns.length > 0 && !returns.some(({ type }) => holdsUnsupported(type));
+  // Named-axis overloads are useless without named tensors, and `hacked_twin` ones are TorchScript's duplicates.
+  const isRedundant = /\.\w*(names|dimname|hacked_twin)|\.\w*name\(/i.test(schema);
+  return !needsFixed && !isRedundant && returns.length > 0 && !returns.some(({ type }) => holdsUnsupported(type));
 }
 
 /** The overloads of an ATen operator that can be called from JavaScript, in LibTorch's order. */
@@ -34,7 +34,7 @@ export function overloadsOf(name: string): NativeOverload[] {
   return (performSync(() => addon().overloads(name)) as NativeOverload[]).filter(isUsable);
 }
 
-/** As in `x.reshape(2, 3)`: Python lets the items stand for a list of ints that is the only argument by position. */
+/** Whether the only positional parameter is a list of ints, which Python lets you spread, as in `x.reshape(2, 3)`. */
 export function takesSpreadInts(parameters: readonly OperatorParameter[]): boolean {
   const positional = parameters.filter(({ keywordOnly }) => !keywordOnly);
   const type = positional[0]?.type;

@@ -14,12 +14,12 @@ import { isTypedArray } from '../values/tensor/dtypes.js';
 import { Tensor } from '../values/tensor/tensor.js';
 
 /**
- * Every overload is tried exactly, and then every one loosely, so that `max(x, 1)` takes 1 for an axis. Loosely, one
- * int may stand for a list, an array for a tensor, and a 0-d tensor for a number.
+ * All overloads are tried with 'exact' checks first and 'loose' ones second, so that `max(x, 1)` reads 1 as an axis.
+ * Loose checks accept one int for a list, an array for a tensor, and a 0-d tensor for a number.
  */
 export type Strictness = 'exact' | 'loose';
 
-/** PyTorch lets a number stand for either tensor of these. */
+/** For these operators, PyTorch accepts a number in place of either tensor. */
 export const ARITHMETIC = /^(add|sub|subtract|rsub|mul|multiply|div|divide|true_divide|floor_divide)$/;
 
 const INDICES = new PathMatcher([{ steps: [], value: { dtype: 'int64', example: true } as const }]);
@@ -27,11 +27,11 @@ const INDICES = new PathMatcher([{ steps: [], value: { dtype: 'int64', example: 
 const isNumber = (value: unknown) =>
   typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
 
-function orItsItem(check: Checker, isFloat: boolean): Checker {
+function acceptingScalarTensor(check: Checker, isFloat: boolean): Checker {
   return (value, known, context) => {
     if (!Tensor.isTensor(value) || value.shape.length > 0) return check(value, known, context);
     const item = value.item();
-    // A whole float must not turn into an int.
+    // A float tensor with a whole value must not turn into an int.
     if (typeof item === 'number' && /float/.test(value.dtype))
       return check === checkInt ? check(value, known, context) : item;
     return check(isFloat ? Number(item) : item, known, context);
@@ -43,14 +43,14 @@ function tensorChecker(operator: string, { name }: OperatorParameter, strictness
   return (value, _known, context) => {
     if (Tensor.isTensor(value) || isTypedArray(value)) return checkTensor(value, undefined, context);
     if (strictness === 'exact') throw Mismatch.expected('Tensor', value);
-    if (!isNumber(value)) return checkTensor(value, known && !holdsFlags(value) ? known : undefined, context);
+    if (!isNumber(value)) return checkTensor(value, known && !holdsBooleans(value) ? known : undefined, context);
     if (ARITHMETIC.test(operator)) return checkScalar(value);
     throw Mismatch.expected('Tensor', value, 'Wrap it in tensor().');
   };
 }
 
-/** A mask must stay one, or it would be taken for the indices 0 and 1. */
-function holdsFlags(value: unknown): boolean {
+/** An array of booleans is a mask. Converting it to int64 would turn it into the indices 0 and 1. */
+function holdsBooleans(value: unknown): boolean {
   let first = value;
   for (let depth = 0; Array.isArray(first) && depth < MAX_DEPTH; depth++) first = first[0];
   return typeof first === 'boolean';
@@ -77,7 +77,7 @@ export function parameterChecker(operator: string, parameter: OperatorParameter,
       };
     }
     const takesItem = strictness === 'loose' && ['int', 'float', 'scalar'].includes(type.kind);
-    return takesItem ? orItsItem(checkerFor(type), type.kind === 'float') : checkerFor(type);
+    return takesItem ? acceptingScalarTensor(checkerFor(type), type.kind === 'float') : checkerFor(type);
   };
   return compose(parameter.type);
 }

@@ -12,33 +12,33 @@ import { findRagged, type Ragged } from './ragged.js';
 import { countRows } from './rows.js';
 import { copyToSlab } from './slab.js';
 
-const SHARED_KEPT = 8;
+const MAX_SHARED_TENSORS = 8;
 
 const identities = new WeakMap<Tensor, number>();
 let lastIdentity = 0;
 
-/** Something that two tensors have in common only if intake found their elements equal. */
+/** An id that two tensors share only if their elements are known to be equal. */
 export function identityOf(tensor: Tensor): number {
   if (!identities.has(tensor)) identities.set(tensor, ++lastIdentity);
   return identities.get(tensor) as number;
 }
 
-/** Turns a caller's arguments into a request that can wait, and its result into what the caller expects. */
+/** Copies a caller's arguments so that they can wait in a queue. With `stack`, adds and removes the batch axis. */
 export class Intake {
   readonly rules: Rules;
   readonly #stack: boolean;
-  readonly #isOfSteps: boolean;
+  readonly #takesSteps: boolean;
   readonly #names: readonly string[];
   readonly #takesObjects: boolean;
-  /** One copy of a shared tensor serves all the requests that bring its elements. */
-  readonly #shared = new BoundedMap<Tensor, Tensor>(SHARED_KEPT);
+  /** Recent copies of 'shared' tensors. One copy serves all the requests whose tensor has the same elements. */
+  readonly #shared = new BoundedMap<Tensor, Tensor>(MAX_SHARED_TENSORS);
 
   /** Throws for rules that do not fit the method. */
   constructor(target: BatchTarget, { rules, stack }: Settings) {
     const { parameters } = target.signature;
     this.rules = new Rules(target, [...(target.storedRules ?? []), ...rules]);
     this.#stack = stack;
-    this.#isOfSteps = target.carried !== undefined;
+    this.#takesSteps = target.carried !== undefined;
     this.#names = parameters.map(({ name }) => name);
     this.#takesObjects = parameters.some(({ type }) => canHold(type, 'class'));
   }
@@ -52,23 +52,23 @@ export class Intake {
     return this.#takesObjects && someValue(root, (value) => (value as { kind?: string } | null)?.kind === 'object');
   }
 
-  /** A private copy, as a complete call: samples have their batch axis. Dispose of `held` when the call is over. */
+  /** Returns a private copy of a request, with the batch axis added under `stack`. Dispose of `held` after the call. */
   admit(root: ItemList, held: Tensor[]): ItemList {
     const ragged = this.#stack ? findRagged(root, this.rules.offsets) : undefined;
     return this.#copy(root, this.rules.matcher, NO_RULE, held, ragged) as ItemList;
   }
 
-  /** Of a request that has been admitted. */
+  /** `root` must come from `admit`. */
   rowsOf(root: ItemList): number {
     return countRows(root, this.rules.matcher);
   }
 
   answer(outcome: unknown): unknown {
-    const result = this.#isOfSteps ? (outcome as unknown[])[0] : outcome;
-    this.rules.meetResult(result);
+    const result = this.#takesSteps ? (outcome as unknown[])[0] : outcome;
+    this.rules.assertMatchResult(result);
     if (!this.#stack) return outcome;
     const sample = unstack(result, this.rules.resultMatcher, NO_RULE);
-    return this.#isOfSteps ? (outcome as unknown[]).with(0, sample) : sample;
+    return this.#takesSteps ? (outcome as unknown[]).with(0, sample) : sample;
   }
 
   #copy(value: Value, matcher: RuleMatcher, inherited: Rule, held: Tensor[], ragged: Ragged | undefined): Value {

@@ -2,7 +2,7 @@ import { BoundedMap } from '../../support/bounded.js';
 import { sameItems } from '../../support/objects.js';
 import type { Value } from '../../values/tree/value.js';
 
-/** What is worth knowing about the keys of a dict, or the fields of a tuple. */
+/** The keys of a dict or the field names of a tuple, with what batching derives from them. */
 export interface KeySet {
   readonly keys: readonly Value[];
   /** Equal only for the same keys in the same order. */
@@ -12,13 +12,13 @@ export interface KeySet {
 }
 
 const OFFSETS = '__offsets';
-const KEPT = 16;
+const MAX_RECENT = 16;
 
-/** Callers send the same keys again and again, and comparing them costs far less than spelling them. */
-const recent = new BoundedMap<KeySet, KeySet>(KEPT);
+/** Callers send the same keys again and again, and comparing keys costs far less than formatting them. */
+const recent = new BoundedMap<KeySet, KeySet>(MAX_RECENT);
 
-/** Text that is equal only for equal scalars, and that shows where it ends. */
-export function spellScalar(value: null | boolean | number | bigint | string | Uint8Array): string {
+/** Text that is equal only for equal scalars, and stays unambiguous in a comma-separated list. */
+export function formatScalar(value: null | boolean | number | bigint | string | Uint8Array): string {
   if (typeof value === 'string') return JSON.stringify(value);
   if (value instanceof Uint8Array) return `x${Buffer.from(value).toString('hex')}`;
   if (typeof value === 'bigint') return `${value}n`;
@@ -36,7 +36,7 @@ export function keySetOf(keys: readonly Value[]): KeySet | undefined {
     const values = isOffsets ? positions.get(`${key.slice(0, -OFFSETS.length)}__values`) : undefined;
     return values === undefined ? [] : [[index, values] as const];
   });
-  const set = { keys, name: `{${(keys as string[]).map(spellScalar)}}`, ragged };
+  const set = { keys, name: `{${(keys as string[]).map(formatScalar)}}`, ragged };
   recent.set(set, set);
   return set;
 }

@@ -1,15 +1,14 @@
-import type { Pattern, PatternStep } from '../../values/schema/paths.js';
-import { covers } from '../../values/schema/paths.js';
+import { covers, type Pattern, type PatternStep } from '../../values/schema/paths.js';
 import type { ItemList, Value } from '../../values/tree/value.js';
 import { argumentChildren, type Dense, isContainer, isDense, isOnHost } from '../../values/tree/walk.js';
 import { keySetOf } from './key-sets.js';
 
-/** For a tensor of offsets, the tensor that it points into; for that one, null. */
+/** Maps each tensor of offsets to the tensor of values that it points into, and each tensor of values to null. */
 export type Ragged = Map<Value, Dense | null>;
 
 type Steps = readonly PatternStep[];
 
-/** The values that a pattern reaches, each with the steps that its stars stood for. */
+/** The values that a pattern matches, each with the steps that the pattern's wildcards matched. */
 function reach(value: Value, steps: Steps, stars: Steps = []): [Value, Steps][] {
   if (steps.length === 0) return [[value, stars]];
   const [first = null, ...rest] = steps;
@@ -48,10 +47,10 @@ export function findRagged(root: ItemList, rules: readonly Pattern<Steps>[]): Ra
 }
 
 /**
- * Offsets must start at 0, never fall, and stay within the request's own values. Any others would read another
- * caller's.
+ * Offsets must start at 0, never decrease, and stay within the request's own values. Otherwise a joined call would read
+ * another caller's values.
  */
-export function areSoundOffsets(offsets: Dense, valueCount: number, closed: boolean): boolean {
+export function areValidOffsets(offsets: Dense, valueCount: number, includesLastOffset: boolean): boolean {
   if (!isOnHost(offsets) || offsets.shape.length !== 1) return false;
   if (offsets.dtype !== 'int64' && offsets.dtype !== 'int32') return false;
   const { data } = offsets;
@@ -60,5 +59,5 @@ export function areSoundOffsets(offsets: Dense, valueCount: number, closed: bool
     if ((data[index] as number) < (data[index - 1] as number)) return false;
   }
   const last = Number(data[data.length - 1]);
-  return closed ? last === valueCount : last <= valueCount;
+  return includesLastOffset ? last === valueCount : last <= valueCount;
 }

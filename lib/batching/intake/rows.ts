@@ -2,7 +2,7 @@ import type { Value } from '../../values/tree/value.js';
 import { isContainer, isDense, stepAt } from '../../values/tree/walk.js';
 import { NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
 
-/** Infinity for a value that says nothing of it. */
+/** The smallest number of rows that `value` could have, or Infinity if it does not show one. */
 function leastRows(value: Value, matcher: RuleMatcher, inherited: Rule): number {
   const rule = ruleAt(matcher, inherited);
   if (rule.shared || rule.carried) return Infinity;
@@ -24,8 +24,8 @@ function leastRows(value: Value, matcher: RuleMatcher, inherited: Rule): number 
 }
 
 /**
- * What a request counts for against `maxBatchSize`. A signature does not say which argument holds the rows, so this is
- * the smallest count that could be meant. Too low a count costs nothing, since a group's memory has its own bound.
+ * The rows that a request counts for against `maxBatchSize`. A signature does not say which argument holds the rows, so
+ * this is the smallest plausible count. Too low a count is harmless, because a group's memory has its own bound.
  */
 export function countRows(root: Value, matcher: RuleMatcher): number {
   const rows = leastRows(root, matcher, NO_RULE);

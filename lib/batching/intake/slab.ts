@@ -10,8 +10,8 @@ let slab = new ArrayBuffer(0);
 let used = 0;
 
 /**
- * A copy of a small host tensor, or undefined for any other. Allocating a buffer costs more than filling it, so the
- * copies share buffers. They must never reach a caller.
+ * Copies a small host tensor, and returns undefined for any other tensor. Allocating a buffer costs more than filling
+ * it, so the copies share buffers, and must therefore never reach a caller.
  */
 export function copyToSlab(tensor: Tensor): Tensor | undefined {
   if (Tensor.handleOf(tensor)) return undefined;

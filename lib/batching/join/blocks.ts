@@ -4,7 +4,7 @@ import type { Tensor } from '../../values/tensor/tensor.js';
 /** Below this many entries, a loop is cheaper than making a view. */
 const SHORT_RUN = 24;
 
-/** Copies all of `block` into `whole` at `start`, or with `outward` fills it from there. */
+/** Copies all of `block` into `whole` at the offsets `start`. With `outward`, copies in the other direction. */
 export function copyBlock(whole: Tensor, block: Tensor, start: readonly number[], outward: boolean): void {
   if (block.data.length === 0) return;
   const from = (outward ? whole : block).data as Float64Array;
@@ -15,7 +15,7 @@ export function copyBlock(whole: Tensor, block: Tensor, start: readonly number[]
     strides[axis] = stride;
     stride *= whole.shape[axis] as number;
   }
-  // From the last axis on which the shapes differ, the block's entries lie side by side in the whole.
+  // From the last axis on which the shapes differ, the block's elements are contiguous in `whole`.
   const inner = Math.max(
     block.shape.findLastIndex((size, axis) => size !== whole.shape[axis]),
     0,

@@ -12,18 +12,18 @@ import { isDense, openResult, someValue, stepOfKey } from '../../values/tree/wal
 import type { CheckingTarget } from '../settings/target.js';
 import { JoinFault } from './fault.js';
 
-/** The share of a float's size, plus its tensor's typical size, by which rounding may move it. */
+/** The rounding error allowed, relative to a float's magnitude plus the typical magnitude in its tensor. */
 const TOLERANCES = { float32: 1e-4, tf32: 2e-3, float16: 1e-2, bfloat16: 5e-2 };
 
-/** A float that is this many times further off than allowed is no accident of rounding. */
-const FAR = 30;
-/** A value this large may be a mask, and says nothing of the scale of the rest. */
+/** A difference of more than this many times the tolerance cannot be put down to rounding. */
+const ROUNDING_MARGIN = 30;
+/** A value this large may be a mask, and says nothing about the scale of the other values. */
 const MASK_SIZE = 1e4;
 const SAMPLED = 512;
 
 /** How far rounding may move an answer, by the least precise dtype that the model or the request has. */
 export function toleranceFor({ dtype, device, quantized }: CheckingTarget, request: Value): number {
-  // A difference in the last bit can tip a number over to the next of its 256 levels.
+  // In int8, a difference in the last bit can move a value to the next of the 256 levels.
   if (quantized) return TOLERANCES.bfloat16;
   const brings = (half: DType) => someValue(request, (value) => isDense(value) && value.dtype === half);
   const coarsest = (['bfloat16', 'float16'] as const).find((half) => dtype === half || brings(half));
@@ -31,15 +31,15 @@ export function toleranceFor({ dtype, device, quantized }: CheckingTarget, reque
   return TOLERANCES[coarsest ?? (device.startsWith('cuda') ? 'tf32' : 'float32')];
 }
 
-/** The gravest difference between an answer from a batch and the one expected. A tolerance of 0 asks for equality. */
+/** The most serious difference between a joined answer and the expected one. A tolerance of 0 demands equality. */
 export function compare(
   actual: unknown,
   expected: unknown,
   tolerance: number,
   steps: readonly Step[] = ['result'],
 ): JoinFault | undefined {
-  const unlike = (mayNotRecur = false) =>
-    new JoinFault(steps, `is ${describeValue(actual)} in a batch and ${describeValue(expected)} alone`, mayNotRecur);
+  const unlike = (isTransient = false) =>
+    new JoinFault(steps, `is ${describeValue(actual)} in a batch and ${describeValue(expected)} alone`, isTransient);
   if (Tensor.isTensor(actual) && Tensor.isTensor(expected)) {
     if (actual.dtype !== expected.dtype || !sameItems(actual.shape, expected.shape)) return unlike();
     if (sameTensor(actual, expected)) return undefined;
@@ -59,7 +59,7 @@ export function compare(
     let slight: JoinFault | undefined;
     for (const [key, item] of wanted.entries) {
       const difference = compare(items.get(key), item, tolerance, [...steps, stepOfKey(key)]);
-      if (difference && !difference.mayNotRecur) return difference;
+      if (difference && !difference.isTransient) return difference;
       slight ??= difference;
     }
     return slight;
@@ -71,7 +71,7 @@ export function compare(
   if (bothNumbers && !(Number.isInteger(actual) && Number.isInteger(expected))) {
     return compareFloats([actual], [expected], tolerance, steps);
   }
-  // A label or a count can turn on a near tie.
+  // A near tie can change a label or a count, so such a difference is transient.
   return unlike(typeof actual === typeof expected && typeof actual !== 'object');
 }
 
@@ -80,7 +80,7 @@ function floatsOf({ dtype, data }: Tensor): ArrayLike<number> {
   return isHalf ? Float32Array.from(data as Uint16Array, HALF[dtype].decode) : (data as Float64Array);
 }
 
-/** The median size of the values that have one. Unlike the mean, it is not swamped by a mask of -1e9. */
+/** The median magnitude of the finite, nonzero values. Unlike the mean, it is not swamped by a mask of -1e9. */
 function typicalSize(values: ArrayLike<number>): number | undefined {
   const sizes: number[] = [];
   const stride = Math.ceil(values.length / SAMPLED) | 1;
@@ -92,8 +92,8 @@ function typicalSize(values: ArrayLike<number>): number | undefined {
 }
 
 /**
- * What any of these values may differ by, beside a share of its own size. A sum that lands near zero still carries the
- * rounding error of its large terms, and the tail of a peaked softmax is nothing beside its peak.
+ * The absolute tolerance for these values, which is added to the relative one. A sum that lands near zero still has the
+ * rounding error of its large terms, and the tail of a peaked softmax is negligible beside its peak.
  */
 function roundingAllowance(values: ArrayLike<number>, tolerance: number): number {
   const typical = typicalSize(values) ?? 0;
@@ -126,7 +126,7 @@ function compareFloats(
   const [got, wanted] = [actual[where] as number, expected[where] as number];
   const show = (value: number, digits: number) => Number(value.toPrecision(digits));
   const problem = `differs by ${show(Math.abs(got - wanted), 3)}: ${show(got, 7)} in a batch, ${show(wanted, 7)} alone`;
-  return new JoinFault(steps, problem, worst <= FAR || Math.abs(got - wanted) <= tolerance / 100);
+  return new JoinFault(steps, problem, worst <= ROUNDING_MARGIN || Math.abs(got - wanted) <= tolerance / 100);
 }
 
 function compareDiscrete(actual: Tensor, expected: Tensor, steps: readonly Step[]): JoinFault {
@@ -136,7 +136,7 @@ function compareDiscrete(actual: Tensor, expected: Tensor, steps: readonly Step[
   for (let index = 0; index < length; index++) {
     if (actual.data[index] !== expected.data[index] && count++ === 0) first = index;
   }
-  // A near tie swaps a few ids of a ranking, or tips a label.
+  // A near tie can swap a few ids of a ranking, or change a label.
   const few = Math.max(2, length / 10);
   const problem =
     `differs in ${count} of ${spellShape(expected.shape)} elements: ` +

@@ -1,12 +1,12 @@
 import { formatPath, type Step } from '../../values/schema/paths.js';
 
-/** Why requests cannot be joined in some way. It is thrown, but it is nobody's error and never reaches a caller. */
+/** The reason why requests cannot be joined in some way. It is thrown internally, and never reaches a caller. */
 export class JoinFault {
   constructor(
     readonly steps: readonly Step[],
     readonly problem: string,
-    /** As with a near tie that rounding tipped. */
-    public mayNotRecur = false,
+    /** Whether the fault may not happen again, as with a near tie that rounding decided. */
+    public isTransient = false,
   ) {}
 
   toString(): string {

@@ -9,21 +9,21 @@ import { ScriptObject } from '../../values/tree/script-object.js';
 import { argumentChildren, openResult, places, stepOfKey } from '../../values/tree/walk.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, type Rules, ruleAt } from '../settings/rules.js';
 import { JoinFault } from './fault.js';
-import { type DissectedRequest, lengthIn, sumOf } from './layout.js';
+import { type FlatRequest, lengthIn, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
 import { copyLeaf, leavesOf, type Measure, type Split, shareOf, type TensorSplit } from './split.js';
 
 type Shape = readonly number[];
 
-/** The place of each of a request's slots. */
-export function slotPlaces({ root, parts }: DissectedRequest): Step[][] {
+/** The path of each of a request's slots. */
+export function slotPaths({ root, parts }: FlatRequest): Step[][] {
   const found = new Map([...places(root, argumentChildren)].map(([steps, value]) => [value, steps]));
   return parts.map((part) => found.get(part) as Step[]);
 }
 
 /**
- * Works out how to share out a merged result, by setting it beside each request's result alone: what grew is split.
- * Without `singles` it can only guess, from the sizes that equal the batch's. Throws a JoinFault where nothing fits.
+ * Infers how to split a merged result, by comparing it with each request's own result in `singles`: whatever grew is
+ * split. Without `singles` it guesses, from the sizes that equal the batch size. Throws a JoinFault if nothing fits.
  */
 export function inferSplit(
   signature: Signature,
@@ -39,8 +39,8 @@ export function inferSplit(
 }
 
 class Inference {
-  // Each part of the result is compared with every input. Parts of one size share the outcome, since a model with a
-  // thousand inputs and outputs would otherwise keep a million of them.
+  // Each part of the result is compared with every input. The outcome is cached by size, because a model with a
+  // thousand inputs and outputs would otherwise keep a million outcomes.
   readonly #knownMeasures = new Map<string, readonly Measure[]>();
   readonly #knownFollows = new Map<number, readonly number[]>();
 
@@ -85,8 +85,8 @@ class Inference {
   }
 
   /**
-   * If a result's list of tensors is as long as the batch has rows, that is probably a coincidence, such as a list of
-   * layers.
+   * Whether a list in the result may grow with the batch. A list of tensors that is as long as the batch is probably a
+   * coincidence, such as a list of layers, unless the method takes a list of items.
    */
   #mayGrow(steps: Step[], rule: Rule): boolean {
     const takesItems = this.merged.layout.slots.some(({ role }) => role === 'items');
@@ -153,12 +153,12 @@ class Inference {
         : other === axisOf(named ?? NaN, shape.length);
       if (other === axis || !differs) continue;
       if (slot === undefined) return undefined;
-      if (shapes?.some((each, index) => each[other] !== lengthIn(requests[index] as DissectedRequest, slot)))
+      if (shapes?.some((each, index) => each[other] !== lengthIn(requests[index] as FlatRequest, slot)))
         return undefined;
       trims.push({ axis: other, slot });
     }
     const sizes = shape.map((seen, other) => {
-      if (other === axis || !shapes || layout.loose) return null;
+      if (other === axis || !shapes || layout.anyItemSize) return null;
       return { seen, follows: this.#follows(seen) };
     });
     return { kind: 'tensor', steps, dtype, axis, measures, squeezes, trims, sizes };
@@ -166,7 +166,7 @@ class Inference {
 
   #trimSlot({ trimTo }: Rule): number | undefined {
     if (!trimTo) return undefined;
-    const where = slotPlaces(this.merged.requests[0] as DissectedRequest);
+    const where = slotPaths(this.merged.requests[0] as FlatRequest);
     return this.merged.layout.padded.find((slot) => covers(trimTo, where[slot] as Step[]));
   }
 }

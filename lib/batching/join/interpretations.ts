@@ -4,12 +4,12 @@ import type { Type } from '../../values/schema/types.js';
 import { isSingleton } from '../settings/rules.js';
 import type { CheckingTarget, Run } from '../settings/target.js';
 
-/** One way to read what a signature leaves open. */
+/** One set of guesses about what a signature leaves open: which lists are batches, and how offsets end. */
 export interface Interpretation {
-  /** Where a list holds items. Every other list is merged position by position. */
+  /** The lists that hold the batch's items, and are concatenated. Every other list is merged position by position. */
   readonly itemLists: PathMatcher<'list' | 'widened'> | undefined;
   /** Whether offsets end with the count of their values. */
-  readonly closed: boolean;
+  readonly includesLastOffset: boolean;
   /** The copy of the method that takes lists for tuples of one, if this interpretation needs it. */
   readonly widened: Run | undefined;
 }
@@ -53,7 +53,7 @@ function listChoices(sites: readonly ListSite[]): ListSite[][] {
   return distinct.slice(0, MAX_LIST_CHOICES).map((choice) => sites.filter((_, index) => choice[index]));
 }
 
-/** In the order in which to try them. */
+/** The interpretations of a method's signature, in the order in which to try them. */
 export function interpretationsOf(target: CheckingTarget): Interpretation[] {
   const { parameters } = target.signature;
   const lists = listChoices(parameters.flatMap(({ name, type }) => listSites(type, [name])));
@@ -65,7 +65,7 @@ export function interpretationsOf(target: CheckingTarget): Interpretation[] {
         ...sites.map(({ steps }) => ({ steps, value: 'list' as const })),
       ];
       const itemLists = patterns.length > 0 ? new PathMatcher<'list' | 'widened'>(patterns) : undefined;
-      return [true, false].map((closed) => ({ itemLists, closed, widened: widened?.run }));
+      return [true, false].map((includesLastOffset) => ({ itemLists, includesLastOffset, widened: widened?.run }));
     }),
   );
 }

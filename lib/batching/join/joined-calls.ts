@@ -10,12 +10,12 @@ import { type CheckingTarget, Failed, type Run } from '../settings/target.js';
 import { compare, toleranceFor } from './compare.js';
 import { JoinFault } from './fault.js';
 import { inferSplit } from './infer-split.js';
-import { type DissectedRequest, isPadded, rowsOf } from './layout.js';
+import { type FlatRequest, isPadded, rowsOf } from './layout.js';
 import { type Merged, merge } from './merge.js';
 import type { Plan } from './plan.js';
 import { applySplit } from './split.js';
 
-export interface JoinedRequest extends DissectedRequest {
+export interface JoinedRequest extends FlatRequest {
   readonly job: Job;
 }
 
@@ -25,15 +25,15 @@ interface JoinContext {
   readonly settings: Settings;
 }
 
-/** Ends the work on requests that nobody waits for, or that have been handed to the model in another way. */
-class Unwanted {}
+/** Thrown to end the work on requests that nobody waits for, or that were handed to the model in another way. */
+class Abandoned {}
 
 const firstLineOf = (error: unknown) => String(error instanceof Error ? error.message : error).split('\n')[0] as string;
 
-/** A few requests that differ as much as the batch's do. They are in the order of their lengths. */
+/** Picks a few requests that cover the variety in `batch`, which is sorted by length. */
 function chooseSamples(batch: readonly JoinedRequest[]): JoinedRequest[] {
   const first = batch[0] as JoinedRequest;
-  // An 'items' rule accepts that items of unlike sizes shift the answers, so only those of one size can be compared.
+  // An 'items' rule accepts that items of different sizes change the answers, so only equal sizes can be compared.
   const alike = batch.filter(({ itemSizes }) => itemSizes === first.itemSizes);
   const proportions = ({ counts, rows }: JoinedRequest) => String(counts.map((count) => count / rows));
   const others = [
@@ -58,9 +58,9 @@ export class JoinedCalls {
   async join(plan: Plan, batch: readonly JoinedRequest[]): Promise<void> {
     // The calls stop once every caller has given up.
     const controller = new AbortController();
-    const giveUp = () => batch.every(({ job }) => job.signal?.aborted) && controller.abort(new Unwanted());
+    const giveUp = () => batch.every(({ job }) => job.signal?.aborted) && controller.abort(new Abandoned());
     const canGiveUp = batch.every(({ job }) => job.signal);
-    const listeners = canGiveUp ? batch.map(({ job }) => onAbort(job.signal as AbortSignal, () => giveUp())) : [];
+    const listeners = canGiveUp ? batch.map(({ job }) => onAbort(job.signal as AbortSignal, giveUp)) : [];
     this.#abandoned = canGiveUp ? controller.signal : undefined;
     const verifies = this.context.settings.verify !== false;
     try {
@@ -70,11 +70,11 @@ export class JoinedCalls {
       }
       await this.#answer(plan, batch);
     } catch (thrown) {
-      if (thrown instanceof Unwanted) return;
+      if (thrown instanceof Abandoned) return;
       // A pad value may not fit its tensor.
       const fault = thrown instanceof Mismatch ? new JoinFault(['pad'], `does not fit: ${thrown.problem}`) : thrown;
       if (!(fault instanceof JoinFault)) throw thrown;
-      if (fault.mayNotRecur) plan.doubt(batch, verifies ? fault : undefined);
+      if (fault.isTransient) plan.noteTransientFault(batch, verifies ? fault : undefined);
       else if (isPadded(batch)) plan.paddingFault = new JoinFault(fault.steps, `${fault.problem}, once padded`);
       else plan.fault = fault;
     } finally {
@@ -82,7 +82,7 @@ export class JoinedCalls {
     }
   }
 
-  /** Compares a few answers with those of single calls. False if one of those fails, which settles its job. */
+  /** Compares a few answers with those of single calls. If a single call fails, settles its job and returns false. */
   async #check(plan: Plan, batch: readonly JoinedRequest[]): Promise<boolean> {
     const samples = chooseSamples(batch);
     const singles: unknown[] = [];
@@ -112,7 +112,10 @@ export class JoinedCalls {
     return true;
   }
 
-  /** A call that throws is halved, to find the request that makes it throw or a size that fits. False if one did. */
+  /**
+   * Runs a joined call and settles its jobs. A call that throws is halved, to find either the request at fault or a
+   * size that fits in memory. Returns false if a request failed by itself.
+   */
   async #answer(plan: Plan, batch: readonly JoinedRequest[]): Promise<boolean> {
     const merged = batch.length > 1 ? merge(batch) : undefined;
     const result = await this.#call(
@@ -123,10 +126,10 @@ export class JoinedCalls {
     if (merged && result instanceof Failed) {
       const middle = Math.ceil(batch.length / 2);
       const halves = [batch.slice(0, middle), batch.slice(middle)];
-      let areSound = true;
-      for (const half of halves) areSound = (await this.#answer(plan, half)) && areSound;
-      if (areSound) plan.limitRows(Math.max(...halves.map(rowsOf)), firstLineOf(result.error));
-      return areSound;
+      let allSucceeded = true;
+      for (const half of halves) allSucceeded = (await this.#answer(plan, half)) && allSucceeded;
+      if (allSucceeded) plan.limitRows(Math.max(...halves.map(rowsOf)), firstLineOf(result.error));
+      return allSucceeded;
     }
     const answers = merged ? this.#split(plan, merged, result) : [result];
     for (const [index, { job }] of batch.entries()) this.dispatcher.settle(job, answers[index]);
@@ -143,19 +146,19 @@ export class JoinedCalls {
       plan.calls++;
       return answers;
     } catch (thrown) {
-      throw thrown instanceof JoinFault ? Object.assign(thrown, { mayNotRecur: true }) : thrown;
+      throw thrown instanceof JoinFault ? Object.assign(thrown, { isTransient: true }) : thrown;
     }
   }
 
-  /** A call that serves no request counts as a check. */
+  /** `served` is the number of requests that the call answers. A call that answers none is counted as a check. */
   async #call(args: readonly Value[], widened: Run | undefined, served: number): Promise<unknown> {
-    if (!this.isWanted()) throw new Unwanted();
+    if (!this.isWanted()) throw new Abandoned();
     const { target, counters } = this.dispatcher;
     const start = performance.now();
     const outcome = await outcomeOf(() =>
       widened ? widened(args, this.#abandoned) : target.run(args, this.#abandoned),
     );
-    if (outcome instanceof Failed && outcome.error instanceof Unwanted) throw outcome.error;
+    if (outcome instanceof Failed && outcome.error instanceof Abandoned) throw outcome.error;
     if (served === 0) counters.checkCall(performance.now() - start);
     else if (served === 1 || !(outcome instanceof Failed)) counters.modelCall(served, performance.now() - start);
     return outcome;

@@ -1,4 +1,4 @@
-// Joining shows the model one call with the rows of several requests, as other servers do. It is the caller's choice.
+// Joining concatenates the rows of several requests into one call, as other servers do. The caller must opt in to it.
 import { BoundedMap } from '../../support/bounded.js';
 import { remembered } from '../../support/objects.js';
 import { formatPath } from '../../values/schema/paths.js';
@@ -9,12 +9,12 @@ import type { GroupStrategy } from '../schedule/scheduler.js';
 import type { Settings } from '../settings/options.js';
 import type { Rules } from '../settings/rules.js';
 import type { CheckingTarget } from '../settings/target.js';
-import { Dissector } from './dissect.js';
 import type { JoinFault } from './fault.js';
-import { slotPlaces } from './infer-split.js';
+import { RequestFlattener } from './flatten-request.js';
+import { slotPaths } from './infer-split.js';
 import { interpretationsOf } from './interpretations.js';
 import { JoinedCalls, type JoinedRequest } from './joined-calls.js';
-import { type DissectedRequest, isPadded, type Slot, totalLength } from './layout.js';
+import { type FlatRequest, isPadded, type Slot, totalLength } from './layout.js';
 import { Plan } from './plan.js';
 
 const MAX_PLANS = 256;
@@ -22,8 +22,8 @@ const MAX_SHOWN = 12;
 /** Unless `maxPadding` says otherwise, padding may double a request, or add this many steps to it. */
 const FREE_PADDING = 16;
 
-function describeSlots(request: DissectedRequest): string[] {
-  const paths = slotPlaces(request).map(formatPath);
+function describeSlots(request: FlatRequest): string[] {
+  const paths = slotPaths(request).map(formatPath);
   const { slots, valuesOf } = request.layout;
   const describe = ({ role, axis, padding }: Slot, index: number) => {
     if (role === 'offsets') return `offsets into ${paths[valuesOf.get(index) as number]}, rebased`;
@@ -36,8 +36,8 @@ function describeSlots(request: DissectedRequest): string[] {
 /** Finds the requests of a group that can be joined, and remembers which ways of joining them work. */
 export class Joiner implements GroupStrategy {
   readonly #plans = new BoundedMap<string, Plan>(MAX_PLANS);
-  /** The one that last worked comes first. */
-  #dissectors: Dissector[] | undefined;
+  /** One for each interpretation. The one that worked last comes first. */
+  #flatteners: RequestFlattener[] | undefined;
   #stateVersion: number | undefined;
   #hasWarned = false;
 
@@ -47,27 +47,28 @@ export class Joiner implements GroupStrategy {
     readonly settings: Settings,
   ) {}
 
-  /** Tries each interpretation of the signature in turn. What none of them joins is left to the dispatcher. */
+  /** Tries each interpretation of the signature in turn. Jobs that none of them can join go to the dispatcher. */
   async run(jobs: readonly Job[], dispatcher: Dispatcher, isWanted: () => boolean): Promise<void> {
-    // A model that kept its rows apart in one state need not do so in the next.
+    // A model that did not mix rows in one state may mix them in the next.
     if (this.#stateVersion !== this.target.stateVersion) this.#plans.clear();
     this.#stateVersion = this.target.stateVersion;
-    this.#dissectors ??= interpretationsOf(this.target).map((each) => new Dissector(each, this.rules.matcher));
+    this.#flatteners ??= interpretationsOf(this.target).map((each) => new RequestFlattener(each, this.rules.matcher));
     const calls = new JoinedCalls(this, dispatcher, isWanted);
     const open = new Set(jobs);
     let fault: JoinFault | undefined;
-    for (const dissector of this.#dissectors) {
-      for (const requests of this.#sort(open, dissector)) {
+    for (const flattener of this.#flatteners) {
+      for (const requests of this.#byLayout(open, flattener)) {
         const first = requests[0] as JoinedRequest;
         if (requests.length < 2 && !this.#plans.has(first.layout.family)) continue;
         const plan = remembered(this.#plans, first.layout.family, () => new Plan(describeSlots(first)));
-        const wasSound = !plan.fault;
-        for (const batch of this.#cut(requests, plan)) if (!plan.fault) await calls.join(plan, batch);
-        if (wasSound) fault ??= plan.fault ?? plan.paddingFault;
+        const hadNoFault = !plan.fault;
+        for (const batch of this.#cutIntoCalls(requests, plan)) if (!plan.fault) await calls.join(plan, batch);
+        if (hadNoFault) fault ??= plan.fault ?? plan.paddingFault;
         if (this.settings.verify === false ? plan.fault : !plan.isInUse) continue;
-        // Another interpretation could only be a worse one for these, and without a check nothing would show that.
+        // Keep these requests from other interpretations, which could only be worse, and might go undetected without a
+        // check.
         for (const { job } of requests) open.delete(job);
-        this.#dissectors = [dissector, ...this.#dissectors.filter((each) => each !== dissector)];
+        this.#flatteners = [flattener, ...this.#flatteners.filter((each) => each !== flattener)];
       }
       if (open.size === 0) break;
     }
@@ -84,20 +85,20 @@ export class Joiner implements GroupStrategy {
     });
   }
 
-  /** The requests, by what they must have in common to be joined. */
-  #sort(jobs: Iterable<Job>, dissector: Dissector): JoinedRequest[][] {
+  /** Groups the requests by layout. Only requests with the same layout can be joined. */
+  #byLayout(jobs: Iterable<Job>, flattener: RequestFlattener): JoinedRequest[][] {
     const byLayout = new Map<string, JoinedRequest[]>();
     for (const job of jobs) {
       const ragged = findRagged(job.root, this.rules.offsets);
-      if (job.settled || !(ragged || dissector.interpretation.closed)) continue;
-      const request = dissector.dissect(job.root, ragged);
+      if (job.settled || !(ragged || flattener.interpretation.includesLastOffset)) continue;
+      const request = flattener.flattenRequest(job.root, ragged);
       if (request) remembered(byLayout, request.layout.key, () => []).push({ ...request, job });
     }
     return [...byLayout.values()];
   }
 
   /** Cuts requests of one layout into calls, within the limits on rows and padding. */
-  #cut(requests: JoinedRequest[], plan: Plan): JoinedRequest[][] {
+  #cutIntoCalls(requests: JoinedRequest[], plan: Plan): JoinedRequest[][] {
     const maxRows = Math.min(this.settings.maxBatchSize, this.target.maxRows, plan.takeRowLimit());
     const maxPadding = plan.paddingFault ? 0 : this.settings.maxPadding;
     const padded = (requests[0] as JoinedRequest).layout.padded.length;

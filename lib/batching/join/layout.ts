@@ -8,7 +8,7 @@ export interface Padding {
   readonly left: boolean;
 }
 
-/** How one place in the arguments is merged. */
+/** How the values at one path of the arguments are merged. */
 export interface Slot {
   /** `values` are the ragged rows that `offsets` point into. */
   readonly role: 'rows' | 'values' | 'offsets' | 'items';
@@ -21,58 +21,57 @@ export type Part = Dense | ItemList;
 
 /** What the requests that can share a model call have in common. */
 export interface Layout {
-  /** Structure, key order, dtypes, ranks and scalars. What holds for one family says nothing about another. */
+  /**
+   * Structure, key order, dtypes, ranks and scalars. What is learnt about one family does not carry over to another.
+   */
   readonly family: string;
   /** The family and its sizes. Requests merge when this agrees. */
   readonly key: string;
   readonly slots: readonly Slot[];
   /** For each slot of offsets, the slot of its values. */
   readonly valuesOf: ReadonlyMap<number, number>;
-  /**
-   * Slots that always hold equally many rows form a group. This has one slot of each group, to measure a share of the
-   * result by.
-   */
+  /** The slots whose counts can give a request's share of the result: one of each set that always has equal counts. */
   readonly measurable: readonly number[];
   readonly padded: readonly number[];
   /** Offsets end with the count of their values. */
-  readonly closed: boolean;
+  readonly includesLastOffset: boolean;
   /** An 'items' rule lets items of any size merge. */
-  readonly loose: boolean;
+  readonly anyItemSize: boolean;
   readonly widened: Run | undefined;
 }
 
-/** One request, taken apart for merging. */
-export interface DissectedRequest {
+/** One request, flattened into its slots for merging. */
+export interface FlatRequest {
   readonly layout: Layout;
   readonly root: ItemList;
   readonly parts: readonly Part[];
   /** The rows, bags or items in each slot. */
   readonly counts: readonly number[];
-  /** What it counts for against maxBatchSize. */
+  /** The rows that the request counts for against maxBatchSize. */
   readonly rows: number;
-  /** The sizes of its items, where the layout is loose. */
+  /** The sizes of the request's items, if the layout has `anyItemSize`. */
   readonly itemSizes: string;
 }
 
 /** A request's length in a padded slot. */
-export function lengthIn({ layout, parts }: DissectedRequest, slot: number): number {
+export function lengthIn({ layout, parts }: FlatRequest, slot: number): number {
   return (parts[slot] as Dense).shape[layout.slots[slot]?.padding?.axis ?? 0] as number;
 }
 
 /** The length that each padded slot has when these requests merge. */
-export function paddedLengths(requests: readonly DissectedRequest[]): number[] {
-  const { padded } = (requests[0] as DissectedRequest).layout;
+export function paddedLengths(requests: readonly FlatRequest[]): number[] {
+  const { padded } = (requests[0] as FlatRequest).layout;
   return padded.map((slot) => requests.reduce((most, request) => Math.max(most, lengthIn(request, slot)), 0));
 }
 
 /** Whether joining these requests would pad any of them. */
-export function isPadded(requests: readonly DissectedRequest[]): boolean {
-  const first = requests[0] as DissectedRequest;
+export function isPadded(requests: readonly FlatRequest[]): boolean {
+  const first = requests[0] as FlatRequest;
   return first.layout.padded.some((slot) => requests.some((each) => lengthIn(each, slot) !== lengthIn(first, slot)));
 }
 
 /** A request's lengths in all its padded slots together. */
-export function totalLength(request: DissectedRequest): number {
+export function totalLength(request: FlatRequest): number {
   return sumOf(request.layout.padded, (slot) => lengthIn(request, slot));
 }
 
@@ -82,6 +81,6 @@ export function sumOf<T>(items: readonly T[], amount: (item: T) => number): numb
   return sum;
 }
 
-export function rowsOf(requests: readonly DissectedRequest[]): number {
+export function rowsOf(requests: readonly FlatRequest[]): number {
   return sumOf(requests, ({ rows }) => rows);
 }

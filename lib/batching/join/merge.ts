@@ -5,12 +5,12 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import type { ItemList, Value } from '../../values/tree/value.js';
 import { type Dense, isOnHost, rebuild, sourceOf } from '../../values/tree/walk.js';
 import { copyBlock } from './blocks.js';
-import { type DissectedRequest, type Layout, type Padding, paddedLengths, type Slot, sumOf } from './layout.js';
+import { type FlatRequest, type Layout, type Padding, paddedLengths, type Slot, sumOf } from './layout.js';
 
 /** Several requests as one call. */
 export interface Merged {
   readonly layout: Layout;
-  readonly requests: readonly DissectedRequest[];
+  readonly requests: readonly FlatRequest[];
   readonly args: readonly Value[];
   /** What each slot holds. */
   readonly parts: readonly Value[];
@@ -19,9 +19,9 @@ export interface Merged {
 }
 
 /** Whatever is not joined, such as scalars, is taken from the first request. */
-export function merge(requests: readonly DissectedRequest[]): Merged {
+export function merge(requests: readonly FlatRequest[]): Merged {
   const padTo = paddedLengths(requests);
-  const first = requests[0] as DissectedRequest;
+  const first = requests[0] as FlatRequest;
   const { layout } = first;
   const sizes: number[] = [];
   const parts = layout.slots.map((slot, index): Value => {
@@ -39,7 +39,7 @@ export function merge(requests: readonly DissectedRequest[]): Merged {
   return { layout, requests, args: root.items, parts, sizes };
 }
 
-function joinTensors(requests: readonly DissectedRequest[], index: number, { axis, padding }: Slot, length = 0): Dense {
+function joinTensors(requests: readonly FlatRequest[], index: number, { axis, padding }: Slot, length = 0): Dense {
   const parts = requests.map((request) => request.parts[index] as Dense);
   const first = parts[0] as Dense;
   const { dtype } = first;
@@ -82,9 +82,13 @@ function fill({ dtype, data }: Tensor, { value }: Padding): void {
   for (let done: number = DTYPE_INFO[dtype].width; done < data.length; done *= 2) data.copyWithin(done, 0, done);
 }
 
-function joinOffsets(requests: readonly DissectedRequest[], index: number, { valuesOf, closed }: Layout): Tensor {
-  const { dtype } = (requests[0] as DissectedRequest).parts[index] as Tensor;
-  const length = sumOf(requests, ({ counts }) => counts[index] as number) + Number(closed);
+function joinOffsets(
+  requests: readonly FlatRequest[],
+  index: number,
+  { valuesOf, includesLastOffset }: Layout,
+): Tensor {
+  const { dtype } = (requests[0] as FlatRequest).parts[index] as Tensor;
+  const length = sumOf(requests, ({ counts }) => counts[index] as number) + Number(includesLastOffset);
   const joined = allocate(dtype, length);
   const write = elementWriter(dtype, joined);
   let next = 0;
@@ -94,6 +98,6 @@ function joinOffsets(requests: readonly DissectedRequest[], index: number, { val
     for (let bag = 0; bag < (counts[index] as number); bag++) write(next++, base + Number(data[bag]));
     base += counts[valuesOf.get(index) as number] as number;
   }
-  if (closed) write(next, base);
+  if (includesLastOffset) write(next, base);
   return new Tensor(dtype, [length], joined);
 }

@@ -1,17 +1,19 @@
 import { BoundedMap } from '../../support/bounded.js';
 import { plural } from '../../support/text.js';
 import type { JoinFault } from './fault.js';
-import { type DissectedRequest, isPadded } from './layout.js';
+import { type FlatRequest, isPadded } from './layout.js';
 import type { Split } from './split.js';
 
 const MAX_SIZES = 256;
 const CALLS_BETWEEN_CHECKS = 256;
-/** After a joined call that was too large, this many groups are cut smaller. */
+/** After a joined call fails for its size, the row limit holds for this many groups. */
 const GROUPS_KEPT_SMALL = 64;
-const MAX_STRIKES = 3;
+const MAX_TRANSIENT_FAULTS = 3;
 
-/** What can change how a model answers, beside the sizes: `squeeze()` acts on one row only, for example. */
-function situationsOf(requests: readonly DissectedRequest[]): string[] {
+/**
+ * The conditions, other than sizes, that each need a check. For example, `squeeze()` acts only when there is one row.
+ */
+function situationsOf(requests: readonly FlatRequest[]): string[] {
   return [
     ...requests.map(({ rows }) => (rows === 1 ? 'one row' : 'many rows')),
     ...(isPadded(requests) ? ['padded'] : []),
@@ -20,20 +22,20 @@ function situationsOf(requests: readonly DissectedRequest[]): string[] {
 
 /** What is known about joining one family of requests in one way. */
 export class Plan {
-  /** Why it is not used, if it is not. */
+  /** Set once the plan has been rejected. */
   fault: JoinFault | undefined;
   /** Why only requests of equal lengths are joined, if padding changes the model's answers. */
   paddingFault: JoinFault | undefined;
-  /** What the last call that was too large failed with. */
-  rowLimitReason = '';
   checksPassed = 0;
   calls = 0;
   readonly #bySize = new BoundedMap<string, { readonly split: Split; readonly checked: Set<string> }>(MAX_SIZES);
-  #strikes = 0;
+  #transientFaults = 0;
   #rowLimit = Infinity;
+  /** The error message of the last call that was too large. */
+  #rowLimitReason = '';
   #groupsKeptSmall = 0;
 
-  /** `description` says what is joined and how, a line for each place. */
+  /** `description` has a line for each slot, which says how the slot is joined. */
   constructor(readonly description: readonly string[]) {}
 
   get isInUse(): boolean {
@@ -54,29 +56,32 @@ export class Plan {
   limitRows(rows: number, reason: string): void {
     this.#rowLimit = Math.min(this.rowLimit, rows);
     this.#groupsKeptSmall = GROUPS_KEPT_SMALL;
-    this.rowLimitReason = reason;
+    this.#rowLimitReason = reason;
   }
 
-  splitFor([first]: readonly DissectedRequest[]): Split | undefined {
+  splitFor([first]: readonly FlatRequest[]): Split | undefined {
     return first && this.#bySize.get(first.layout.key)?.split;
   }
 
-  needsCheck(requests: readonly DissectedRequest[]): boolean {
-    const checked = this.#bySize.get((requests[0] as DissectedRequest).layout.key)?.checked;
+  needsCheck(requests: readonly FlatRequest[]): boolean {
+    const checked = this.#bySize.get((requests[0] as FlatRequest).layout.key)?.checked;
     return (
       !checked || this.calls % CALLS_BETWEEN_CHECKS === 0 || !situationsOf(requests).every((each) => checked.has(each))
     );
   }
 
   /** Records how the results of these requests were split. */
-  learn(requests: readonly DissectedRequest[], split: Split): void {
-    this.#bySize.set((requests[0] as DissectedRequest).layout.key, { split, checked: new Set(situationsOf(requests)) });
+  learn(requests: readonly FlatRequest[], split: Split): void {
+    this.#bySize.set((requests[0] as FlatRequest).layout.key, { split, checked: new Set(situationsOf(requests)) });
   }
 
-  /** For a fault that may not recur, such as a near tie. The plan ends if checks often find one; a bad guess is none. */
-  doubt(requests: readonly DissectedRequest[], found: JoinFault | undefined): void {
-    this.#bySize.delete((requests[0] as DissectedRequest).layout.key);
-    if (found && ++this.#strikes > MAX_STRIKES + this.calls / 4) this.fault = found;
+  /**
+   * Forgets the split after a transient fault, such as a near tie. The plan is rejected if checks often find such
+   * faults. `found` is undefined without checks, since a wrongly guessed split does not count against the plan.
+   */
+  noteTransientFault(requests: readonly FlatRequest[], found: JoinFault | undefined): void {
+    this.#bySize.delete((requests[0] as FlatRequest).layout.key);
+    if (found && ++this.#transientFaults > MAX_TRANSIENT_FAULTS + this.calls / 4) this.fault = found;
   }
 
   describe(): string[] {
@@ -90,7 +95,7 @@ export class Plan {
       ...(this.paddingFault ? [`Only requests of equal lengths are joined: ${this.paddingFault}.`] : []),
       ...(this.rowLimit < Infinity
         ? [
-            `For now, calls are kept to ${plural(this.rowLimit, 'row')}, since a larger one failed: ${this.rowLimitReason}`,
+            `For now, calls are kept to ${plural(this.rowLimit, 'row')}, since a larger one failed: ${this.#rowLimitReason}`,
           ]
         : []),
       ...this.description,

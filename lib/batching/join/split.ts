@@ -7,7 +7,7 @@ import { closeResult, type Dense, type Holder, openResult } from '../../values/t
 import { copyBlock } from './blocks.js';
 import { compare } from './compare.js';
 import { JoinFault } from './fault.js';
-import { type DissectedRequest, lengthIn, sumOf } from './layout.js';
+import { type FlatRequest, lengthIn, sumOf } from './layout.js';
 import type { Merged } from './merge.js';
 
 /** A caller's share of a result is `factor` times its count in a slot. */
@@ -16,13 +16,13 @@ export interface Measure {
   readonly factor: number;
 }
 
-interface Place {
+interface SplitNode {
   readonly steps: readonly Step[];
 }
 
-export interface ListSplit extends Place {
+export interface ListSplit extends SplitNode {
   readonly kind: 'list';
-  /** Every measure that fits what was seen. A request for which they give unlike shares cannot be split by them. */
+  /** Every measure that fits the results seen so far. If they disagree for a request, its result cannot be split. */
   readonly measures: readonly Measure[];
 }
 
@@ -34,24 +34,24 @@ export interface TensorSplit extends Omit<ListSplit, 'kind'> {
   readonly squeezes: boolean;
   readonly trims: readonly { readonly axis: number; readonly slot: number }[];
   /**
-   * What each axis may be: the size that was seen, or any of the arguments' sizes that was equal to it then. Null
-   * allows any.
+   * The sizes allowed for each axis: the size that was seen, or the current value of any argument size that equalled it
+   * then. Null allows any size.
    */
   readonly sizes: readonly ({ readonly seen: number; readonly follows: readonly number[] } | null)[];
 }
 
-/** How a merged result is shared out. */
+/** How a merged result is split among the requests. */
 export type Split =
   | ListSplit
   | TensorSplit
-  | (Place & { readonly kind: 'constant'; readonly value: unknown })
-  | (Place & { readonly kind: Holder; readonly keys: readonly unknown[]; readonly children: readonly Split[] });
+  | (SplitNode & { readonly kind: 'constant'; readonly value: unknown })
+  | (SplitNode & { readonly kind: Holder; readonly keys: readonly unknown[]; readonly children: readonly Split[] });
 
 export function leavesOf(split: Split): Exclude<Split, { keys: unknown }>[] {
   return 'children' in split ? split.children.flatMap(leavesOf) : [split];
 }
 
-export function shareOf({ counts }: DissectedRequest, { slot, factor }: Measure): number {
+export function shareOf({ counts }: FlatRequest, { slot, factor }: Measure): number {
   return (counts[slot] as number) * factor;
 }
 
@@ -89,13 +89,13 @@ export function applySplit(split: Split, value: unknown, merged: Merged): unknow
         if (!child) throw unexpected(split, value);
         return applySplit(child, item, merged);
       });
-      const answer = (_: DissectedRequest, index: number) => columns.map((column) => column[index]);
-      return merged.requests.map((request, index) => closeResult(split.kind, keys, answer(request, index)));
+      const itemsOf = (request: number) => columns.map((column) => column[request]);
+      return merged.requests.map((_, request) => closeResult(split.kind, keys, itemsOf(request)));
     }
   }
 }
 
-function unexpected({ steps }: Place, value: unknown): JoinFault {
+function unexpected({ steps }: SplitNode, value: unknown): JoinFault {
   return new JoinFault(steps, `is ${describeValue(value)}, a size that does not follow from the requests'`);
 }
 

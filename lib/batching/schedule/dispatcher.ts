@@ -22,14 +22,15 @@ export class Dispatcher {
     readonly counters: Counters,
   ) {}
 
-  /** Settles every job, unless the device is lost. The model has them all before this returns. */
+  /** Settles every job, unless the device is lost. All the jobs reach the addon before the first await. */
   async run(jobs: readonly Job[]): Promise<void> {
     if (jobs.length < 2 || !this.target.hasGraph || this.target.stateful) return this.#runSingly(jobs);
     const { stateVersion } = this.target;
     const start = performance.now();
     const outcomes = (await outcomeOf(() => this.target.runGroup(jobs))) as unknown[] | Failed;
     this.counters.modelCall(jobs.length, performance.now() - start);
-    // One request can fail a whole group, with a result that Node cannot hold.
+    // One request can fail a whole group, such as by a result too large for Node. Retry singly, unless the state
+    // changed.
     if (outcomes instanceof Failed && stateVersion === this.target.stateVersion) return this.#runSingly(jobs);
     for (let index = 0; index < jobs.length; index++) {
       this.settle(jobs[index] as Job, outcomes instanceof Failed ? outcomes : outcomes[index]);
@@ -53,7 +54,7 @@ export class Dispatcher {
   }
 
   async #runSingly(jobs: readonly Job[]): Promise<void> {
-    // Each call's time counts from the end of the one before, behind which it waited in the addon.
+    // Each call is timed from the end of the previous one, because until then it was waiting in the addon.
     let start = performance.now();
     const runOne = async (job: Job) => {
       const outcome = await outcomeOf(() => this.target.run(job.args, job.signal, job.options));

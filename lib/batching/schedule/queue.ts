@@ -1,10 +1,10 @@
 import { LinkedList } from '../../support/linked-list.js';
 import type { Job } from './job.js';
 
-/** How many requests that do not fit a group are passed over. It bounds the work for each group. */
+/** How many oversized requests `take` skips before it gives up. This bounds the work for each group. */
 const LOOK_AHEAD = 128;
 
-/** The requests that wait, in the order made. Any of them can share a group with any other. */
+/** The waiting requests, in order of arrival. Any of them can share a group with any other. */
 export class Queue {
   readonly #maxRows: number;
   readonly #line = new LinkedList<Job>();
@@ -32,7 +32,7 @@ export class Queue {
     this.#rows += job.rows;
   }
 
-  /** False where it was not waiting here. */
+  /** Returns false if the job was not in the queue. */
   remove(job: Job): boolean {
     if (!job.link) return false;
     this.#line.remove(job.link);

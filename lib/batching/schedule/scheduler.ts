@@ -12,7 +12,7 @@ import { Dispatcher } from './dispatcher.js';
 import { fail, type Job } from './job.js';
 import { Queue } from './queue.js';
 
-/** When a caller stops waiting. The timeout spares a call that has started. */
+/** When a caller stops waiting. The timeout does not apply to a call that has started. */
 export interface WaitLimits {
   readonly signal?: AbortSignal | undefined;
   readonly queueTimeoutMs?: number | undefined;
@@ -20,7 +20,7 @@ export interface WaitLimits {
 
 /** A way to run a group other than in lockstep. It may take several model calls. */
 export interface GroupStrategy {
-  /** It leaves its jobs alone once `isWanted` says no, since they have been run in another way. */
+  /** Once `isWanted` returns false, the jobs have been run in another way, and this must not run them again. */
   run(jobs: readonly Job[], dispatcher: Dispatcher, isWanted: () => boolean): Promise<void>;
 }
 
@@ -51,7 +51,7 @@ export class Scheduler implements Backlog {
   #runningGroups = 0;
   /** Calls that skipped this queue, because they write state or hold an object, and wait in the addon's instead. */
   #bypassing = 0;
-  /** When the latest of those ended. */
+  /** The times at which the latest bypassing calls ended. */
   readonly #bypassEnds: number[] = [];
   #retained = false;
   #whenIdle: (() => void)[] = [];
@@ -92,7 +92,10 @@ export class Scheduler implements Backlog {
     return this.#queue.size === 0 && this.#delayMs === 0 && this.#runningGroups < this.#target.concurrency;
   }
 
-  /** State must see calls in the order made, a class instance cannot be copied to wait, and a joined call has one seed. */
+  /**
+   * Whether a call must skip the queue. Calls that write state must keep their order, a class instance cannot be copied
+   * in order to wait, and a joined call cannot give each request its own seed.
+   */
   mustBypass(root: ItemList, options?: NativeCallOptions): boolean {
     return (
       this.#target.stateful ||
@@ -101,15 +104,15 @@ export class Scheduler implements Backlog {
     );
   }
 
-  /** Hands a request to the model now, by itself. With `asGroup`, later calls gather behind it. */
+  /** Hands a request to the model now, by itself. With `asGroup` it counts as a running group, so later calls queue. */
   runNow(
     root: ItemList,
     signal: AbortSignal | undefined,
     asGroup: boolean,
     options?: NativeCallOptions,
   ): Promise<unknown> {
-    // A model can turn out to have state while calls wait, and those came first.
-    if (this.#target.stateful) this.handOver();
+    // A method can turn out to write state while calls are queued, and the queued calls must run first.
+    if (this.#target.stateful) this.flush();
     const held: Tensor[] = [];
     const start = performance.now();
     let running: Promise<unknown>;
@@ -140,7 +143,7 @@ export class Scheduler implements Backlog {
     );
   }
 
-  /** A call that skipped this queue waited in the addon's, until as many calls had ended as can run at once. */
+  /** The run time of a bypassing call, without its wait in the addon for an earlier call to free a slot. */
   #runTimeOfBypass(start: number): number {
     const { stateful, concurrency } = this.#target;
     const now = performance.now();
@@ -202,7 +205,7 @@ export class Scheduler implements Backlog {
     };
     const giveUp = (reason: unknown) => {
       this.withdraw(job, reason);
-      // Later, so that every call which shares this signal is withdrawn before the next group starts.
+      // Deferred, so that every call which shares this signal is withdrawn before the next group starts.
       queueMicrotask(() => this.#pump());
     };
     const timeOut = () => {
@@ -221,7 +224,7 @@ export class Scheduler implements Backlog {
     fail(job, reason);
   }
 
-  /** Stops waiting for company, and resolves when every accepted call is over. */
+  /** Stops waiting for groups to fill, and resolves when every accepted call is over. */
   drain(): Promise<void> {
     this.#delayMs = 0;
     return new Promise((resolve) => {
@@ -231,10 +234,10 @@ export class Scheduler implements Backlog {
   }
 
   /**
-   * Hands every unanswered job to the model, in order. That includes those that are being joined, which may yet need a
-   * check or a retry: by then the state would be the new one.
+   * Hands every unanswered job to the model, in order. That includes jobs that are being joined, because a later check
+   * or retry of theirs would see the new state.
    */
-  handOver(): void {
+  flush(): void {
     const unanswered = [...this.#joining].flat().filter(({ settled }) => !settled);
     this.#joining.clear();
     if (unanswered.length > 0) void this.#execute(unanswered, undefined);
@@ -244,10 +247,10 @@ export class Scheduler implements Backlog {
   /** Starts whatever can start. */
   #pump(): void {
     const { stateful, concurrency, carried } = this.#target;
-    if (stateful) this.handOver();
+    if (stateful) this.flush();
     while (this.#runningGroups < concurrency && this.#isDue()) void this.#execute(this.#takeGroup(), this.#joiner);
-    // Steps cost the event loop about as much as a small model takes, and the two would take turns. So one more group
-    // waits in the addon, if it is full and has nothing to gain here.
+    // A step costs the event loop about as long as a small model takes to run it. To overlap the two, one extra group
+    // is sent to wait in the addon, but only a full one, which could not grow by waiting here.
     if (carried && this.#runningGroups === concurrency && this.#queue.isFull)
       void this.#execute(this.#takeGroup(), this.#joiner);
     if (this.#queue.size > 0) return;
@@ -259,7 +262,7 @@ export class Scheduler implements Backlog {
     if (this.#bypassing === 0 && this.#whenIdle.length > 0) for (const resolve of this.#whenIdle.splice(0)) resolve();
   }
 
-  /** Whether a group should start now. If it is only too early, this sets a timer. */
+  /** Whether a group should start now. If the oldest job's delay has not yet passed, this sets a timer. */
   #isDue(): boolean {
     const { oldest, isFull } = this.#queue;
     if (!oldest || this.#delayMs === 0 || isFull) return oldest !== undefined;
@@ -294,7 +297,7 @@ export class Scheduler implements Backlog {
     }
     this.#joining.delete(jobs);
     for (const { held } of jobs) if (held.length > 0) disposeAll(held.splice(0));
-    // Callers that come straight back should gather again. Otherwise the first finds the model free, and runs alone.
+    // Let callers that call again at once form a group. Otherwise the first would find the model free and run alone.
     if (jobs.length > 1 && this.#queue.size === 0) await new Promise((resolve) => process.nextTick(resolve));
     this.#runningGroups--;
     this.#pump();

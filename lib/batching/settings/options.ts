@@ -4,9 +4,7 @@ import { argumentError } from '../../values/input/mismatch.js';
 import { flag, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../../values/input/options.js';
 import type { Path } from '../../values/schema/paths.js';
 
-/**
- * What a signature cannot say about one place in the arguments or the result. It covers everything below that place.
- */
+/** How to batch the value at one path of the arguments or the result, and everything nested in that value. */
 export type BatchRule =
   /** A list of items of any size, which the model pads itself. Answers may then differ from single calls. */
   | 'items'
@@ -23,7 +21,7 @@ export type BatchRule =
       padSide?: 'left' | 'right';
       /** Cuts a result back to the caller's own length of this padded argument. */
       trimTo?: Path;
-      /** This tensor holds offsets into that one, with or without the final offset. */
+      /** This tensor holds offsets into the tensor at the given path, with or without the final offset. */
       offsetsOf?: Path;
     };
 
@@ -36,17 +34,17 @@ export interface BatchOptions {
   stack?: boolean;
   /**
    * Default true: requests run in lockstep, and cannot affect each other. With 'results' or false they are joined into
-   * one call, on your word that the model keeps its rows apart. 'results' compares some answers with single calls.
+   * one call, and you guarantee that the model does not mix rows. 'results' compares some answers with single calls.
    */
   verify?: boolean | 'results';
-  /** For joining: the share of its size by which a float may differ from the single call's. Default 1e-4 in float32. */
+  /** For joining: the relative error allowed between a float and that of the single call. Default 1e-4 in float32. */
   tolerance?: number;
   /** For joining: the most steps that padding may add to a request. Default: its own length, or 16. May be Infinity. */
   maxPadding?: number;
 }
 
 export interface BatcherOptions extends BatchOptions {
-  /** How long a call may wait for company. Default 0. */
+  /** How long a call may wait for other calls to share its group. Default 0. */
   maxDelayMs?: number;
   /** Calls that may wait; more are refused with ERR_TORCH_QUEUE_FULL. Default 100,000. */
   maxQueueSize?: number;

@@ -33,7 +33,7 @@ export type RuleMatcher = PathMatcher<Rule> | undefined;
 export const NO_RULE: Rule = {};
 const CARRIED: Rule = { carried: true };
 
-/** The rule at a place: what it inherits, overridden by the patterns that end there, in the order given. */
+/** The rule for a value: the inherited rule, overridden in order by the patterns that end at the value's path. */
 export function ruleAt(matcher: RuleMatcher, inherited: Rule): Rule {
   if (matcher === undefined || matcher.values.length === 0) return inherited;
   if (inherited === NO_RULE && matcher.values.length === 1) return matcher.values[0] as Rule;
@@ -108,12 +108,15 @@ function mayMatch<Node>(node: Node, children: Children<Node>, steps: Steps): boo
 export class Rules {
   readonly matcher: RuleMatcher;
   readonly offsets: readonly Pattern<Steps>[];
-  /** Whether the model is to be given one list of all the items somewhere. */
+  /** Whether any rule is 'items'. */
   readonly hasItems: boolean;
   readonly resultMatcher: RuleMatcher;
-  /** A signature does not name a dict's keys, so a misspelt one shows only against real values. */
-  #unseenArguments: Steps[];
-  #unseenResults: Steps[];
+  /**
+   * The rule paths that have matched nothing yet. A signature does not name a dict's keys, so a misspelt key shows only
+   * against real values.
+   */
+  #unmatchedArguments: Steps[];
+  #unmatchedResults: Steps[];
 
   constructor({ signature, carried = [] }: BatchTarget, given: Settings['rules']) {
     const patterns = given.map(([path, rule]) => parseRule(signature, path, rule));
@@ -121,33 +124,34 @@ export class Rules {
       const problem = problemWith(pattern, patterns);
       if (problem) throw ruleError(formatPath(pattern.steps), problem);
     }
-    const ofCarries = carried
+    const carryPatterns = carried
       .flatMap(({ to, from }) => (from ? [to, from] : [to]))
       .map((steps) => ({ steps, value: CARRIED }));
-    this.matcher = patterns.length + ofCarries.length > 0 ? new PathMatcher([...patterns, ...ofCarries]) : undefined;
+    this.matcher =
+      patterns.length + carryPatterns.length > 0 ? new PathMatcher([...patterns, ...carryPatterns]) : undefined;
     this.resultMatcher = this.matcher?.step('result');
     this.hasItems = patterns.some(({ value }) => value.items);
     this.offsets = patterns.flatMap(({ steps, value }) => (value.offsetsOf ? [{ steps, value: value.offsetsOf }] : []));
     const named = patterns.flatMap(({ steps, value }) => [steps, value.trimTo ?? [], value.offsetsOf ?? []]);
     const deep = named.filter((steps) => steps.length > 1);
-    this.#unseenArguments = deep.filter(([first]) => first !== 'result');
-    this.#unseenResults = deep.filter(([first]) => first === 'result');
+    this.#unmatchedArguments = deep.filter(([first]) => first !== 'result');
+    this.#unmatchedResults = deep.filter(([first]) => first === 'result');
   }
 
   /** Throws for a rule that has matched neither these requests nor earlier ones. */
-  meetArguments(roots: readonly ItemList[]): void {
-    if (roots.length === 0 || this.#unseenArguments.length === 0) return;
-    this.#unseenArguments = meet(this.#unseenArguments, roots, argumentChildren);
+  assertMatchArguments(roots: readonly ItemList[]): void {
+    if (roots.length === 0 || this.#unmatchedArguments.length === 0) return;
+    this.#unmatchedArguments = assertAllMatch(this.#unmatchedArguments, roots, argumentChildren);
   }
 
-  meetResult(result: unknown): void {
-    if (this.#unseenResults.length === 0) return;
-    this.#unseenResults = meet<unknown>(this.#unseenResults, [{ result }], resultChildren);
+  assertMatchResult(result: unknown): void {
+    if (this.#unmatchedResults.length === 0) return;
+    this.#unmatchedResults = assertAllMatch<unknown>(this.#unmatchedResults, [{ result }], resultChildren);
   }
 }
 
-function meet<Node>(unseen: readonly Steps[], roots: readonly Node[], children: Children<Node>): Steps[] {
-  const missing = unseen.find((steps) => !roots.some((root) => mayMatch(root, children, steps)));
+function assertAllMatch<Node>(unmatched: readonly Steps[], roots: readonly Node[], children: Children<Node>): Steps[] {
+  const missing = unmatched.find((steps) => !roots.some((root) => mayMatch(root, children, steps)));
   if (!missing) return [];
   const leaves = [...places(roots[0] as Node, children)].filter(([, node]) => !children(node));
   const paths = listNames(leaves.map(([steps]) => formatPath(steps)));

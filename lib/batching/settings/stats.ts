@@ -2,7 +2,7 @@
 export interface BatcherStats {
   /** Calls that were accepted. */
   requests: number;
-  /** Groups of requests that ran, those of one included. */
+  /** Groups of requests that ran, including groups of one. */
   modelCalls: number;
   /** Runs of the model made only to compare joined answers with single ones. Lockstep makes none. */
   checkCalls: number;

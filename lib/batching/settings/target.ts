@@ -7,7 +7,7 @@ import type { Value } from '../../values/tree/value.js';
 import type { Settings } from './options.js';
 
 /** Runs checked arguments, which it reads before it returns. Resolves to the result as callers see it. */
-export type Run = (args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions) => Promise<unknown>;
+export type Run = (args: readonly Value[], signal?: AbortSignal) => Promise<unknown>;
 
 export interface GroupRequest {
   readonly args: readonly Value[];
@@ -16,24 +16,24 @@ export interface GroupRequest {
   readonly signal: AbortSignal | undefined;
 }
 
-/** Stands in the place of a request's result. */
+/** The outcome of a request that failed. */
 export class Failed {
   constructor(readonly error: unknown) {}
 }
 
 /** Calls that were accepted, and that may still have to run. */
 export interface Backlog {
-  /** Passes them all to the model before it returns, since its state is about to change. */
-  handOver(): void;
+  /** Passes all the calls to the addon before it returns, because the model's state is about to change. */
+  flush(): void;
 }
 
-/** Where a value that a sequence carries goes in, and where it comes out again. A constant never comes out. */
-export interface CarriedPlace {
+/** The paths of a carried value in the arguments and in the result. A constant has no `from`. */
+export interface CarryPaths {
   readonly to: readonly Step[];
   readonly from: readonly Step[] | undefined;
 }
 
-/** All that batching knows of a method. */
+/** Everything that batching needs to know about a method. */
 export interface BatchTarget {
   readonly signature: Signature;
   /** Calls that may run at once. */
@@ -47,20 +47,20 @@ export interface BatchTarget {
   readonly stateful: boolean;
   /** Changes with each call that writes state which this method reads. */
   readonly stateVersion?: number;
-  /** Set where the calls are steps of sequences. Each then gives the pair of its result and the new state. */
-  readonly carried?: readonly CarriedPlace[];
+  /** Set if the calls are steps of sequences. Each call then returns the pair of its result and the new state. */
+  readonly carried?: readonly CarryPaths[];
   /** With a signal, the call is withdrawn or stopped, and the promise rejects with the signal's reason. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown>;
   /** Reads the requests before it returns. Resolves to a result or a `Failed` for each. */
   runGroup(requests: readonly GroupRequest[]): Promise<unknown[]>;
   /** Frees what a result holds, where its caller has given up. */
   discard?(result: unknown): void;
-  /** Holds off the model's disposal, and keeps `run` working, until the matching `release`. */
+  /** Delays the model's disposal, and keeps `run` working, until the matching `release`. */
   retain(backlog: Backlog): void;
   release(backlog: Backlog): void;
 }
 
-/** A method that callers' requests go to as they are. */
+/** A method that takes callers' raw requests, and checks them. */
 export interface CheckingTarget extends BatchTarget {
   /** The dtype that the model was cast to. Its results are float32 all the same. */
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
@@ -75,7 +75,7 @@ export interface CheckingTarget extends BatchTarget {
   check(request: unknown, style: CallStyle, sample: boolean): Value[];
   /** A copy of the method that takes a list at each of these positions, where the method takes a tuple of one. */
   widen(): { readonly positions: readonly number[]; readonly run: Run } | undefined;
-  /** Which methods write which attributes, where this one is concerned. */
+  /** If this method reads state: a line for each method that writes state, naming the attributes. */
   describeState(): string[];
   lockstepReport(): LockstepReport;
 }

@@ -20,23 +20,18 @@ export interface GroupCallee {
 /** Text that is not UTF-8 comes as a Buffer. */
 type RequestFailure = { index: number; code: Failure['code']; message: string | Buffer; scriptTrace: string | Buffer };
 
-type AnyOptions = Readonly<Record<string, unknown>> | undefined;
-
-/** Whether `other` has every option of `one`, with the same value. A step's state does not count: it is sent separately. */
-function isSubset(one: AnyOptions, other: AnyOptions): boolean {
-  for (const name in one) if (name !== 'state' && one[name] !== other?.[name]) return false;
+/** Whether `other` has every option of `one`, with the same value. A step's state is sent separately. */
+function isSubset(one: object | undefined, other: object | undefined): boolean {
+  for (const name in one) if (name !== 'state' && one[name as never] !== other?.[name as never]) return false;
   return true;
 }
 
-function areAlike(one: object | undefined, other: object | undefined): boolean {
-  return (
-    one === other ||
-    (isSubset(one as AnyOptions, other as AnyOptions) && isSubset(other as AnyOptions, one as AnyOptions))
-  );
+function areAlike(one: NativeCallOptions | undefined, other: NativeCallOptions | undefined): boolean {
+  return one === other || (isSubset(one, other) && isSubset(other, one));
 }
 
 function start(callee: GroupCallee, calls: readonly LoweredCall[], stops: Handle<'stops'> | undefined) {
-  // Reading an object costs the addon more than a small request does, so neighbours share equal options.
+  // Reading an options object costs the addon more than a small request does, so neighbours share equal options.
   const options: (NativeCallOptions | undefined)[] = [];
   const choices = calls.map((call) =>
     options.length > 0 && areAlike(options.at(-1), call.options) ? options.length - 1 : options.push(call.options) - 1,

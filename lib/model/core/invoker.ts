@@ -15,19 +15,19 @@ import type { Value } from '../../values/tree/value.js';
 import { countPending, holdsClass, leastBusy } from './copies.js';
 import { callGroup, type GroupCallee } from './group-call.js';
 import type { NativeModel } from './native-model.js';
-import { answerAtOnce, QuickCalls } from './quick-calls.js';
-import { describeWrites, setterName } from './state.js';
+import { endPendingYield, QuickCalls } from './quick-calls.js';
+import { describeWrites } from './state.js';
 
 function send(ticket: Ticket, method: Handle<'method'>, { args, options }: LoweredCall) {
   const { tape, attachments } = writeValues(args);
   return addon().call(ticket, method, tape, attachments, options);
 }
 
-/** Checks and runs the calls of one method. `Method` is its public face, and batching drives it directly. */
+/** Checks and runs the calls of one method. `Method` is the public wrapper, and batching uses this class directly. */
 export class Invoker implements CheckingTarget {
   readonly signature: Signature;
   readonly example: Example | undefined;
-  /** What the file shows comes first, so that the user's declarations override it. */
+  /** The file's facts come first, so that the user's declarations override them. */
   readonly facts: readonly Pattern<Facts>[];
   readonly outline: unknown;
   readonly #native: NativeMethod;
@@ -44,7 +44,7 @@ export class Invoker implements CheckingTarget {
 
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
     this.model = model;
-    this.path = form === 'setter' ? setterName(path) : path;
+    this.path = form === 'setter' ? model.state.addSetter(path) : path;
     this.#native = model.open(path, form);
     const convention = model.file.convention(this.path, this.#native, model.description);
     this.#convention = convention;
@@ -62,7 +62,7 @@ export class Invoker implements CheckingTarget {
   }
 
   get concurrency(): number {
-    return this.model.settings.concurrency * (this.#spreads(undefined) ? this.copies.length : 1);
+    return this.model.settings.concurrency * (this.#mayUseAnyCopy(undefined) ? this.copies.length : 1);
   }
 
   get quantized(): boolean {
@@ -131,26 +131,26 @@ export class Invoker implements CheckingTarget {
     return this.#checker.check(request, style, sample);
   }
 
-  /** The second half: what the format asks of the arguments together, such as sizes that are tied. */
+  /** The second half of `check`: the format's constraints across arguments, such as sizes that must be equal. */
   checkTogether(args: readonly Value[]): void {
     this.#convention.check?.(args);
   }
 
-  /** It may throw, where batching has made arguments that the method cannot take. */
+  /** Throws synchronously if batching has built arguments that the method cannot take. */
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<unknown> {
-    answerAtOnce();
+    endPendingYield();
     const quick = signal || options ? undefined : this.#quickCalls;
-    const place = quick?.placeOf(args);
-    if (quick && place === 'here') return quick.runHere(() => this.runSyncHere(args));
-    if (quick && place === 'timed') return this.#runHere(args, undefined, undefined, quick.timer());
+    const route = quick?.routeOf(args);
+    if (quick && route === 'here') return quick.runHere(() => this.runSyncHere(args));
+    if (quick && route === 'timed') return this.#runHere(args, undefined, undefined, quick.timer());
     if (this.model.first.copies.length === 1) return this.#runHere(args, signal, options);
-    const copy = this.#spreads(options) ? leastBusy(this.copies) : this;
+    const copy = this.#copyFor(options);
     return countPending(copy.model, copy.#runHere(args, signal, options));
   }
 
   runGroup(requests: readonly GroupRequest[]): Promise<unknown[]> {
-    answerAtOnce();
-    const copy = this.#spreads(requests[0]?.options) ? leastBusy(this.copies) : this;
+    endPendingYield();
+    const copy = this.#copyFor(requests[0]?.options);
     const callee: GroupCallee = {
       method: copy.#native.handle,
       owner: this.model.first,
@@ -161,7 +161,7 @@ export class Invoker implements CheckingTarget {
     return this.model.first.copies.length === 1 ? outcomes : (countPending(copy.model, outcomes) as Promise<unknown[]>);
   }
 
-  /** Of the first copy that has run a group. */
+  /** The report of the first copy that has run a group. */
   lockstepReport(): LockstepReport {
     const reports = this.copies.map(
       (copy) => performSync(() => addon().lockstepReport(copy.#native.handle)) as LockstepReport,
@@ -170,10 +170,10 @@ export class Invoker implements CheckingTarget {
   }
 
   runSync(args: readonly Value[], options?: NativeCallOptions): unknown {
-    return (this.#spreads(options) ? leastBusy(this.copies) : this).runSyncHere(args, options);
+    return this.#copyFor(options).runSyncHere(args, options);
   }
 
-  /** On this copy, whatever the others are doing. */
+  /** Runs on this copy of the model, even if another is less busy. */
   runSyncHere(args: readonly Value[], options?: NativeCallOptions): unknown {
     const call = this.#lower(args, options);
     const result = performSync((ticket) => send(ticket, this.#native.handle, call), this.#operation(args, undefined));
@@ -183,12 +183,12 @@ export class Invoker implements CheckingTarget {
   widen(): { positions: number[]; run: Run } | undefined {
     if (this.#widened || this.#native.widenable.length === 0) return this.#widened;
     const handles = this.copies.map(({ model }) => model.open(this.path, 'widened').handle);
-    const run: Run = (args, signal, options) => {
-      const copy = this.#spreads(options) ? leastBusy(this.copies) : this;
+    const run: Run = (args, signal) => {
+      const copy = this.#copyFor(undefined);
       const handle = handles[this.copies.indexOf(copy)] as Handle<'method'>;
       return countPending(
         copy.model,
-        perform((ticket) => send(ticket, handle, { args, options }), { owner: this.model.first, signal }),
+        perform((ticket) => send(ticket, handle, { args, options: undefined }), { owner: this.model.first, signal }),
       );
     };
     this.#widened = { positions: this.#native.widenable, run };
@@ -203,12 +203,19 @@ export class Invoker implements CheckingTarget {
     this.model.release(backlog);
   }
 
-  /** Whether any copy may take the call. State and classes live in the first copy alone, and kept tensors in their own. */
-  #spreads(options: NativeCallOptions | undefined): boolean {
+  /**
+   * Whether any copy of the model may take the call. The model's state and class instances exist only in the first
+   * copy, and a sequence's state and kept tensors only in the copy that made them.
+   */
+  #mayUseAnyCopy(options: NativeCallOptions | undefined): boolean {
     if (this.copies.length === 1 || this.hasClasses) return false;
     if ((options?.kind ?? 'plain') !== 'plain' || options?.kept) return false;
     const { state } = this.model;
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
+  }
+
+  #copyFor(options: NativeCallOptions | undefined): Invoker {
+    return this.#mayUseAnyCopy(options) ? leastBusy(this.copies) : this;
   }
 
   #runHere(

@@ -23,7 +23,7 @@ export class NativeModel {
   readonly state: ModelState;
   readonly extraFiles: Record<string, Buffer> = {};
   readonly manifest: Manifest;
-  /** With the `devices` option: the first copy, which stands for the model, and on that one all the copies. */
+  /** With the `devices` option, `first` is the copy that represents the model, and `first.copies` lists every copy. */
   first: NativeModel = this;
   copies: readonly NativeModel[] = [this];
   /** Calls that have not ended, counted only where there are several copies. Infinite once its device is lost. */
@@ -68,7 +68,7 @@ export class NativeModel {
     return { handle, ...method };
   }
 
-  /** With `step`, it is that of a sequence. */
+  /** Reads from the state of `sequence` if one is given, and otherwise from the model's own state. */
   attribute(path: string, sequence?: StepCall): unknown {
     return performSync(() => addon().attribute(this.#handle, path, sequence), { owner: this.first });
   }
@@ -80,7 +80,7 @@ export class NativeModel {
       await Promise.allSettled(this.copies.map((copy) => perform((ticket) => addon().takeTurn(ticket, copy.#handle))));
   }
 
-  /** Holds off disposal for calls that wait in a batcher. The addon itself waits for those that have reached it. */
+  /** Delays disposal for calls that wait in a batcher. The addon itself waits for the calls that have reached it. */
   retain(backlog: Backlog, method?: string): void {
     this.state.addBacklog(backlog, method);
   }

@@ -1,12 +1,12 @@
-// Handing a call to an inference thread and back takes as long as a small model does. So while one caller awaits such
-// calls one after another, and nothing else is going on, they run on the JavaScript thread.
+// Handing a call to an inference thread and back takes as long as a small model takes to run. While one caller awaits
+// such calls one after another, and nothing else is running, the calls therefore run on the JavaScript thread.
 import { addon } from '../../bridge/addon.js';
 import { lastEndedTicket } from '../../bridge/operations.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
 
 const QUICK_MS = 0.25;
-/** Two calls in a row that take this long send the next ones back. One alone may have lost its core for a while. */
+/** After two calls in a row this slow, calls return to the pool. One slow call may only have lost its core briefly. */
 const SLOW_MS = 0.5;
 const QUICK_CALLS_IN_A_ROW = 32;
 /** A loop of awaits would otherwise never let timers and I/O in. */
@@ -17,8 +17,10 @@ let lastYield = 0;
 let isAnswering = false;
 let endYield: (() => void) | undefined;
 
-/** Call it before any other call starts, so that answers keep their order. */
-export function answerAtOnce(): void {
+/**
+ * Ends a quick call's yield to the event loop. Call this before starting any call, so that results keep their order.
+ */
+export function endPendingYield(): void {
   endYield?.();
   endYield = undefined;
 }
@@ -30,36 +32,39 @@ function yieldToEvents(): Promise<void> {
   });
 }
 
-/** Equal for arguments that make a method of fixed work take the same time. */
-function formOf(value: Value): string {
+/** A key that is equal for arguments on which a method with fixed work takes the same time. */
+function workloadKey(value: Value): string {
   if (Tensor.isTensor(value)) return `${value.dtype}${value.shape};`;
   if (typeof value !== 'object' || value === null) return `${value};`;
   if (value instanceof Uint8Array) return `${value.length};`;
-  if ('items' in value) return `[${'keys' in value ? value.keys.map(formOf) : ''}${value.items.map(formOf)}]`;
-  // Nothing is known of an object's contents.
+  if ('items' in value) return `[${'keys' in value ? value.keys.map(workloadKey) : ''}${value.items.map(workloadKey)}]`;
+  // An object's contents are unknown, so its key never matches.
   return 'name' in value ? value.name : value.kind === 'default' ? '' : String(Math.random());
 }
 
 export class QuickCalls {
   readonly #hasFixedWork: () => boolean;
   #isEligible: boolean | undefined;
-  #form = '';
+  #workload = '';
   #streak = 0;
   #wasSlow = false;
-  /** The latest operation of the streak. Any other in between would need this thread's helper threads gone. */
+  /**
+   * The ticket of the streak's latest call. Any other operation ends the streak, because starting one releases this
+   * thread's OpenMP threads, and a quick call would have to start them again.
+   */
   #ticket: number | undefined;
 
   constructor(hasFixedWork: () => boolean) {
     this.#hasFixedWork = hasFixedWork;
   }
 
-  /** Where a call is to run: by `runHere`, or on the pool, where `timer` watches a call that is alone. */
-  placeOf(args: readonly Value[]): 'here' | 'timed' | 'pool' {
+  /** Where to run a call: by `runHere`, on the pool while `timer` measures it, or on the pool without measuring. */
+  routeOf(args: readonly Value[]): 'here' | 'timed' | 'pool' {
     const ticket = lastEndedTicket();
     if (this.#isEligible === false || ticket === undefined || isAnswering) return 'pool';
-    const form = this.#streak > 0 ? args.map(formOf).join('') : '';
-    if (this.#streak > 1 && (ticket !== this.#ticket || form !== this.#form)) this.#streak = 0;
-    this.#form = form;
+    const workload = this.#streak > 0 ? args.map(workloadKey).join('') : '';
+    if (this.#streak > 1 && (ticket !== this.#ticket || workload !== this.#workload)) this.#streak = 0;
+    this.#workload = workload;
     if (this.#streak >= QUICK_CALLS_IN_A_ROW && addon().takeIdleCores()) {
       this.#isEligible ??= this.#hasFixedWork();
       if (this.#isEligible) return 'here';
@@ -68,7 +73,10 @@ export class QuickCalls {
     return 'timed';
   }
 
-  /** What to call when the call that starts now has its result. Chaining to its promise would let later calls overtake it. */
+  /**
+   * Starts timing a call, and returns the function to call when its result arrives. This is a callback because an extra
+   * link in the promise chain would let later calls settle first.
+   */
   timer(): () => void {
     const start = performance.now();
     return () => {

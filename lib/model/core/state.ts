@@ -2,12 +2,14 @@ import type { Backlog } from '../../batching/settings/target.js';
 import type { StateUse } from '../../bridge/descriptions.js';
 import { listNames } from '../../support/text.js';
 
-/** Which methods of a model write state, and the order between their calls and those that wait in batchers. */
+/** Tracks which methods of a model write state, and orders their calls after the calls that wait in batchers. */
 export class ModelState {
   /** How many calls that write state have been made. */
   version = 0;
   #uses = new Map<string, StateUse>();
-  /** With the method that each belongs to. Those of sequences have none, since this state is nothing to them. */
+  /** The entries of `#uses` that stand for `setAttribute`, and not for a method of the model. */
+  readonly #setters = new Set<string>();
+  /** Each backlog with its method. A sequence's backlog has no method, because it does not read the model's state. */
   readonly #backlogs = new Map<Backlog, string | undefined>();
 
   constructor(uses: readonly StateUse[]) {
@@ -19,13 +21,20 @@ export class ModelState {
     this.#uses = new Map(uses.map((use) => [use.method, use]));
   }
 
+  /** Registers the setter of an attribute, and returns the name under which the addon lists its writes. */
+  addSetter(path: string): string {
+    const name = `setAttribute(${path})`;
+    this.#setters.add(name);
+    return name;
+  }
+
   get writers(): StateUse[] {
     return [...this.#uses.values()].filter(({ writes }) => writes.length > 0);
   }
 
-  /** Leaves out `setAttribute`, which is no method of the model. */
+  /** The `writers` without the setters. */
   get writingMethods(): StateUse[] {
-    return this.writers.filter(({ method }) => !method.endsWith(')'));
+    return this.writers.filter(({ method }) => !this.#setters.has(method));
   }
 
   isWrittenBy(method: string): boolean {
@@ -48,9 +57,9 @@ export class ModelState {
     this.#backlogs.delete(backlog);
   }
 
-  /** The addon runs calls in the order it gets them, so those made earlier must reach it before one that writes. */
+  /** The addon runs calls in the order of arrival, so earlier calls that read state must reach it before a write. */
   beforeWrite(): void {
-    for (const [backlog, method] of this.#backlogs) if (method && this.isReadBy(method)) backlog.handOver();
+    for (const [backlog, method] of this.#backlogs) if (method && this.isReadBy(method)) backlog.flush();
     this.version++;
   }
 }
@@ -58,9 +67,4 @@ export class ModelState {
 /** As in `reset writes h, steps`. */
 export function describeWrites({ method, writes }: Omit<StateUse, 'reads'>): string {
   return `${method} writes ${listNames(writes)}`;
-}
-
-/** The name under which the addon lists the writes of `model.setAttribute(path, value)`. */
-export function setterName(path: string): string {
-  return `setAttribute(${path})`;
 }

@@ -1,4 +1,5 @@
-// State that a signature passes in and out: where it goes in a request, and where it is taken from a result.
+// A carry is state that a method takes as an argument and returns in its result. This file moves it from one to the
+// other.
 import { keepSync } from '../../bridge/kept.js';
 import { TorchError } from '../../support/errors.js';
 import { isPlainObject } from '../../support/objects.js';
@@ -16,7 +17,7 @@ import { argumentChildren, mapResult, openResult, places, plainOf, rebuild } fro
 import type { Invoker } from '../core/invoker.js';
 
 export interface CarryOptions {
-  /** The place in each result that holds the next value. Without it, `initial` is a constant. */
+  /** The path in each result that holds the next value. Without `from`, `initial` is a constant. */
   from?: Path;
   initial: unknown;
 }
@@ -25,14 +26,14 @@ export interface CarryOptions {
 export interface Carry {
   readonly to: readonly Step[];
   readonly from: readonly Step[] | undefined;
-  /** Which of a sequence's carried values it is. */
+  /** Its index among the sequence's carried values. */
   readonly index: number;
 }
 
 const refusal = (path: Path, problem: string) =>
   new TorchError('ERR_TORCH_ARGUMENT', `options.carry: ${path} ${problem}`, { path });
 
-function readPlace(path: Path): Step[] {
+function readSteps(path: Path): Step[] {
   const steps = parsePath(path);
   if (steps.includes(null)) throw refusal(path, 'has a wildcard. Name the list or dict that holds them all.');
   return steps as Step[];
@@ -44,10 +45,10 @@ export function readCarries(given: unknown, where: string): (Carry & { readonly 
     const place = `${where}[${JSON.stringify(path)}]`;
     const { from, initial } = readOptions(place, record(options, place), { from: text, initial: (value) => value });
     if (initial === undefined) throw argumentError(`${place}.initial`, 'the first value, or null for None', initial);
-    const steps = from === undefined ? undefined : readPlace(from);
+    const steps = from === undefined ? undefined : readSteps(from);
     if (steps && steps[0] !== 'result')
       throw refusal(from as string, 'is not in the result. Write it as in result[1].');
-    return { to: readPlace(path), from: steps, index, initial };
+    return { to: readSteps(path), from: steps, index, initial };
   });
   for (const { to, index } of carries) {
     const outer = carries.find((other) => other.index !== index && covers(other.to, to));
@@ -56,14 +57,14 @@ export function readCarries(given: unknown, where: string): (Carry & { readonly 
   return carries;
 }
 
-/** @internal Whether a carry is meant for this method. Throws where it is, and does not fit. */
+/** @internal Whether the method has the carry's parameter. Throws if it has, but the carry's paths do not fit. */
 export function appliesTo({ signature }: Invoker, { to, from }: Carry): boolean {
   if (!signature.parameters.some(({ name }) => name === to[0])) return false;
   for (const steps of from ? [to, from] : [to]) resolvePath(signature, 'options.carry', formatPath(steps));
   return true;
 }
 
-/** @internal Checks a first value, and copies its tensors to the model's device. */
+/** @internal Checks a carry's initial value, and copies its tensors to the model's device. */
 export function upload(invoker: Invoker, to: readonly Step[], initial: unknown): unknown {
   const known = to.reduce((at: FactsAt, step) => at?.step(step), new PathMatcher(invoker.facts));
   const check = checkerFor(declaredTypeAt(invoker.signature, to) as Type);
@@ -79,7 +80,7 @@ export function upload(invoker: Invoker, to: readonly Step[], initial: unknown):
   return plainOf(rebuild(value, (each) => (Tensor.isTensor(each) ? kept[next++] : undefined)));
 }
 
-/** A copy of a caller's container with a value put in. Containers that are missing on the way are made. */
+/** Returns a copy of the caller's container with `value` at the given path, creating any missing containers. */
 function put(
   container: unknown,
   [step, ...rest]: readonly Step[],
@@ -103,36 +104,36 @@ function put(
   return new Map(outer).set(key, inner(outer.get(key)));
 }
 
-/** The value at a place in a result; undefined where there is none. */
+/** The value at a path in a result, or undefined if there is none. */
 function pick(value: unknown, [step, ...rest]: readonly Step[]): unknown {
   if (step === undefined) return value;
   const entry = openResult(value)?.entries.find(([key]) => String(key) === String(step));
   return entry && pick(entry[1], rest);
 }
 
-function blank(value: unknown, [step, ...rest]: readonly Step[]): unknown {
+function withNullAt(value: unknown, [step, ...rest]: readonly Step[]): unknown {
   if (step === undefined) return null;
-  return mapResult(value, (item, key) => (String(key) === String(step) ? blank(item, rest) : item)) ?? value;
+  return mapResult(value, (item, key) => (String(key) === String(step) ? withNullAt(item, rest) : item)) ?? value;
 }
 
 /** @internal The carries of one method. */
 export class Carrier {
   readonly carries: readonly Carry[];
-  /** For the addon. */
+  /** The `from` paths, as the addon's `kept` option takes them. */
   readonly keptPaths: string[][];
   readonly #names: readonly string[];
   /** The positions of the parameters that are carried whole. */
   readonly #positions: readonly number[];
 
   constructor(invoker: Invoker, all: readonly Carry[]) {
-    this.carries = all.filter((carry) => appliesTo(invoker, carry)).map(({ to, from, index }) => ({ to, from, index }));
+    this.carries = all.filter((carry) => appliesTo(invoker, carry));
     this.keptPaths = this.carries.flatMap(({ from }) => (from ? [from.slice(1).map(String)] : []));
     this.#names = invoker.signature.parameters.map(({ name }) => name);
     const isWhole = (name: string) => this.carries.some(({ to }) => to.length === 1 && to[0] === name);
     this.#positions = [...this.#names.keys()].filter((position) => isWhole(this.#names[position] as string));
   }
 
-  /** A caller's request with the carried values in it. With `replaces`, it has earlier ones there already. */
+  /** Returns the request with the carried values inserted. With `replaces`, they overwrite values inserted earlier. */
   complete(request: unknown, values: readonly unknown[], replaces: boolean): unknown {
     if (this.carries.length === 0 || typeof request !== 'object' || request === null) return request;
     let whole: unknown = Array.isArray(request) && !replaces ? this.#withGaps(request) : request;
@@ -143,7 +144,7 @@ export class Carrier {
     return whole;
   }
 
-  /** Takes the next values out of a result. Throws, and takes nothing, where one is not there. */
+  /** Separates the next carried values from the rest of a result. Throws if one of them is missing. */
   advance(result: unknown, values: readonly unknown[]): { result: unknown; values: unknown[] } {
     const next = values.slice();
     let rest = result;
@@ -151,12 +152,12 @@ export class Carrier {
       if (!from) continue;
       next[index] = pick(result, from.slice(1));
       if (next[index] === undefined) throw refusal(formatPath(from), 'is not in the result.');
-      rest = blank(rest, from.slice(1));
+      rest = withNullAt(rest, from.slice(1));
     }
     return { result: rest, values: next };
   }
 
-  /** Arguments by position leave out the parameters that are carried, unless they are so many that they cannot. */
+  /** Positional arguments skip carried parameters, so this inserts the gaps, unless there are too many arguments. */
   #withGaps(args: readonly unknown[]): readonly unknown[] {
     if (args.length > this.#names.length - this.#positions.length) return args;
     const spread = args.slice();

@@ -1,10 +1,10 @@
 import { disposeKept, retainKept } from '../../values/tree/kept-in.js';
 import type { HiddenState } from './hidden-state.js';
 
-/** All that a sequence remembers between two steps. It never changes, so a step can be repeated and a fork costs nothing. */
+/** A sequence's state between two steps. It is immutable, so a step can be repeated and a fork copies nothing. */
 export interface SequenceState {
   readonly hidden: HiddenState;
-  /** By the index of each carry, as a caller would pass them. */
+  /** The carried values by `Carry.index`, in the form in which a caller would pass them. */
   readonly carried: readonly unknown[];
 }
 

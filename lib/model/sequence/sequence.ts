@@ -13,10 +13,10 @@ import type { Invoker } from '../core/invoker.js';
 import type { NativeModel } from '../core/native-model.js';
 import { appliesTo, type CarryOptions, readCarries, upload } from './carry.js';
 import { HiddenState } from './hidden-state.js';
-import { Stream, type StreamSetup } from './stream.js';
+import { SequenceRunner, type SequenceSetup } from './runner.js';
 
 export interface SequenceOptions {
-  /** Lets this sequence's calls of the batcher's method share work with those of other sequences. */
+  /** Lets this sequence share work with other sequences, in calls of the batcher's method. */
   batcher?: Pick<Batcher, 'stats' | 'explain' | 'close'>;
   /** State that the signature passes in and out, by the path of its argument. It stays in native memory. */
   carry?: Record<Path, CarryOptions>;
@@ -24,21 +24,21 @@ export interface SequenceOptions {
 
 const NO_OPTIONS = {};
 
-/** One method, as one sequence calls it. */
+/** A method of the model, bound to one sequence's state. */
 export class SequenceMethod<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
   readonly signature: Signature;
-  readonly #stream: Stream;
+  readonly #runner: SequenceRunner;
   readonly #invoker: Invoker;
 
   /** @internal */
-  constructor(stream: Stream, invoker: Invoker) {
-    this.#stream = stream;
+  constructor(runner: SequenceRunner, invoker: Invoker) {
+    this.#runner = runner;
     this.#invoker = invoker;
     this.signature = invoker.signature;
   }
 
   static #of(method: unknown): SequenceMethod {
-    if (typeof method === 'object' && method !== null && #stream in method) return method as SequenceMethod;
+    if (typeof method === 'object' && method !== null && #runner in method) return method as SequenceMethod;
     throw new TorchError('ERR_TORCH_ARGUMENT', 'Call this function on its method, as in method.call(x), or bind it.');
   }
 
@@ -50,38 +50,38 @@ export class SequenceMethod<Args extends unknown[] = unknown[], Result = unknown
   /** The arguments are read before this returns. Parameters that are carried are left out. */
   call(...args: Args): Promise<Result> {
     try {
-      return SequenceMethod.#of(this).#stream.call(this.#invoker, args, 'call', NO_OPTIONS) as Promise<Result>;
+      return SequenceMethod.#of(this).#runner.call(this.#invoker, args, 'call', NO_OPTIONS) as Promise<Result>;
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  /** Runs on this thread, after the sequence's earlier calls, which it runs too if they are still pending. */
+  /** Runs on this thread. Any pending calls of the sequence run first, also on this thread. */
   callSync(...args: Args): Result {
-    return SequenceMethod.#of(this).#stream.callSync(this.#invoker, args) as Result;
+    return SequenceMethod.#of(this).#runner.callSync(this.#invoker, args) as Result;
   }
 
   /** Like `call`, with the arguments by position or by name, and with options. */
   async run(request: Readonly<Args> | Named, options?: RunOptions): Promise<Result> {
     const read = readRunOptions(SequenceMethod.#of(this).signature, options);
-    return (await this.#stream.call(this.#invoker, request, 'run', read)) as Result;
+    return (await this.#runner.call(this.#invoker, request, 'run', read)) as Result;
   }
 }
 
 /** One stream of calls with state of its own, over a model's weights. Make one with `model.sequence()`. */
 export class Sequence<Args extends unknown[] = unknown[], Result = unknown, Named = Record<string, unknown>> {
-  readonly #stream: Stream;
+  readonly #runner: SequenceRunner;
   #forwardMethod: SequenceMethod<Args, Result, Named> | undefined;
 
   /** @internal */
-  constructor(stream: Stream) {
-    if (!(stream instanceof Stream))
+  constructor(runner: SequenceRunner) {
+    if (!(runner instanceof SequenceRunner))
       throw new TorchError('ERR_TORCH_ARGUMENT', 'Make a Sequence with model.sequence().');
-    this.#stream = stream;
+    this.#runner = runner;
   }
 
-  static #streamOf(sequence: unknown): Stream {
-    if (typeof sequence === 'object' && sequence !== null && #stream in sequence) return sequence.#stream;
+  static #runnerOf(sequence: unknown): SequenceRunner {
+    if (typeof sequence === 'object' && sequence !== null && #runner in sequence) return sequence.#runner;
     throw new TorchError(
       'ERR_TORCH_ARGUMENT',
       'Call this function on its Sequence, as in sequence.forward(x), or bind it.',
@@ -89,7 +89,7 @@ export class Sequence<Args extends unknown[] = unknown[], Result = unknown, Name
   }
 
   static #forward<A extends unknown[], R, N>(sequence: Sequence<A, R, N>): SequenceMethod<A, R, N> {
-    Sequence.#streamOf(sequence);
+    Sequence.#runnerOf(sequence);
     sequence.#forwardMethod ??= sequence.method('forward');
     return sequence.#forwardMethod;
   }
@@ -114,29 +114,29 @@ export class Sequence<Args extends unknown[] = unknown[], Result = unknown, Name
   method<A extends unknown[] = unknown[], R = unknown, N = Record<string, unknown>>(
     name: string,
   ): SequenceMethod<A, R, N> {
-    const stream = Sequence.#streamOf(this);
-    stream.assertOpen();
-    return new SequenceMethod(stream, stream.setup.open(dottedPath(name, 'name')));
+    const runner = Sequence.#runnerOf(this);
+    runner.assertOpen();
+    return new SequenceMethod(runner, runner.setup.open(dottedPath(name, 'name')));
   }
 
   /** A copy of an attribute, as this sequence has it once its earlier calls are over. */
   attribute<T = unknown>(path: string): T {
-    return Sequence.#streamOf(this).attribute(dottedPath(path, 'path')) as T;
+    return Sequence.#runnerOf(this).attribute(dottedPath(path, 'path')) as T;
   }
 
   /** Calls that are made after this start from the beginning again. */
   reset(): void {
-    Sequence.#streamOf(this).reset();
+    Sequence.#runnerOf(this).reset();
   }
 
   /** A new sequence that goes on from where this one will be after the calls made so far. */
   fork(): Sequence<Args, Result, Named> {
-    return new Sequence(Sequence.#streamOf(this).fork());
+    return new Sequence(Sequence.#runnerOf(this).fork());
   }
 
   /** Refuses new calls, lets accepted ones finish, and frees the state. */
   async dispose(): Promise<void> {
-    await Sequence.#streamOf(this).dispose();
+    await Sequence.#runnerOf(this).dispose();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -144,11 +144,11 @@ export class Sequence<Args extends unknown[] = unknown[], Result = unknown, Name
   }
 
   [Symbol.dispose](): void {
-    void Sequence.#streamOf(this).dispose();
+    void Sequence.#runnerOf(this).dispose();
   }
 
   [inspect.custom](): string {
-    return #stream in this && this.#stream.disposed ? 'Sequence (disposed)' : 'Sequence';
+    return #runner in this && this.#runner.disposed ? 'Sequence (disposed)' : 'Sequence';
   }
 }
 
@@ -159,13 +159,13 @@ function readBatcher(model: NativeModel, value: unknown, where: string) {
   throw new TorchError('ERR_TORCH_ARGUMENT', `${where}: it belongs to another model. Use this model's batcher().`);
 }
 
-/** @internal `methods` are the model's own, and `open` gives one of them or of a submodule's. */
+/** @internal `methods` names the model's own methods. `open` opens any method by path, including a submodule's. */
 export function startSequence(
   first: NativeModel,
   methods: readonly string[],
   open: (path: string) => Invoker,
   options: unknown,
-): Stream {
+): SequenceRunner {
   const checks = { batcher: (value: unknown, where: string) => readBatcher(first, value, where), carry: readCarries };
   const { batcher, carry = [] } = readOptions('options', options, checks);
   first.assertOpen();
@@ -177,12 +177,12 @@ export function startSequence(
     ...methods.toSorted((a, b) => Number(b === 'forward') - Number(a === 'forward')),
   ];
   const mayMove = first.copies.length > 1 && !paths.some((path) => openFirst(path).hasClasses);
-  const place = mayMove ? takeTurn(first) : 0;
-  const model = first.copies[place] as NativeModel;
-  const setup: StreamSetup = {
+  const copy = mayMove ? takeTurn(first) : 0;
+  const model = first.copies[copy] as NativeModel;
+  const setup: SequenceSetup = {
     model,
     batcher,
-    open: (path) => openFirst(path).copies[place] as Invoker,
+    open: (path) => openFirst(path).copies[copy] as Invoker,
     carries: carry.map(({ to, from, index }) => ({ to, from, index })),
   };
   const carried: unknown[] = [];
@@ -195,7 +195,7 @@ export function startSequence(
       }
       carried.push(upload(setup.open(path), each.to, each.initial));
     }
-    return new Stream(setup, { hidden: new HiddenState(null), carried });
+    return new SequenceRunner(setup, { hidden: new HiddenState(null), carried });
   } catch (error) {
     disposeKept(carried);
     throw error;

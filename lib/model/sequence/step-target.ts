@@ -12,12 +12,12 @@ import { HiddenState } from './hidden-state.js';
 
 const known = new WeakMap<Invoker, Map<string, StepTarget>>();
 
-/** What a step gives. Whoever receives it owns the state, and the kept tensors in the result. */
+/** What a step returns. The receiver owns the state, and the kept tensors in the result. */
 export type StepResult = readonly [result: unknown, state: Handle<'state'> | null];
 
 /**
- * A method as sequences call it: a function from arguments and state to a result and state. It writes nothing, so its
- * calls can share a group like any others. Their options hold the state.
+ * A method as sequences call it: a function from arguments and state to a result and a new state. It writes nothing, so
+ * its calls can be grouped like any others. Each call's state is in its options.
  */
 export class StepTarget implements BatchTarget {
   readonly stateful = false;
@@ -39,7 +39,7 @@ export class StepTarget implements BatchTarget {
     ({ signature: this.signature, device: this.device, hasGraph: this.hasGraph } = invoker);
   }
 
-  /** Sequences that carry the same places get the same one, and so share a queue. */
+  /** Sequences with the same carry paths get the same StepTarget, and therefore share a batcher's queue. */
   static of(invoker: Invoker, carries: readonly Carry[]): StepTarget {
     const targets = remembered(known, invoker, () => new BoundedMap<string, StepTarget>(32));
     const key = JSON.stringify(carries.map(({ to, from }) => [to, from]));

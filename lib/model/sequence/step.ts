@@ -13,14 +13,14 @@ import { snapshot, type Value } from '../../values/tree/value.js';
 import { plainOf } from '../../values/tree/walk.js';
 import { HiddenState } from './hidden-state.js';
 import type { SequenceState } from './sequence-state.js';
+import type { SerialTask } from './serial-queue.js';
 import type { StepResult, StepTarget } from './step-target.js';
-import type { Turn } from './turns.js';
 
 /** What a step needs of its sequence. */
 export interface StepOwner {
-  /** The state now. The sequence owns it. */
+  /** The current state, which the sequence owns. */
   read(): SequenceState;
-  /** Takes over a new state. */
+  /** Replaces the state. The sequence takes ownership of the new one. */
   write(state: SequenceState): void;
 }
 
@@ -29,7 +29,7 @@ export type StepOptions = Partial<ReturnType<typeof readRunOptions>> & { readonl
 const NO_OPTIONS: StepOptions = {};
 
 /** One call of a sequence, from its arguments to its answer. */
-export class Step implements Turn {
+export class Step implements SerialTask {
   readonly #owner: StepOwner;
   readonly #target: StepTarget;
   readonly #batcher: StepBatcher | undefined;
@@ -43,7 +43,7 @@ export class Step implements Turn {
   #reject: (reason: unknown) => void = () => {};
   #stopListening: (() => void) | undefined;
 
-  /** Throws for a request that does not fit. `carried` only fills the places, unless the step starts at once. */
+  /** Throws for an invalid request. If the step has to wait, the values in `carried` are replaced when it starts. */
   constructor(
     owner: StepOwner,
     target: StepTarget,
@@ -61,10 +61,10 @@ export class Step implements Turn {
     this.#args = target.invoker.checkTypes(whole, style, batcher?.stack ?? false);
   }
 
-  /** Call it before the step is queued. One that `waits` copies its arguments. */
+  /** Returns the promise of the step's result. Call this before queuing the step. `waits`: earlier steps come first. */
   answer(waits: boolean): Promise<unknown> {
     const { signal } = this.#options;
-    // A synchronous call may yet have to run it again, so the caller's buffers cannot be relied on in either case.
+    // Copy the arguments even if the step starts at once, because a later synchronous call may run the step again.
     this.#args = this.#args.map((value) => snapshot(value, this.#held));
     this.#waited = waits;
     if (signal) this.#stopListening = onAbort(signal, () => this.#settle(this.#reject, signal.reason));
@@ -94,7 +94,7 @@ export class Step implements Turn {
       return this.#commit(this.#direct(args, (all) => this.#target.runSync(all, options), true));
     } catch (error) {
       if (!this.#mayHaveWritten(error)) throw error;
-      this.#salvage(
+      this.#commitAfterError(
         this.#direct(args, (all) => this.#target.runSync(all, { ...options, returnsStateOnError: true }), false),
       );
       throw error;
@@ -104,7 +104,7 @@ export class Step implements Turn {
   async #run(): Promise<void> {
     const target = this.#target;
     const { signal, queueTimeoutMs } = this.#options;
-    // A synchronous call may move the sequence on while this step still waits in a queue.
+    // Retain the state, because a synchronous call may advance the sequence while this step waits in a batcher.
     const hidden = this.#owner.read().hidden.retain();
     try {
       const [args, options] = this.#prepare();
@@ -115,7 +115,7 @@ export class Step implements Turn {
         outcome = (await (running ?? target.run(args, signal, options))) as StepResult;
       } catch (error) {
         if (this.#settled || !this.#mayHaveWritten(error)) throw error;
-        this.#salvage(
+        this.#commitAfterError(
           await this.#direct(
             args,
             (all) => target.run(all, undefined, { ...options, returnsStateOnError: true }),
@@ -133,7 +133,7 @@ export class Step implements Turn {
     }
   }
 
-  /** The arguments with the state as it is now. */
+  /** The arguments and options of the native call, with the sequence's current state. */
   #prepare(): [Value[], StepCall & CommonCallOptions] {
     const { invoker, carrier } = this.#target;
     const { hidden, carried } = this.#owner.read();
@@ -145,7 +145,7 @@ export class Step implements Turn {
     if (!stack) invoker.checkTogether(args);
     const kept = carrier.keptPaths;
     const { seed } = this.#options;
-    // A stacked result is reshaped on the host.
+    // A stacked result is reshaped on the host, so `#deliver` applies these two options afterwards.
     const { outputs, keepOnDevice } = stack ? NO_OPTIONS : this.#options;
     return [
       args,
@@ -153,7 +153,7 @@ export class Step implements Turn {
     ];
   }
 
-  /** Runs past the batcher's queue, which must still give samples their batch axis. */
+  /** Runs without the batcher's queue. With `stack`, the batcher's intake must still add the batch axis. */
   #direct<T>(args: Value[], run: (args: readonly Value[]) => T, isAnswer: boolean): T {
     if (!this.#batcher?.stack) return run(args);
     const held: Tensor[] = [];
@@ -179,12 +179,12 @@ export class Step implements Turn {
     }
   }
 
-  /** A model keeps what it wrote before it threw, and so must a sequence. Running the step again gets that state. */
+  /** A model keeps what it wrote before it threw, and a sequence must too. The step runs again to get that state. */
   #mayHaveWritten(error: unknown): boolean {
     return this.#target.invoker.stateful && hasCode(error, 'ERR_TORCH_EXECUTION');
   }
 
-  #salvage(outcome: StepResult): void {
+  #commitAfterError(outcome: StepResult): void {
     if (this.#settled) {
       this.#target.discard(outcome);
       return;

@@ -2,21 +2,21 @@ import type { Backlog } from '../../batching/settings/target.js';
 import { LinkedList } from '../../support/linked-list.js';
 import type { NativeModel } from '../core/native-model.js';
 
-/** Something that a sequence does in its turn. Neither function may throw. */
-export interface Turn {
+/** One piece of a sequence's work, such as a step or a reset. Neither function may throw. */
+export interface SerialTask {
   /** Begins the work, and calls `done` when it is over, which may be at once. */
   start(done: () => void): void;
-  /** Does the work on this thread, whether or not it was started. A run that was started must then have no effect. */
+  /** Does the work synchronously, whether or not it was started. A run that was started must then have no effect. */
   finishNow(): void;
 }
 
-/** Keeps the calls of one sequence in order, and holds off the model's disposal until they are over. */
-export class Turns implements Backlog {
+/** Runs one sequence's tasks in order, and delays the model's disposal until they are over. */
+export class SerialQueue implements Backlog {
   readonly #model: NativeModel;
-  /** The first has been started. */
-  readonly #waiting = new LinkedList<Turn>();
+  /** The first task in the list has been started. */
+  readonly #waiting = new LinkedList<SerialTask>();
   #advancing = false;
-  #started: Turn | undefined;
+  #started: SerialTask | undefined;
 
   constructor(model: NativeModel) {
     this.#model = model;
@@ -26,13 +26,13 @@ export class Turns implements Backlog {
     return this.#waiting.size === 0;
   }
 
-  add(turn: Turn): void {
+  add(task: SerialTask): void {
     if (this.isIdle) this.#model.retain(this);
-    this.#waiting.add(turn);
+    this.#waiting.add(task);
     this.#advance();
   }
 
-  /** Adds work that takes no time. */
+  /** Runs synchronous work once the earlier tasks are over. */
   afterwards(work: () => void): void {
     const start = (done: () => void) => {
       work();
@@ -42,7 +42,7 @@ export class Turns implements Backlog {
     else this.add({ start, finishNow: work });
   }
 
-  /** A synchronous call cannot wait for the event loop, so it does the work of those before it. */
+  /** Finishes every pending task now, for a synchronous call that cannot wait for the event loop. */
   catchUp(): void {
     if (this.isIdle) return;
     this.#started = undefined;
@@ -53,10 +53,10 @@ export class Turns implements Backlog {
     this.#model.release(this);
   }
 
-  /** The model's own state is nothing to a sequence. */
-  handOver(): void {}
+  /** A sequence does not read the model's own state, so nothing must run before a write to it. */
+  flush(): void {}
 
-  /** A loop, since a long line of turns that end at once would overflow the stack. */
+  /** This loops instead of recursing, because many tasks that end at once would overflow the stack. */
   #advance(): void {
     if (this.#advancing) return;
     this.#advancing = true;

@@ -11,11 +11,11 @@ import {
   stepAt,
 } from '../../values/tree/walk.js';
 import { identityOf } from '../intake/intake.js';
-import { keySetOf, spellScalar } from '../intake/key-sets.js';
-import { areSoundOffsets, type Ragged } from '../intake/ragged.js';
+import { formatScalar, keySetOf } from '../intake/key-sets.js';
+import { areValidOffsets, type Ragged } from '../intake/ragged.js';
 import { axisOf, NO_RULE, type Rule, type RuleMatcher, ruleAt } from '../settings/rules.js';
 import type { Interpretation } from './interpretations.js';
-import type { DissectedRequest, Layout, Part, Slot } from './layout.js';
+import type { FlatRequest, Layout, Part, Slot } from './layout.js';
 
 type Token = string | number;
 
@@ -24,19 +24,19 @@ const OFFSETS: Slot = { ...ROWS, role: 'offsets' };
 const ITEMS: Slot = { ...ROWS, role: 'items' };
 
 /** One pass over a request's arguments. */
-class Walk {
+class RequestWalk {
   readonly family: Token[] = [];
   readonly sizes: Token[] = [];
   readonly slots: Slot[] = [];
   readonly parts: Part[] = [];
   readonly counts: number[] = [];
   itemSizes = '';
-  loose = false;
+  anyItemSize = false;
   mergeable = true;
 
   constructor(
     readonly ragged: Ragged | undefined,
-    readonly closed: boolean,
+    readonly includesLastOffset: boolean,
   ) {}
 
   visit(value: Value, matcher: RuleMatcher, lists: Interpretation['itemLists'], inherited: Rule): void {
@@ -49,9 +49,9 @@ class Walk {
       if (holdsItems && !rule.shared) this.#items(value as ItemList, rule.items === true);
       else this.#container(value, matcher, lists, rule);
     } else if (typeof value !== 'object' || value === null || value instanceof Uint8Array) {
-      this.family.push(spellScalar(value));
+      this.family.push(formatScalar(value));
     } else if (value.kind === 'complex') {
-      this.family.push('complex', spellScalar(value.re), spellScalar(value.im));
+      this.family.push('complex', formatScalar(value.re), formatScalar(value.im));
     } else {
       this.family.push(JSON.stringify(value));
     }
@@ -74,15 +74,15 @@ class Walk {
     this.family.push(tensor.dtype, source.device, shape.length);
     if (rule.shared || shape.length === 0) {
       if (partner !== undefined) this.mergeable = false;
-      // A 0-d tensor has no batch axis and is often a setting, so like a number it must be equal in the whole batch.
+      // A 0-d tensor has no batch axis and is often a setting. Like a number, it must be equal across the batch.
       if (shape.length > 0) this.sizes.push(identityOf(source));
       else this.family.push(isOnHost(tensor) ? bytesOf(tensor).toString('hex') : `#${identityOf(source)}`);
       return;
     }
     if (partner) {
-      this.mergeable &&= areSoundOffsets(tensor, partner.shape[0] ?? 0, this.closed);
-      this.family.push(this.closed ? 'closed' : 'open');
-      this.#add(OFFSETS, tensor, (shape[0] as number) - Number(this.closed));
+      this.mergeable &&= areValidOffsets(tensor, partner.shape[0] ?? 0, this.includesLastOffset);
+      this.family.push(this.includesLastOffset ? 'with last offset' : 'without last offset');
+      this.#add(OFFSETS, tensor, (shape[0] as number) - Number(this.includesLastOffset));
       return;
     }
     const slot = rule === NO_RULE && partner === undefined ? ROWS : slotFor(rule, shape.length, partner === null);
@@ -92,7 +92,7 @@ class Walk {
     }
     for (let axis = 0; axis < shape.length; axis++) {
       if (axis === slot.axis) continue;
-      // An empty tensor shows nothing of what the model does with a full one.
+      // What the model does with an empty tensor says nothing about a nonempty one, so they are different families.
       if (shape[axis] === 0) this.family.push('empty', axis);
       if (axis !== slot.padding?.axis) this.sizes.push(shape[axis] as number);
     }
@@ -100,16 +100,17 @@ class Walk {
   }
 
   #items(list: ItemList, anySize: boolean): void {
-    const outlines = (sized: boolean) => [...new Set(list.items.map((item) => outline(item, sized)))].sort().join('|');
-    this.family.push('items', list.kind, list.member ?? 0, outlines(false));
-    this.loose ||= anySize;
-    if (anySize) this.itemSizes += `${outlines(true)};`;
-    else this.sizes.push(outlines(true));
+    const describeItems = (sized: boolean) =>
+      [...new Set(list.items.map((item) => describeItem(item, sized)))].sort().join('|');
+    this.family.push('items', list.kind, list.member ?? 0, describeItems(false));
+    this.anyItemSize ||= anySize;
+    if (anySize) this.itemSizes += `${describeItems(true)};`;
+    else this.sizes.push(describeItems(true));
     this.#add(ITEMS, list, list.items.length);
   }
 
   #add(slot: Slot, part: Part, count: number): void {
-    // Alone, a request without rows may throw or change rank. It is cheap, so it runs alone.
+    // A request without rows may throw or change rank when it runs alone. Such a call is cheap, so it is never joined.
     if (count === 0 && slot.role !== 'values') this.mergeable = false;
     this.slots.push(slot);
     this.parts.push(part);
@@ -129,23 +130,23 @@ function slotFor(rule: Rule, rank: number, isValues: boolean): Slot | undefined 
 }
 
 /** Describes an item of a list by its structure, dtypes and sizes, leaving out its elements. */
-function outline(item: Value, sized: boolean): string {
+function describeItem(item: Value, sized: boolean): string {
   if (isDense(item)) {
     const size = sized ? item.shape : `${item.shape.length}${item.shape.includes(0) ? ' empty' : ''}`;
     return `${item.dtype} ${sourceOf(item).device} ${size}`;
   }
   if (!isContainer(item)) return item === null ? 'None' : typeof item;
-  const inner = item.items.map((each) => outline(each, sized));
+  const inner = item.items.map((each) => describeItem(each, sized));
   if (item.kind === 'tuple') return `(${inner.join(';')})`;
   if (item.kind !== 'dict') return `[${sized ? inner.length : ''}:${[...new Set(inner)].sort().join(';')}]`;
   return `${keySetOf(item.keys)?.name}(${inner.join(';')})`;
 }
 
-/** Takes requests apart as one interpretation reads them. */
-export class Dissector {
+/** Flattens requests into a list of slots, under one interpretation of the signature. */
+export class RequestFlattener {
   readonly interpretation: Interpretation;
   readonly #rules: RuleMatcher;
-  /** Most requests look like the one before, which spares building and hashing their keys. */
+  /** Most requests have the same layout as the previous one, and reusing it saves building and hashing its keys. */
   #last: { family: Token[]; sizes: Token[]; layout: Layout } | undefined;
 
   constructor(interpretation: Interpretation, rules: RuleMatcher) {
@@ -154,8 +155,8 @@ export class Dissector {
   }
 
   /** Undefined where the request cannot be merged this way. */
-  dissect(root: ItemList, ragged: Ragged | undefined): DissectedRequest | undefined {
-    const walk = new Walk(ragged, this.interpretation.closed);
+  flattenRequest(root: ItemList, ragged: Ragged | undefined): FlatRequest | undefined {
+    const walk = new RequestWalk(ragged, this.interpretation.includesLastOffset);
     walk.visit(root, this.#rules, this.interpretation.itemLists, NO_RULE);
     const { family, sizes, slots, parts, counts, itemSizes } = walk;
     let rows = 0;
@@ -173,8 +174,8 @@ export class Dissector {
     return { layout: this.#last.layout, root, parts, counts, rows, itemSizes };
   }
 
-  #layoutOf(walk: Walk): Layout {
-    const { slots, parts, ragged, closed, loose } = walk;
+  #layoutOf(walk: RequestWalk): Layout {
+    const { slots, parts, ragged, includesLastOffset, anyItemSize } = walk;
     const where = (fits: (slot: Slot, index: number) => unknown) =>
       [...slots.keys()].filter((index) => fits(slots[index] as Slot, index));
     const valuesSlot = (index: number) => parts.indexOf(ragged?.get(parts[index] as Part) as Part);
@@ -189,15 +190,17 @@ export class Dissector {
         ...where(({ role }) => role === 'values'),
       ],
       padded: where(({ padding }) => padding),
-      closed,
-      loose,
+      includesLastOffset,
+      anyItemSize,
       widened: this.interpretation.widened,
     };
   }
 }
 
-/** For a slot, the first slot that holds as many rows. Slots of ragged values are skipped: their counts are free. */
-function leaderOf({ slots, counts }: Walk, index: number): number {
+/**
+ * The first slot that has as many rows as slot `index`. Slots of ragged values are skipped: their counts are arbitrary.
+ */
+function leaderOf({ slots, counts }: RequestWalk, index: number): number {
   let leader = 0;
   while (counts[leader] !== counts[index] || slots[leader]?.role === 'values') leader++;
   return leader;

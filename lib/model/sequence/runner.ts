@@ -5,33 +5,33 @@ import type { Invoker } from '../core/invoker.js';
 import type { NativeModel } from '../core/native-model.js';
 import type { Carry } from './carry.js';
 import { releaseState, retainState, type SequenceState } from './sequence-state.js';
+import { SerialQueue } from './serial-queue.js';
 import { Step, type StepOptions, type StepOwner } from './step.js';
 import { StepTarget } from './step-target.js';
-import { Turns } from './turns.js';
 
 /** What a sequence and its forks have in common. */
-export interface StreamSetup {
+export interface SequenceSetup {
   readonly model: NativeModel;
   readonly open: (path: string) => Invoker;
   readonly batcher: StepBatcher | undefined;
   readonly carries: readonly Carry[];
 }
 
-/** The state and the order of one sequence. `Sequence` is its public face. */
-export class Stream implements StepOwner {
-  readonly setup: StreamSetup;
+/** Holds one sequence's state and runs its steps in order. `Sequence` is the public wrapper. */
+export class SequenceRunner implements StepOwner {
+  readonly setup: SequenceSetup;
   readonly #initial: SequenceState;
-  readonly #turns: Turns;
+  readonly #queue: SerialQueue;
   #state: SequenceState | undefined;
   #lastTarget: StepTarget | undefined;
   #disposal: Promise<void> | undefined;
 
-  /** Takes over `initial`. */
-  constructor(setup: StreamSetup, initial: SequenceState) {
+  /** Takes ownership of `initial`. */
+  constructor(setup: SequenceSetup, initial: SequenceState) {
     this.setup = setup;
     this.#initial = initial;
     this.#state = retainState(initial);
-    this.#turns = new Turns(setup.model);
+    this.#queue = new SerialQueue(setup.model);
   }
 
   get disposed(): boolean {
@@ -53,44 +53,44 @@ export class Stream implements StepOwner {
   }
 
   call(invoker: Invoker, request: unknown, style: CallStyle, options: StepOptions): Promise<unknown> {
-    const before = this.#turns.isIdle ? this.#state : undefined;
+    const before = this.#queue.isIdle ? this.#state : undefined;
     const step = this.#stepOf(invoker, request, style, options, before ?? this.#initial);
     this.#batcherOf(invoker)?.assertOpen();
     options.signal?.throwIfAborted();
     // A getter in the request may have made a call of its own.
-    const answer = step.answer(!this.#turns.isIdle || before !== this.#state);
-    this.#turns.add(step);
+    const answer = step.answer(!this.#queue.isIdle || before !== this.#state);
+    this.#queue.add(step);
     return answer;
   }
 
   callSync(invoker: Invoker, args: unknown[]): unknown {
     this.assertOpen();
-    this.#turns.catchUp();
+    this.#queue.catchUp();
     return this.#stepOf(invoker, args, 'call', {}, this.read()).runSync();
   }
 
   attribute(path: string): unknown {
     this.assertOpen();
-    this.#turns.catchUp();
+    this.#queue.catchUp();
     return this.setup.model.attribute(path, { kind: 'step', state: this.read().hidden.handle });
   }
 
   reset(): void {
     this.assertOpen();
-    this.#turns.afterwards(() => this.write(retainState(this.#initial)));
+    this.#queue.afterwards(() => this.write(retainState(this.#initial)));
   }
 
-  fork(): Stream {
+  fork(): SequenceRunner {
     this.assertOpen();
-    const fork = new Stream(this.setup, retainState(this.#initial));
+    const fork = new SequenceRunner(this.setup, retainState(this.#initial));
     let proceed = () => {};
-    if (!this.#turns.isIdle) {
+    if (!this.#queue.isIdle) {
       const start = (done: () => void) => {
         proceed = done;
       };
-      fork.#turns.add({ start, finishNow: () => this.#turns.catchUp() });
+      fork.#queue.add({ start, finishNow: () => this.#queue.catchUp() });
     }
-    this.#turns.afterwards(() => {
+    this.#queue.afterwards(() => {
       fork.write(retainState(this.read()));
       proceed();
     });
@@ -99,7 +99,7 @@ export class Stream implements StepOwner {
 
   dispose(): Promise<void> {
     this.#disposal ??= new Promise((resolve) =>
-      this.#turns.afterwards(() => {
+      this.#queue.afterwards(() => {
         this.write(undefined);
         releaseState(this.#initial);
         resolve();
@@ -108,7 +108,7 @@ export class Stream implements StepOwner {
     return this.#disposal;
   }
 
-  /** A batcher serves the method that it was made for. */
+  /** A batcher serves only the method that it was made for. */
   #batcherOf(invoker: Invoker): StepBatcher | undefined {
     const { batcher } = this.setup;
     return (batcher?.target as Invoker | undefined)?.copies.includes(invoker) ? batcher : undefined;
@@ -126,7 +126,7 @@ export class Stream implements StepOwner {
     const target = last?.invoker === invoker ? last : StepTarget.of(invoker, this.setup.carries);
     this.#lastTarget = target;
     const step = new Step(this, target, this.#batcherOf(invoker), options, request, style, carried);
-    // A getter in the request may have disposed of either.
+    // A getter in the request may have disposed of the sequence or the model.
     this.assertOpen();
     return step;
   }
