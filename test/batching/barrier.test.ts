@@ -57,14 +57,17 @@ describe.each(['call', 'callSync'])('a write by %s is a barrier', (style) => {
   });
 });
 
-test.each([true, 'results'])('what held in one state is not trusted in the next, with verify: %s', async (verify) => {
-  collectWarnings();
-  const model = await open();
-  const batcher = model.batcher({ verify });
-  await callAll(batcher);
-  await model.method('centre').call();
-  expect(await callAll(batcher)).toEqual(times(0));
-});
+test.each([true, 'results'])(
+  'a check that passed in one state is not trusted in the next, with verify: %s',
+  async (verify) => {
+    collectWarnings();
+    const model = await open();
+    const batcher = model.batcher({ verify });
+    await callAll(batcher);
+    await model.method('centre').call();
+    expect(await callAll(batcher)).toEqual(times(0));
+  },
+);
 
 test('a write does not break up the batches of a method that reads no state', async () => {
   const model = await open();

@@ -30,7 +30,7 @@ describe('the queue', () => {
     expect(rowsSeen(target)).toEqual([4, 3, 9]);
   });
 
-  test('with maxDelayMs waits for company, but not once a batch is full', async () => {
+  test('with maxDelayMs waits for more calls, but not once a batch is full', async () => {
     const { target, batcher } = setUp({ maxDelayMs: 50, maxBatchSize: 4 });
     vi.useFakeTimers();
     onTestFinished(() => vi.useRealTimers());
@@ -117,7 +117,7 @@ describe('the queue', () => {
     await expectError(batcher.call(...row(1, 2, 3)), { code: 'ERR_TORCH_DISPOSED' });
   });
 
-  test('hands over waiting calls first when the model turns out to have state', async () => {
+  test('runs waiting calls first when the model turns out to have state', async () => {
     const { target, batcher } = setUp();
     const calls = burst(batcher, 3);
     target.stateful = true;

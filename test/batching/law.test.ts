@@ -7,7 +7,7 @@ import { collectWarnings, fakeTarget, times } from './support.js';
 
 const DTYPES = ['float32', 'float64', 'float16', 'bfloat16', 'int8', 'int32', 'int64', 'uint8', 'bool'];
 
-// A form is a declared type together with how requests fill it.
+// A form is a declared type, together with the way in which requests fill it.
 const leaf = fc.record({
   kind: fc.constant('tensor'),
   dtype: fc.constantFrom(...DTYPES),
@@ -107,7 +107,7 @@ test.each([true, 'results'])(
     collectWarnings();
     let requests = 0;
     let modelCalls = 0;
-    const law = fc.asyncProperty(
+    const property = fc.asyncProperty(
       form,
       fc.constantFrom(...Object.keys(MODELS)),
       fc.array(arrival, { minLength: 2, maxLength: 24, size: 'max' }),
@@ -131,8 +131,8 @@ test.each([true, 'results'])(
         modelCalls += batcher.stats().modelCalls;
       },
     );
-    await fc.assert(law, { seed: 20_261_225, numRuns: 300 });
-    // A batcher that never merged would keep the law too.
+    await fc.assert(property, { seed: 20_261_225, numRuns: 300 });
+    // A batcher that never merged would pass the property too.
     expect(modelCalls / requests).toBeLessThan(0.85);
   },
 );

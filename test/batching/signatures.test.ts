@@ -34,7 +34,7 @@ test('rules for padding are accepted, and nothing is padded', async () => {
   expect(stats).toMatchObject({ modelCalls: 1, checkCalls: 0 });
 });
 
-test('unlike scalars, optionals, dtypes and sizes share a group', async () => {
+test('different scalars, optionals, dtypes and sizes share a group', async () => {
   const x = (i) => tensor([[i, 1]]);
   const kinds = [
     (i) => [x(i)],

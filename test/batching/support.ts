@@ -82,8 +82,8 @@ export const times = <T>(count: number, make: (index: number) => T) => Array.fro
 const TENSOR = { kind: 'tensor' };
 
 /**
- * A target whose model is a function of checked values. `calls` holds the arguments of every plain run, and
- * `groups` those of each request that was sent, with one entry for a plain run.
+ * A target whose model is a function of checked values. `calls` holds the arguments of every plain run. `groups` holds
+ * the arguments of each group's requests, and counts a plain run as a group of one.
  */
 export function fakeTarget(model, { parameters = [{ name: 'x', type: TENSOR }], returns = TENSOR, ...rest } = {}) {
   const signature = new Signature({ name: 'forward', parameters, returns });

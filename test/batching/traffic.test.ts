@@ -1,4 +1,4 @@
-// Steady traffic through models whose results hide that joined rows would meet.
+// Steady traffic through models that mix their rows in ways that most results do not show.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';

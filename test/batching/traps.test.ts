@@ -11,7 +11,7 @@ describe('a model that mixes its rows', () => {
 
   test.each([
     ['positives', 'as many in each request', times(4, (i) => row(i + 1, -1))],
-    ['total', 'unlike requests', times(4, (i) => row(i, 1))],
+    ['total', 'different requests', times(4, (i) => row(i, 1))],
     ['total', 'zeros', times(4, () => row(0, 0))],
     ['centred', 'identical requests', times(4, () => row(1, 2))],
     ['centred', 'tiny values', times(4, (i) => row(i * 1e-12, 1e-12))],
@@ -56,7 +56,7 @@ describe('a model that mixes its rows', () => {
   });
 });
 
-test.each(['mean', 'peak', 'pooled'])('%s takes unlike widths in one group', async (name) => {
+test.each(['mean', 'peak', 'pooled'])('%s takes different widths in one group', async (name) => {
   const stats = await expectLaw(await open('traps', name), [row(-1, -2), row(1, 2, 3), row(3, 4), row(4, 5, 6)]);
   expect(stats.batchSizes).toEqual({ 4: 1 });
 });

@@ -10,7 +10,7 @@ describe('dispose', () => {
     const model = await load(busy);
     const finished = [];
     for (const n of [1, 2, 3]) model.forward([n], 1).then((result) => finished.push(result.item()));
-    // It waits for its turn, by when the others are over.
+    // The synchronous call waits for the three earlier calls, so their results reach the event loop together.
     model.forwardSync([4], 1);
     await model.dispose();
     expect(finished).toEqual([1, 2, 3]);
@@ -46,7 +46,7 @@ describe('dispose', () => {
     expect((await pending).map((result) => result.item())).toEqual([1, 2, 3]);
   });
 
-  test('leaves earlier results whole', async () => {
+  test('leaves earlier results intact', async () => {
     const model = await load(busy);
     const result = await model.forward(tensor(new Float32Array(1_000_000).fill(2)), 1);
     await model.dispose();

@@ -76,10 +76,10 @@ describe('a signature', () => {
     ['values/scalars', 'defaults', '(x: Tensor, m: Optional[Tensor] = None, k: int = 3) -> Tensor'],
     ['values/detector', 'forward', '(inputs: Tuple[Dict[str, Tensor]]) -> List[Dict[str, Tensor]]'],
     ['values/recurrent', 'forward', 'hidden: Tuple[Tensor, Tensor]) -> Tuple[Tensor, Tuple[Tensor, Tensor]]'],
-  ])('of %s is spelt as in Python', (file, name, spelling) => {
+  ])('of %s is formatted as in Python', (file, name, text) => {
     const { signature } = loadSync(modelPath(file)).method(name);
-    expect(String(signature)).toContain(spelling);
-    expect(inspect(signature)).toContain(spelling);
+    expect(String(signature)).toContain(text);
+    expect(inspect(signature)).toContain(text);
   });
 
   test('is what a model prints', () => {

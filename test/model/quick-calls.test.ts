@@ -1,4 +1,4 @@
-// Which thread a quick call takes depends on the clock. These hold on either.
+// Which thread runs a quick call depends on timing. These tests must pass on either thread.
 import { expect, test } from 'vitest';
 import { load, tensor } from '../../dist/index.js';
 import { expectError } from '../helpers/index.js';
@@ -20,7 +20,7 @@ test('a loop of awaited calls lets timers in', async () => {
   expect(fired).toBe(true);
 });
 
-test('a failure rejects, calls made together settle in order, and disposal is heeded', async () => {
+test('a failure rejects, calls made together settle in order, and a disposed model refuses calls', async () => {
   const model = await warmedUp();
   const order = [];
   await Promise.all([0, 1, 2, 3].map((call) => model.forward([call, 0]).then(([sum]) => order.push(sum.data[0]))));

@@ -27,7 +27,7 @@ test('each distinct warning of a model or of LibTorch becomes one process warnin
   expect(warnings.every((line) => line.startsWith('TORCH_MODEL_WARNING'))).toBe(true);
 });
 
-test('warnings that are never the same come to an end', async () => {
+test('distinct warnings stop after a limit', async () => {
   const warnings = await warningsOf(`
     const say = torch.loadSync(modelPath('answers/talkative')).method('say');
     for (let n = 0; n < 1500; n++) say.callSync('warning ' + n);`);
@@ -47,7 +47,7 @@ test('a key that a trace never had gets one warning, by name', async () => {
 describe('a pass that fails', () => {
   const env = { LIBTORCH_NODE_FAIL_PASS: 'folding' };
 
-  test('costs only itself, and warns once', async () => {
+  test('is skipped, with one warning, and the other passes run', async () => {
     const { args, result } = readAnswers('passes/linears')['3 rows'];
     const lines = await warningsOf(
       `const model = await torch.load(modelPath('passes/linears'), { device: 'cpu' });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { load, tensor } from '../../dist/index.js';
+import { load, Method, tensor } from '../../dist/index.js';
 import { expectClose, expectError, modelPath, readAnswers } from '../helpers/index.js';
 
 const { steps } = readAnswers('state/stream');
@@ -78,7 +78,7 @@ describe.each([{}, { optimize: false }, { concurrency: 4 }])('a model with state
     expect(await (await open('journal', { warmup: [['warm']] })).forward('a')).toEqual(['a']);
   });
 
-  test('is apart from another load of the same file', async () => {
+  test('shares no state with another load of the same file', async () => {
     const [one, other] = [await open('accumulator'), await open('accumulator')];
     expect(items([await one.forward([1]), await other.forward([5]), await one.forward([1])])).toEqual([1, 5, 2]);
   });
@@ -88,6 +88,15 @@ describe.each([{}, { optimize: false }, { concurrency: 4 }])('a model with state
     await expect(model.run([[100]], { signal: AbortSignal.abort() })).rejects.toThrow();
     expect((await model.forward([1])).item()).toBe(1);
   });
+});
+
+test('each request of a group keeps its own kind of call', async () => {
+  const model = await load(modelPath('state/accumulator'));
+  const invoker = Method.invokerOf(model.method('forward'));
+  const kinds = [{}, { kind: 'warmUp' }, { kind: 'step', state: null }, { kind: 'plain' }];
+  const args = invoker.check([[1]], 'call');
+  const [first, warmUp, [step], last] = await invoker.runGroup(kinds.map((options) => ({ args, options })));
+  expect(items([first, warmUp, step, last])).toEqual([1, 2, 1, 2]);
 });
 
 test('a cache is not state, so its model still merges calls', async () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { runNode } from '../helpers/index.js';
 
-// Node 22 and later refuse to transfer memory that an addon lent. Node 20 would copy it, and leave the buffer attached.
+// Node 22 and later refuse to transfer an external buffer. Node 20 would copy it, and leave the buffer attached.
 test("a worker's large result can be transferred", async () => {
   const { stdout, stderr } = await runNode(`
     const worker = new worker_threads.Worker(\`

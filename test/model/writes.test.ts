@@ -5,7 +5,7 @@ import { modelPath } from '../helpers/index.js';
 
 const methods = readFileSync(modelPath('state/writes.py'), 'utf8').match(/(?<=def )(cache|state)_\w+/g);
 
-test.each(methods)('%s is told for what it is', (name) => {
+test.each(methods)('%s is classified as its name says', (name) => {
   const model = loadSync(modelPath('state/writes'));
   expect(model.stateful).toBe(false);
   expect(model.method(`writer.${name}`).stateful).toBe(name.startsWith('state'));

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { memory, ops, runtime, Tensor, tensor } from '../../dist/index.js';
+import { ops, runtime, Tensor, tensor } from '../../dist/index.js';
 import { generatedFiles } from '../../scripts/operators/generate.js';
 import { expectClose, expectError, readAnswers, root, runNode } from '../helpers/index.js';
 
@@ -89,11 +89,11 @@ test('a loop that never yields stays bounded', async () => {
     let x = torch.ops.ones([4 << 20]);
     const before = process.memoryUsage().rss;
     for (let round = 0; round < 200; round++) x = x.add(1);
-    console.log(JSON.stringify([x.data[0], (process.memoryUsage().rss - before) / 2 ** 20]));`);
-  const [value, grownMiB] = JSON.parse(stdout || '[]');
+    console.log(JSON.stringify([x.data[0], (process.memoryUsage().rss - before) / 2 ** 20, torch.memory().tensors]));`);
+  const [value, grownMiB, nativeTensors] = JSON.parse(stdout || '[]');
   expect(value, stderr).toBe(201);
   expect(grownMiB).toBeLessThan(800);
-  expect(memory().tensors).toBe(0);
+  expect(nativeTensors).toBe(0);
 });
 
 test.each(['from_file', 'as_strided', '_unsafe_index', 'set', 'sparse_coo_tensor', 'embedding_bag', 'add_'])(

@@ -71,7 +71,7 @@ test('a result that followed both bags and values is checked again when they dif
   expect(await expectLaw(method, [uneven, other])).toMatchObject({ modelCalls: 1, checkCalls: 3 });
 });
 
-test('unlike scalars and dtypes are joined apart', async () => {
+test('different scalars and dtypes are joined separately', async () => {
   const kinds = [(i) => row(i, 1), (i) => ({ x: [[i, 1]], scale: 2 }), (i) => [tensor([[i, 1]], undefined, 'float64')]];
   const requests = times(9, (i) => kinds[i % 3](i));
   expect((await expectLaw(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 3: 3 });
@@ -114,7 +114,7 @@ describe('padding', () => {
   });
 });
 
-describe('items of unlike sizes', () => {
+describe('items of different sizes', () => {
   const images = [2, 3, 4].map((width) => [[{ image: tensor([times(width, () => 12)]) }]]);
 
   test('run in lockstep without a rule', async () => {

@@ -27,7 +27,7 @@ test("a carried argument is left out, comes back as null, and gives PyTorch's st
   }
 });
 
-test('places inside a dict, numbers, and a constant that the model writes to', async () => {
+test('paths inside a dict, numbers, and a constant that the model writes to', async () => {
   const model = await open('decoder');
   const caller = model.sequence({ carry: decoderCarry() });
   let keys = zeros(1, 0, 4);
@@ -39,7 +39,7 @@ test('places inside a dict, numbers, and a constant that the model writes to', a
   }
 });
 
-test('the first value is read when the sequence is made, and reset goes back to it', async () => {
+test('the initial value is read when the sequence is made, and reset goes back to it', async () => {
   const initial = [zeros(1, 1, 3), zeros(1, 1, 3)];
   const caller = (await open('recurrent')).sequence({ carry: { hidden: { from: 'result[1]', initial } } });
   initial[0].data.fill(3);
@@ -61,7 +61,7 @@ test("an archive's cache starts empty, and its sizes are checked against the car
   expectClose((await second)[0], (await model.forward(args[0], result[1], [[true, true]]))[0]);
 });
 
-test('a call that fails leaves what is carried', async () => {
+test('a call that fails leaves the carried values unchanged', async () => {
   const caller = (await open('recurrent')).sequence({ carry: lstmCarry });
   for (const { args, result } of answers.recurrent) {
     await expectError(caller.forward([[1, 2]]), { code: 'ERR_TORCH_EXECUTION' });

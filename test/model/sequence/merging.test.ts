@@ -1,4 +1,4 @@
-// The law: whoever else is streaming, a sequence answers as a model that was loaded for it alone.
+// Whatever other sequences share its batcher, a sequence must answer as a separately loaded model would.
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../../dist/index.js';
@@ -10,7 +10,7 @@ const rounding = { atol: 1e-5, rtol: 1e-4 };
 const outcomeOf = (promise) => promise.catch((error) => error.message);
 
 /** Streams `inputOf` for each caller, through one batcher and through the callers that `makeAlone` gives. */
-async function expectLawful(
+async function expectSameAsAlone(
   model,
   makeAlone,
   { callers = 12, steps = 8, inputOf = chunk, carryOf = (_) => undefined, ...options } = {},
@@ -31,14 +31,14 @@ async function expectLawful(
 
 describe.each([true, false, 'results'])('with verify: %s', (verify) => {
   test('a state with its batch on axis 1, and a number that follows the rows', async () => {
-    const { share, explanation } = await expectLawful(await open('voice'), () => open('voice'), { verify });
+    const { share, explanation } = await expectSameAsAlone(await open('voice'), () => open('voice'), { verify });
     expect(share).toBeLessThan(0.25);
     expect(explanation).toMatch(/Layers: [1-9]\d* of/);
   });
 
   test("an LSTM's carried state, where two axes have one row", async () => {
     const model = await open('recurrent');
-    const { share } = await expectLawful(model, () => model.sequence({ carry: lstmCarry }), {
+    const { share } = await expectSameAsAlone(model, () => model.sequence({ carry: lstmCarry }), {
       verify,
       carryOf: () => lstmCarry,
     });
@@ -47,7 +47,7 @@ describe.each([true, false, 'results'])('with verify: %s', (verify) => {
 });
 
 test('counters and a growing history share their steps', async () => {
-  const { share, batcher } = await expectLawful(await open('clock'), () => open('clock'), { steps: 40 });
+  const { share, batcher } = await expectSameAsAlone(await open('clock'), () => open('clock'), { steps: 40 });
   expect(share).toBeLessThan(0.15);
   expect(batcher.stats().checkCalls).toBe(0);
 });
@@ -56,7 +56,7 @@ test('a carried cache that grows, beside a constant for each caller', async () =
   const model = await open('decoder');
   const carryOf = (at: number) => decoderCarry([[at, 1, 2, 3]]);
   const inputOf = (at, step) => ({ x: chunk(at, step) });
-  const { share } = await expectLawful(model, (at) => model.sequence({ carry: carryOf(at) }), {
+  const { share } = await expectSameAsAlone(model, (at) => model.sequence({ carry: carryOf(at) }), {
     carryOf,
     inputOf,
     steps: 30,
@@ -66,19 +66,19 @@ test('a carried cache that grows, beside a constant for each caller', async () =
 
 test('requests of several rows, and a change of rows that resets the model', async () => {
   const inputOf = (at, step) => chunk(at, step, step < 3 ? 2 + (at % 3) : 1);
-  expect((await expectLawful(await open('voice'), () => open('voice'), { inputOf })).share).toBeLessThan(0.8);
+  expect((await expectSameAsAlone(await open('voice'), () => open('voice'), { inputOf })).share).toBeLessThan(0.8);
 });
 
 test('a failure reaches its own sequence alone, which keeps what was written before it', async () => {
   const inputOf = (at, step) => (at === step ? tensor([[99, 0, 0, 0]]) : chunk(at, step));
-  expect((await expectLawful(await open('fussy'), () => open('fussy'), { inputOf })).share).toBeLessThan(0.8);
+  expect((await expectSameAsAlone(await open('fussy'), () => open('fussy'), { inputOf })).share).toBeLessThan(0.8);
 });
 
 test.each(['gossip', 'peak', 'outliers', 'window'])(
   '%s mixes its rows, and still keeps each sequence apart',
   async (name) => {
     const inputOf = (at, step) => (step === 5 && at === 3 ? tensor([[60, 0, 0, 0]]) : chunk(at, step));
-    expect((await expectLawful(await open(name), () => open(name), { inputOf })).share).toBeLessThan(0.25);
+    expect((await expectSameAsAlone(await open(name), () => open(name), { inputOf })).share).toBeLessThan(0.25);
   },
 );
 

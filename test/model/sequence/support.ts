@@ -10,7 +10,7 @@ export async function open(name: string, options = {}) {
   return model;
 }
 
-/** Unlike for each caller and step. */
+/** An input that differs for each caller and step. */
 export const chunk = (caller: number, step: number, rows = 1) =>
   tensor(
     Float32Array.from({ length: 4 * rows }, (_, at) => Math.sin(caller * 7 + step * 3 + at)),

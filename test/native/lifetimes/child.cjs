@@ -9,10 +9,10 @@ const root = join(__dirname, '..', '..', '..');
 const torch = require(root);
 const modelFile = (name) => join(root, 'models', `${name}.pt`);
 const BUSY = modelFile('modules/busy');
-/** Large enough that the result's memory is lent to JavaScript and needs a finalizer. */
-const LENT_FLOATS = 2 ** 18;
+/** Large enough that the result is an external buffer, which needs a finalizer. */
+const EXTERNAL_FLOATS = 2 ** 18;
 
-/** Each prepares a function that starts some work, and resolves when its answers have proved right. */
+/** Each entry returns a function that starts some work, and resolves once the work's answers have been checked. */
 const WORK = {
   load: (copy) => async () => {
     const models = await Promise.all([BUSY, modelFile('modules/classifier')].map((file) => copy.load(file)));
@@ -21,7 +21,7 @@ const WORK = {
   call(copy, rounds) {
     const model = copy.loadSync(BUSY, { concurrency: 2 });
     const call = async (n) =>
-      assert.equal((await model.forward(new Float32Array(LENT_FLOATS).fill(n), rounds)).data[9], n);
+      assert.equal((await model.forward(new Float32Array(EXTERNAL_FLOATS).fill(n), rounds)).data[9], n);
     return () => Promise.all([1, 2, 3].map(call));
   },
   batch(copy, rounds) {
@@ -49,7 +49,7 @@ const WORK = {
         totals.map(([total]) => total.max().item()),
         [n, 2 * n, n],
       );
-      // The rest is left to the collector.
+      // The other sequences and the forks are left to the garbage collector.
       if (n % 2) await caller.dispose();
     };
     return () => Promise.all([1, 2, 3, 4].map(stream));
@@ -65,15 +65,15 @@ const WORK = {
   },
 };
 
-/** So that work is pending whenever the end comes. */
+/** Keeps work pending whenever the process ends. */
 async function repeatForever(start) {
   for (;;) await start();
 }
 
-/** The seed moves the end through the stages of the work. */
+/** The seed varies the stage of the work at which the process ends. */
 const pause = (seed) => (seed % 13 === 12 ? undefined : sleep(seed % 13));
 
-/** Now and then a call would outlast the test, so the process has to end under it. */
+/** For some seeds a call would outlast the test, so the process has to end while the call runs. */
 const roundsFor = (seed) => (seed % 25 === 0 ? 10 ** 8 : 1 + (seed % 7) * 3);
 
 async function startWorker(work) {
@@ -104,12 +104,12 @@ const ENDINGS = {
       throw new Error('thrown on purpose');
     });
   },
-  // The main thread first opens the addon when its only user has gone.
+  // The main thread opens the addon only after the worker, its only user until then, has gone.
   async terminate(work, seed) {
     await terminateOne(work, seed);
     ENDINGS.normal('call', seed);
   },
-  // Two are terminated, and the process exits under the third.
+  // Two workers are terminated, and the process exits while the third is running.
   async workers(_work, seed) {
     await Promise.all([startWorker('call'), terminateOne('load', seed), terminateOne('batch', seed + 5)]);
     process.exit(7);
