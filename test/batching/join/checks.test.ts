@@ -68,8 +68,10 @@ test('a list whose positions are treated unequally is merged by position, though
     parameters: [{ name: 'maps', type }],
     returns: type,
   });
-  const batcher = new Batcher(target, { ...JOIN, maxDelayMs: 60_000, maxBatchSize: 6 });
-  const results = await Promise.all([1, 2, 3].map((n) => batcher.call([...row(n), ...row(n)])));
+  const batcher = new Batcher(target, { ...JOIN, maxDelayMs: 60_000 });
+  const calls = Promise.all([1, 2, 3].map((n) => batcher.call([...row(n), ...row(n)])));
+  await batcher.close();
+  const results = await calls;
   expect(results.map((maps) => maps.map((x) => x.item()).join())).toEqual(['1,2', '2,4', '3,6']);
   expect(batcher.stats().modelCalls).toBe(1);
 });
