@@ -53,19 +53,16 @@ export function explainLockstep(report: LockstepReport, before?: LockstepReport)
     counts: site.counts.map((count, way) => count - (earlier?.sites[index]?.counts[way] ?? 0)),
   }));
   const layers = sites.filter(({ isLayer }) => isLayer);
+  const others = sites.filter(({ isLayer }) => !isLayer);
   const apart = describeSites(sites, (way) => way > 0);
   const sideBySide = report.sideBySide - (earlier?.sideBySide ?? 0);
   const lines = [
     ...describeShare(layers, 'Layers'),
     ...describeSites(layers, (way) => way === 0),
-    ...describeShare(
-      sites.filter(({ isLayer }) => !isLayer),
-      'Other operators',
-    ),
+    ...describeShare(others, 'Other operators'),
     ...(apart.length > 0 ? ['Ran apart:', ...apart] : []),
-    ...(sideBySide > 0
-      ? [`${plural(sideBySide, 'request')} ran in bands side by side, with a core for each band.`]
-      : []),
   ];
+  if (sideBySide > 0)
+    lines.push(`${plural(sideBySide, 'request')} ran in bands side by side, with a core for each band.`);
   return lines.length > 0 ? ['Requests that wait together run in lockstep.', ...lines] : [];
 }

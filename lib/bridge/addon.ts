@@ -118,14 +118,12 @@ export interface NativeMemory {
   devices?: { device: string; allocated: number; reserved: number }[];
 }
 
-type KeptOperation = (
-  ticket: Ticket,
-  device: string,
-  tape: ArrayBuffer | undefined,
-  attachments: Attachments | undefined,
-) => Outcome;
+/** Values travel on a tape (see tags.ts). A call has its own tape only if its values did not fit on the shared one. */
+type OwnTape = ArrayBuffer | undefined;
+type Attached = Attachments | undefined;
 
-/** Values travel on a tape (see tags.ts). A `tape` argument is given only when they did not fit on the shared tape. */
+type KeptOperation = (ticket: Ticket, device: string, tape: OwnTape, attachments: Attached) => Outcome;
+
 export interface Addon {
   attach(
     tape: ArrayBuffer,
@@ -140,8 +138,8 @@ export interface Addon {
   call(
     ticket: Ticket,
     method: Handle<'method'>,
-    tape: ArrayBuffer | undefined,
-    attachments: Attachments | undefined,
+    tape: OwnTape,
+    attachments: Attached,
     options: NativeCallOptions | undefined,
   ): Outcome;
   /**
@@ -150,8 +148,8 @@ export interface Addon {
   callGroup(
     ticket: Ticket,
     method: Handle<'method'>,
-    tape: ArrayBuffer | undefined,
-    attachments: Attachments | undefined,
+    tape: OwnTape,
+    attachments: Attached,
     options: readonly (NativeCallOptions | undefined)[],
     states: readonly StepCall['state'][] | undefined,
     stops: Handle<'stops'> | undefined,
@@ -160,19 +158,8 @@ export interface Addon {
   stop(stops: Handle<'stops'>, request: number): void;
   lockstepReport(method: Handle<'method'>): Outcome;
   describeObjectMethod(object: Handle<'object'>, name: string): Outcome;
-  callObjectMethod(
-    object: Handle<'object'>,
-    name: string,
-    tape: ArrayBuffer | undefined,
-    attachments: Attachments | undefined,
-  ): Outcome;
-  convert(
-    ticket: Ticket,
-    device: string,
-    dtype: string,
-    tape: ArrayBuffer | undefined,
-    attachments: Attachments | undefined,
-  ): Outcome;
+  callObjectMethod(object: Handle<'object'>, name: string, tape: OwnTape, attachments: Attached): Outcome;
+  convert(ticket: Ticket, device: string, dtype: string, tape: OwnTape, attachments: Attached): Outcome;
   keep: KeptOperation;
   overwrite: KeptOperation;
   sample: KeptOperation;
@@ -182,8 +169,8 @@ export interface Addon {
   operate(
     overload: Handle<'operator'>,
     device: string,
-    tape: ArrayBuffer | undefined,
-    attachments: Attachments | undefined,
+    tape: OwnTape,
+    attachments: Attached,
     allocate: (bytes: number) => ArrayBufferLike,
   ): Outcome;
   /** Waits for a turn in the model's strand, as a call does, and runs nothing. */

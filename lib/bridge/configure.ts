@@ -13,18 +13,12 @@ export interface Configuration {
 
 // OpenMP ends the process when it cannot start a thread.
 const threadCount = wholeNumber(1, 1024);
+const engine = oneOf(['x86', 'fbgemm', 'onednn', 'qnnpack']);
+const CHECKS = { threads: threadCount, interopThreads: threadCount, quantizedEngine: engine };
 
 /** Changes settings of the whole process. */
 export function configure(options: Configuration): void {
-  const {
-    threads = 0,
-    interopThreads = 0,
-    quantizedEngine,
-  } = readOptions('options', options, {
-    threads: threadCount,
-    interopThreads: threadCount,
-    quantizedEngine: oneOf(['x86', 'fbgemm', 'onednn', 'qnnpack']),
-  });
+  const { threads = 0, interopThreads = 0, quantizedEngine } = readOptions('options', options, CHECKS);
   if (quantizedEngine) addon().setQuantizedEngine(quantizedEngine);
   addon().setThreads(threads, interopThreads, true);
 }

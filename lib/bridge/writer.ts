@@ -17,6 +17,8 @@ export interface Written {
 /** Text longer than this is written by Buffer.write, which then costs less than a loop. */
 const SHORT_TEXT = 32;
 
+type Request = { readonly args: readonly Value[] };
+
 class Writer {
   tape = sharedTape;
   attachments: Attachments | undefined = undefined;
@@ -32,7 +34,7 @@ class Writer {
   }
 
   /** native/engine/model/group.h gives the layout. */
-  group(requests: readonly { readonly args: readonly Value[] }[], choices: readonly number[]): void {
+  group(requests: readonly Request[], choices: readonly number[]): void {
     this.#word(requests.length);
     for (let index = 0; index < requests.length; index++) {
       this.#word(choices[index] as number);
@@ -40,7 +42,7 @@ class Writer {
       this.#position += 2;
       const start = this.#position;
       this.#firstAttachment = this.attachments?.length ?? 0;
-      this.values((requests[index] as (typeof requests)[number]).args);
+      this.values((requests[index] as Request).args);
       this.tape.words[start - 2] = (this.attachments?.length ?? 0) - this.#firstAttachment;
       this.tape.words[start - 1] = this.#position - start;
     }
@@ -199,10 +201,7 @@ export function writeValues(values: readonly Value[]): Written {
 }
 
 /** Like `writeValues`, for several requests. `choices` holds the index of each request's options. */
-export function writeGroup(
-  requests: readonly { readonly args: readonly Value[] }[],
-  choices: readonly number[],
-): Written {
+export function writeGroup(requests: readonly Request[], choices: readonly number[]): Written {
   const writer = new Writer();
   writer.group(requests, choices);
   return writer.written;

@@ -6,6 +6,9 @@ import { Operator } from './operator.js';
 
 export type { Ops };
 
+/** Names that `await`, serialisers and test runners look up on any object. Reading them must not load LibTorch. */
+const PROBED = /^(then|to[A-Z].*|__\w+[^_])$/;
+
 function refusal(name: string): TorchError {
   const plain = name.replace(/_$/, '');
   const reason = OPERATOR_NAMES.includes(plain)
@@ -21,13 +24,8 @@ const unofferedOperators = new Proxy(
   {},
   {
     get(target, name, receiver) {
-      if (
-        typeof name !== 'string' ||
-        name in target ||
-        !/^\w+$/.test(name) ||
-        /^(then|to[A-Z].*|__\w+[^_])$/.test(name)
-      )
-        return Reflect.get(target, name, receiver);
+      const isOrdinary = typeof name !== 'string' || name in target || !/^\w+$/.test(name) || PROBED.test(name);
+      if (isOrdinary) return Reflect.get(target, name, receiver);
       if (!addon().operatorNames().includes(name)) return undefined;
       return () => {
         throw refusal(name);

@@ -100,9 +100,9 @@ export class JoinedCalls {
       const problem = `throws on a joined call (${firstLineOf(result.error)}) but not on its requests alone`;
       throw new JoinFault(['the model'], problem, hasCode(result.error, 'ERR_TORCH_OUT_OF_MEMORY'));
     }
-    const split = inferSplit(this.context.target.signature, this.context.rules, merged, result, singles);
-    const tolerance =
-      this.context.settings.tolerance ?? toleranceFor(this.context.target, (batch[0] as JoinedRequest).root);
+    const { target, rules, settings } = this.context;
+    const split = inferSplit(target.signature, rules, merged, result, singles);
+    const tolerance = settings.tolerance ?? toleranceFor(target, (batch[0] as JoinedRequest).root);
     for (const [index, answer] of applySplit(split, result, merged).entries()) {
       const difference = compare(answer, singles[index], tolerance);
       if (difference) throw difference;
@@ -118,11 +118,8 @@ export class JoinedCalls {
    */
   async #answer(plan: Plan, batch: readonly JoinedRequest[]): Promise<boolean> {
     const merged = batch.length > 1 ? merge(batch) : undefined;
-    const result = await this.#call(
-      merged?.args ?? (batch[0] as JoinedRequest).job.args,
-      merged?.layout.widened,
-      batch.length,
-    );
+    const args = merged?.args ?? (batch[0] as JoinedRequest).job.args;
+    const result = await this.#call(args, merged?.layout.widened, batch.length);
     if (merged && result instanceof Failed) {
       const middle = Math.ceil(batch.length / 2);
       const halves = [batch.slice(0, middle), batch.slice(middle)];

@@ -90,15 +90,12 @@ export class Plan {
       : this.checksPassed > 0
         ? `in use: joined answers matched single calls in ${plural(this.checksPassed, 'check')}.`
         : 'in use, with no answer compared.';
-    return [
-      verdict,
-      ...(this.paddingFault ? [`Only requests of equal lengths are joined: ${this.paddingFault}.`] : []),
-      ...(this.rowLimit < Infinity
-        ? [
-            `For now, calls are kept to ${plural(this.rowLimit, 'row')}, since a larger one failed: ${this.#rowLimitReason}`,
-          ]
-        : []),
-      ...this.description,
-    ];
+    const lines = [verdict];
+    if (this.paddingFault) lines.push(`Only requests of equal lengths are joined: ${this.paddingFault}.`);
+    if (this.rowLimit < Infinity) {
+      const limit = plural(this.rowLimit, 'row');
+      lines.push(`For now, calls are kept to ${limit}, since a larger one failed: ${this.#rowLimitReason}`);
+    }
+    return [...lines, ...this.description];
   }
 }

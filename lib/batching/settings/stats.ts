@@ -22,33 +22,22 @@ export interface BatcherStats {
 export class Counters {
   requests = 0;
   queueMs = 0;
-  #modelCalls = 0;
-  #checkCalls = 0;
-  #runMs = 0;
-  #checkMs = 0;
+  readonly #calls = { modelCalls: 0, checkCalls: 0, runMs: 0, checkMs: 0 };
   readonly #batchSizes: Record<number, number> = {};
 
   modelCall(requests: number, ms: number): void {
-    this.#modelCalls++;
-    this.#runMs += ms;
+    this.#calls.modelCalls++;
+    this.#calls.runMs += ms;
     this.#batchSizes[requests] = (this.#batchSizes[requests] ?? 0) + 1;
   }
 
   checkCall(ms: number): void {
-    this.#checkCalls++;
-    this.#checkMs += ms;
+    this.#calls.checkCalls++;
+    this.#calls.checkMs += ms;
   }
 
   read(queued: number): BatcherStats {
-    return {
-      requests: this.requests,
-      modelCalls: this.#modelCalls,
-      checkCalls: this.#checkCalls,
-      queued,
-      batchSizes: { ...this.#batchSizes },
-      queueMs: this.queueMs,
-      runMs: this.#runMs,
-      checkMs: this.#checkMs,
-    };
+    const { requests, queueMs } = this;
+    return { requests, queued, queueMs, ...this.#calls, batchSizes: { ...this.#batchSizes } };
   }
 }

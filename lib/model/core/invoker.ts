@@ -2,6 +2,7 @@ import type { Settings } from '../../batching/settings/options.js';
 import type { Backlog, CheckingTarget, GroupRequest, Run } from '../../batching/settings/target.js';
 import { addon, type NativeCallOptions, type Ticket } from '../../bridge/addon.js';
 import type { Example, LockstepReport, NativeMethod, Optimization } from '../../bridge/descriptions.js';
+import type { Failure } from '../../bridge/failures.js';
 import { type OperationOptions, perform, performSync } from '../../bridge/operations.js';
 import { writeValues } from '../../bridge/writer.js';
 import type { Convention, LoweredCall } from '../../formats/common/contract.js';
@@ -34,6 +35,9 @@ export class Invoker implements CheckingTarget {
   readonly #convention: Convention;
   readonly model: NativeModel;
   readonly path: string;
+  readonly device: string;
+  readonly dtype: CheckingTarget['dtype'];
+  readonly quantized: boolean;
   /** The method in each of the model's copies, this one first. */
   readonly copies: readonly Invoker[];
   /** Whether the model has several copies, and this method takes or gives instances of the first one's classes. */
@@ -44,6 +48,7 @@ export class Invoker implements CheckingTarget {
 
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
     this.model = model;
+    ({ device: this.device, dtype: this.dtype, quantize: this.quantized } = model.settings);
     this.path = form === 'setter' ? model.state.addSetter(path) : path;
     this.#native = model.open(path, form);
     const convention = model.file.convention(this.path, this.#native, model.description);
@@ -63,18 +68,6 @@ export class Invoker implements CheckingTarget {
 
   get concurrency(): number {
     return this.model.settings.concurrency * (this.#mayUseAnyCopy(undefined) ? this.copies.length : 1);
-  }
-
-  get quantized(): boolean {
-    return this.model.settings.quantize;
-  }
-
-  get device(): string {
-    return this.model.settings.device;
-  }
-
-  get dtype(): CheckingTarget['dtype'] {
-    return this.model.settings.dtype;
   }
 
   get maxRows(): number {
@@ -218,17 +211,10 @@ export class Invoker implements CheckingTarget {
     return this.#mayUseAnyCopy(options) ? leastBusy(this.copies) : this;
   }
 
-  #runHere(
-    args: readonly Value[],
-    signal?: AbortSignal,
-    options?: NativeCallOptions,
-    onResult?: () => void,
-  ): Promise<unknown> {
+  #runHere(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions, onResult?: () => void) {
     const call = this.#lower(args, options);
-    const result = perform(
-      (ticket) => send(ticket, this.#native.handle, call),
-      this.#operation(args, signal, onResult),
-    );
+    const operation = this.#operation(args, signal, onResult);
+    const result = perform((ticket) => send(ticket, this.#native.handle, call), operation);
     return call.lift ? result.then(call.lift) : result;
   }
 
@@ -243,11 +229,7 @@ export class Invoker implements CheckingTarget {
   }
 
   #operation(args: readonly Value[], signal: AbortSignal | undefined, onResult?: () => void): OperationOptions {
-    return {
-      owner: this.model.first,
-      signal,
-      onResult,
-      explain: (failure) => this.#convention.explain(failure, args, this.facts),
-    };
+    const explain = (failure: Failure) => this.#convention.explain(failure, args, this.facts);
+    return { owner: this.model.first, signal, onResult, explain };
   }
 }

@@ -114,18 +114,12 @@ export class SequenceRunner implements StepOwner {
     return (batcher?.target as Invoker | undefined)?.copies.includes(invoker) ? batcher : undefined;
   }
 
-  #stepOf(
-    invoker: Invoker,
-    request: unknown,
-    style: CallStyle,
-    options: StepOptions,
-    { carried }: SequenceState,
-  ): Step {
+  #stepOf(invoker: Invoker, request: unknown, style: CallStyle, options: StepOptions, state: SequenceState) {
     this.assertOpen();
     const last = this.#lastTarget;
     const target = last?.invoker === invoker ? last : StepTarget.of(invoker, this.setup.carries);
     this.#lastTarget = target;
-    const step = new Step(this, target, this.#batcherOf(invoker), options, request, style, carried);
+    const step = new Step(this, target, this.#batcherOf(invoker), options, request, style, state.carried);
     // A getter in the request may have disposed of the sequence or the model.
     this.assertOpen();
     return step;
