@@ -101,7 +101,8 @@ async function run(given: string[], flags: Flags, command: Command): Promise<voi
     ...rest
   } = others;
   if (name !== undefined && given.length > 1) throw new TorchError('ERR_TORCH_ARGUMENT', '--name goes with one path.');
-  // Only a device that was asked for overrides a config's, and only a method that was keeps a decoder from generating.
+  // Flags left at their defaults must not be passed on: a device would override the config's, and a method would stop a
+  // decoder from being served as a generator.
   const ifAsked = (flag: 'device' | 'method') =>
     command.getOptionValueSource(flag) === 'default' ? undefined : flags[flag];
   if (threads) configure({ threads });
@@ -123,7 +124,7 @@ async function run(given: string[], flags: Flags, command: Command): Promise<voi
   }
 }
 
-/** A call that cannot be stopped would keep the process alive. With none, it ends by itself before this. */
+/** Forces an exit if a call that cannot be stopped keeps the process alive. The timer itself does not. */
 function exitAfter(milliseconds: number): void {
   setTimeout(() => process.exit(), Math.min(milliseconds, MAX_TIMER_MS)).unref();
 }
@@ -144,9 +145,9 @@ async function runServer(paths: ModelPath[], options: ServeOptions): Promise<voi
   const starting = serve(paths, options);
   const stopped = new Promise<void>((resolve) => {
     const stop = () => {
-      // A second signal then ends the process at once.
+      // With the listeners removed, a second signal ends the process at once.
       process.off('SIGTERM', stop).off('SIGINT', stop);
-      // The models may still be loading, and the limit holds then too.
+      // Start the shutdown deadline here, so that it also applies while the models are still loading.
       exitAfter((options.drainMs ?? 0) + 1000);
       resolve();
     };

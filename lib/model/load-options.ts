@@ -13,15 +13,13 @@ import { dtypeOfArray } from '../values/tensor/dtypes.js';
 export interface LoadOptions {
   /** `auto`, the default, is CUDA where it is usable and otherwise the CPU. A named device never falls back. */
   device?: 'auto' | 'cpu' | 'cuda' | `cuda:${number}` | (string & {});
-  /** In place of `device`: a copy on each. A call goes to the least busy, and a sequence stays on one. */
+  /** Use in place of `device` to load a copy on each. A call goes to the least busy copy; a sequence stays on one. */
   devices?: readonly (`cuda:${number}` | (string & {}))[];
   /** On CUDA, replays a captured graph for the shapes that recur. */
   cudaGraphs?: boolean;
   /** Runs linear layers in int8, on the CPU. A row's answer never depends on another row. */
   quantize?: 'int8';
-  /**
-   * Casts floating-point weights and inputs. What the model computes in float32 stays so. Results come back as float32.
-   */
+  /** Casts floating-point weights and inputs. Explicit float32 steps stay float32, and results return as float32. */
   dtype?: 'float16' | 'bfloat16' | 'float32';
   /** True by default. False gives Python's results bit for bit. */
   optimize?: boolean;
@@ -31,7 +29,7 @@ export interface LoadOptions {
   concurrency?: number;
   /** Paths of shared libraries that define custom operators. */
   opLibraries?: readonly string[];
-  /** What the schema of `forward` cannot say about its tensors. */
+  /** Dtypes and shapes of the tensors of `forward`, which its signature does not state. */
   tensors?: Record<Path, TensorDeclaration>;
   /** Requests to run before the model is returned. True uses the example that an exported or traced file stores. */
   warmup?: boolean | readonly Request[];

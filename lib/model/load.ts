@@ -28,7 +28,7 @@ type Options = ReturnType<typeof readLoadOptions>;
 
 const WARM_UP = { kind: 'warmUp' } as const;
 
-/** One copy of a model on its way into the addon, in the steps that `load` and `loadSync` share. */
+/** The steps of loading one copy of a model that `load` and `loadSync` share. */
 class Loading {
   readonly #source: ModelSource;
   readonly #settings: ModelSettings;
@@ -45,7 +45,7 @@ class Loading {
     this.#source = source;
     this.#file = format.open(source, { dtype, grad, quantize });
     settleThreads();
-    // First, since a library may bring the device's back end.
+    // Load operator libraries before resolving the device, since a library may register the device's back end.
     provideOperators(source, opLibraries);
     this.#settings = {
       format,
@@ -82,7 +82,7 @@ class Loading {
   }
 }
 
-/** The model over its copies, with the calls that warm each of them up. */
+/** Builds one Model from the loaded copies, and lists the warm-up calls to make on each copy. */
 function finish(
   [first, ...others]: NativeModel[],
   { tensors, warmup }: Options,
@@ -111,7 +111,7 @@ export async function load<Args extends unknown[] = unknown[], Result = unknown,
   let identity = identify(file);
   const starting = startDriver(read.devices);
   if (starting) {
-    // The caller may reuse its bytes at once.
+    // Copy the bytes before waiting, since the caller may overwrite them as soon as `load` returns its promise.
     if (typeof file !== 'string') file = file.slice();
     await starting;
     identity = identify(file);

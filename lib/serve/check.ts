@@ -1,10 +1,10 @@
-// `serve --check`: loads and tries every model as the server would, without listening.
+// `serve --check`: loads and smoke-tests every model as the server would, without listening.
 import { readOptions } from '../values/input/options.js';
 import { isBlank } from './config/versions.js';
 import { shutDown } from './core/listener.js';
 import { InferenceService } from './core/service.js';
 import type { ServedVersion } from './repository/served-version.js';
-import { GRADE, tryVersion } from './repository/trial.js';
+import { GRADE, smokeTest } from './repository/smoke-test.js';
 import { type ModelPaths, readPaths, SERVE_CHECKS, type ServeOptions, withDefaults } from './settings/options.js';
 
 export interface Finding {
@@ -29,7 +29,7 @@ export async function checkModels(paths: ModelPaths, options: ServeOptions): Pro
     });
     const findings: Finding[] = [];
     for (const [name, { versions, refusals }] of entries) {
-      for (const served of versions) findings.push({ name, version: served.version, ...(await judge(served)) });
+      for (const served of versions) findings.push({ name, version: served.version, ...(await checkVersion(served)) });
       findings.push(...refusals.map(({ version, error }) => ({ name, version, passed: false, detail: error.message })));
     }
     return findings;
@@ -38,14 +38,14 @@ export async function checkModels(paths: ModelPaths, options: ServeOptions): Pro
   }
 }
 
-async function judge(served: ServedVersion): Promise<Pick<Finding, 'passed' | 'detail'>> {
+async function checkVersion(served: ServedVersion): Promise<Pick<Finding, 'passed' | 'detail'>> {
   const { config, configText } = served.source;
   if (isBlank(configText)) return { passed: false, detail: 'Its config is empty.' };
-  const { grade, reason, isUntried } = await tryVersion(served, new AbortController().signal);
-  if (grade !== GRADE.sound) return { passed: false, detail: `${reason}` };
+  const { grade, reason, wasSkipped } = await smokeTest(served, new AbortController().signal);
+  if (grade !== GRADE.passed) return { passed: false, detail: `${reason}` };
   const why = config.input.length === 0 ? 'no config lists its inputs' : 'its inputs are too large to make up';
   return {
     passed: true,
-    detail: isUntried ? `It loads. It was not tried, since ${why}.` : 'It answers as its config says.',
+    detail: wasSkipped ? `It loads. It was not tried, since ${why}.` : 'It answers as its config says.',
   };
 }

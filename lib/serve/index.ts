@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { readOptions } from '../values/input/options.js';
-import { type Entrance, type Listener, shutDown } from './core/listener.js';
+import { type Drainable, type Listener, shutDown } from './core/listener.js';
 import { metricsText } from './core/metrics.js';
 import { InferenceService } from './core/service.js';
 import { isInFastifyHook, mountInFastify } from './http/fastify.js';
@@ -53,11 +53,15 @@ const HOOK_WARNING =
   "The handler is called from a Fastify hook, so it answers before the app's later hooks, those that authenticate included. " +
   'Use app.register(handler.fastify).';
 
-/** Loads the models, and then runs `open`. If either fails, what has been opened is closed. */
-async function start(service: InferenceService, entrances: Entrance[], open?: () => Promise<void>): Promise<Controls> {
+/** Loads the models, then runs `open`. If either fails, everything is shut down. */
+async function start(
+  service: InferenceService,
+  drainables: Drainable[],
+  open?: () => Promise<void>,
+): Promise<Controls> {
   let closing: Promise<void> | undefined;
   const close = () => {
-    closing ??= shutDown(service, entrances);
+    closing ??= shutDown(service, drainables);
     return closing;
   };
   try {
@@ -75,8 +79,8 @@ export async function createHandler(paths: ModelPaths, options?: HandlerOptions)
   const settings = withDefaults(readOptions('options', options, HANDLER_CHECKS));
   const service = new InferenceService(readPaths(paths, settings), settings);
   const transport = new HttpTransport(service);
-  const cut = () => transport.abandon(new ProtocolError('unavailable', 'The server is closed.'));
-  const controls = await start(service, [{ drain: async () => {}, cut }]);
+  const forceClose = () => transport.abandon(new ProtocolError('unavailable', 'The server is closed.'));
+  const controls = await start(service, [{ drain: async () => {}, forceClose }]);
   let isFirst = true;
   const handle = (request: IncomingMessage, response: ServerResponse, next?: () => void) => {
     if (isFirst && isInFastifyHook()) settings.log(HOOK_WARNING);
@@ -89,17 +93,17 @@ export async function createHandler(paths: ModelPaths, options?: HandlerOptions)
   });
 }
 
-/** The same in a server of its own. It listens at once, so that it is live while it loads, and resolves when ready. */
+/** Like `createHandler`, with its own server. It listens during loading, for probes, and resolves when ready. */
 export async function serve(paths: ModelPaths, options?: ServeOptions): Promise<InferenceServer> {
   const { port = 8000, host = '127.0.0.1', grpcPort, tls, ...rest } = readOptions('options', options, SERVE_CHECKS);
   const settings = withDefaults(rest);
   const service = new InferenceService(readPaths(paths, settings), settings);
   const http = await listenForHttp(new HttpTransport(service), settings, host, port, tls);
   const listeners: Listener[] = [http];
-  // gRPC comes last: a proxy tries another replica when a port is closed, but not when a call ends with UNAVAILABLE.
+  // The gRPC port opens only after loading: a proxy retries on another replica for a closed port, but not UNAVAILABLE.
   const controls = await start(service, listeners, async () => {
     if (grpcPort === undefined) return;
-    // It takes a while to load, which a server without gRPC is spared.
+    // grpc-js is slow to load, so it is required only when gRPC is on.
     const { listenForGrpc } = require('./grpc/listen.js') as typeof import('./grpc/listen.js');
     listeners.push(await listenForGrpc(service, http.host, grpcPort, tls));
   });

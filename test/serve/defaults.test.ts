@@ -1,4 +1,4 @@
-// What a server refuses, and keeps apart, when it is told nothing.
+// What a server with default options refuses, and how it isolates clients.
 import { request } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { archiveOf, recordsOf } from '../formats/exported/support.js';

@@ -5,16 +5,16 @@ import type { InputRules, OutputRules } from '../binding/configured-tensors.js';
 import type { VersionSource } from '../config/versions.js';
 import type { InferRequest, InferResponse, NamedTensor, TensorMetadata } from '../protocol/messages.js';
 
-/** What goes with a request, and on to the requests that a pipeline makes for it. */
+/** The context of a request. A pipeline passes it on to the requests that it makes of other models. */
 export interface Scope {
   readonly signal: AbortSignal;
-  /** How many pipelines lie around the request. */
+  /** How many pipelines the request has passed through. */
   readonly depth: number;
-  /** The parent of the spans of those requests. */
+  /** The parent for the tracing spans of a pipeline's steps. */
   readonly trace: Context | undefined;
-  /** A warm-up or a trial: it leaves no state and is not counted. */
-  readonly isRehearsal: boolean;
-  /** Set where the client takes its answer in parts. A back end that uses it resolves to the last part. */
+  /** A warm-up or a smoke test, which leaves no state behind and is not counted in the metrics. */
+  readonly isWarmup: boolean;
+  /** Set if the response is streamed. A back end may send parts through this, and then resolves to the last part. */
   readonly sendPart?: ((part: InferResponse['outputs']) => void) | undefined;
 }
 
@@ -24,32 +24,32 @@ export interface Session {
   close(): void;
 }
 
-/** Runs the requests of one version. Sequences, labels, deadlines and counting are done around it. */
+/** Runs the requests of one version. `ServedVersion` adds sequences, classification and statistics. */
 export interface Backend {
   readonly platform: string;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs: readonly TensorMetadata[];
   /** The device of each copy that is loaded. */
   readonly devices: readonly string[];
-  /** Its calls write state, which they share unless they are steps of sequences. */
+  /** Whether calls write the model's state. All calls outside a `Session` share one state. */
   readonly stateful: boolean;
-  /** It does something with parameters other than the protocol's own. */
+  /** Whether the back end uses request parameters beyond those that the protocol defines. */
   readonly readsParameters: boolean;
-  /** The names of its classes, where its file holds them. */
+  /** The class names that the model's file holds, if any. */
   readonly labels?: readonly string[] | undefined;
   readonly isFull: boolean;
-  /** Why it cannot answer now, where another model is the cause. */
-  readonly obstacle?: string | undefined;
-  /** Time in turning inputs into arguments, and results into outputs. */
+  /** Set while a model that this one calls cannot answer. */
+  readonly dependencyProblem?: string | undefined;
+  /** Total time spent converting inputs to arguments, and results to outputs. */
   readonly conversionMs?: { readonly input: number; readonly output: number };
-  /** The request is accepted when this returns. It rejects as soon as the scope's signal aborts. */
+  /** Queues the request before returning. Rejects as soon as the scope's signal aborts. */
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]>;
-  /** Runs what the file itself offers as a sample. */
+  /** Runs the example input that the model's file stores. */
   warmUp?(signal: AbortSignal): Promise<void>;
   openSession?(): Session;
-  /** Resolves when the calls that are running have ended, those that nobody waits for included. */
-  whenFree?(): Promise<void>;
-  /** Ends such calls by force, where that is possible. */
+  /** Resolves when the running calls have ended, including those whose requests were aborted. */
+  whenIdle?(): Promise<void>;
+  /** Kills the calls that `whenIdle` is waiting for, if the back end can. */
   interrupt?(): void;
   stats(): BatcherStats[];
   /** Resolves when the accepted requests are answered. */
@@ -62,12 +62,12 @@ export interface Peer {
   readonly outputs: readonly TensorMetadata[];
   readonly source: VersionSource;
   readonly readsParameters: boolean;
-  /** Why it cannot answer now. */
+  /** Why the model cannot answer now, if it cannot. */
   readonly problem: string | undefined;
 }
 
 export interface Peers {
-  /** Throws for one that is not being served. */
+  /** Throws if the model or version is not being served. */
   find(name: string, version: string | undefined): Peer;
   infer(
     name: string,
@@ -78,9 +78,9 @@ export interface Peers {
 }
 
 /** What a back end is opened with. */
-export interface Blueprint {
+export interface BackendContext {
   readonly source: VersionSource;
-  /** They include a sequence's control inputs and state. */
+  /** The inputs and outputs include the control inputs and state that the server adds for a sequence. */
   readonly inputs: InputRules;
   readonly outputs: OutputRules;
   readonly maxQueueSize: number;

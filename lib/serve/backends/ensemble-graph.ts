@@ -1,17 +1,17 @@
-// The checks of an ensemble at load. Each mistake that they find would otherwise show as a request that fails or hangs.
+// Orders and checks an ensemble's steps at load, to catch mistakes that would make requests fail or hang.
 import { listNames, messageOf } from '../../support/text.js';
 import { configError } from '../config/config.js';
 import type { EnsembleStep } from '../config/schema.js';
 import { quote } from '../protocol/errors.js';
 import type { Datatype, TensorMetadata } from '../protocol/messages.js';
-import type { Blueprint, Peer } from './backend.js';
+import type { BackendContext, Peer } from './backend.js';
 
 export const versionOf = ({ model_version }: EnsembleStep) => (model_version > 0 ? `${model_version}` : undefined);
 
 const nameOf = (step: EnsembleStep) => `the step ${quote(step.model_name)}`;
 
-/** The steps, each after those whose outputs it takes. */
-export function orderSteps({ source, inputs, outputs }: Blueprint): EnsembleStep[] {
+/** Sorts the steps topologically: each comes after the steps whose outputs it takes. */
+export function orderSteps({ source, inputs, outputs }: BackendContext): EnsembleStep[] {
   let waiting = source.config.ensemble_scheduling?.step ?? [];
   if (waiting.length === 0 || inputs.listed.length === 0 || outputs.listed.length === 0) {
     throw configError('an ensemble needs an input, an output and a step.');
@@ -36,7 +36,7 @@ export function orderSteps({ source, inputs, outputs }: Blueprint): EnsembleStep
   return ordered;
 }
 
-/** Of steps that are in order, those that these outputs depend on. Each gives only the tensors that are needed. */
+/** Prunes sorted steps, and their output maps, to what is needed to compute `outputs`. */
 export function stepsFor(
   steps: readonly EnsembleStep[],
   outputs: readonly { readonly name: string }[],
@@ -51,8 +51,8 @@ export function stepsFor(
   return kept.reverse();
 }
 
-/** Compares names and datatypes with what the steps' models say of themselves. */
-export function checkSteps(steps: readonly EnsembleStep[], { inputs, outputs, peers }: Blueprint): void {
+/** Checks the names and datatypes in each step against the metadata of the step's model. */
+export function checkSteps(steps: readonly EnsembleStep[], { inputs, outputs, peers }: BackendContext): void {
   const datatypes = new Map(inputs.listed.map(({ name, datatype }) => [name, datatype]));
   const compare = (name: string, wanted: Datatype | undefined, taker: string) => {
     const given = datatypes.get(name);
@@ -67,7 +67,7 @@ export function checkSteps(steps: readonly EnsembleStep[], { inputs, outputs, pe
       throw configError(`${nameOf(step)} cannot run. ${messageOf(error)}`);
     }
     const { config } = peer.source;
-    // Without a config a model answers to more names than it lists.
+    // A model without a config accepts more names than its metadata lists, so an unlisted name is no error.
     const datatypeOf = (side: 'input' | 'output', listed: readonly TensorMetadata[], own: string) => {
       const found = listed.find(({ name }) => name === own);
       if (found || config[side].length === 0) return found?.parameters ? undefined : found?.datatype;

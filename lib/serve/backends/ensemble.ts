@@ -5,13 +5,13 @@ import type { EnsembleStep } from '../config/schema.js';
 import { ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
 import { type InferRequest, type NamedTensor, requestOf, type TensorMetadata } from '../protocol/messages.js';
 import { Pending } from '../protocol/waiting.js';
-import type { Backend, Blueprint, Peer, Scope } from './backend.js';
+import type { Backend, BackendContext, Peer, Scope } from './backend.js';
 import { checkSteps, orderSteps, stepsFor, versionOf } from './ensemble-graph.js';
 
 /** The ensemble's tensors by name. An optional input that was left out, or an output that was None, is undefined. */
 type Tensors = Map<string, NamedTensor | Promise<NamedTensor | undefined>>;
 
-/** Triton's ensemble. A step starts once its inputs are there, as a request like any other to its model. */
+/** Triton's ensemble. Each step is an ordinary request to the step's model, sent once its inputs are ready. */
 export class Ensemble implements Backend {
   readonly platform = 'ensemble';
   readonly devices = [];
@@ -24,26 +24,26 @@ export class Ensemble implements Backend {
   readonly #pending = new Pending();
   #isAsking = false;
 
-  constructor(private readonly blueprint: Blueprint) {
-    this.inputs = blueprint.inputs.metadata;
-    this.outputs = blueprint.outputs.metadata;
-    this.#steps = orderSteps(blueprint);
-    checkSteps(this.#steps, blueprint);
+  constructor(private readonly context: BackendContext) {
+    this.inputs = context.inputs.metadata;
+    this.outputs = context.outputs.metadata;
+    this.#steps = orderSteps(context);
+    checkSteps(this.#steps, context);
     this.readsParameters = this.#steps.some(
-      (step) => blueprint.peers.find(step.model_name, versionOf(step)).readsParameters,
+      (step) => context.peers.find(step.model_name, versionOf(step)).readsParameters,
     );
   }
 
   get isFull(): boolean {
-    return this.#pending.count >= this.blueprint.maxQueueSize;
+    return this.#pending.count >= this.context.maxQueueSize;
   }
 
-  get obstacle(): string | undefined {
-    // Reloads can join two ensembles in a circle.
+  get dependencyProblem(): string | undefined {
+    // Guards against endless recursion: after reloads, two ensembles can be steps of each other.
     if (this.#isAsking) return 'It is a step of itself.';
     this.#isAsking = true;
     try {
-      const problems = this.#steps.map((step) => this.blueprint.peers.find(step.model_name, versionOf(step)).problem);
+      const problems = this.#steps.map((step) => this.context.peers.find(step.model_name, versionOf(step)).problem);
       return problems.find(Boolean);
     } catch (error) {
       return `A step cannot run. ${messageOf(error)}`;
@@ -53,7 +53,7 @@ export class Ensemble implements Backend {
   }
 
   async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    const { inputs, outputs } = this.blueprint;
+    const { inputs, outputs } = this.context;
     const tensors: Tensors = new Map(inputs.admit(request.inputs).map((input) => [input.name, input]));
     const start = performance.now();
     this.#pending.add();
@@ -75,12 +75,12 @@ export class Ensemble implements Backend {
       return names.flatMap(({ name }, index) => (made[index] ? outputs.conform(name, made[index], false, shapes) : []));
     } finally {
       this.#pending.remove();
-      if (!scope.isRehearsal) this.#counters.modelCall(1, performance.now() - start);
+      if (!scope.isWarmup) this.#counters.modelCall(1, performance.now() - start);
     }
   }
 
   async #runStep(step: EnsembleStep, tensors: Tensors, request: InferRequest, scope: Scope) {
-    const { peers } = this.blueprint;
+    const { peers } = this.context;
     const own = Object.keys(step.input_map);
     const given = await Promise.all(Object.values(step.input_map).map((name) => tensors.get(name)));
     try {
@@ -101,11 +101,11 @@ export class Ensemble implements Backend {
   }
 
   close(): Promise<void> {
-    return this.#pending.none();
+    return this.#pending.whenIdle();
   }
 }
 
-/** Between a model that has a batch axis and one that has none, a batch of one row gains or loses that axis. */
+/** Adds or removes a batch axis of size 1, if only one of the two models has a batch axis. */
 function asInputOf(peer: Peer, name: string, tensor: NamedTensor): NamedTensor {
   const { config } = peer.source;
   const wanted = config.input.length > 0 ? peer.inputs.find((each) => each.name === name)?.shape : undefined;

@@ -12,14 +12,14 @@ import { invalid, quote } from '../protocol/errors.js';
 import type { Contents, NamedTensor } from '../protocol/messages.js';
 
 /** Where a request stands in its sequence. */
-export interface SequencePlace {
+export interface SequencePosition {
   readonly id: string | bigint;
   readonly isStart: boolean;
   readonly isEnd: boolean;
 }
 
 interface Control extends TensorConfig {
-  valueAt(place: SequencePlace): unknown;
+  valueAt(position: SequencePosition): unknown;
 }
 
 const ID_TYPES = ['TYPE_UINT64', 'TYPE_INT64', 'TYPE_UINT32', 'TYPE_INT32', 'TYPE_STRING'];
@@ -41,17 +41,17 @@ function readControl(name: string, [control, ...others]: readonly SequenceContro
   if (!type || values?.length !== 2 || given.length > 1) {
     throw refuse('needs two values in one of int32_false_true, fp32_false_true and bool_false_true.');
   }
-  const isSet = ({ isStart, isEnd }: SequencePlace) =>
+  const isSet = ({ isStart, isEnd }: SequencePosition) =>
     kind === 'CONTROL_SEQUENCE_READY' || (kind === 'CONTROL_SEQUENCE_START' ? isStart : isEnd);
-  return { name, data_type: type, dims: [1], valueAt: (place) => values[Number(isSet(place))] };
+  return { name, data_type: type, dims: [1], valueAt: (position) => values[Number(isSet(position))] };
 }
 
 async function readInitial(state: SequenceState, folder: string, batch: readonly number[]): Promise<NamedTensor> {
   const { input_name: name, initial_state: all } = state;
   const [initial] = all;
   const dims = initial?.dims ?? state.dims.map(Math.abs);
-  const isSound = dims.every((size) => size >= 0) && fitsShape(dims, state.dims) && all.length < 2;
-  if (!isSound || (initial && initial.data_type !== state.data_type)) {
+  const isValid = dims.every((size) => size >= 0) && fitsShape(dims, state.dims) && all.length < 2;
+  if (!isValid || (initial && initial.data_type !== state.data_type)) {
     throw configError(`the state ${quote(name)} takes one initial_state, with its data_type and fixed dims that fit.`);
   }
   const header = { name, datatype: datatypeOf(name, state.data_type), shape: [...batch, ...dims] };
@@ -61,7 +61,7 @@ async function readInitial(state: SequenceState, folder: string, batch: readonly
 }
 
 export class SequenceInputs {
-  /** The config as the model sees it, with these inputs and the state's outputs listed last. */
+  /** The config with the control inputs, state inputs and state outputs appended to its own. */
   readonly config: ModelConfig;
   readonly states: readonly SequenceState[];
 
@@ -93,15 +93,15 @@ export class SequenceInputs {
     };
   }
 
-  controlsAt(place: SequencePlace): NamedTensor[] {
+  controlsAt(position: SequencePosition): NamedTensor[] {
     return this.controls.map(({ name, data_type, valueAt }) => {
       const datatype = datatypeOf(name, data_type);
       let contents: Contents;
       try {
-        contents = filled(datatype, 1, () => valueAt(place));
+        contents = filled(datatype, 1, () => valueAt(position));
       } catch {
         throw invalid(
-          `The sequence_id ${quote(`${place.id}`)} does not fit the control input ${quote(name)}, which is ${datatype}.`,
+          `The sequence_id ${quote(`${position.id}`)} does not fit the control input ${quote(name)}, which is ${datatype}.`,
         );
       }
       return { name, shape: [...this.batch, 1], ...contents };

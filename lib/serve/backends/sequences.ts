@@ -4,22 +4,22 @@ import { outputMismatch, rowsOf } from '../binding/configured-tensors.js';
 import { unknownName } from '../binding/contract.js';
 import type { ModelConfig } from '../config/schema.js';
 import { invalid, ProtocolError, quote } from '../protocol/errors.js';
-import { raise } from '../protocol/limits.js';
+import { howToRaise } from '../protocol/limits.js';
 import { type InferRequest, type NamedTensor, requestOf } from '../protocol/messages.js';
 import { Pending, untilAborted } from '../protocol/waiting.js';
 import type { Backend, Scope, Session } from './backend.js';
-import type { SequenceInputs, SequencePlace } from './sequence-inputs.js';
+import type { SequenceInputs, SequencePosition } from './sequence-inputs.js';
 
 /** Triton's default. */
 const IDLE_MICROSECONDS = 1e6;
-/** For a model with state whose config does not speak of sequences. */
+/** For a stateful model whose config has no `sequence_batching`. */
 const UNCONFIGURED_IDLE_MICROSECONDS = 60e6;
 
 const HOW_TO_SHARE =
   ' Send sequence_start with the first request of each. To give all clients one state, use sharedState (--shared-state).';
 
-/** What one sequence remembers. */
-interface Memory {
+/** The state of one open sequence. */
+interface OpenSequence {
   readonly session: Session | undefined;
   /** The inputs of the config's `state` section. */
   state: readonly NamedTensor[];
@@ -28,15 +28,15 @@ interface Memory {
 /** One sequence_id. Its requests run one at a time, in the order of their arrival. */
 interface Slot {
   /** Undefined before a start has succeeded, and after the end. */
-  memory: Memory | undefined;
+  sequence: OpenSequence | undefined;
   last: Promise<unknown>;
   waiting: number;
   expiry: NodeJS.Timeout | undefined;
-  /** It was open when another version took over, and goes on here. */
-  isKept: boolean;
+  /** The sequence was open when another version took over, so its remaining steps still run on this version. */
+  isPinned: boolean;
 }
 
-function placeOf({ parameters }: InferRequest, { sequence_batching }: ModelConfig): SequencePlace {
+function positionOf({ parameters }: InferRequest, { sequence_batching }: ModelConfig): SequencePosition {
   const { sequence_id: id } = parameters;
   const isNumber = (typeof id === 'bigint' || Number.isSafeInteger(id)) && (id as number) > 0;
   if (!isNumber && (typeof id !== 'string' || id === '' || id.length > 128)) {
@@ -57,7 +57,7 @@ function placeOf({ parameters }: InferRequest, { sequence_batching }: ModelConfi
   };
 }
 
-/** Triton's sequence batching: the state of each sequence_id, from its start to its end or until it has been idle too long. */
+/** Triton's sequence batching: keeps the state of each sequence_id until the sequence ends or expires. */
 export class Sequences {
   /** Sequences that were dropped for being idle. */
   expired = 0;
@@ -68,7 +68,7 @@ export class Sequences {
   constructor(
     private readonly backend: Backend,
     private readonly added: SequenceInputs,
-    /** As clients see it. */
+    /** The config as written, without the inputs and outputs that `added` appends. */
     private readonly config: ModelConfig,
     private readonly maxSequences: number,
   ) {
@@ -83,24 +83,24 @@ export class Sequences {
     return this.#slots.size;
   }
 
-  /** Call it when another version takes over. */
-  keepOpen(): void {
-    for (const slot of this.#slots.values()) slot.isKept = true;
+  /** Call this when another version takes over, so that open sequences stay on this one. */
+  pinOpenSequences(): void {
+    for (const slot of this.#slots.values()) slot.isPinned = true;
   }
 
-  /** Whether a request for the version that took over goes on with a sequence that began here. */
-  keeps(request: InferRequest): boolean {
+  /** Whether the request continues a sequence that is pinned here. A new start drops the pinned sequence. */
+  continues(request: InferRequest): boolean {
     if (!request.parameters.sequence_id) return false;
-    const { id, isStart } = placeOf(request, this.config);
+    const { id, isStart } = positionOf(request, this.config);
     const slot = this.#slots.get(id);
-    if (!slot?.isKept) return false;
+    if (!slot?.isPinned) return false;
     if (isStart) this.#drop(id, slot);
     return !isStart;
   }
 
   /** Resolves when every sequence has ended or expired. */
   whenOver(): Promise<void> {
-    return this.#open.none();
+    return this.#open.whenIdle();
   }
 
   clear(): void {
@@ -108,19 +108,19 @@ export class Sequences {
   }
 
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    if (scope.isRehearsal) return this.#rehearse(request, scope);
-    const place = placeOf(request, this.config);
+    if (scope.isWarmup) return this.#runWarmup(request, scope);
+    const position = positionOf(request, this.config);
     this.#checkInputs(request.inputs);
-    const slot = this.#slots.get(place.id) ?? this.#openSlot(place);
+    const slot = this.#slots.get(position.id) ?? this.#openSlot(position);
     clearTimeout(slot.expiry);
-    if (place.isStart) slot.isKept = false;
+    if (position.isStart) slot.isPinned = false;
     const isFirst = slot.waiting++ === 0;
-    const step = () => this.#step(slot, place, request, scope);
+    const step = () => this.#step(slot, position, request, scope);
     const answer = isFirst ? step() : slot.last.then(step);
     const leave = () => {
-      if (--slot.waiting > 0 || this.#slots.get(place.id) !== slot) return;
-      if (slot.memory) slot.expiry = setTimeout(() => this.#expire(place.id, slot), this.#idleMs).unref();
-      else this.#drop(place.id, slot);
+      if (--slot.waiting > 0 || this.#slots.get(position.id) !== slot) return;
+      if (slot.sequence) slot.expiry = setTimeout(() => this.#expire(position.id, slot), this.#idleMs).unref();
+      else this.#drop(position.id, slot);
     };
     slot.last = answer.then(leave, leave);
     return isFirst ? answer : untilAborted(answer, scope.signal);
@@ -128,59 +128,64 @@ export class Sequences {
 
   #checkInputs(inputs: readonly NamedTensor[]): void {
     const listed = this.config.input.map(({ name }) => name);
-    const stranger = listed.length > 0 && inputs.find(({ name }) => !listed.includes(name));
-    if (stranger) throw unknownName('input', stranger.name, listed);
+    const unknownInput = listed.length > 0 && inputs.find(({ name }) => !listed.includes(name));
+    if (unknownInput) throw unknownName('input', unknownInput.name, listed);
     const rows = this.config.sequence_batching && this.config.max_batch_size > 0 ? (rowsOf(inputs) ?? 1) : 1;
     if (rows !== 1) throw invalid(`A step of a sequence has one row, and this one has ${rows}.`);
   }
 
-  #openSlot(place: SequencePlace): Slot {
-    if (!place.isStart) throw this.#unknown(place);
+  #openSlot(position: SequencePosition): Slot {
+    if (!position.isStart) throw this.#unknown(position);
     if (this.#slots.size >= this.maxSequences) {
       const problem = `The model has its limit of ${this.maxSequences} sequences open. Try again shortly.`;
-      throw new ProtocolError('unavailable', `${problem} ${raise('maxSequences')}`);
+      throw new ProtocolError('unavailable', `${problem} ${howToRaise('maxSequences')}`);
     }
-    const slot = { memory: undefined, last: Promise.resolve(), waiting: 0, expiry: undefined, isKept: false };
-    this.#slots.set(place.id, slot);
+    const slot = { sequence: undefined, last: Promise.resolve(), waiting: 0, expiry: undefined, isPinned: false };
+    this.#slots.set(position.id, slot);
     this.#open.add();
     return slot;
   }
 
-  /** A step that fails can be sent again. A start that fails leaves no sequence, so that none goes on from older state. */
-  async #step(slot: Slot, place: SequencePlace, request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    if (place.isStart) {
+  /** A failed step can be retried. A failed start closes the sequence, so no later step runs on stale state. */
+  async #step(slot: Slot, position: SequencePosition, request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
+    if (position.isStart) {
       forget(slot);
-      slot.memory = { session: this.backend.openSession?.(), state: this.added.initial };
+      slot.sequence = { session: this.backend.openSession?.(), state: this.added.initial };
     }
-    const { memory } = slot;
-    if (!memory) throw this.#unknown(place);
+    const { sequence } = slot;
+    if (!sequence) throw this.#unknown(position);
     try {
       scope.signal.throwIfAborted();
-      const inputs = [...request.inputs, ...this.added.controlsAt(place), ...memory.state];
-      const outputs = await this.#call(memory, inputs, request, scope);
-      if (place.isEnd) forget(slot);
+      const inputs = [...request.inputs, ...this.added.controlsAt(position), ...sequence.state];
+      const outputs = await this.#call(sequence, inputs, request, scope);
+      if (position.isEnd) forget(slot);
       return outputs;
     } catch (error) {
-      if (place.isStart) forget(slot);
+      if (position.isStart) forget(slot);
       throw error;
     }
   }
 
-  /** As a first step. A `model_warmup` may give the control inputs and the state itself. */
-  #rehearse(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
+  /** Runs a warm-up as a sequence's first step. A `model_warmup` may supply control inputs and state itself. */
+  #runWarmup(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
     const added = [...this.added.controlsAt({ id: 1n, isStart: true, isEnd: false }), ...this.added.initial];
     const lacking = added.filter(({ name }) => !request.inputs.some((input) => input.name === name));
     return this.#call({ session: undefined, state: [] }, [...request.inputs, ...lacking], request, scope);
   }
 
-  async #call(memory: Memory, inputs: NamedTensor[], request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
+  async #call(
+    sequence: OpenSequence,
+    inputs: NamedTensor[],
+    request: InferRequest,
+    scope: Scope,
+  ): Promise<NamedTensor[]> {
     const { states } = this.added;
-    const runner = memory.session ?? this.backend;
+    const runner = sequence.session ?? this.backend;
     if (states.length === 0) return runner.run({ ...request, inputs }, scope);
     const asked = (request.outputs.length > 0 ? request.outputs : this.config.output).map(({ name }) => name);
     const wanted = new Set([...asked, ...states.map(({ output_name }) => output_name)]);
     const outputs = await runner.run(requestOf(inputs, [...wanted], request), scope);
-    memory.state = states.map(({ input_name, output_name }) => {
+    sequence.state = states.map(({ input_name, output_name }) => {
       const next = outputs.find(({ name }) => name === output_name);
       if (!next) throw outputMismatch(output_name, 'it is state, and the model returned None.');
       // A copy, so that an idle sequence does not hold the result of a whole batch.
@@ -203,7 +208,7 @@ export class Sequences {
     });
   }
 
-  #unknown({ id }: SequencePlace): ProtocolError {
+  #unknown({ id }: SequencePosition): ProtocolError {
     return invalid(
       `The sequence ${typeof id === 'string' ? quote(id) : id} is not open. Send sequence_start with its first request. ` +
         `It may have ended, begun on another server, or been idle for over ${this.#idleMs} ms (max_sequence_idle_microseconds).`,
@@ -212,6 +217,6 @@ export class Sequences {
 }
 
 function forget(slot: Slot): void {
-  slot.memory?.session?.close();
-  slot.memory = undefined;
+  slot.sequence?.session?.close();
+  slot.sequence = undefined;
 }

@@ -15,21 +15,24 @@ import { type PlainType, plainType } from './leaves.js';
 
 type Container = unknown[] | Record<string, unknown> | Map<unknown, unknown>;
 
-/** One step down: the key, and how to make the container that holds it. */
+/** One level of a path: the key, the type of the value there, and how to create the container that has the key. */
 interface Hop {
   readonly key: Step | bigint;
   readonly create: () => Container;
   readonly type: Type;
 }
 
-/** A place in the arguments, and the way to it. The first hop is into the list of arguments. */
-export interface Place {
+/** A location in a method's arguments, and the path to it. The first hop indexes the argument list. */
+export interface ArgumentPlace {
   readonly steps: readonly Step[];
   readonly hops: readonly Hop[];
   readonly type: Type;
 }
 
-export function findPlace(signature: SignatureDescription, [name, ...rest]: readonly Step[]): Place | undefined {
+export function findPlace(
+  signature: SignatureDescription,
+  [name, ...rest]: readonly Step[],
+): ArgumentPlace | undefined {
   const position = signature.parameters.findIndex((parameter) => parameter.name === name);
   const parameter = signature.parameters[position];
   if (!parameter) return undefined;
@@ -70,10 +73,10 @@ function hopInto(type: Type, step: string): Hop | undefined {
   }
 }
 
-/** `stacked` is a `List[Tensor]` that is sent as one tensor, with an item to a row. */
+/** What an input is converted to. `stacked` is a `List[Tensor]` sent as one tensor, with one item in each row. */
 export type Form = 'tensor' | 'stacked' | PlainType;
 
-/** A list, which does not keep the input's shape. */
+/** Whether the input becomes a flat list, and thereby loses its shape. */
 export const isFlatList = (form: Form): boolean => typeof form !== 'string' && form.depth === 1;
 
 const TEXTS = plainType({ kind: 'list', element: { kind: 'str' } }) as PlainType;
@@ -90,8 +93,8 @@ function formIn(type: Type, datatype: Datatype): Form | undefined {
   return fits || plain.datatype === datatype ? plain : undefined;
 }
 
-/** What an input of this datatype becomes at a place. Of a union's members, those that take any count come first. */
-export function formOf(name: string, datatype: Datatype, { steps, type, hops }: Place): Form {
+/** Chooses the form of an input. For a union it prefers a tensor, then a list, then a single value. */
+export function formOf(name: string, datatype: Datatype, { steps, type, hops }: ArgumentPlace): Form {
   const forms = alternatives(type).flatMap((member) => formIn(member, datatype) ?? []);
   const form = forms.find((each) => each === 'tensor') ?? forms.find((each) => (each as PlainType).depth) ?? forms[0];
   if (form) return form;
@@ -147,8 +150,8 @@ export class ArgumentBuilder {
     this.args = signature.parameters.map(() => undefined);
   }
 
-  add(input: NamedTensor, shape: readonly number[], place: Place, form: Form): void {
-    // Checked here, before each element becomes an object.
+  add(input: NamedTensor, shape: readonly number[], place: ArgumentPlace, form: Form): void {
+    // Check the limit before the conversion turns each element into a heap object.
     if (form !== 'tensor') this.#values += form === 'stacked' ? (shape[0] ?? 0) : extentOf(shape);
     if (this.#values > MAX_VALUES) {
       throw badInput(input.name, `the request's lists exceed the limit of ${MAX_VALUES} items.`, 'too-large');
@@ -156,7 +159,7 @@ export class ArgumentBuilder {
     this.put(input.name, place, argumentOf(input, shape, form));
   }
 
-  put(name: string, { hops, steps }: Place, value: unknown): void {
+  put(name: string, { hops, steps }: ArgumentPlace, value: unknown): void {
     let container: Container = this.args;
     for (let at = 0; at < hops.length; at++) {
       const { key } = hops[at] as Hop;
@@ -174,7 +177,7 @@ export class ArgumentBuilder {
   }
 }
 
-/** Two names may take different members of a union. */
+/** Two inputs may lead into different members of a union, such as a list and a dict, which cannot both be built. */
 function isAlike(made: unknown, wanted: Container): boolean {
   return Object.getPrototypeOf(made) === Object.getPrototypeOf(wanted);
 }

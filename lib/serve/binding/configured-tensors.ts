@@ -9,19 +9,19 @@ import { fittedShape } from './output-shapes.js';
 export interface ConfiguredTensor {
   readonly name: string;
   readonly datatype: Datatype;
-  /** As clients see it. */
+  /** The shape that clients send or receive. */
   readonly shape: readonly number[];
-  /** As the model sees it, where that differs. */
+  /** The shape that the model takes or returns, if the config has `reshape`. */
   readonly modelShape: readonly number[] | undefined;
   readonly optional: boolean;
-  /** The model takes it flattened. */
+  /** With `allow_ragged_batch`, the model takes the input flattened to one axis. */
   readonly ragged: boolean;
 }
 
-/** Their lengths are not the number of rows. */
+/** Matches the two tensors of a ragged column. Their first axis is not the number of rows. */
 export const RAGGED_PART = /__(values|offsets)$/;
 
-/** Of a request to a model that has a batch axis. */
+/** The number of rows in a request to a model that has a batch axis. */
 export function rowsOf(inputs: readonly NamedTensor[]): number | undefined {
   return inputs.find(({ name }) => !RAGGED_PART.test(name))?.shape[0];
 }
@@ -70,13 +70,13 @@ export class InputRules extends TensorRules {
 }
 
 export class OutputRules extends TensorRules {
-  /** The first misfit of each output that has had one. */
-  readonly misfits = new Map<string, string>();
+  /** For each output that has failed to fit its `dims`, the message about the first failure. */
+  readonly shapeMismatches = new Map<string, string>();
 
   constructor(
     listed: readonly ConfiguredTensor[],
     maxBatchSize: number,
-    private readonly onMisfit: (problem: string) => void,
+    private readonly onShapeMismatch: (problem: string) => void,
   ) {
     super(listed, maxBatchSize);
   }
@@ -86,7 +86,7 @@ export class OutputRules extends TensorRules {
     if (datatype !== wanted) throw outputMismatch(name, `it says ${wanted}, and the model returned ${datatype}.`);
   }
 
-  /** The output in its configured shape. One that cannot take that shape keeps its own, as it does in Triton. */
+  /** Reshapes an output as the config says. An output that cannot fit keeps its own shape, as in Triton. */
   conform(name: string, tensor: NamedTensor, isList: boolean, request: RequestShapes): NamedTensor {
     const { shape, modelShape } = this.byName.get(name) as ConfiguredTensor;
     this.checkDatatype(name, tensor);
@@ -99,10 +99,10 @@ export class OutputRules extends TensorRules {
     if (modelShape && !fitsShape(own, modelShape)) {
       throw outputMismatch(name, `it reshapes ${spellShape(modelShape)}, and the model returned ${spellShape(own)}.`);
     }
-    if (!fitted && !this.misfits.has(name)) {
+    if (!fitted && !this.shapeMismatches.has(name)) {
       const problem = `The output ${quote(name)} has the shape ${spellShape(own)}, where its dims ask for ${spellShape(wanted)}.`;
-      this.misfits.set(name, problem);
-      this.onMisfit(problem);
+      this.shapeMismatches.set(name, problem);
+      this.onShapeMismatch(problem);
     }
     return { ...tensor, name, shape: modelShape ? reshape(own, modelShape, shape) : own };
   }

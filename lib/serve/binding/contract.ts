@@ -2,7 +2,7 @@ import { listNames, spellShape } from '../../support/text.js';
 import { elementCount } from '../../values/tensor/dtypes.js';
 import { badInput, invalid, type ProtocolError, quote } from '../protocol/errors.js';
 import type { Datatype, NamedTensor, TensorMetadata } from '../protocol/messages.js';
-import type { Place } from './arguments.js';
+import type { ArgumentPlace } from './arguments.js';
 
 /** What the shapes of a request's outputs may depend on. */
 export interface RequestShapes {
@@ -15,27 +15,29 @@ export interface RequestShapes {
 
 export const NO_REQUEST: RequestShapes = { inputs: [], flattened: [] };
 
-export interface Call extends RequestShapes {
+export interface BoundCall extends RequestShapes {
   readonly args: unknown[];
   /** Where each input went, in the request's order. */
-  readonly places: readonly Place[];
+  readonly places: readonly ArgumentPlace[];
 }
 
 /** Turns a request's inputs into a method's arguments. */
 export interface Inputs {
   readonly metadata: readonly TensorMetadata[];
-  bind(inputs: readonly NamedTensor[]): Call;
-  /** An input that may explain why the model threw. */
-  suspect?(inputs: readonly NamedTensor[]): string | undefined;
+  bind(inputs: readonly NamedTensor[]): BoundCall;
+  /** After the model has thrown, describes an input whose shape is the likely cause, if there is one. */
+  likelyCause?(inputs: readonly NamedTensor[]): string | undefined;
 }
 
 /** Turns a method's result into outputs. */
 export interface Outputs {
-  /** `sample` is a result of the model, where one is at hand. */
+  /** `sample` is a result of the model, or undefined if there is none yet. */
   describe(sample: unknown): TensorMetadata[];
-  /** Throws where a sample shows that no result will fit. Its shapes say nothing, since no request led to them. */
+  /**
+   * Throws if the sample's names or datatypes do not fit the config. Shapes depend on a request, so are not checked.
+   */
   check(sample: unknown): void;
-  /** No names asks for all. */
+  /** An empty `names` selects all outputs. */
   extract(result: unknown, names: readonly string[], request: RequestShapes): NamedTensor[];
 }
 
@@ -51,7 +53,7 @@ export function checkInput({ name, datatype, shape }: NamedTensor, wanted?: Data
   }
 }
 
-/** `shape`, which fits `from`, in the form of `to`. The variable axes carry over in order. */
+/** Converts a shape that fits the dims `from` to the dims `to`. The sizes of the -1 axes carry over in order. */
 export function reshape(shape: readonly number[], from: readonly number[], to: readonly number[]): number[] {
   const variable = shape.filter((_, axis) => from[axis] === -1);
   return to.map((size) => (size === -1 ? (variable.shift() as number) : size));

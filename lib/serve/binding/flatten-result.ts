@@ -15,7 +15,7 @@ export interface ResultLeaf {
   readonly name: string;
   /** Undefined for None, which still takes a position. */
   readonly tensor: NamedTensor | undefined;
-  /** It was a flat list, which has no shape of its own. */
+  /** Whether the value was a flat list, which may be reshaped freely. */
   readonly isList: boolean;
 }
 
@@ -47,7 +47,7 @@ export function flattenResult(result: unknown, returns: Type, stackedItems?: num
 
 /** Gives a function that finds a leaf by its own name, its path, or Triton's brackets. */
 export function leafFinder(leaves: readonly ResultLeaf[]): (name: string) => ResultLeaf | undefined {
-  // Reversed, so that the first of two leaves with one key stays.
+  // Reversed, so that the first leaf wins if two have the same key.
   const indexBy = (keyOf: (leaf: ResultLeaf) => string) =>
     new Map(leaves.toReversed().map((leaf) => [keyOf(leaf), leaf]));
   const byName = indexBy(({ name }) => name);
@@ -63,12 +63,12 @@ export function leafFinder(leaves: readonly ResultLeaf[]): (name: string) => Res
 }
 
 function entriesOf(container: object): Iterable<[Step, unknown]> {
-  // A class instance is no container elsewhere, but here its fields are outputs.
+  // `openResult` treats a class instance as opaque, but the server sends its fields as outputs.
   const entries = openResult(container)?.entries ?? Object.entries(container);
   return entries.map(([key, item], index) => [Tensor.isTensor(key) ? index : stepOfKey(key), item]);
 }
 
-/** The declared type, where it leaves no doubt about this value. */
+/** The member of a union that the value belongs to, or `ANY` if that is ambiguous or does not matter. */
 function memberFor(declared: Type, value: unknown): Type {
   if (value === null || Tensor.isTensor(value)) return ANY;
   const isArray = Array.isArray(value);
@@ -92,7 +92,7 @@ export function fromTensor({ dtype, shape, data }: Tensor, leading: readonly num
   return { datatype: DATATYPE_OF[dtype], shape: [...leading, ...shape, ...pairs], data };
 }
 
-/** A number, boolean or string, or lists of them that form a box. Undefined for any other value. */
+/** Converts a number, boolean or string, or rectangular lists of them. Undefined for any other value. */
 function fromPlain(value: unknown, type: Type): Unnamed | undefined {
   const plain = plainType(type);
   if (!plain && type.kind !== 'any') return undefined;

@@ -2,7 +2,7 @@ import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, PathMatcher, type Pattern, type PatternStep, type Step } from '../../values/schema/paths.js';
 import type { Parameter, SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
-import { findPlace, type Place } from './arguments.js';
+import { type ArgumentPlace, findPlace } from './arguments.js';
 import { type Leaf, leavesOf, listedLeaves } from './leaves.js';
 import { pathSteps, placeKey, shortName, tritonSteps } from './names.js';
 
@@ -14,12 +14,14 @@ export class InputNames {
   /** The leaves that metadata lists, by name. */
   readonly listed = new Map<string, Leaf>();
   readonly #leaves: readonly Leaf[];
-  /** The index of each leaf, by a place in it and by its own steps. A model may have thousands. */
+  /**
+   * Two lookups of a leaf's index, since a model may have thousands: by a path inside the leaf, and by its own path.
+   */
   readonly #matcher: PathMatcher<number>;
   readonly #indices: ReadonlyMap<string, number>;
-  /** The listed leaves, up to the first that is open to any key or any number of items. */
+  /** The leaves that have a position: those up to and including the first with a wildcard in its path. */
   readonly #positioned: readonly Leaf[];
-  /** Keys need no path before them where only one parameter has keys. */
+  /** The only parameter that has keys, if there is just one. Clients may then name its keys without a path. */
   readonly #keyed: Parameter | undefined;
 
   constructor(
@@ -43,8 +45,8 @@ export class InputNames {
     this.#positioned = open < 0 ? listed : listed.slice(0, open + 1);
   }
 
-  /** By argument name, path, Triton's brackets or key: the first of those that reaches a place for a value. */
-  byName(name: string): Place | undefined {
+  /** Tries the name as a listed name, a path, Triton's brackets and a key. The first that can hold a value wins. */
+  byName(name: string): ArgumentPlace | undefined {
     const listed = this.listed.get(name)?.steps;
     const path = pathSteps(name);
     const keyed = this.#keyed?.name;
@@ -57,11 +59,11 @@ export class InputNames {
     ];
     return candidates
       .map((steps) => steps && findPlace(this.signature, steps))
-      .find((place): place is Place => Boolean(place) && holdsValue(place as Place));
+      .find((place): place is ArgumentPlace => Boolean(place) && holdsValue(place as ArgumentPlace));
   }
 
   /** The place of the nth leaf. A list whose length is not known takes all the positions from its own on. */
-  byPosition(position: number): Place | undefined {
+  byPosition(position: number): ArgumentPlace | undefined {
     const index = Math.min(position, this.#positioned.length - 1);
     const steps = this.#positioned[index]?.steps;
     if (!steps || steps.slice(0, -1).includes(null)) return undefined;
@@ -73,16 +75,14 @@ export class InputNames {
     return fits ? place : undefined;
   }
 
-  /**
-   * The leaf that a place lies in, or the items of a list that it gives whole. Undefined for a key that no trace reads.
-   */
-  leafAt({ steps }: Place): Leaf | undefined {
+  /** The leaf that contains the place or, for a whole list, its items. Undefined for a key that a trace never reads. */
+  leafAt({ steps }: ArgumentPlace): Leaf | undefined {
     const items = this.#indices.get(placeKey([...steps, null])) ?? Infinity;
     return this.#leaves[Math.min(items, ...this.#matcher.covering(steps))];
   }
 
   /** The names of the leaves that are required and are not among the places. */
-  missing(places: readonly Place[]): string[] {
+  missing(places: readonly ArgumentPlace[]): string[] {
     const given = new Set<Leaf | undefined>();
     for (const { steps } of places) for (const index of this.#matcher.covering(steps)) given.add(this.#leaves[index]);
     const names: string[] = [];
@@ -90,13 +90,15 @@ export class InputNames {
     return names;
   }
 
-  /** Where a name points, if the model itself has that name. Any name could be a key of a dict, which does not count. */
+  /**
+   * The path of a name that the model itself has. A name that could only be an unknown key of a dict does not count.
+   */
   meaningOf(name: string): readonly PatternStep[] | undefined {
     const steps = this.listed.get(name)?.steps ?? this.#fromBrackets(name) ?? pathSteps(name);
     return this.signature.parameters.some((each) => each.name === steps?.[0]) ? steps : undefined;
   }
 
-  /** The parameter that has this name, but for its case or a `__N`. */
+  /** The parameter whose name differs from this one only in case or by a `__N` suffix. */
   lookalikeOf(name: string): string | undefined {
     if (this.meaningOf(name)) return undefined;
     const stem = name.replace(/__\d+$/, '').toLowerCase();
@@ -113,6 +115,6 @@ export class InputNames {
   }
 }
 
-function holdsValue({ type }: Place): boolean {
+function holdsValue({ type }: ArgumentPlace): boolean {
   return alternatives(type).some(({ kind }) => kind !== 'dict' && kind !== 'tuple' && kind !== 'namedtuple');
 }

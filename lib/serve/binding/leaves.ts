@@ -9,7 +9,7 @@ import { DATATYPE_OF, type Datatype } from '../protocol/messages.js';
 
 /** A place in a signature that travels as one tensor. */
 export interface Leaf {
-  /** Null stands for the keys or the items that only a call decides. */
+  /** Null is a wildcard for keys or items that are not known before a call. */
   readonly steps: readonly PatternStep[];
   readonly type: Type;
   readonly optional: boolean;
@@ -32,7 +32,7 @@ const DATATYPE_OF_KIND: Partial<Record<Type['kind'], Datatype>> = {
 export interface PlainType {
   readonly element: Type;
   readonly datatype: Datatype;
-  /** How many lists lie around the element. */
+  /** How many lists the element is nested in. */
   readonly depth: number;
 }
 
@@ -44,16 +44,16 @@ export function plainType(type: Type): PlainType | undefined {
   return inner && { ...inner, depth: inner.depth + 1 };
 }
 
-/** A place on the walk through a type. It carries only the facts about itself, so that wide dicts stay quick. */
-interface Stop {
+/** A node in the walk through a type. It holds only the facts about its subtree, which keeps wide dicts fast. */
+interface TypeNode {
   readonly steps: readonly PatternStep[];
   readonly facts: FactsAt;
   /** The facts of the places below it. */
   readonly inside: readonly Pattern<Facts>[];
 }
 
-/** Gives the stop for each step down from this one. */
-function stepsFrom({ steps, facts, inside }: Stop): (step: PatternStep) => Stop {
+/** Returns a function that makes the child node for a key or an index. */
+function childrenOf({ steps, facts, inside }: TypeNode): (step: PatternStep) => TypeNode {
   const deeper = inside.filter((each) => each.steps.length > steps.length + 1);
   const byStep = new Map<string, Pattern<Facts>[]>();
   for (const each of deeper) {
@@ -69,18 +69,18 @@ function stepsFrom({ steps, facts, inside }: Stop): (step: PatternStep) => Stop 
 
 /** The leaves of the arguments, or of the result, in order. */
 export function leavesOf(roots: readonly Pick<Parameter, 'name' | 'type'>[], known: readonly Pattern<Facts>[]): Leaf[] {
-  const stopAt = stepsFrom({ steps: [], facts: new PathMatcher(known), inside: known });
-  return roots.flatMap((root) => leavesAt(stopAt(root.name), root.type, 'default' in root));
+  const childAt = childrenOf({ steps: [], facts: new PathMatcher(known), inside: known });
+  return roots.flatMap((root) => leavesAt(childAt(root.name), root.type, 'default' in root));
 }
 
-function leavesAt(stop: Stop, declared: Type, mayBeAbsent: boolean): Leaf[] {
-  const { steps, facts, inside } = stop;
+function leavesAt(node: TypeNode, declared: Type, mayBeAbsent: boolean): Leaf[] {
+  const { steps, facts, inside } = node;
   const members = alternatives(declared).filter(({ kind }) => kind !== 'none');
   const optional = mayBeAbsent || declared.kind === 'optional' || declared.kind === 'union' || steps.includes(null);
   const [type] = members;
   if (type === undefined) return [];
-  const stopAt = stepsFrom(stop);
-  const below = (step: PatternStep, child: Type, absent = optional) => leavesAt(stopAt(step), child, absent);
+  const childAt = childrenOf(node);
+  const below = (step: PatternStep, child: Type, absent = optional) => leavesAt(childAt(step), child, absent);
   const leaf = { steps, type: declared, optional, datatype: undefined, shape: undefined, example: false };
   if (members.length > 1) return [leaf];
 
@@ -110,7 +110,7 @@ function tensorLeaf(facts: readonly Facts[]): Partial<Leaf> {
   };
 }
 
-/** Leaves less the wildcards that stand beside known keys. */
+/** Drops each wildcard leaf that has known keys beside it, so that metadata lists only the known keys. */
 export function listedLeaves(leaves: readonly Leaf[]): Leaf[] {
   const isOpen = ({ steps }: Leaf) => steps.includes(null);
   const open = new PathMatcher(leaves.filter(isOpen).map((leaf) => ({ steps: leaf.steps, value: leaf })));

@@ -2,7 +2,7 @@ import { formatPath, type PatternStep, parsePath, type Step } from '../../values
 
 const BRACKETS = /^(ARGS|KWARGS|RESULT)((?:\[[^[\]]*\])*)$/;
 
-/** The steps of `ARGS[2][key]`, `KWARGS[key]` or `RESULT[key][0]`, the first being that word. */
+/** Splits `ARGS[2][key]`, `KWARGS[key]` or `RESULT[key][0]` into its leading word and its keys. */
 export function tritonSteps(name: string): string[] | undefined {
   const [, root, brackets] = BRACKETS.exec(name) ?? [];
   if (root === undefined) return undefined;
@@ -10,7 +10,7 @@ export function tritonSteps(name: string): string[] | undefined {
   return [root, ...keys.map((key) => key.replace(/^(["'])(.*)\1$/, '$2'))];
 }
 
-/** The steps of a name that is a path to one place. */
+/** Parses a name as a path. Undefined if it is not a path, or has a wildcard. */
 export function pathSteps(name: string): Step[] | undefined {
   try {
     const steps = parsePath(name);
@@ -26,7 +26,7 @@ export function positionOf(name: string): number | undefined {
   return digits === undefined ? undefined : Number(digits);
 }
 
-/** Equal for steps that reach the same place, however they were spelled. */
+/** A map key that is the same for equal paths, whether an index is a number or a string. */
 export function placeKey(steps: readonly PatternStep[]): string {
   return JSON.stringify(steps.map((step) => (step === null ? null : String(step))));
 }

@@ -1,11 +1,11 @@
 // TorchScript has no tensor of strings, so a BYTES input of any shape reaches a model as a flat list, and the answer
-// comes back flat. Clients cut an answer into rows by its first axis, so the lost shape has to be put back.
+// comes back flat. Clients split an answer into rows by its first axis, so the lost shape has to be put back.
 import { elementCount } from '../../values/tensor/dtypes.js';
 import { fitsShape, type RequestShapes } from './contract.js';
 
 type Shape = readonly number[];
 
-/** The shape of an output whose first axis has an entry for each element of an input, with that axis unfolded. */
+/** If an output's first axis has one entry for each element of an input, replaces that axis by the input's shape. */
 export function followedShape(shape: Shape, isList: boolean, { inputs, flattened }: RequestShapes): Shape {
   const count = shape[0];
   const leader =
@@ -17,8 +17,8 @@ export function followedShape(shape: Shape, isList: boolean, { inputs, flattened
 }
 
 /**
- * A shape that fits `wanted` and holds the same elements. A list may be folded in any way. A tensor's axes have a
- * meaning, so it may only follow an input, and gain or lose axes of size 1. Undefined where there is no one answer.
+ * Finds a shape with the same elements that fits `wanted`. A list may be reshaped freely. A tensor's axes have a
+ * meaning, so it may only take an input's shape, or gain or lose axes of size 1. Undefined if no single shape fits.
  */
 export function fittedShape(shape: Shape, isList: boolean, wanted: Shape, request: RequestShapes): Shape | undefined {
   if (fitsShape(shape, wanted)) return shape;

@@ -50,7 +50,7 @@ export class SignatureOutputs implements Outputs {
     return names.flatMap((name) => {
       const leaf = leafNamed(name) ?? leafAtPosition(leaves, name);
       if (!leaf) throw unknownName('output', name, namesOf(leaves));
-      // A leaf has endless spellings, each of which would add a copy to the answer.
+      // Many names reach the same leaf, so a small request could otherwise ask for any number of copies.
       if (taken.has(leaf)) throw invalid(`Output ${quote(name)} is ${quote(leaf.name)}, which was already asked for.`);
       taken.add(leaf);
       return outputOf(leaf, name);
@@ -91,7 +91,7 @@ export class ConfiguredOutputs implements Outputs {
   #leavesOf(result: unknown, names: readonly string[]): [string, ResultLeaf][] {
     const leaves = flattenResult(result, this.returns);
     const leafNamed = leafFinder(leaves);
-    // Once one name fits, order would hand a misspelt one the wrong tensor.
+    // Bind by order only if no name matches. Otherwise a misspelt name would silently get the wrong tensor.
     const byOrder = !this.#arePositions && !this.#names.some(leafNamed);
     return names.map((name) => {
       const leaf = byOrder ? leaves[this.#order.get(name) ?? -1] : (leafNamed(name) ?? leafAtPosition(leaves, name));

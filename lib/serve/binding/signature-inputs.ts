@@ -2,19 +2,19 @@ import { spellShape } from '../../support/text.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
-import { ArgumentBuilder, formOf, isFlatList, type Place } from './arguments.js';
-import { type Call, checkInput, fitsShape, type Inputs, missingInput, unknownName } from './contract.js';
+import { ArgumentBuilder, type ArgumentPlace, formOf, isFlatList } from './arguments.js';
+import { type BoundCall, checkInput, fitsShape, type Inputs, missingInput, unknownName } from './contract.js';
 import type { InputNames } from './input-names.js';
 import type { Leaf } from './leaves.js';
 import { positionOf } from './names.js';
 
 interface Slot {
-  readonly place: Place;
+  readonly place: ArgumentPlace;
   readonly leaf: Leaf;
   readonly isTensor: boolean;
 }
 
-/** Clients choose the names, so only so many are remembered. */
+/** Bounds the cache of resolved names, since clients choose the names. */
 const MAX_REMEMBERED = 4096;
 
 /** The inputs of a model that has no config: its signature says all that is known. */
@@ -28,7 +28,7 @@ export class SignatureInputs implements Inputs {
     this.metadata = [...names.listed].map(([name, { datatype, shape }]) => describeTensor(name, datatype, shape));
   }
 
-  bind(inputs: readonly NamedTensor[]): Call {
+  bind(inputs: readonly NamedTensor[]): BoundCall {
     const builder = new ArgumentBuilder(this.#names.signature);
     let stackedItems: number | undefined;
     const flattened: NamedTensor[] = [];
@@ -47,7 +47,7 @@ export class SignatureInputs implements Inputs {
     return { args: builder.args, places, inputs, flattened, stackedItems };
   }
 
-  suspect(inputs: readonly NamedTensor[]): string | undefined {
+  likelyCause(inputs: readonly NamedTensor[]): string | undefined {
     for (const { name, shape } of inputs) {
       const traced = this.#slot(name).leaf;
       if (!traced.example || !traced.shape || fitsShape(shape, traced.shape)) continue;
@@ -71,7 +71,7 @@ export class SignatureInputs implements Inputs {
     return slot;
   }
 
-  #slotAt(place: Place | undefined): Slot | undefined {
+  #slotAt(place: ArgumentPlace | undefined): Slot | undefined {
     const leaf = place && this.#names.leafAt(place);
     return leaf && { place, leaf, isTensor: alternatives(place.type).some(({ kind }) => kind === 'tensor') };
   }

@@ -7,7 +7,7 @@ import type { ConfiguredTensor } from '../binding/configured-tensors.js';
 import { canReshape } from '../binding/contract.js';
 import { quote } from '../protocol/errors.js';
 import { DATATYPES, type Datatype, type TensorMetadata } from '../protocol/messages.js';
-import { MODEL_CONFIG, type ModelConfig, PASSED_OVER, type TensorConfig } from './schema.js';
+import { IGNORED_FIELDS, MODEL_CONFIG, type ModelConfig, type TensorConfig } from './schema.js';
 
 export const CONFIG_FILE = 'config.pbtxt';
 
@@ -17,7 +17,7 @@ export function configError(problem: string): TorchError {
   return new TorchError('ERR_TORCH_MODEL_FILE', `${CONFIG_FILE}: ${problem}`);
 }
 
-/** Reads protobuf text, and refuses what we would not serve as it says. */
+/** Parses a config in protobuf's text format, and refuses settings that the server could not honour. */
 export function parseConfig(text: string): ModelConfig {
   let config: ModelConfig;
   try {
@@ -60,21 +60,21 @@ function unsupportedIn(config: ModelConfig): string | undefined {
   return config.max_batch_size < 0 ? 'max_batch_size must be 0 or more.' : undefined;
 }
 
-/** A text without its comments and the contents of its strings. */
+/** Removes the comments and string literals from a config's text. */
 export function bareText(text: string): string {
   return text.replace(/"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*/g, ' ').trim();
 }
 
-/** What a config asks for that has no effect here. */
+/** Lists the settings of a config that this server ignores. */
 export function ignoredIn(config: ModelConfig, text: string, name: string): string[] {
   const kind = kindOf(config);
   const { dynamic_batching: merging, sequence_batching: sequences } = config;
-  const passedOver = bareText(text)
+  const ignoredFields = bareText(text)
     .match(/\w+/g)
-    ?.filter((word) => PASSED_OVER.has(word));
+    ?.filter((word) => IGNORED_FIELDS.has(word));
   const parameters = kind === 'javascript' ? [] : Object.keys(config.parameters);
   return [
-    ...new Set(passedOver),
+    ...new Set(ignoredFields),
     ...parameters
       .filter((key) => kind !== 'torch' || !['INFERENCE_MODE', 'CONTEXT_LENGTH'].includes(key))
       .map((key) => `the parameter ${quote(key)}`),
@@ -115,7 +115,7 @@ export function configuredTensors(config: ModelConfig, side: 'input' | 'output')
   });
 }
 
-/** The config's form of a tensor that the config does not list. */
+/** Describes a tensor in the config's format, for a model whose config does not list it. */
 export function tensorConfig({ name, datatype, shape }: TensorMetadata, batched: boolean): TensorConfig {
   const data_type = datatype === 'BYTES' ? 'TYPE_STRING' : `TYPE_${datatype}`;
   return { name, data_type, dims: shape.slice(batched ? 1 : 0) };

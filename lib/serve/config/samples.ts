@@ -1,4 +1,4 @@
-// Inputs that the server makes itself, to warm a version up and to try it.
+// Inputs that the server makes itself, for warm-ups and smoke tests.
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { elementWriter } from '../../values/input/write-elements.js';
@@ -42,12 +42,12 @@ export function filled(datatype: Datatype, count: number, valueAt?: (index: numb
   return { datatype, data };
 }
 
-/** What each free axis is given in turn: for most models, for a window or a pair, and for convolutions that shrink. */
+/** Sizes to try for each -1 axis: 1 suits most models, 2 and 3 a pair or a window, and 32 strided convolutions. */
 const FREE_SIZES = [1, 2, 3, 32];
-const MAX_MADE_UP_ELEMENTS = 2 ** 24;
+const MAX_SYNTHETIC_ELEMENTS = 2 ** 24;
 
-/** Requests of one row that are shaped as the config says. A sound model may refuse some of them, so there are several. */
-export function* madeUpRequests(listed: readonly ConfiguredTensor[], batched: boolean): Generator<NamedTensor[]> {
+/** Requests of one row, shaped as the config says. There are several, since a working model may refuse some. */
+export function* syntheticRequests(listed: readonly ConfiguredTensor[], batched: boolean): Generator<NamedTensor[]> {
   const isFree = (size: number, axis: number) => size < 0 && !(batched && axis === 0);
   const sizes = listed.some(({ shape }) => shape.some(isFree)) ? FREE_SIZES : [1];
   const required = listed.filter(({ optional }) => !optional);
@@ -59,7 +59,7 @@ export function* madeUpRequests(listed: readonly ConfiguredTensor[], batched: bo
         const sized = shape.map((size, axis) => (isFree(size, axis) ? free + Number(isOffsets) : Math.abs(size)));
         return { name, datatype, shape: sized, isOffsets };
       });
-      if (shaped.some(({ shape }) => elementCount(shape) > MAX_MADE_UP_ELEMENTS)) continue;
+      if (shaped.some(({ shape }) => elementCount(shape) > MAX_SYNTHETIC_ELEMENTS)) continue;
       for (const valueAt of [undefined, () => 1]) {
         yield shaped.map(({ name, datatype, shape, isOffsets }) => ({
           name,

@@ -1,8 +1,8 @@
 import { parse, Type } from 'protobufjs';
 
 /**
- * The fields of Triton's model configuration that we read, with the numbers that gRPC clients know them by. Reserved
- * names are those that we accept and pass over.
+ * The fields of Triton's model configuration that the server reads, with Triton's field numbers for gRPC clients.
+ * Reserved names are fields that the server accepts and ignores.
  */
 export const CONFIG_MESSAGES = `
 enum DataType {
@@ -108,8 +108,7 @@ const reservedIn = (type: Type): string[] => [
   ...type.nestedArray.flatMap((inner) => (inner instanceof Type ? reservedIn(inner) : [])),
 ];
 
-/** The names of the fields that are passed over. */
-export const PASSED_OVER = new Set(
+export const IGNORED_FIELDS = new Set(
   root.nestedArray.flatMap((each) => (each instanceof Type && each.name !== 'Unsupported' ? reservedIn(each) : [])),
 );
 

@@ -12,7 +12,7 @@ export interface Source {
   readonly name: string;
   readonly path: string;
   readonly isFolder: boolean;
-  /** A file that was asked for by its own path, and not found in a folder. */
+  /** Set for a file that was given by its own path, and not found by scanning a folder. */
   readonly isNamed?: true;
   /** The entry of `paths` that it was found through. */
   readonly origin: ModelPath;
@@ -36,7 +36,7 @@ export async function statOf(path: string): Promise<Stats | undefined> {
   }
 }
 
-/** Every model that the paths hold now. Names are only ever looked up in this, so none can lead to another file. */
+/** Scans the paths for models. A client's model name is only looked up in the result, and never joined to a path. */
 export async function findSources(origins: readonly ModelPath[], note: Note): Promise<Map<string, Source>> {
   const sources = new Map<string, Source>();
   for (const source of (await Promise.all(origins.map((origin) => sourcesIn(origin, note)))).flat()) {
@@ -71,7 +71,7 @@ async function sourcesIn(origin: ModelPath, note: Note): Promise<Source[]> {
     }
   }
   if (origin.name === undefined) return sources;
-  // KServe mounts one model's files in a folder, and gives the name apart.
+  // KServe mounts the files of one model in a folder, and passes the model's name separately.
   const [only, ...others] = sources;
   if (only && others.length === 0 && TORCH_FILES.includes(basename(only.path))) return [{ ...only, name: origin.name }];
   note(`Ignored the name ${quote(origin.name)}: the models in ${JSON.stringify(path)} have names of their own.`);

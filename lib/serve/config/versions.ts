@@ -10,7 +10,7 @@ export interface VersionSource {
   readonly source: Source;
   readonly version: string;
   readonly config: ModelConfig;
-  /** What the config file holds, where there is one. */
+  /** The text of the config file, if there is one. */
   readonly configText: string | undefined;
   /** The names that the model's file may have. An ensemble has none. */
   readonly fileNames: readonly string[];
@@ -21,7 +21,7 @@ export interface VersionSource {
 
 export interface Versions {
   readonly config: ModelConfig;
-  /** Highest first. Those past `count` stand in for any that are refused. */
+  /** Highest first. The first `count` are served, and later ones are fallbacks for versions that are refused. */
   readonly candidates: readonly VersionSource[];
   readonly count: number;
 }
@@ -39,7 +39,7 @@ export function fileOf({ version, file, fileNames }: VersionSource): string {
 export async function versionsOf(source: Source, note: Note): Promise<Versions> {
   const names = source.isFolder ? await readdir(source.path) : [];
   const configText = names.includes(CONFIG_FILE) ? await readText(join(source.path, CONFIG_FILE)) : undefined;
-  // With no config there is nobody to ask for batching, and lockstep changes no answer.
+  // A model without a config gets batching by default, which is safe because lockstep changes no answer.
   const config = parseConfig(configText ?? 'dynamic_batching {}');
   const kind = kindOf(config);
   const fileNames = config.default_model_filename ? [config.default_model_filename] : FILE_NAMES[kind];
@@ -55,7 +55,7 @@ export async function versionsOf(source: Source, note: Note): Promise<Versions> 
     const paths = fileNames.map((name) => fileIn(folder, name));
     const stats = await Promise.all(paths.map(statOf));
     const file = paths.find((_, index) => stats[index]);
-    // A step's other modules and tables lie beside it.
+    // A JavaScript step may import or read any file in its folder, so a change to any of them reloads it.
     const beside = kind === 'javascript' && file ? (await readdir(folder)).map((name) => join(folder, name)) : [];
     const fingerprint = `${await stampOf([...paths, ...beside])}\n${shared}`;
     return { ...common, version: String(version), file, fingerprint };
@@ -82,7 +82,7 @@ export async function versionsOf(source: Source, note: Note): Promise<Versions> 
   return { config, candidates: await Promise.all(candidates), count };
 }
 
-/** The files that a config names, from the model's folder. */
+/** The files that a config names, relative to the model's folder. */
 function namedFiles({ output, model_warmup, model_operations, sequence_batching }: ModelConfig): string[] {
   const under = (folder: string, name: string | undefined) => (name ? [`${folder}/${name}`] : []);
   const samples = model_warmup.flatMap(({ inputs }) => Object.values(inputs));

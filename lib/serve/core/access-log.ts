@@ -4,10 +4,10 @@ import type { AccessLogEntry, Settings } from '../settings/options.js';
 
 export const REQUEST_ID = 'x-request-id';
 
-/** What is known of a request so far. Whoever learns more adds it. */
-export type Visit = Omit<AccessLogEntry, 'status' | 'duration_ms'> & { readonly start: number };
+/** The log entry of a request in progress. The transport and `infer` fill in its fields. */
+export type AccessRecord = Omit<AccessLogEntry, 'status' | 'duration_ms'> & { readonly start: number };
 
-/** A client's id is taken only where any header or log can hold it as it is. */
+/** A client's request id is used only if it is safe to repeat in a header and in the log. */
 const FIT_ID = /^[!-~]{1,200}$/;
 const MAX_TEXT = 1024;
 
@@ -26,12 +26,17 @@ export class AccessLog {
     this.#write = write;
   }
 
-  begin(protocol: Visit['protocol'], method: string, givenId: unknown, client: string | undefined): Visit {
+  begin(
+    protocol: AccessRecord['protocol'],
+    method: string,
+    givenId: unknown,
+    client: string | undefined,
+  ): AccessRecord {
     const request_id = typeof givenId === 'string' && FIT_ID.test(givenId) ? givenId : randomUUID();
     return { time: new Date().toISOString(), request_id, protocol, method, client, start: performance.now() };
   }
 
-  end({ start, ...known }: Visit, status: number): void {
+  end({ start, ...known }: AccessRecord, status: number): void {
     const texts = Object.entries(known).flatMap(([key, text]) =>
       text === undefined ? [] : [[key, shorten(text, MAX_TEXT)]],
     );

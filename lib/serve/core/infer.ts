@@ -1,40 +1,40 @@
 import type { Peers, Scope } from '../backends/backend.js';
 import { ProtocolError, STATUS, toProtocolError } from '../protocol/errors.js';
-import { MAX_PIPELINE_DEPTH, raise } from '../protocol/limits.js';
+import { howToRaise, MAX_PIPELINE_DEPTH } from '../protocol/limits.js';
 import type { InferRequest, InferResponse, NamedTensor } from '../protocol/messages.js';
 import { withDeadline } from '../protocol/waiting.js';
 import type { Registry } from '../repository/registry.js';
 import type { ServedVersion } from '../repository/served-version.js';
 import type { Settings } from '../settings/options.js';
-import type { Visit } from './access-log.js';
-import type { Claim, HeldBytes } from './held-bytes.js';
+import type { AccessRecord } from './access-log.js';
+import type { PendingBytes, Reservation } from './pending-bytes.js';
 import { endSpan, type Headers, startRequestSpan, startStepSpan } from './spans.js';
 import type { TokenCheck } from './token.js';
 
 /** One inference request, as a transport presents it. `Reply` is what that transport sends back. */
 export interface InferExchange<Reply> {
-  readonly protocol: Visit['protocol'];
-  /** It may throw for a name that is badly spelt, so it is asked for after the token. */
+  readonly protocol: AccessRecord['protocol'];
+  /** A function, because decoding a malformed name throws, and the token must be checked first. */
   model(): string;
   readonly version: string | undefined;
   readonly authorization: string | undefined;
-  /** Where there is an access log. */
-  readonly visit: Visit | undefined;
-  /** The answer's bytes are added to it. The transport releases it. */
-  readonly claim: Claim;
+  /** Undefined if the access log is off. */
+  readonly record: AccessRecord | undefined;
+  /** `infer` adds the response's bytes to this reservation, and the transport releases it. */
+  readonly reservation: Reservation;
   headers(): Headers;
   /** Called only once the request is admitted, so that a refusal costs no reading or decoding. */
   read(served: ServedVersion): InferRequest | Promise<InferRequest>;
   /** Aborts when the client leaves. */
   signal(): AbortSignal;
-  /** Where the client takes its answer in parts. */
+  /** Set if the response is streamed. */
   sendPart?: ((request: InferRequest, part: InferResponse) => void) | undefined;
   reply(request: InferRequest, response: InferResponse): Reply | Promise<Reply>;
 }
 
 interface Host {
   readonly token: TokenCheck;
-  readonly heldBytes: HeldBytes;
+  readonly pendingBytes: PendingBytes;
   readonly settings: Settings;
   find(name: string, version: string | undefined, request?: InferRequest): ServedVersion;
 }
@@ -42,13 +42,13 @@ interface Host {
 const statusOf = (failure: { thrown: unknown } | undefined) =>
   failure ? STATUS[toProtocolError(failure.thrown).kind] : 200;
 
-/** All that happens to an inference request whatever carries it: the token, admission, the model, and the counting. */
+/** The part of an inference request that every transport shares: authentication, admission, the model and metrics. */
 export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): Promise<Reply> {
   const start = performance.now();
   host.token.assert(exchange.authorization);
-  const { version, visit } = exchange;
+  const { version, record } = exchange;
   const model = exchange.model();
-  if (visit) visit.model = model;
+  if (record) record.model = model;
   let served = host.find(model, version);
   const traced = startRequestSpan(model, exchange.protocol, exchange.headers);
   let request: InferRequest | undefined;
@@ -60,10 +60,11 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
     served = host.find(model, version, request);
     served.noteIgnored(request);
     const sendPart = partSender(exchange, request, served);
-    const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isRehearsal: false, sendPart };
+    const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isWarmup: false, sendPart };
     const response = await inTime(served, request, scope, host.settings.timeoutMs);
-    exchange.claim.isOwed = served.parts.backend.stateful || request.parameters.sequence_id !== undefined;
-    const refusal = host.heldBytes.add(exchange.claim, bytesOf(response));
+    exchange.reservation.hasChangedState =
+      served.parts.backend.stateful || request.parameters.sequence_id !== undefined;
+    const refusal = host.pendingBytes.add(exchange.reservation, bytesOf(response));
     if (refusal) throw refusal;
     return await exchange.reply(request, response);
   } catch (thrown) {
@@ -72,8 +73,8 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
   } finally {
     served.statistics.record(statusOf(failure), performance.now() - start);
     if (traced) endSpan(traced, served.version, request?.id, failure);
-    if (visit)
-      Object.assign(visit, {
+    if (record)
+      Object.assign(record, {
         version: served.version,
         inference_id: request?.id,
         trace_id: traced?.span.spanContext().traceId,
@@ -100,11 +101,11 @@ function partSender(
 function inTime(served: ServedVersion, request: InferRequest, scope: Scope, timeoutMs: number | undefined) {
   if (timeoutMs === undefined) return served.infer(request, scope);
   const late = () =>
-    new ProtocolError('timed-out', `There was no answer within ${timeoutMs} ms. ${raise('timeoutMs')}`);
+    new ProtocolError('timed-out', `There was no answer within ${timeoutMs} ms. ${howToRaise('timeoutMs')}`);
   return withDeadline(scope.signal, timeoutMs, late, (signal) => served.infer(request, { ...scope, signal }));
 }
 
-/** How pipelines reach the other models. Their requests are counted as those of clients are. */
+/** Lets pipelines call other models. Those calls count in the metrics as clients' requests do. */
 export function peersIn(registry: () => Registry): Peers {
   return {
     find: (name, version) => registry().find(name, version),
@@ -116,7 +117,7 @@ export function peersIn(registry: () => Registry): Peers {
         );
       }
       const start = performance.now();
-      const served = registry().find(name, version, outer.isRehearsal ? undefined : request);
+      const served = registry().find(name, version, outer.isWarmup ? undefined : request);
       const traced = startStepSpan(name, outer.trace);
       let failure: { thrown: unknown } | undefined;
       try {
@@ -126,7 +127,7 @@ export function peersIn(registry: () => Registry): Peers {
         failure = { thrown };
         throw thrown;
       } finally {
-        if (!outer.isRehearsal) served.statistics.record(statusOf(failure), performance.now() - start);
+        if (!outer.isWarmup) served.statistics.record(statusOf(failure), performance.now() - start);
         if (traced) endSpan(traced, served.version, request.id, failure);
       }
     },

@@ -3,15 +3,15 @@ import { messageOf } from '../../support/text.js';
 import { endsWithin } from '../protocol/waiting.js';
 import type { InferenceService } from './service.js';
 
-/** Where requests come from. */
-export interface Entrance {
+/** A source of requests that a shutdown must stop. */
+export interface Drainable {
   /** Takes no more connections, and resolves when those that it has are closed. */
   drain(): Promise<void>;
-  /** Gives up the requests in hand, which aborts their calls. */
-  cut(): void;
+  /** Abandons the requests in flight, which aborts their calls. */
+  forceClose(): void;
 }
 
-export interface Listener extends Entrance {
+export interface Listener extends Drainable {
   /** The IP address that it is bound to. */
   readonly host: string;
   /** As in `127.0.0.1:8000`. */
@@ -28,7 +28,7 @@ export function cannotListen(host: string, port: number, cause: unknown): TorchE
 /** Long enough for a request that is on its way to arrive. */
 const QUIET_MS = 1000;
 
-/** Counts a listener's requests, so that a connection which has none, and which its client keeps open, holds up no shutdown. */
+/** Counts a listener's requests in flight, so that a shutdown need not wait for connections that are open but idle. */
 export class OpenRequests {
   #count = 0;
   #onChange = () => {};
@@ -59,16 +59,16 @@ export class OpenRequests {
   }
 }
 
-/** For aborted calls to stop, and their models to be freed. */
+/** How long a shutdown waits for aborted calls to stop and for their models to be freed. */
 const STOPPING_MS = 500;
 
-/** Waits for the requests in hand, but no longer than `drainMs`. A call that cannot be stopped is left behind. */
-export async function shutDown(service: InferenceService, entrances: readonly Entrance[]): Promise<void> {
+/** Waits up to `drainMs` for the requests in flight, then aborts them. A call that cannot be stopped runs on. */
+export async function shutDown(service: InferenceService, drainables: readonly Drainable[]): Promise<void> {
   const { drainMs, log } = service.settings;
   service.drain();
-  const finished = Promise.all(entrances.map((each) => each.drain())).then(() => service.close());
+  const finished = Promise.all(drainables.map((each) => each.drain())).then(() => service.close());
   if (await endsWithin(finished, drainMs)) return finished;
-  for (const each of entrances) each.cut();
+  for (const each of drainables) each.forceClose();
   const hasStopped = await endsWithin(Promise.all([finished, service.close()]), STOPPING_MS);
   log(
     `Gave up waiting for requests after ${drainMs} ms.${hasStopped ? '' : ' A call that cannot be stopped is still running.'}`,

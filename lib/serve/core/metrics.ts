@@ -1,4 +1,4 @@
-// Every series is read from the models at each scrape. So one ends with its version, and clients cannot add any.
+// Series are read from the models at each scrape, so they end with their version and clients cannot create any.
 import { AggregatorRegistry, prometheusContentType } from 'prom-client';
 import { memory } from '../../bridge/status.js';
 import type { RegisteredModel } from '../repository/registered-model.js';
@@ -41,7 +41,7 @@ function batchSizes({ statistics }: ServedVersion): Sample[] {
   );
 }
 
-/** Triton's reasons, each of which it always lists. */
+/** Counts failures under Triton's reasons. Triton lists every reason, even at zero. */
 function failures({ statistics }: ServedVersion): Sample[] {
   const counts = { REJECTED: 0, CANCELED: 0, BACKEND: 0, OTHER: 0 };
   const reasons: Record<number, keyof typeof counts> = {
@@ -194,7 +194,7 @@ const OF_SERVER: readonly Metric<Registry>[] = [
   ],
 ];
 
-/** An app's own registry usually has these. */
+/** `handler.metrics()` leaves out the process's metrics, since an app's own registry usually has them. */
 const OF_PROCESS: readonly Metric<Registry>[] = [
   ['process_resident_memory_bytes', 'gauge', 'Resident memory of the process.', () => process.memoryUsage.rss()],
   ['nodejs_heap_size_used_bytes', 'gauge', "JavaScript's heap in use.", () => process.memoryUsage().heapUsed],

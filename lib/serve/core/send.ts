@@ -1,11 +1,11 @@
 import type { Writable } from 'node:stream';
 
-/** Large enough that a piece costs little, and small enough that a slow client is seen to make progress. */
+/** Large enough for writes to be cheap, and small enough for a slow client to show progress within `stallMs`. */
 export const PIECE_BYTES = 2 ** 18;
 
 /**
- * Writes an answer piece by piece, which shows whether the client is still reading. It destroys the stream of one that
- * takes nothing for `stallMs`. Resolves when all is written, or when the stream has closed.
+ * Writes a response in pieces, to see whether the client is still reading, and destroys the stream if the client reads
+ * nothing for `stallMs`. Resolves when everything is written or the stream has closed.
  */
 export function sendInPieces(
   stream: Writable,
@@ -21,7 +21,7 @@ export function sendInPieces(
       stream.off('close', finish).off('drain', sendMore);
       resolve();
     };
-    // It waits for 'drain', since middleware that wraps `write`, as Express's compression does, drops its callback.
+    // Wait for 'drain' and not for a write callback, which middleware such as Express's compression drops.
     const sendMore = () => {
       timer.refresh();
       while (sent < bytes.length && !stream.destroyed && !stream.writableEnded) {

@@ -11,9 +11,9 @@ import type { RegisteredModel } from '../repository/registered-model.js';
 import { Registry } from '../repository/registry.js';
 import type { ServedVersion } from '../repository/served-version.js';
 import type { ModelPath, Settings } from '../settings/options.js';
-import { AccessLog, type Visit } from './access-log.js';
-import { HeldBytes } from './held-bytes.js';
+import { AccessLog, type AccessRecord } from './access-log.js';
 import { peersIn } from './infer.js';
+import { PendingBytes } from './pending-bytes.js';
 import { TokenCheck } from './token.js';
 
 export interface IndexEntry {
@@ -38,7 +38,7 @@ const EXTENSIONS = [
 export class InferenceService {
   readonly registry: Registry;
   readonly accessLog: AccessLog | undefined;
-  readonly heldBytes: HeldBytes;
+  readonly pendingBytes: PendingBytes;
   readonly token: TokenCheck;
   #phase: 'starting' | 'serving' | 'draining' | 'closed' = 'starting';
   #poll: NodeJS.Timeout | undefined;
@@ -54,11 +54,11 @@ export class InferenceService {
       peersIn(() => this.registry),
     );
     this.accessLog = AccessLog.of(settings);
-    this.heldBytes = new HeldBytes(settings.maxPendingBytes);
+    this.pendingBytes = new PendingBytes(settings.maxPendingBytes);
     this.token = new TokenCheck(settings.token, settings.controlToken);
   }
 
-  /** Fails where a file that was asked for does not load, or where nothing can be served, now or later. */
+  /** Fails if a file that was named does not load, or if there is no model and no way to load one later. */
   async start(): Promise<void> {
     try {
       await this.registry.refresh();
@@ -76,7 +76,7 @@ export class InferenceService {
     return this.#phase === 'draining' || this.#phase === 'closed';
   }
 
-  /** Stops being ready, and goes on answering. */
+  /** Makes the readiness probe fail, while requests are still answered. */
   drain(): void {
     if (this.#phase !== 'closed') this.#phase = 'draining';
     clearTimeout(this.#poll);
@@ -95,7 +95,7 @@ export class InferenceService {
     if (lost) throw new ProtocolError('unavailable', `${lost.problem}`);
   }
 
-  /** A refused change fails no model that still answers, or one bad upload would take every replica out at once. */
+  /** A refused update does not count against a model that still answers, or one bad upload would stop all replicas. */
   assertReady(): void {
     if (this.#phase !== 'serving') throw new ProtocolError('unavailable', `The server is ${this.#phase}.`);
     this.assertLive();
@@ -119,11 +119,11 @@ export class InferenceService {
     return this.registry.find(name, version, request);
   }
 
-  /** What the client is told of a failure. The log gets the whole of one that is not the client's doing. */
-  explain(thrown: unknown, what: string, visit: Visit | undefined): ProtocolError {
+  /** Converts a failure to the error that the client gets, and logs the details of an internal error. */
+  explain(thrown: unknown, what: string, record: AccessRecord | undefined): ProtocolError {
     const error = toProtocolError(thrown);
     if (error.kind === 'internal') {
-      this.settings.log(`${quote(what)}${visit ? ` (${visit.request_id})` : ''} failed: ${detailsOf(thrown)}`);
+      this.settings.log(`${quote(what)}${record ? ` (${record.request_id})` : ''} failed: ${detailsOf(thrown)}`);
     }
     return error;
   }
@@ -154,7 +154,7 @@ export class InferenceService {
     };
   }
 
-  /** Of all models, where none is named. */
+  /** Covers all models if `name` is undefined. */
   modelStatistics(name: string | undefined, version: string | undefined) {
     const versions = name === undefined ? this.registry.versions : this.#versionsOf(name, version);
     return {
@@ -169,7 +169,7 @@ export class InferenceService {
     return onlyReady ? index.filter(({ state }) => state === 'READY') : index;
   }
 
-  /** `overrides` names the parameters of the request, by which Triton takes a config or files from the client. */
+  /** `overrides` are the names of the request's parameters. Triton accepts a config or files there; we refuse them. */
   control(action: 'load' | 'unload', name: string, overrides: readonly string[]): Promise<void> {
     if (!this.settings.modelControl) {
       throw new ProtocolError('unsupported', 'Loading and unloading are off. Start the server with --model-control.');
@@ -219,7 +219,7 @@ export class InferenceService {
   }
 }
 
-/** A version that answers has a reason where a change to it, or to the config, was refused. */
+/** A model's entries in the repository index. A ready version has a `reason` if an update to it was refused. */
 function indexOf(name: string, entry: RegisteredModel): IndexEntry[] {
   const { state, versions, refusals } = entry;
   if (state === 'LOADING') return [{ name, state }];

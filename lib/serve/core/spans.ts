@@ -4,7 +4,7 @@ import { STATUS, toProtocolError } from '../protocol/errors.js';
 
 export type Headers = Readonly<Record<string, unknown>>;
 
-/** A span that is being recorded, and the context of those below it. */
+/** A span that is being recorded, and the context for its child spans. */
 export interface Traced {
   readonly span: Span;
   readonly context: Context;
@@ -12,13 +12,13 @@ export interface Traced {
 
 const tracer = trace.getTracer('libtorch-node');
 
-/** The name is a model's that is being served, so clients cannot add names. */
+/** `model` is always a model that is being served, so clients cannot create new span names. */
 function start(model: string, kind: SpanKind, parent: Context): Traced {
   const span = tracer.startSpan(`infer ${model}`, { kind, attributes: { 'inference.model.name': model } }, parent);
   return { span, context: trace.setSpan(parent, span) };
 }
 
-/** Below the app's own span for the request, where it has one, and otherwise below the client's. */
+/** The parent is the app's active span if there is one, and otherwise the span in the client's headers. */
 export function startRequestSpan(model: string, protocol: string, headers: () => Headers): Traced | undefined {
   const active = context.active();
   const isInside = trace.getSpan(active) !== undefined;

@@ -13,7 +13,7 @@ export class TokenCheck {
   readonly #digest: Buffer | undefined;
   readonly #controlDigest: Buffer | undefined;
 
-  /** With no token, everyone is trusted. The one for model control also opens all that the other does. */
+  /** Without a token, everyone is trusted. The control token is accepted wherever the ordinary token is. */
   constructor(token: string | undefined, controlToken: string | undefined) {
     this.#digest = token === undefined ? undefined : digestOf(token);
     this.#controlDigest = controlToken === undefined ? undefined : digestOf(controlToken);

@@ -1,6 +1,6 @@
-// The gRPC calls that have one request and one answer, and what those that infer have in common.
+// The unary gRPC calls, and the inference path that ModelInfer and ModelStreamInfer share.
 import type { handleUnaryCall, Metadata } from '@grpc/grpc-js';
-import { REQUEST_ID, type Visit } from '../core/access-log.js';
+import { type AccessRecord, REQUEST_ID } from '../core/access-log.js';
 import { infer } from '../core/infer.js';
 import type { InferenceService } from '../core/service.js';
 import { clientLeft, ProtocolError, STATUS } from '../protocol/errors.js';
@@ -10,7 +10,7 @@ import { statusOf, trailersOf } from './status.js';
 
 export const authorizationIn = (metadata: Metadata) => metadata.get('authorization')[0]?.toString();
 
-export function beginVisit(
+export function beginRecord(
   { accessLog }: InferenceService,
   method: string,
   metadata: Metadata,
@@ -26,21 +26,21 @@ export async function answerInfer(
   size: number,
   metadata: Metadata,
   signal: AbortSignal,
-  visit: Visit | undefined,
+  record: AccessRecord | undefined,
 ) {
-  const claim = { bytes: 0 };
+  const reservation = { bytes: 0 };
   try {
     return await infer(service, {
       protocol: 'grpc',
       model: () => message.model_name,
       version: message.model_version || undefined,
       authorization: authorizationIn(metadata),
-      visit,
-      claim,
+      record,
+      reservation,
       headers: () => metadata.getMap(),
-      // At once, so that the requests of a stream reach their model in order.
+      // Synchronous, so that the requests of a stream reach their model in order.
       read() {
-        const refusal = service.heldBytes.add(claim, size);
+        const refusal = service.pendingBytes.add(reservation, size);
         if (refusal) throw refusal;
         return decodeRequest(message, service.settings);
       },
@@ -48,13 +48,17 @@ export async function answerInfer(
       reply: encodeResponse,
     });
   } finally {
-    service.heldBytes.release(claim);
+    service.pendingBytes.release(reservation);
   }
 }
 
-type Call = Parameters<handleUnaryCall<Buffer, Uint8Array>>[0];
+type UnaryCall = Parameters<handleUnaryCall<Buffer, Uint8Array>>[0];
 
-export type Answer = (service: InferenceService, call: Call, visit: Visit | undefined) => Promise<Uint8Array>;
+export type Answer = (
+  service: InferenceService,
+  call: UnaryCall,
+  record: AccessRecord | undefined,
+) => Promise<Uint8Array>;
 
 export function unaryHandler(
   service: InferenceService,
@@ -62,23 +66,23 @@ export function unaryHandler(
   answer: Answer,
 ): handleUnaryCall<Buffer, Uint8Array> {
   return async (call, respond) => {
-    const visit = beginVisit(service, method, call.metadata, call);
+    const record = beginRecord(service, method, call.metadata, call);
     try {
-      respond(null, await answer(service, call, visit), trailersOf(visit));
-      if (visit) service.accessLog?.end(visit, 200);
+      respond(null, await answer(service, call, record), trailersOf(record));
+      if (record) service.accessLog?.end(record, 200);
     } catch (thrown) {
-      const error = service.explain(thrown, method, visit);
-      respond(statusOf(error, visit));
-      if (visit) service.accessLog?.end(visit, STATUS[error.kind]);
+      const error = service.explain(thrown, method, record);
+      respond(statusOf(error, record));
+      if (record) service.accessLog?.end(record, STATUS[error.kind]);
     }
   };
 }
 
 const INFER_RESPONSE = messageType('InferResponse');
 
-const modelInfer: Answer = async (service, call, visit) => {
+const modelInfer: Answer = async (service, call, record) => {
   const controller = new AbortController();
-  // This is also how the client's deadline shows. It fires after an answer too, when there is nothing left to abort.
+  // 'cancelled' also reports an expired deadline. It fires after a response too, so the listener is removed below.
   const abort = () => controller.abort(clientLeft());
   call.on('cancelled', abort);
   try {
@@ -89,7 +93,7 @@ const modelInfer: Answer = async (service, call, visit) => {
       request.length,
       metadata,
       controller.signal,
-      visit,
+      record,
     );
     return INFER_RESPONSE.encode(response).finish();
   } finally {
@@ -97,7 +101,7 @@ const modelInfer: Answer = async (service, call, visit) => {
   }
 };
 
-/** The fields of every request but those that infer. Each has some of them. */
+/** The union of the fields of all request messages other than inference. */
 interface Fields {
   name: string;
   version: string;
@@ -118,8 +122,8 @@ function plain(
   };
 }
 
-/** Over gRPC, health is a field of the answer, and no status. */
-function holds(check: () => void): boolean {
+/** Whether a health check passes. gRPC reports that in a field of the response, and not as an error status. */
+function passes(check: () => void): boolean {
   try {
     check();
     return true;
@@ -135,18 +139,18 @@ const control = (action: 'load' | 'unload') =>
     return service.control(action, model_name, Object.keys(parameters));
   });
 
-/** They need no token. */
+/** The calls that need no token. */
 export const OPEN_CALLS: Record<string, Answer> = {
-  ServerLive: plain('Empty', 'Flag', (service) => ({ value: holds(() => service.assertLive()) })),
-  ServerReady: plain('Empty', 'Flag', (service) => ({ value: holds(() => service.assertReady()) })),
+  ServerLive: plain('Empty', 'Flag', (service) => ({ value: passes(() => service.assertLive()) })),
+  ServerReady: plain('Empty', 'Flag', (service) => ({ value: passes(() => service.assertReady()) })),
   ModelReady: plain('ModelName', 'Flag', (service, { name, version }) => ({
-    value: holds(() => service.assertModelReady(name, version || undefined)),
+    value: passes(() => service.assertModelReady(name, version || undefined)),
   })),
 };
 
-/** gRPC's own health check, which Kubernetes and load balancers ask. */
+/** The standard gRPC health check, which Kubernetes and load balancers use. */
 export const HEALTH_CHECK = plain('Empty', 'HealthResponse', (service) => ({
-  status: holds(() => service.assertReady()) ? 'SERVING' : 'NOT_SERVING',
+  status: passes(() => service.assertReady()) ? 'SERVING' : 'NOT_SERVING',
 }));
 
 export const GUARDED_CALLS: Record<string, Answer> = {

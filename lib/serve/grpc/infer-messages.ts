@@ -1,4 +1,4 @@
-// Between ModelInferRequest and ModelInferResponse, and the forms that the rest of the server uses.
+// Converts ModelInferRequest and ModelInferResponse from and to the server's transport-neutral messages.
 import { type Long, Reader, type Type } from 'protobufjs';
 import { setOwn } from '../../support/objects.js';
 import { messageOf, plural } from '../../support/text.js';
@@ -32,7 +32,7 @@ export interface InferMessage {
 
 const INFER_REQUEST = messageType('InferRequest');
 
-/** A malformed message is the client's fault, whichever reader meets it. */
+/** Runs a protobuf reader, and reports its failure as the client's error. */
 function reading<T>(read: () => T): T {
   try {
     return read();
@@ -81,7 +81,7 @@ function assertFewFields(bytes: Buffer): void {
   walk(bytes, false);
 }
 
-/** As JSON would give it: a number, or beyond 2^53 a bigint. */
+/** Converts a 64-bit integer as the JSON reader does: to a number, or to a bigint beyond 2^53. */
 function integerOf({ low, high, unsigned }: Long): number | bigint {
   if (high === 0) return low >>> 0;
   const exact = (BigInt(unsigned ? high >>> 0 : high) << 32n) | BigInt(low >>> 0);

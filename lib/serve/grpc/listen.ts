@@ -12,18 +12,18 @@ import {
 import { addressOf, cannotListen, type Listener, OpenRequests } from '../core/listener.js';
 import type { InferenceService } from '../core/service.js';
 import { STATUS, toProtocolError } from '../protocol/errors.js';
-import { raise } from '../protocol/limits.js';
+import { howToRaise } from '../protocol/limits.js';
 import type { Tls } from '../settings/options.js';
-import { authorizationIn, beginVisit, GUARDED_CALLS, HEALTH_CHECK, OPEN_CALLS, unaryHandler } from './calls.js';
-import { holdingMessages } from './held-messages.js';
+import { authorizationIn, beginRecord, GUARDED_CALLS, HEALTH_CHECK, OPEN_CALLS, unaryHandler } from './calls.js';
 import { InferStream } from './infer-stream.js';
+import { holdingMessages } from './pending-messages.js';
 import { INFERENCE_SERVICE } from './schema.js';
 import { statusOf } from './status.js';
 
 const HEALTH_PATH = '/grpc.health.v1.Health/Check';
 const OPEN_PATHS = [HEALTH_PATH, ...Object.keys(OPEN_CALLS).map((name) => INFERENCE_SERVICE + name)];
 
-/** Messages pass as bytes, so that a malformed one is refused in our words and counted. */
+/** Handlers get raw bytes, so that the server, and not grpc-js, refuses and logs a malformed message. */
 function define(path: string, streams: boolean): MethodDefinition<Buffer, Buffer> {
   const same = (bytes: Buffer) => bytes;
   return {
@@ -37,14 +37,14 @@ function define(path: string, streams: boolean): MethodDefinition<Buffer, Buffer
   };
 }
 
-/** Checks the token before any message is read, and adds the option's name to the library's own refusal for size. */
+/** Checks the token before any message is read, and adds the option's name to grpc-js's error for a large message. */
 function gate(service: InferenceService): ServerInterceptor {
   return ({ path }, call) => {
     const sendStatus = call.sendStatus.bind(call);
-    // That refusal passes through no interceptor's hooks.
+    // grpc-js sends that error without calling any interceptor's hook, so the method itself is wrapped.
     call.sendStatus = (sent) => {
       const isForSize = sent.code === status.RESOURCE_EXHAUSTED && sent.details.startsWith('Received message');
-      sendStatus(isForSize ? { ...sent, details: `${sent.details}. ${raise('maxBodyBytes')}` } : sent);
+      sendStatus(isForSize ? { ...sent, details: `${sent.details}. ${howToRaise('maxBodyBytes')}` } : sent);
     };
     if (service.settings.token === undefined || OPEN_PATHS.includes(path)) return call as ServerInterceptingCall;
     return new ServerInterceptingCall(call, {
@@ -55,9 +55,9 @@ function gate(service: InferenceService): ServerInterceptor {
               service.token.assert(authorizationIn(metadata));
             } catch (thrown) {
               const error = toProtocolError(thrown);
-              const visit = beginVisit(service, path.slice(INFERENCE_SERVICE.length), metadata, call);
-              if (visit) service.accessLog?.end(visit, STATUS[error.kind]);
-              return sendStatus(statusOf(error, visit));
+              const record = beginRecord(service, path.slice(INFERENCE_SERVICE.length), metadata, call);
+              if (record) service.accessLog?.end(record, STATUS[error.kind]);
+              return sendStatus(statusOf(error, record));
             }
             pass(metadata);
           },
@@ -128,6 +128,6 @@ export async function listenForGrpc(
       await open.settle(new Promise((resolve) => server.tryShutdown(resolve)));
       server.forceShutdown();
     },
-    cut: () => server.forceShutdown(),
+    forceClose: () => server.forceShutdown(),
   };
 }

@@ -2,8 +2,8 @@ import { parse } from 'protobufjs';
 import { CONFIG_MESSAGES } from '../config/schema.js';
 
 /**
- * The messages of the Open Inference Protocol and of Triton's extensions. The wire has only their fields' numbers, so
- * calls whose messages are alike share one. An input's `contents` is declared as bytes, and read in typed-contents.ts.
+ * The messages of the Open Inference Protocol and Triton's extensions. Only field numbers go on the wire, so calls with
+ * the same fields share a message type. An input's `contents` is declared as bytes; typed-contents.ts reads it.
  */
 const SCHEMA = `
 syntax = "proto3";

@@ -1,6 +1,6 @@
 import { Metadata, type StatusObject, status } from '@grpc/grpc-js';
 import { shorten } from '../../support/text.js';
-import { REQUEST_ID, type Visit } from '../core/access-log.js';
+import { type AccessRecord, REQUEST_ID } from '../core/access-log.js';
 import type { FailureKind, ProtocolError } from '../protocol/errors.js';
 
 const CODES: Record<FailureKind, status> = {
@@ -21,17 +21,17 @@ const CODES: Record<FailureKind, status> = {
 /** Clients drop a call whose trailers pass 8 KiB, and a character may take nine bytes there. */
 const MAX_DETAILS = 800;
 
-export function trailersOf(visit: Visit | undefined): Metadata | undefined {
-  if (!visit) return undefined;
+export function trailersOf(record: AccessRecord | undefined): Metadata | undefined {
+  if (!record) return undefined;
   const trailers = new Metadata();
-  trailers.set(REQUEST_ID, visit.request_id);
+  trailers.set(REQUEST_ID, record.request_id);
   return trailers;
 }
 
-export function statusOf({ kind, message }: ProtocolError, visit?: Visit): StatusObject {
+export function statusOf({ kind, message }: ProtocolError, record?: AccessRecord): StatusObject {
   return {
     code: CODES[kind],
     details: shorten(message, MAX_DETAILS).toWellFormed(),
-    metadata: trailersOf(visit) ?? new Metadata(),
+    metadata: trailersOf(record) ?? new Metadata(),
   };
 }

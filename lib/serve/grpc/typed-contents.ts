@@ -1,5 +1,5 @@
-// InferTensorContents, straight to and from typed arrays. A general decoder would make an object for each 64-bit
-// element, and would build all of a list before its length could be held against the shape.
+// Converts InferTensorContents directly to and from typed arrays. A general protobuf decoder would allocate an object
+// for each 64-bit element, and would decode a whole list before its length could be checked against the shape.
 import { Reader, Writer } from 'protobufjs';
 import { plural, spellShape } from '../../support/text.js';
 import { elementCount } from '../../values/tensor/dtypes.js';
@@ -8,10 +8,10 @@ import { blockOf, contentsFromBlock, type TensorHeader, textOf } from '../protoc
 import { badInput } from '../protocol/errors.js';
 import { type Contents, type Datatype, DTYPE_OF, type NumericDatatype, type Text } from '../protocol/messages.js';
 
-/** In the order of their numbers, from 1. */
+/** The fields of InferTensorContents, in the order of their field numbers, which start at 1. */
 const FIELDS = ['bool', 'int', 'int64', 'uint', 'uint64', 'fp32', 'fp64', 'bytes'] as const;
 
-/** FP16 and BF16 have none. */
+/** FP16 and BF16 have no typed field. */
 const FIELD_OF: Partial<Record<Datatype, (typeof FIELDS)[number]>> = {
   BOOL: 'bool',
   INT8: 'int',
@@ -121,7 +121,7 @@ export function writeTypedContents(contents: Contents): Uint8Array {
     for (const text of data) writer.uint32(tag).bytes(typeof text === 'string' ? Buffer.from(text) : text);
     return writer.finish();
   }
-  // These are packed as they lie in memory.
+  // The packed encoding of booleans and floats is the same as their layout in memory.
   if (field === 'bool' || field.startsWith('fp')) return writer.uint32(tag).bytes(blockOf(contents)).finish();
   writer.uint32(tag).fork();
   for (const value of data) {

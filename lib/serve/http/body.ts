@@ -1,9 +1,9 @@
 import type { IncomingMessage } from 'node:http';
 import type { Transform } from 'node:stream';
 import { createGunzip, createInflate } from 'node:zlib';
-import type { Claim, HeldBytes } from '../core/held-bytes.js';
+import type { PendingBytes, Reservation } from '../core/pending-bytes.js';
 import { clientLeft, invalid, ProtocolError, quote } from '../protocol/errors.js';
-import { raise } from '../protocol/limits.js';
+import { howToRaise } from '../protocol/limits.js';
 
 const INFLATERS = new Map([
   ['gzip', createGunzip],
@@ -11,7 +11,7 @@ const INFLATERS = new Map([
   ['deflate', createInflate],
 ]);
 
-/** A body that has come this far gets the room that it declared. Before that, the declaration may be a lie. */
+/** The declared Content-Length is allocated only after this many bytes have arrived, since a client may lie. */
 const LARGE_BYTES = 2 ** 20;
 
 /** Joining a large body at its end would hold up the event loop, so its chunks are copied into place as they come. */
@@ -39,16 +39,16 @@ class Chunks {
   }
 }
 
-/** Reads bodies, within a limit for each and another for all those in hand. */
+/** Reads request bodies, enforcing `maxBodyBytes`, `maxPendingBytes` and `stallMs`. */
 export class BodyReader {
   constructor(
     private readonly maxBodyBytes: number,
-    private readonly held: HeldBytes,
+    private readonly pendingBytes: PendingBytes,
     private readonly stallMs: number,
   ) {}
 
-  /** The inflated body. What follows a refusal is read and dropped, or the client might never see the answer. */
-  read(request: IncomingMessage, claim: Claim): Promise<Buffer> {
+  /** Resolves to the inflated body. After a refusal the remainder is drained, or the client might miss the response. */
+  read(request: IncomingMessage, reservation: Reservation): Promise<Buffer> {
     return new Promise((resolve, reject) => {
       const declared = Number(request.headers['content-length'] ?? 0);
       if (declared > this.maxBodyBytes) throw this.#tooLarge('The body');
@@ -70,8 +70,8 @@ export class BodyReader {
       const keep = (chunk: Buffer) => {
         if (!chunks) return;
         timer.refresh();
-        const refusal = this.held.add(claim, chunk.length);
-        if (claim.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
+        const refusal = this.pendingBytes.add(reservation, chunk.length);
+        if (reservation.bytes > this.maxBodyBytes) fail(this.#tooLarge(inflater ? 'The inflated body' : 'The body'));
         else if (refusal) fail(refusal);
         else chunks.add(chunk);
       };
@@ -95,7 +95,7 @@ export class BodyReader {
   #tooLarge(what: string): ProtocolError {
     return new ProtocolError(
       'too-large',
-      `${what} is larger than the limit of ${this.maxBodyBytes} bytes. ${raise('maxBodyBytes')}`,
+      `${what} is larger than the limit of ${this.maxBodyBytes} bytes. ${howToRaise('maxBodyBytes')}`,
     );
   }
 }

@@ -4,19 +4,19 @@ import { detailsOf, type FailureKind, toProtocolError } from '../protocol/errors
 import type { RequestLimits } from '../protocol/limits.js';
 import { compact, type InferResponse } from '../protocol/messages.js';
 import { decodeRequest } from './decode-request.js';
-import { encodeResponse, type Wishes } from './encode-response.js';
+import { encodeResponse, type ResponseOptions } from './encode-response.js';
 
 export type Job =
   | { readonly body: Uint8Array; readonly jsonLength: number | undefined; readonly limits: RequestLimits }
-  | { readonly wishes: Wishes; readonly response: InferResponse };
+  | { readonly options: ResponseOptions; readonly response: InferResponse };
 
 export type Done =
   { readonly value: unknown } | { readonly kind: FailureKind; readonly message: string; readonly details: string };
 
 /** The value, and the buffers in it that can move without a copy. */
 function work(job: Job): [unknown, ArrayBuffer[]] {
-  if ('wishes' in job) {
-    const { json, blocks } = encodeResponse(job.wishes, job.response);
+  if ('options' in job) {
+    const { json, blocks } = encodeResponse(job.options, job.response);
     const bytes = new TextEncoder().encode(json as string);
     return [{ json: bytes, blocks }, [bytes.buffer as ArrayBuffer]];
   }

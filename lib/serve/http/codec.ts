@@ -41,8 +41,8 @@ export class Codec {
     let elements = 0;
     for (const { name, data } of response.outputs) if (!isBinary(request, name)) elements += data.length;
     if (elements < LARGE_JSON_ELEMENTS) return encodeResponse(request, response);
-    const wishes = { id: request.id, outputs: request.outputs, binaryOutput: request.binaryOutput };
-    return this.#run({ wishes, response: { ...response, outputs: response.outputs.map(compact) } });
+    const options = { id: request.id, outputs: request.outputs, binaryOutput: request.binaryOutput };
+    return this.#run({ options, response: { ...response, outputs: response.outputs.map(compact) } });
   }
 
   async #run<T>(job: Job, moved: ArrayBuffer[] = []): Promise<T> {

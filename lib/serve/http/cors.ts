@@ -1,10 +1,10 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { Reply } from './reply.js';
 
-/** A page needs the first to find the binary tensors in an answer. */
+/** A page needs Inference-Header-Content-Length to find the binary tensors in a response. */
 const EXPOSED = 'Inference-Header-Content-Length, Retry-After, X-Request-Id';
 
-/** A browser's question before a request, which never has a token. Undefined for any other request. */
+/** Answers a CORS preflight, which never carries a token. Undefined for any other request. */
 export function preflightReply({ method, headers }: IncomingMessage): Reply | undefined {
   if (method !== 'OPTIONS' || !headers.origin || !headers['access-control-request-method']) return undefined;
   const allowed = {

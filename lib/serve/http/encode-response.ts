@@ -13,14 +13,14 @@ export interface EncodedResponse {
 /** Elements are joined in runs, so that a large output never has a string alive for each. */
 const RUN_LENGTH = 4096;
 
-/** What a request says of the form of its answer. */
-export type Wishes = Pick<InferRequest, 'id' | 'outputs' | 'binaryOutput'>;
+/** The fields of a request that decide how its response is encoded. */
+export type ResponseOptions = Pick<InferRequest, 'id' | 'outputs' | 'binaryOutput'>;
 
-export function isBinary({ outputs, binaryOutput }: Wishes, name: string): boolean {
+export function isBinary({ outputs, binaryOutput }: ResponseOptions, name: string): boolean {
   return outputs.find((each) => each.name === name)?.binary ?? binaryOutput;
 }
 
-export function encodeResponse(request: Wishes, response: InferResponse): EncodedResponse {
+export function encodeResponse(request: ResponseOptions, response: InferResponse): EncodedResponse {
   let blocks: Uint8Array[] | undefined;
   let written = 0;
   const outputs = response.outputs.map((output) => {

@@ -8,7 +8,7 @@ interface FastifyReply {
   hijack(): unknown;
 }
 
-/** The little that we use of Fastify, which is no dependency of ours. */
+/** The parts of Fastify's API that are used here. Fastify is not a dependency. */
 interface FastifyScope {
   readonly prefix: string;
   removeAllContentTypeParsers(): void;
@@ -36,7 +36,10 @@ export function mountInFastify(app: object, transport: HttpTransport, metricsPat
   }
 }
 
-/** Whether this function's caller runs inside a hook of Fastify's. */
+/**
+ * Whether the caller runs inside a Fastify hook, where the handler would bypass the app's authentication. A hook passes
+ * plain Node objects with no public mark of Fastify, so only the stack shows this. It decides only a warning.
+ */
 export function isInFastifyHook(): boolean {
   return /[/\\]fastify[/\\]lib[/\\]hooks\.js/.test(new Error().stack ?? '');
 }

@@ -8,14 +8,14 @@ import { jsonElements } from './encode-response.js';
 export const EVENT_HEADERS = {
   'Content-Type': 'text/event-stream; charset=utf-8',
   'Cache-Control': 'no-cache',
-  // Or nginx holds the events back.
+  // Without this header, nginx buffers the events.
   'X-Accel-Buffering': 'no',
 };
 
 /** JSON has no raw line breaks, so a model's text cannot end the event. */
 export const eventOf = (json: string): string => `data: ${json}\n\n`;
 
-/** The sizes of the nesting, behind as many axes of one as the input needs. */
+/** The shape of nested arrays, padded with leading axes of size 1 up to `rank`. */
 function shapeOf(value: unknown, rank: number): number[] {
   const sizes: number[] = [];
   for (let level = value; Array.isArray(level); level = level[0]) sizes.push(level.length);
@@ -43,7 +43,7 @@ export function readGenerateRequest(
 export function generateJson({ id }: InferRequest, { modelName, modelVersion, outputs }: InferResponse): string {
   const head = JSON.stringify({ id, model_name: modelName, model_version: modelVersion }).slice(0, -1);
   const fields = outputs.map((output) => {
-    // As in Triton, one element stands by itself. Token ids stay a list, however many there are.
+    // As in Triton, a single element is written without brackets. Token ids are always a list.
     const isSingle = output.data.length === 1 && output.name !== 'output_ids';
     return `,${JSON.stringify(output.name)}:${isSingle ? jsonElements(output) : `[${jsonElements(output)}]`}`;
   });

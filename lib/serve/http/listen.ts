@@ -6,7 +6,7 @@ import { addressOf, cannotListen, type Listener, OpenRequests } from '../core/li
 import type { Settings, Tls } from '../settings/options.js';
 import type { HttpTransport } from './transport.js';
 
-/** Longer than load balancers keep an idle connection, so that it is they who close it. */
+/** Longer than load balancers keep an idle connection, so that they never reuse one that the server is closing. */
 const KEEP_ALIVE_MS = 620_000;
 
 export async function listenForHttp(
@@ -29,7 +29,7 @@ export async function listenForHttp(
     if (!(Number(request.headers['content-length']) > settings.maxBodyBytes)) response.writeContinue();
     handle(request, response);
   });
-  // The server's own list lacks those that have not finished their TLS handshake.
+  // Sockets are tracked here because `closeAllConnections` misses those that are still in the TLS handshake.
   const sockets = new Set<Socket>();
   server.on('connection', (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
   try {
@@ -40,19 +40,19 @@ export async function listenForHttp(
   server.on('error', (error) => settings.log(`The server cannot accept a connection. ${error.message}`));
   const bound = server.address() as AddressInfo;
   if (/^(127\.|::1$|::ffff:127\.)/.test(bound.address)) transport.allowedHosts ??= [];
-  const cut = () => {
+  const forceClose = () => {
     for (const socket of sockets) socket.destroy();
   };
   return {
     host: bound.address,
     address: addressOf(bound.address, bound.port),
     async drain() {
-      // A connection that was still sending an earlier answer goes idle only later.
+      // `close` ends only the connections that are idle when it is called, so keep closing those that become idle.
       const sweep = setInterval(() => server.closeIdleConnections(), 100);
       await open.settle(new Promise((resolve) => server.close(resolve)));
       clearInterval(sweep);
-      cut();
+      forceClose();
     },
-    cut,
+    forceClose,
   };
 }

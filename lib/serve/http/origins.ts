@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isIP } from 'node:net';
 import { ProtocolError, quote } from '../protocol/errors.js';
 
-/** Browsers say in `Origin` whose page a request comes from. Other clients send none. */
+/** Refuses cross-origin requests that are not allowed. Only browsers send `Origin`, so other clients pass. */
 export function assertOrigin(
   { headers }: IncomingMessage,
   response: ServerResponse,
@@ -19,8 +19,8 @@ export function assertOrigin(
 }
 
 /**
- * Whoever owns a domain can point it at this machine, and its pages then count as the server's own. Nobody owns an IP
- * address, `localhost`, or a name without a dot, such as the one that nginx has for its upstream.
+ * Guards against DNS rebinding: a domain's owner can point it at this machine, and its pages then count as same-origin.
+ * That cannot be done with an IP address, `localhost`, or a name without a dot, such as nginx's upstream.
  */
 export function assertHost({ headers: { host = '' } }: IncomingMessage, allowed: readonly string[]): void {
   const name = host.toLowerCase().replace(/:\d*$/, '');

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { JsonError, parseJson } from '../../support/json.js';
 import { invalid, ProtocolError } from '../protocol/errors.js';
-import { MAX_JSON_DEPTH, raise } from '../protocol/limits.js';
+import { howToRaise, MAX_JSON_DEPTH } from '../protocol/limits.js';
 
 /** JSON.parse allocates before any limit can be checked, so it gets only short texts. */
 const MAX_QUICK_LENGTH = 2 ** 20;
@@ -10,17 +10,17 @@ export function readJson(bytes: Buffer, maxValues: number): unknown {
   if (!isUtf8(bytes)) throw invalid(`The JSON is not UTF-8. ${encodingHint(bytes)}`);
   const text = bytes.toString();
   try {
-    return quickly(text, maxValues) ?? parseJson(text, { maxDepth: MAX_JSON_DEPTH, maxValues });
+    return parseNatively(text, maxValues) ?? parseJson(text, { maxDepth: MAX_JSON_DEPTH, maxValues });
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
     if (error.limit === undefined) throw invalid(error.message);
-    const fix = error.limit === 'maxValues' ? ` ${raise('maxValues')} Binary tensors do not count.` : '';
+    const fix = error.limit === 'maxValues' ? ` ${howToRaise('maxValues')} Binary tensors do not count.` : '';
     throw new ProtocolError('too-large', error.message + fix);
   }
 }
 
-/** JSON.parse is over twice as fast as the exact reader. Undefined where the two might differ. */
-function quickly(text: string, maxValues: number): unknown {
+/** JSON.parse is over twice as fast as `parseJson`. Returns undefined if the two might give different results. */
+function parseNatively(text: string, maxValues: number): unknown {
   if (text.length > Math.min(MAX_QUICK_LENGTH, maxValues)) return undefined;
   let document: unknown;
   try {
@@ -30,11 +30,11 @@ function quickly(text: string, maxValues: number): unknown {
   }
   let colons = 0;
   for (let at = text.indexOf(':'); at >= 0; at = text.indexOf(':', at + 1)) colons++;
-  // A colon too many may belong to a repeated key.
+  // More colons than keys may mean a duplicate key, which JSON.parse would accept silently.
   return countKeys(document, 0) === colons ? document : undefined;
 }
 
-/** NaN for a value that nests too deeply, or holds an integer that may have been rounded. */
+/** Counts the keys of all nested objects. NaN if the value nests too deeply or has an integer that may be rounded. */
 function countKeys(value: unknown, depth: number): number {
   if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? 0 : NaN;
   if (typeof value !== 'object' || value === null) return 0;
@@ -43,7 +43,7 @@ function countKeys(value: unknown, depth: number): number {
   let keys = items === value ? 0 : items.length;
   for (let index = 0; index < items.length; index++) {
     const item = items[index];
-    // A call would put each float on the heap.
+    // Numbers are checked inline, since passing a float to a function would box it on the heap.
     if (typeof item !== 'number') keys += countKeys(item, depth + 1);
     else if (Math.abs(item) > Number.MAX_SAFE_INTEGER) return NaN;
   }

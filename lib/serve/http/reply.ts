@@ -13,7 +13,7 @@ export interface Reply {
 
 const COMPRESSORS = { gzip: promisify(gzip), deflate: promisify(deflate) };
 
-/** Most HTTP libraries accept gzip without being told to, and below this it costs more than it saves. */
+/** Most HTTP clients accept gzip by default, and below this size compression costs more than it saves. */
 const WORTH_COMPRESSING = 1024;
 
 export function jsonReply(value: unknown, status = 200, headers: OutgoingHttpHeaders = {}): Reply {

@@ -20,7 +20,7 @@ export type Operation =
 
 export interface Route {
   readonly operation: Operation;
-  /** Undefined where any method has the same answer. */
+  /** Undefined if the route answers every method alike. */
   readonly method: 'GET' | 'POST' | undefined;
   readonly model: string | undefined;
   readonly version: string | undefined;

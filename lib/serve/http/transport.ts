@@ -3,10 +3,10 @@ import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:
 import type { Socket } from 'node:net';
 import { onAbort } from '../../support/abort.js';
 import { isPlainObject } from '../../support/objects.js';
-import { REQUEST_ID, type Visit } from '../core/access-log.js';
-import type { Claim } from '../core/held-bytes.js';
+import { type AccessRecord, REQUEST_ID } from '../core/access-log.js';
 import { type InferExchange, infer } from '../core/infer.js';
 import { METRICS_TYPE, metricsText } from '../core/metrics.js';
+import type { Reservation } from '../core/pending-bytes.js';
 import { PIECE_BYTES, sendInPieces } from '../core/send.js';
 import type { InferenceService } from '../core/service.js';
 import { clientLeft, invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
@@ -25,13 +25,13 @@ import { decodeName, matchRoute, type Operation, type Route, UNKNOWN_ROUTE } fro
 const OPEN_TO_ALL: readonly Operation[] = ['live', 'ready', 'modelReady'];
 const RUN_A_MODEL: readonly Operation[] = ['infer', 'generate', 'generateStream'];
 
-/** One request on its way. */
-interface Exchange extends Claim {
+/** One HTTP request in flight. */
+interface Exchange extends Reservation {
   readonly request: IncomingMessage & { body?: unknown };
   readonly response: ServerResponse;
   readonly route: Route;
-  readonly visit: Visit | undefined;
-  /** Events have been sent, and so has the status. */
+  readonly record: AccessRecord | undefined;
+  /** Server-sent events have been written, so the status and headers are already sent. */
   isStreaming: boolean;
 }
 
@@ -47,12 +47,12 @@ export class HttpTransport {
 
   constructor(service: InferenceService) {
     this.#service = service;
-    this.#bodies = new BodyReader(service.settings.maxBodyBytes, service.heldBytes, service.settings.stallMs);
+    this.#bodies = new BodyReader(service.settings.maxBodyBytes, service.pendingBytes, service.settings.stallMs);
     this.allowedHosts = service.settings.allowedHosts;
     this.#codec = new Codec(service.settings);
   }
 
-  /** With `next`, URLs that are not the protocol's go on to it. `url` stands in for the request's own. */
+  /** Passes URLs outside the protocol to `next`, if it is given. `url` overrides the request's own URL. */
   handle(request: IncomingMessage, response: ServerResponse, next?: () => void, url = request.url ?? ''): void {
     const { accessLog, settings } = this.#service;
     const route = matchRoute(url, settings.metricsPath ?? '/metrics');
@@ -60,38 +60,38 @@ export class HttpTransport {
       next();
       return;
     }
-    const visit = accessLog?.begin(
+    const record = accessLog?.begin(
       'http',
       `${request.method}`,
       request.headers[REQUEST_ID],
       request.socket.remoteAddress,
     );
     // A query may hold secrets.
-    if (visit) visit.path = request.url?.split('?')[0];
-    void this.#respond({ request, response, route: route ?? UNKNOWN_ROUTE, visit, bytes: 0, isStreaming: false });
+    if (record) record.path = request.url?.split('?')[0];
+    void this.#respond({ request, response, route: route ?? UNKNOWN_ROUTE, record, bytes: 0, isStreaming: false });
   }
 
-  /** Gives up the requests in hand, and stops their calls. */
+  /** Abandons the requests in flight, and aborts their calls. */
   abandon(reason: ProtocolError): void {
     for (const controller of this.#connections.values()) controller.abort(reason);
   }
 
   async #respond(exchange: Exchange): Promise<void> {
     const service = this.#service;
-    const { request, response, route, visit } = exchange;
+    const { request, response, route, record } = exchange;
     const { cors } = service.settings;
     let reply = cors && preflightReply(request);
     try {
       if (!reply) this.#admit(exchange);
       reply ??= await (route.operation === 'infer' ? this.#infer(exchange) : this.#answer(exchange));
     } catch (thrown) {
-      reply = errorReply(service.explain(thrown, `${request.url}`, visit), route.method);
+      reply = errorReply(service.explain(thrown, `${request.url}`, record), route.method);
     }
-    service.heldBytes.release(exchange);
-    const refusal = reply.body.length > PIECE_BYTES && service.heldBytes.add(exchange, reply.body.length);
+    service.pendingBytes.release(exchange);
+    const refusal = reply.body.length > PIECE_BYTES && service.pendingBytes.add(exchange, reply.body.length);
     if (refusal) reply = errorReply(refusal, route.method);
     const { status, headers, body } = reply;
-    if (visit) service.accessLog?.end(visit, status);
+    if (record) service.accessLog?.end(record, status);
     if (exchange.isStreaming) response.end(status === 200 ? body : eventOf(String(body)));
     // The application's own middleware, such as a timeout, may have answered meanwhile.
     if (!response.headersSent) {
@@ -101,7 +101,7 @@ export class HttpTransport {
         await this.#sendLarge(exchange, typeof body === 'string' ? Buffer.from(body) : body);
       else response.end(body);
     }
-    service.heldBytes.release(exchange);
+    service.pendingBytes.release(exchange);
   }
 
   async #sendLarge({ request: { socket }, response }: Exchange, body: Uint8Array): Promise<void> {
@@ -113,9 +113,9 @@ export class HttpTransport {
     response.end();
   }
 
-  #writeHead({ request, response, visit }: Exchange, status: number, headers: OutgoingHttpHeaders): ServerResponse {
+  #writeHead({ request, response, record }: Exchange, status: number, headers: OutgoingHttpHeaders): ServerResponse {
     const { settings, isDraining } = this.#service;
-    if (visit) headers[REQUEST_ID] = visit.request_id;
+    if (record) headers[REQUEST_ID] = record.request_id;
     if (settings.cors) addCorsHeaders(settings.cors, request, headers);
     if (isDraining) headers.Connection = 'close';
     return response.writeHead(status, headers);
@@ -134,14 +134,14 @@ export class HttpTransport {
   }
 
   #runModel(exchange: Exchange, codec: Pick<InferExchange<Reply>, 'read' | 'reply' | 'sendPart'>): Promise<Reply> {
-    const { request, route, visit } = exchange;
+    const { request, route, record } = exchange;
     return infer(this.#service, {
       protocol: 'http',
       model: () => decodeName(route.model),
       version: route.version,
       authorization: request.headers.authorization,
-      visit,
-      claim: exchange,
+      record,
+      reservation: exchange,
       headers: () => request.headers,
       signal: () => this.#signalOf(request.socket),
       read: codec.read,
@@ -240,7 +240,7 @@ export class HttpTransport {
     }
   }
 
-  /** The route needs no token, so the reason goes only to those who have one. */
+  /** This route needs no token, so only clients that have the token get the reason for a failure. */
   #modelReady({ request, route }: Exchange, name: string): Reply {
     try {
       this.#service.assertModelReady(name, route.version);
@@ -278,7 +278,7 @@ export class HttpTransport {
     const known = this.#connections.get(socket);
     if (known) return known.signal;
     const controller = new AbortController();
-    // With one listener that stays, requests do not each add and remove the event listener that they share.
+    // A permanent listener keeps `onAbort` from adding and removing its event listener for every request.
     onAbort(controller.signal, () => {});
     socket.once('close', () => {
       this.#connections.delete(socket);

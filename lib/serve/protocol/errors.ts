@@ -36,7 +36,7 @@ export function invalid(message: string): ProtocolError {
   return new ProtocolError('invalid', message);
 }
 
-/** A client's text inside a message: quoted, and short however long it was. */
+/** Quotes and shortens a client's text for use in a message. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text);
 }
@@ -59,7 +59,7 @@ export function toProtocolError(thrown: unknown): ProtocolError {
   return new ProtocolError(KIND_OF_CODE[thrown.code] ?? 'internal', withoutPaths(thrown.message));
 }
 
-/** For the log, which may hold paths and traces. */
+/** Describes a failure for the log. The text may hold paths and stack traces, so clients must not get it. */
 export function detailsOf(thrown: unknown): string {
   if (thrown instanceof ProtocolError) {
     return thrown.cause === undefined ? thrown.message : `${thrown.message}\n${detailsOf(thrown.cause)}`;
@@ -81,7 +81,7 @@ export function withoutPaths(message: string, known: readonly string[] = []): st
     .replace(RELATIVE_FILE, '<path>');
 }
 
-/** The protocol's HTTP statuses. The metrics count by them too, whatever carried the request. */
+/** The HTTP status of each kind of failure. Metrics and the access log use these for gRPC too. */
 export const STATUS: Record<FailureKind, number> = {
   invalid: 400,
   unauthenticated: 401,

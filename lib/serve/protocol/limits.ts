@@ -15,15 +15,17 @@ export const DEFAULT_LIMITS = {
 
 export const DEFAULT_TIMES = { drainMs: 25_000, loadTimeoutMs: 600_000, stallMs: 30_000 } as const;
 
-/** The end of a refusal, which names the option that would have allowed the request. */
-export function raise(option: keyof typeof DEFAULT_LIMITS | 'maxPendingBytes' | 'timeoutMs' | 'loadTimeoutMs'): string {
+/** The sentence of an error message that names the option which raises the limit. */
+export function howToRaise(
+  option: keyof typeof DEFAULT_LIMITS | 'maxPendingBytes' | 'timeoutMs' | 'loadTimeoutMs',
+): string {
   return `The option ${option} (--${option.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}) raises it.`;
 }
 
-/** Pipelines within pipelines. More are taken for a circle. */
+/** How deeply pipelines may nest. Deeper nesting is assumed to be a cycle. */
 export const MAX_PIPELINE_DEPTH = 16;
 
-/** Of all in a message that is not a tensor's elements. Decoded, it can take a hundred times the memory. */
+/** The bytes of a message other than tensor elements. Decoding them can take a hundred times as much memory. */
 export const MAX_FIELDS_BYTES = 2 ** 20;
 
 export const MAX_RANK = 16;
@@ -42,7 +44,7 @@ export const MAX_JSON_ELEMENTS = 2 ** 24;
 /** Scores in an output that is classified. */
 export const MAX_SCORES = 2 ** 22;
 
-/** The elements that a shape counts as. An empty axis counts as one: a model may well allocate by the others. */
+/** A shape's element count for limits. An empty axis counts as 1, since a model may allocate by the other axes. */
 export function extentOf(shape: readonly number[]): number {
   return shape.reduce((product, size) => product * Math.max(size, 1), 1);
 }

@@ -47,15 +47,15 @@ export interface RequestedOutput {
 export interface InferRequest {
   readonly id: string | undefined;
   readonly inputs: readonly NamedTensor[];
-  /** None asks for all. */
+  /** An empty list asks for all outputs. */
   readonly outputs: readonly RequestedOutput[];
   readonly binaryOutput: boolean;
   readonly timeoutMicroseconds: number | undefined;
-  /** As the client sent them, those above included. */
+  /** All the client's parameters, including those that `binaryOutput` and `timeoutMicroseconds` were read from. */
   readonly parameters: Readonly<Record<string, unknown>>;
 }
 
-/** The parameters that the protocol and Triton's extensions define. The route decides whether an answer streams. */
+/** The parameters that the protocol and Triton define. `stream` is accepted, but only the route decides streaming. */
 export const PROTOCOL_PARAMETER = /^(sequence_(id|start|end)|stream|priority|timeout|binary_data_output|triton_\w+)$/;
 
 /** A request that the server makes itself. */
@@ -79,7 +79,7 @@ export interface TensorMetadata {
   readonly name: string;
   readonly datatype: Datatype;
   readonly shape: readonly number[];
-  /** Set where nothing says the datatype or the rank, which the protocol has no way to leave out. */
+  /** Set if the datatype or rank is unknown. The protocol requires both, so the values above are then placeholders. */
   readonly parameters?: { readonly assumed: true };
 }
 
@@ -88,7 +88,7 @@ export function describeTensor(name: string, datatype?: Datatype, shape?: readon
   return { name, datatype: datatype ?? 'FP32', shape: shape ?? [-1], parameters: { assumed: true } };
 }
 
-/** For another thread. A message carries the whole buffer that a view lies in, which may hold far more. */
+/** Prepares a tensor for another thread. postMessage clones a view's whole buffer, so small views are copied out. */
 export function compact(tensor: NamedTensor): NamedTensor {
   if (tensor.datatype === 'BYTES') {
     return { ...tensor, data: tensor.data.map((text) => (typeof text === 'string' ? text : new Uint8Array(text))) };

@@ -1,10 +1,10 @@
-// The checks of a request's fields, whatever carried it.
+// Checks of a request's fields that HTTP and gRPC share.
 import { isPlainObject } from '../../support/objects.js';
 import { spellShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import type { TensorHeader } from './contents.js';
 import { badInput, invalid, ProtocolError, quote } from './errors.js';
-import { extentOf, MAX_NAME_LENGTH, MAX_RANK, MAX_TENSORS, type RequestLimits, raise } from './limits.js';
+import { extentOf, howToRaise, MAX_NAME_LENGTH, MAX_RANK, MAX_TENSORS, type RequestLimits } from './limits.js';
 import { DATATYPES, type Datatype, type RequestedOutput } from './messages.js';
 
 export type Fields = Readonly<Record<string, unknown>>;
@@ -12,7 +12,7 @@ export type NamedFields = Fields & { readonly name: string };
 
 const NO_FIELDS: Fields = {};
 
-/** Reads the headers of one request's inputs, and refuses the one that takes it over a limit. */
+/** Returns a reader for the input headers of one request, which refuses the input that takes a total over its limit. */
 export function headerReader({ maxElements, maxValues }: RequestLimits): (entry: NamedFields) => TensorHeader {
   let elements = 0;
   let texts = 0;
@@ -21,8 +21,8 @@ export function headerReader({ maxElements, maxValues }: RequestLimits): (entry:
     const count = extentOf(header.shape);
     elements += count;
     if (header.datatype === 'BYTES') texts += count;
-    if (elements > maxElements) throw overLimit(header, `${maxElements} elements. ${raise('maxElements')}`);
-    if (texts > maxValues) throw overLimit(header, `${maxValues} BYTES elements. ${raise('maxValues')}`);
+    if (elements > maxElements) throw overLimit(header, `${maxElements} elements. ${howToRaise('maxElements')}`);
+    if (texts > maxValues) throw overLimit(header, `${maxValues} BYTES elements. ${howToRaise('maxValues')}`);
     return header;
   };
 }
@@ -49,7 +49,7 @@ function headerOf({ name, datatype, shape }: NamedFields): TensorHeader {
   const axis = shape.findIndex((size) => !isCount(size));
   if (axis >= 0)
     throw badInput(name, `shape[${axis}] must be a size of 0 or more, and is ${describeValue(shape[axis])}.`);
-  // JSON can spell a size as -0.
+  // Math.abs turns a size of -0, which JSON allows, into 0.
   return { name, datatype: datatype as Datatype, shape: shape.map(Math.abs) };
 }
 

@@ -1,6 +1,6 @@
 import { onAbort } from '../../support/abort.js';
 
-/** Whether the work ended, well or badly, within that time. */
+/** Whether the promise settles within the given time. */
 export function endsWithin(work: Promise<unknown>, milliseconds: number): Promise<boolean> {
   return new Promise((resolve) => {
     const timer = setTimeout(resolve, milliseconds, false);
@@ -40,7 +40,7 @@ export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<
   });
 }
 
-/** Counts work in hand, so that closing can wait for it. */
+/** Counts work in progress, so that closing can wait for it. */
 export class Pending {
   count = 0;
   #waiting: (() => void)[] = [];
@@ -53,7 +53,7 @@ export class Pending {
     if (--this.count === 0 && this.#waiting.length > 0) for (const resolve of this.#waiting.splice(0)) resolve();
   }
 
-  async none(): Promise<void> {
+  async whenIdle(): Promise<void> {
     if (this.count > 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
   }
 }

@@ -1,5 +1,5 @@
 import { messageOf } from '../../support/text.js';
-import type { Backend, Blueprint, Peers, Scope } from '../backends/backend.js';
+import type { Backend, BackendContext, Peers, Scope } from '../backends/backend.js';
 import { Ensemble } from '../backends/ensemble.js';
 import { JavaScriptBackend } from '../backends/javascript/javascript-backend.js';
 import { SequenceInputs } from '../backends/sequence-inputs.js';
@@ -16,18 +16,18 @@ import { untilAborted } from '../protocol/waiting.js';
 import type { Settings } from '../settings/options.js';
 import { ServedVersion } from './served-version.js';
 
-const BACKENDS: Record<ModelKind, (blueprint: Blueprint, signal: AbortSignal) => Promise<Backend>> = {
+const BACKENDS: Record<ModelKind, (context: BackendContext, signal: AbortSignal) => Promise<Backend>> = {
   torch: openTorchBackend,
-  javascript: (blueprint, signal) => JavaScriptBackend.open(blueprint, signal),
-  ensemble: async (blueprint) => new Ensemble(blueprint),
+  javascript: (context, signal) => JavaScriptBackend.open(context, signal),
+  ensemble: async (context) => new Ensemble(context),
 };
 
-/** Where requests have no deadline. */
+/** How long an aborted call may run before its model counts as stuck, if `timeoutMs` is not set. */
 const STUCK_MS = 60_000;
 
-export const rehearsal = (signal: AbortSignal): Scope => ({ signal, depth: 0, trace: undefined, isRehearsal: true });
+export const warmupScope = (signal: AbortSignal): Scope => ({ signal, depth: 0, trace: undefined, isWarmup: true });
 
-/** Loads a version and warms it up. It rejects as soon as the signal aborts, and frees what it has when it can. */
+/** Loads and warms up a version. An abort rejects at once, and the version is freed when its loading ends. */
 export async function openVersion(source: VersionSource, peers: Peers, settings: Settings, signal: AbortSignal) {
   const opening = open(source, peers, settings, signal);
   try {
@@ -87,7 +87,7 @@ async function warmUp(served: ServedVersion, signal: AbortSignal): Promise<void>
   for (const warmup of config.model_warmup) {
     try {
       const request = requestOf(await warmupInputs(warmup, source.path, config.max_batch_size > 0));
-      for (let turn = 0; turn < Math.max(warmup.count, 1); turn++) await served.infer(request, rehearsal(signal));
+      for (let turn = 0; turn < Math.max(warmup.count, 1); turn++) await served.infer(request, warmupScope(signal));
     } catch (error) {
       throw configError(`the warm-up ${quote(warmup.name)} failed. ${messageOf(error)}`);
     }

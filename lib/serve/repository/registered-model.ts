@@ -6,9 +6,9 @@ import { endsWithin, Pending } from '../protocol/waiting.js';
 import { FREEING_MS, type Refusal } from './rollout.js';
 import type { ServedVersion } from './served-version.js';
 
-/** One name of the server: the versions that answer to it, and those that were refused. */
+/** One model name, with the versions that serve it and the versions that were refused. */
 export class RegisteredModel {
-  /** In ascending order. They stay while others load, and if those fail to. */
+  /** In ascending order. These versions keep serving while new ones load, and if the new ones fail. */
   versions: readonly ServedVersion[] = [];
   /** Versions that have been replaced, and still have requests or sequences to finish. */
   readonly retiring = new Set<ServedVersion>();
@@ -36,8 +36,8 @@ export class RegisteredModel {
     const served = versions.findLast(isMeant);
     if (request?.parameters.sequence_id && (this.retiring.size > 0 || versions.length > 1)) {
       const others = [...this.retiring, ...versions].filter((each) => each !== served && isMeant(each));
-      const keeper = others.find(({ parts }) => parts.sequences?.keeps(request));
-      if (keeper) return keeper;
+      const pinned = others.find(({ parts }) => parts.sequences?.continues(request));
+      if (pinned) return pinned;
     }
     if (served) return served;
     const refusal = versions.length === 0 ? this.refusals[0] : this.refusals.find((each) => each.version === version);
@@ -60,8 +60,8 @@ export class RegisteredModel {
     return withoutPaths(error.message, folder.length > 1 ? [path, folder] : [path]);
   }
 
-  /** One model changes in order, and holds up no other. */
-  inTurn(change: () => Promise<void>): Promise<void> {
+  /** Runs a change after this model's earlier changes. Changes to other models are not held up. */
+  enqueue(change: () => Promise<void>): Promise<void> {
     this.changes.add();
     const done = this.#lastChange.then(change).finally(() => this.changes.remove());
     this.#lastChange = done.catch(() => {});
@@ -93,7 +93,7 @@ export class RegisteredModel {
     this.versions = next;
     for (const each of previous) {
       const losesRequests = !next.includes(each) || (each === previous.at(-1) && each !== next.at(-1));
-      if (losesRequests) each.parts.sequences?.keepOpen();
+      if (losesRequests) each.parts.sequences?.pinOpenSequences();
     }
     for (const { name, version, parts } of next.filter((each) => !previous.includes(each))) {
       const { devices, stateful } = parts.backend;

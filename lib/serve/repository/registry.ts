@@ -18,8 +18,8 @@ interface Change {
   readonly found: Versions | Refusal;
 }
 
-/** Models load one at a time, to spare memory. Once the server runs, one that takes longer than this is overtaken. */
-const PATIENCE_MS = 1000;
+/** Models load one at a time, to save memory. After startup, a load holds up the next for at most this long. */
+const LOAD_WAIT_MS = 1000;
 
 const unknownModel = (name: string) => new ProtocolError('not-found', `There is no model ${quote(name)}.`);
 const closed = () => new TorchError('ERR_TORCH_DISPOSED', 'The server is closed.');
@@ -55,12 +55,12 @@ export class Registry {
 
   /** Brings every model in line with the disk, but for those that are unloaded. */
   async refresh(): Promise<void> {
-    await Promise.all(await this.#inTurn(() => this.#scan(false)));
+    await Promise.all(await this.#enqueue(() => this.#scan(false)));
   }
 
-  /** The same, but it neither waits for slow models nor adds to the work of those that are still changing. */
+  /** Like `refresh`, but does not wait for slow models, and skips models that still have a change under way. */
   async poll(): Promise<void> {
-    await this.#inTurn(() => this.#scan(true));
+    await this.#enqueue(() => this.#scan(true));
   }
 
   /** Includes the models that have appeared on disk and have no entry yet. */
@@ -72,7 +72,7 @@ export class Registry {
 
   /** An ensemble's steps are loaded with it. */
   async load(name: string): Promise<void> {
-    const started = await this.#inTurn(async () => {
+    const started = await this.#enqueue(async () => {
       const sources = await this.#sourcesForClient();
       if (!sources.has(name)) throw unknownModel(name);
       return this.#start(await this.#read([name], sources, true, (line) => this.#note(line)), true);
@@ -86,7 +86,7 @@ export class Registry {
   async unload(name: string): Promise<void> {
     const entry = this.entries.get(name);
     if (!entry) throw unknownModel(name);
-    await entry.inTurn(() => entry.unload());
+    await entry.enqueue(() => entry.unload());
   }
 
   /** Lets accepted requests finish. */
@@ -94,17 +94,17 @@ export class Registry {
     this.#closing.abort(closed());
     await this.#scans;
     const models = [...this.entries.values(), ...this.#removed];
-    await Promise.all(models.map(({ changes }) => changes.none()));
+    await Promise.all(models.map(({ changes }) => changes.whenIdle()));
     const versions = models.flatMap(({ versions, retiring }) => [...versions, ...retiring]);
     // A pipeline's requests still need the other models.
     const pipelines = versions.filter(({ source }) => kindOf(source.config) !== 'torch');
     while (pipelines.some(({ pending }) => pending.count > 0)) {
-      await Promise.all(pipelines.map(({ pending }) => pending.none()));
+      await Promise.all(pipelines.map(({ pending }) => pending.whenIdle()));
     }
     await Promise.all(versions.map((version) => version.close()));
   }
 
-  #inTurn<T>(scan: () => Promise<T>): Promise<T> {
+  #enqueue<T>(scan: () => Promise<T>): Promise<T> {
     const done = this.#scans.then(() => {
       this.#closing.signal.throwIfAborted();
       return scan();
@@ -113,7 +113,7 @@ export class Registry {
     return done;
   }
 
-  /** Resolves once every change has been started, to their promises. */
+  /** Starts every change that the disk calls for, and resolves to the promises of those changes. */
   async #scan(skipsBusy: boolean): Promise<Promise<void>[]> {
     const notes = new Set<string>();
     const note = (line: string) => {
@@ -132,7 +132,7 @@ export class Registry {
     for (const source of sources.values()) this.#entryOf(source, isListed(source.name) ? 'LOADING' : 'UNLOADED');
     const wanted = [...sources.keys()].filter((name) => this.entries.get(name)?.state !== 'UNLOADED');
     const changes = await this.#read(wanted, sources, !this.#hasStarted, note);
-    // What is no longer so will be logged again if it comes back.
+    // Forget the notes that this scan did not repeat, so that a problem is logged again if it returns.
     this.#noted = notes;
     const started = await this.#start(
       skipsBusy ? changes.filter(({ model }) => model.changes.count === 0) : changes,
@@ -148,11 +148,13 @@ export class Registry {
       if (sources.has(name)) return [];
       this.entries.delete(name);
       this.#removed.add(entry);
-      return entry.inTurn(() => entry.unload());
+      return entry.enqueue(() => entry.unload());
     });
   }
 
-  /** Reads the named models, and with `addsSteps` those of their ensembles. Each comes after those that it may call. */
+  /**
+   * Reads the named models and, with `addsSteps`, their ensembles' steps. Pipelines come after the models they call.
+   */
   async #read(names: readonly string[], sources: ReadonlyMap<string, Source>, addsSteps: boolean, note: Note) {
     const seen = new Set<string>();
     const changes: Change[] = [];
@@ -172,22 +174,22 @@ export class Registry {
     return [...changes.filter(isTorch), ...changes.filter((change) => !isTorch(change))];
   }
 
-  /** Unless `insist`, what was refused is tried again only once it has changed. */
-  async #start(changes: readonly Change[], insist: boolean): Promise<Promise<void>[]> {
+  /** Without `force`, a refused version is retried only after its files have changed. */
+  async #start(changes: readonly Change[], force: boolean): Promise<Promise<void>[]> {
     const started = new Map<string, Promise<void>>();
     for (const change of changes) {
       const { model, found } = change;
       const steps = stepsOf(change).map((name) => started.get(name));
-      const done = model.inTurn(async () => {
+      const done = model.enqueue(async () => {
         await Promise.all(steps);
-        if ((model.state === 'UNLOADED' && !insist) || this.#closing.signal.aborted) return;
+        if ((model.state === 'UNLOADED' && !force) || this.#closing.signal.aborted) return;
         if ('error' in found) return model.settle(model.versions, [found]);
         const rollout = new Rollout(model.versions, this.peers, this.settings, this.#closing.signal);
-        const { versions, refusals } = await rollout.run(found, insist ? [] : model.refusals);
+        const { versions, refusals } = await rollout.run(found, force ? [] : model.refusals);
         await model.settle(versions, this.#closing.signal.aborted ? [] : refusals);
       });
       started.set(model.source.name, done);
-      await (this.#hasStarted ? endsWithin(done, PATIENCE_MS) : done);
+      await (this.#hasStarted ? endsWithin(done, LOAD_WAIT_MS) : done);
     }
     return [...started.values()];
   }
@@ -203,7 +205,7 @@ export class Registry {
     this.#noted.add(line);
   }
 
-  /** The reason is about paths, so it goes only to the log. */
+  /** Scans the repository for a client's request. A failure names paths, so its reason goes only to the log. */
   async #sourcesForClient(): Promise<Map<string, Source>> {
     try {
       return await findSources(this.origins, (line) => this.#note(line));

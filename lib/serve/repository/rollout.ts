@@ -5,18 +5,18 @@ import type { Peers } from '../backends/backend.js';
 import { configError, kindOf } from '../config/config.js';
 import { fileError } from '../config/sources.js';
 import { isBlank, type VersionSource, type Versions } from '../config/versions.js';
-import { raise } from '../protocol/limits.js';
+import { howToRaise } from '../protocol/limits.js';
 import { endsWithin, withDeadline } from '../protocol/waiting.js';
 import type { Settings } from '../settings/options.js';
 import { openVersion } from './open-version.js';
 import type { ServedVersion } from './served-version.js';
-import { GRADE, tryVersion, type Verdict, verdictOnAnswers } from './trial.js';
+import { GRADE, gradeAnswers, smokeTest, type TestResult } from './smoke-test.js';
 
 export interface Refusal {
-  /** Undefined where it concerns the whole model, as a broken config does. */
+  /** Undefined if the whole model is refused, as for a broken config. */
   readonly version: string | undefined;
   readonly error: TorchError;
-  /** What was on disk. Until that changes, the version is not tried again. */
+  /** The fingerprint of the refused files. The version is not retried until it changes. */
   readonly fingerprint: string | undefined;
 }
 
@@ -41,7 +41,7 @@ export class Rollout {
     private readonly signal: AbortSignal,
   ) {}
 
-  /** Gives the versions in ascending order. `known` are refusals that still hold while their files are unchanged. */
+  /** Returns the versions in ascending order. `known` are earlier refusals, which stand until their files change. */
   async run({ candidates, count }: Versions, known: readonly Refusal[]) {
     const refusals: Refusal[] = [];
     for (const [index, candidate] of candidates.entries()) {
@@ -54,19 +54,19 @@ export class Rollout {
           if (repeated) refusals.push(repeated);
           else served = await this.#inTime((signal) => this.#admit(candidate, served, candidates[index + 1], signal));
         } catch (error) {
-          // An ensemble's fault may lie in another model's files.
+          // A refused ensemble is always retried, since the fault may be in another model's files.
           refusals.push(refusalOf(error, version, kindOf(config) === 'ensemble' ? undefined : fingerprint));
         }
       }
       if (served) this.#chosen.push(served);
     }
-    // A version whose files are gone still serves, until another can.
+    // If no candidate can serve, keep the current versions, even if their files are gone.
     return { versions: this.#chosen.length > 0 ? this.#chosen.toReversed() : this.serving, refusals };
   }
 
   #inTime<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const { loadTimeoutMs } = this.settings;
-    const late = () => fileError(`It was not ready after ${loadTimeoutMs} ms. ${raise('loadTimeoutMs')}`);
+    const late = () => fileError(`It was not ready after ${loadTimeoutMs} ms. ${howToRaise('loadTimeoutMs')}`);
     return withDeadline(this.signal, loadTimeoutMs, late, work);
   }
 
@@ -76,20 +76,22 @@ export class Rollout {
     older: VersionSource | undefined,
     signal: AbortSignal,
   ) {
-    const rival = same ?? this.serving.at(-1) ?? this.#chosen[0];
-    if (rival && isEmptied(candidate, rival.source)) {
+    const baseline = same ?? this.serving.at(-1) ?? this.#chosen[0];
+    if (baseline && isEmptied(candidate, baseline.source)) {
       throw configError(
         'it is empty or gone, or has lost its inputs and outputs. If that is meant, unload the model or restart.',
       );
     }
     const served = await openVersion(candidate, this.peers, this.settings, signal);
-    // A step may do anything, so it gets made-up requests only where they decide something.
-    if (!rival && !older && kindOf(candidate.config) !== 'torch') return served;
+    // A JavaScript step may have side effects, so a pipeline is tested only if there is a version to compare it with.
+    if (!baseline && !older && kindOf(candidate.config) !== 'torch') return served;
     try {
-      const { grade, reason = '' } = await tryVersion(served, signal, rival?.lastAnswered);
-      if (grade === GRADE.sound) return served;
-      const standard = rival ? await this.#judge(rival, signal) : older && (await this.#judgeOnDisk(older, signal));
-      if (standard && standard.grade < grade) throw fileError(reason);
+      const { grade, reason = '' } = await smokeTest(served, signal, baseline?.lastAnswered);
+      if (grade === GRADE.passed) return served;
+      const baselineResult = baseline
+        ? await this.#grade(baseline, signal)
+        : older && (await this.#gradeOnDisk(older, signal));
+      if (baselineResult && baselineResult.grade < grade) throw fileError(reason);
       if (grade === GRADE.failed) served.parts.note(`${reason} It is served, since no version does better.`);
       return served;
     } catch (error) {
@@ -98,22 +100,24 @@ export class Rollout {
     }
   }
 
-  async #judge(rival: ServedVersion, signal: AbortSignal): Promise<Verdict> {
-    return rival.lastAnswered ? verdictOnAnswers(rival) : tryVersion(rival, signal);
+  async #grade(baseline: ServedVersion, signal: AbortSignal): Promise<TestResult> {
+    return baseline.lastAnswered ? gradeAnswers(baseline) : smokeTest(baseline, signal);
   }
 
-  /** So that a restart does not put into service what a reload refused. */
-  async #judgeOnDisk(older: VersionSource, signal: AbortSignal): Promise<Verdict | undefined> {
-    const rival = await openVersion(older, this.peers, { ...this.settings, log() {} }, signal).catch(() => undefined);
+  /** Tests the next older version on disk as a baseline, so that a restart does not serve what a reload refused. */
+  async #gradeOnDisk(older: VersionSource, signal: AbortSignal): Promise<TestResult | undefined> {
+    const baseline = await openVersion(older, this.peers, { ...this.settings, log() {} }, signal).catch(
+      () => undefined,
+    );
     try {
-      return rival && (await tryVersion(rival, signal));
+      return baseline && (await smokeTest(baseline, signal));
     } finally {
-      if (rival) await endsWithin(rival.close(), FREEING_MS);
+      if (baseline) await endsWithin(baseline.close(), FREEING_MS);
     }
   }
 }
 
-/** A file that is being written looks so, and would change every name that clients use. */
+/** Whether the config lost its contents, as a half-written file appears to. Serving it would rename every tensor. */
 function isEmptied(next: VersionSource, now: VersionSource): boolean {
   const says = ({ configText }: VersionSource) => configText !== undefined && !isBlank(configText);
   const lacks = (side: 'input' | 'output') => now.config[side].length > 0 && next.config[side].length === 0;

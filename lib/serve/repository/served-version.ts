@@ -7,7 +7,7 @@ import { unknownName } from '../binding/contract.js';
 import type { VersionSource } from '../config/versions.js';
 import { classify } from '../protocol/classify.js';
 import { badInput, invalid, ProtocolError, quote } from '../protocol/errors.js';
-import { raise } from '../protocol/limits.js';
+import { howToRaise } from '../protocol/limits.js';
 import {
   type InferRequest,
   type InferResponse,
@@ -17,9 +17,9 @@ import {
 } from '../protocol/messages.js';
 import { Pending } from '../protocol/waiting.js';
 import { Statistics } from './statistics.js';
-import { StuckWatch } from './stuck-watch.js';
+import { Watchdog } from './watchdog.js';
 
-/** Clients choose the names of parameters, so only so many are written to the log. */
+/** Bounds the ignored parameters that are logged, since clients choose their names. */
 const MAX_NOTED = 32;
 
 export interface VersionParts {
@@ -29,7 +29,7 @@ export interface VersionParts {
   readonly outputRules: OutputRules;
   readonly labels: ReadonlyMap<string, readonly string[]>;
   readonly maxQueueSize: number;
-  /** How long a call that nobody waits for may run before the version counts as stuck. */
+  /** How long an aborted call may keep running before the version counts as stuck. */
   readonly stuckMs: number;
   note(text: string): void;
 }
@@ -42,9 +42,9 @@ export class ServedVersion {
   readonly statistics: Statistics;
   /** Requests that have been accepted and not yet answered. */
   readonly pending = new Pending();
-  /** The last request that it answered, with which a version that would replace it can be tried. */
+  /** The last request that this version answered, for the smoke test of a version that would replace it. */
   lastAnswered: InferRequest | undefined;
-  readonly #watch: StuckWatch;
+  readonly #watchdog: Watchdog;
   readonly #noted = new Set<string>();
   #closing: Promise<void> | undefined;
 
@@ -53,7 +53,7 @@ export class ServedVersion {
     this.name = this.source.source.name;
     this.version = this.source.version;
     this.statistics = new Statistics(parts.backend);
-    this.#watch = new StuckWatch(parts.backend, parts.stuckMs, parts.note);
+    this.#watchdog = new Watchdog(parts.backend, parts.stuckMs, parts.note);
   }
 
   get inputs(): readonly TensorMetadata[] {
@@ -76,20 +76,23 @@ export class ServedVersion {
       .find((device) => devices.includes(device));
   }
 
-  /** Why it cannot answer now. */
+  /** Why the version cannot answer now, if it cannot. */
   get problem(): string | undefined {
     const { lostDevice } = this;
     if (lostDevice) return `The device ${lostDevice} has failed for good. Restart the server.`;
-    return this.#watch.isStuck ? this.#stuck() : this.parts.backend.obstacle;
+    return this.#watchdog.isStuck ? this.#stuck() : this.parts.backend.dependencyProblem;
   }
 
   /** Lets a transport refuse a request before it has read or decoded it. */
   assertRoom(): void {
-    if (this.#watch.isStuck) throw new ProtocolError('unavailable', this.#stuck());
+    if (this.#watchdog.isStuck) throw new ProtocolError('unavailable', this.#stuck());
     const { backend, sequences, maxQueueSize } = this.parts;
     // The steps that wait behind others of their sequence have not reached the back end.
     if (backend.isFull || (sequences && this.pending.count >= maxQueueSize + sequences.size)) {
-      throw new ProtocolError('unavailable', `The model's queue is full. Try again shortly. ${raise('maxQueueSize')}`);
+      throw new ProtocolError(
+        'unavailable',
+        `The model's queue is full. Try again shortly. ${howToRaise('maxQueueSize')}`,
+      );
     }
   }
 
@@ -121,7 +124,7 @@ export class ServedVersion {
     return Object.keys(parameters).filter((name) => !PROTOCOL_PARAMETER.test(name) && parameters[name] !== null);
   }
 
-  /** The request is accepted when this returns, so a version that is then retired still answers it. */
+  /** Queues the request before returning, so it is answered even if the version is retired right afterwards. */
   async infer(request: InferRequest, scope: Scope): Promise<InferResponse> {
     const { config } = this.source;
     for (const { name } of config.output.length > 0 ? request.outputs : []) {
@@ -132,19 +135,19 @@ export class ServedVersion {
           config.output.map((each) => each.name),
         );
     }
-    if (!scope.isRehearsal) this.assertRoom();
+    if (!scope.isWarmup) this.assertRoom();
     const start = performance.now();
     let outputs: NamedTensor[];
     this.pending.add();
     try {
       outputs = await (this.parts.sequences ?? this.parts.backend).run(request, scope);
     } catch (error) {
-      if (scope.signal.aborted && !this.#closing) void this.#watch.abandoned(start);
+      if (scope.signal.aborted && !this.#closing) void this.#watchdog.abandoned(start);
       throw error;
     } finally {
       this.pending.remove();
     }
-    if (!scope.isRehearsal) this.#count(request, start);
+    if (!scope.isWarmup) this.#count(request, start);
     return {
       modelName: this.name,
       modelVersion: this.version,
@@ -162,7 +165,7 @@ export class ServedVersion {
     const { backend, sequences } = this.parts;
     this.lastAnswered = undefined;
     if (sequences) {
-      await this.pending.none();
+      await this.pending.whenIdle();
       sequences.clear();
       await sequences.whenOver();
     }
@@ -173,7 +176,7 @@ export class ServedVersion {
     const now = performance.now();
     this.statistics.backendMs += now - start;
     this.statistics.rows += this.source.config.max_batch_size > 0 ? (rowsOf(request.inputs) ?? 1) : 1;
-    this.#watch.answered(now);
+    this.#watchdog.answered(now);
     this.lastAnswered = request;
   }
 

@@ -18,7 +18,7 @@ export class Statistics {
   backendMs = 0;
   readonly successes = { count: 0, milliseconds: 0 };
   readonly byStatus = new Map<number, number>();
-  /** Successes, by the bound of `SECONDS` that is the first to hold them. */
+  /** Successful requests, counted under the smallest bound in `SECONDS` that holds their duration. */
   readonly bySeconds = new Map<number, number>();
   readonly #failures = { count: 0, milliseconds: 0 };
   #lastInference = 0;
@@ -52,12 +52,12 @@ export class Statistics {
   phasesMs() {
     const { input = 0, output = 0 } = this.backend.conversionMs ?? {};
     const queue = this.total('queueMs');
-    // A request's wait is booked before its end is, and a counter must not fall meanwhile.
+    // Queue time is recorded before `backendMs`, so the difference can dip. A Prometheus counter must never fall.
     this.#computeMs = Math.max(this.#computeMs, this.backendMs - queue - input - output);
     return { queue, input, infer: this.#computeMs, output };
   }
 
-  /** Triton's form. The times that we do not take apart are 0. */
+  /** The statistics in Triton's format. Times that the server does not measure are 0. */
   report() {
     const { count, milliseconds } = this.successes;
     const { queue, input, infer, output } = this.phasesMs();

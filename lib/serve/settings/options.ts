@@ -37,9 +37,9 @@ export type ModelPaths = string | ModelPath | readonly (string | ModelPath)[];
 
 /** One request, as the access log has it. */
 export interface AccessLogEntry {
-  /** Of its arrival, in ISO 8601. */
+  /** When the request arrived, in ISO 8601. */
   time: string;
-  /** The client's X-Request-Id, or else a new one. The answer has it in the same header. */
+  /** The client's X-Request-Id, or else a new id. The response carries it in the same header. */
   request_id: string;
   protocol: 'http' | 'grpc';
   /** The HTTP method, or the name of the gRPC call. */
@@ -51,7 +51,7 @@ export interface AccessLogEntry {
   /** The `id` in an inference request. */
   inference_id?: string;
   trace_id?: string;
-  /** As in HTTP, for gRPC too. */
+  /** The HTTP status. A gRPC call is logged with the equivalent HTTP status. */
   status: number;
   duration_ms: number;
 }
@@ -60,7 +60,7 @@ export interface AccessLogEntry {
 export interface TlsOptions {
   cert: string | Uint8Array;
   key: string | Uint8Array;
-  /** With it, each client must show a certificate that this authority has signed. */
+  /** If set, each client must present a certificate that this authority has signed. */
   ca?: string | Uint8Array;
 }
 
@@ -75,7 +75,7 @@ export interface HandlerOptions extends ModelSettings {
   loadModels?: readonly string[];
   /** Fails to start if any model or version is refused. */
   exitOnError?: boolean;
-  /** The server is ready only while every model is. Without it, one is enough. */
+  /** The server is ready only while every model is. By default, one ready model is enough. */
   strictReadiness?: boolean;
   /** The deadline of a request, from when it has been read. */
   timeoutMs?: number;
@@ -95,13 +95,13 @@ export interface HandlerOptions extends ModelSettings {
   cors?: readonly string[];
   /** Where the metrics are, in place of `/metrics`. False leaves that route to your app. */
   metricsPath?: string | false;
-  /** Gets each request once it is answered. True writes a line of JSON to stdout. */
+  /** Called with each request's entry once the request is answered. True writes a line of JSON to stdout. */
   accessLog?: boolean | ((entry: AccessLogEntry) => void);
   /** Looks for changed models this often. */
   pollMs?: number;
-  /** Of one request, both as sent and inflated. */
+  /** The largest request body, both as sent and after inflating. */
   maxBodyBytes?: number;
-  /** Of all the requests and answers in hand. Beyond it they get 503. */
+  /** The bytes of all requests and responses in flight. Requests beyond this bound get 503. */
   maxPendingBytes?: number;
   /** Tensor elements in one request. */
   maxElements?: number;
@@ -118,7 +118,7 @@ export interface ServeOptions extends HandlerOptions {
   host?: string;
   /** Serves gRPC too, on this port; 0 takes a free one. */
   grpcPort?: number;
-  /** For both ports. */
+  /** TLS for both the HTTP port and the gRPC port. */
   tls?: TlsOptions;
   /** How long `close` waits for requests before it cuts their connections. */
   drainMs?: number;
@@ -133,7 +133,7 @@ const MODEL_CHECKS = {
 const token: OptionCheck<string> = (value, where) => {
   const trimmed = typeof value === 'string' ? value.trim() : '';
   if (/^\P{Cc}+$/u.test(trimmed)) return trimmed;
-  // The usual message would show the value.
+  // The standard message for a bad option would reveal the token.
   throw new TorchError('ERR_TORCH_ARGUMENT', `${where}: expected a string of one line that is not blank.`);
 };
 
@@ -216,7 +216,7 @@ export function withDefaults(options: HandlerOptions) {
 
 export type Settings = ReturnType<typeof withDefaults>;
 
-/** An option that is undefined overrides nothing, here or in a config. */
+/** Merges options, later layers winning. Undefined values are dropped, so they override no layer and no config. */
 function merged<T extends object>(...layers: (T | undefined)[]): T {
   const entries = layers.flatMap((layer) => Object.entries(layer ?? {}));
   return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as T;

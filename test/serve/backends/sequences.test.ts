@@ -47,7 +47,7 @@ async function runStream(client, id, calls, pause = () => undefined) {
 test("sequences that run together share model calls, each gets PyTorch's answers, and their state is freed", async () => {
   const client = await startConfigured('recurrent', recurrent(20_000));
   const streams = Object.entries(readAnswers('serve/recurrent'));
-  // From its first sequence on, a model keeps the state that they all start from.
+  // After its first sequence, a model holds one more state: the initial state that every sequence starts from.
   await runStream(client, 'first', streams[0][1].slice(0, 1));
   const { tensors } = memory();
   await Promise.all(streams.map(([id, calls]) => runStream(client, id, calls)));

@@ -1,4 +1,4 @@
-// Clients that stop sending or reading hold only so many bytes, and only for so long.
+// The server bounds the bytes that stalled clients occupy, and drops those clients after `stallMs`.
 import { once } from 'node:events';
 import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';

@@ -46,7 +46,7 @@ test('a model that is stuck past its deadline is not ready, holds up no reload, 
     '1 UNAVAILABLE',
   ]);
   await until(statuses, [200, 200, 200, 200]);
-  // Looking at the model did not call it.
+  // Waiting for the model to become idle did not call it.
   expect(outputsOf(await client.infer('stuck', turns(0)))[0].data).toEqual([2]);
 });
 

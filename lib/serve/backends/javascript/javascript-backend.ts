@@ -14,8 +14,8 @@ import {
   type TensorMetadata,
 } from '../../protocol/messages.js';
 import { Pending, untilAborted } from '../../protocol/waiting.js';
-import type { Backend, Blueprint, Peer, Scope } from '../backend.js';
-import type { MadeTensor, Question } from './messages.js';
+import type { Backend, BackendContext, Peer, Scope } from '../backend.js';
+import type { Question, StepTensor } from './messages.js';
 import { StepWorker } from './step-worker.js';
 
 /** A step that is written in JavaScript, on as many threads as the config has instances. */
@@ -33,8 +33,8 @@ export class JavaScriptBackend implements Backend {
   /** The threads that have yet to answer a ping. */
   readonly #silent = new Set<StepWorker>();
 
-  static async open(blueprint: Blueprint, signal: AbortSignal): Promise<JavaScriptBackend> {
-    const backend = new JavaScriptBackend(blueprint);
+  static async open(context: BackendContext, signal: AbortSignal): Promise<JavaScriptBackend> {
+    const backend = new JavaScriptBackend(context);
     try {
       await untilAborted(Promise.all(backend.#workers.map(({ ready }) => ready)), signal);
       return backend;
@@ -44,37 +44,37 @@ export class JavaScriptBackend implements Backend {
     }
   }
 
-  private constructor(private readonly blueprint: Blueprint) {
-    const { parameters, instance_group } = blueprint.source.config;
-    this.inputs = blueprint.inputs.metadata;
-    this.outputs = blueprint.outputs.metadata;
+  private constructor(private readonly context: BackendContext) {
+    const { parameters, instance_group } = context.source.config;
+    this.inputs = context.inputs.metadata;
+    this.outputs = context.outputs.metadata;
     this.#parameters = Object.fromEntries(Object.entries(parameters).map(([key, each]) => [key, each.string_value]));
     const threads = instance_group.reduce((sum, { count, passive }) => sum + (passive ? 0 : Math.max(count, 1)), 0);
     this.#workers = Array.from({ length: Math.max(threads, 1) }, () => this.#startWorker());
   }
 
   get isFull(): boolean {
-    return this.#pending.count >= this.blueprint.maxQueueSize;
+    return this.#pending.count >= this.context.maxQueueSize;
   }
 
   async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    const inputs = this.blueprint.inputs.admit(request.inputs);
+    const inputs = this.context.inputs.admit(request.inputs);
     const shapes = { inputs: request.inputs, flattened: inputs.filter(({ datatype }) => datatype === 'BYTES') };
     // A client cannot override what the operator has set.
     const parameters = { ...request.parameters, ...this.#parameters };
     const start = performance.now();
     this.#pending.add();
     try {
-      const job = { inputs: inputs.map(compact), parameters, warmup: scope.isRehearsal };
-      const oracle = (question: Question) => this.#answer(question, request, shapes, scope);
-      return this.#outputsOf(await this.#leastBusy().run(job, scope.signal, oracle), request, shapes);
+      const job = { inputs: inputs.map(compact), parameters, warmup: scope.isWarmup };
+      const onQuestion = (question: Question) => this.#answer(question, request, shapes, scope);
+      return this.#outputsOf(await this.#leastBusy().run(job, scope.signal, onQuestion), request, shapes);
     } finally {
       this.#pending.remove();
-      if (!scope.isRehearsal) this.#counters.modelCall(1, performance.now() - start);
+      if (!scope.isWarmup) this.#counters.modelCall(1, performance.now() - start);
     }
   }
 
-  async whenFree(): Promise<void> {
+  async whenIdle(): Promise<void> {
     const free = async (worker: StepWorker) => {
       this.#silent.add(worker);
       await worker.ping();
@@ -93,13 +93,13 @@ export class JavaScriptBackend implements Backend {
   }
 
   async close(): Promise<void> {
-    await this.#pending.none();
+    await this.#pending.whenIdle();
     const reason = new ProtocolError('unavailable', 'The model was unloaded.');
     await Promise.all(this.#workers.map((worker) => worker.end(reason)));
   }
 
   #startWorker(): StepWorker {
-    const { source, note } = this.blueprint;
+    const { source, note } = this.context;
     return new StepWorker({ file: fileOf(source), outputs: this.outputs }, (cause) =>
       note(`Its thread ended, and the next request starts another: ${detailsOf(cause)}`),
     );
@@ -111,8 +111,8 @@ export class JavaScriptBackend implements Backend {
     return this.#workers.reduce((best, each) => (each.pending < best.pending ? each : best));
   }
 
-  #outputsOf(made: readonly MadeTensor[], request: InferRequest, shapes: RequestShapes): NamedTensor[] {
-    const rules = this.blueprint.outputs;
+  #outputsOf(made: readonly StepTensor[], request: InferRequest, shapes: RequestShapes): NamedTensor[] {
+    const rules = this.context.outputs;
     const names = made.map(({ name }) => name);
     const asked = request.outputs.length > 0 ? request.outputs : rules.listed.length > 0 ? rules.listed : made;
     return asked.map(({ name }) => {
@@ -127,7 +127,7 @@ export class JavaScriptBackend implements Backend {
   }
 
   async #answer(question: Question, request: InferRequest, shapes: RequestShapes, scope: Scope): Promise<unknown> {
-    const { peers, source } = this.blueprint;
+    const { peers, source } = this.context;
     try {
       const peer = peers.find(question.model, undefined);
       if (question.asks === 'inputs') return peer.inputs;
@@ -136,14 +136,14 @@ export class JavaScriptBackend implements Backend {
       return (await peers.infer(question.model, undefined, requestOf(inputs, [], request), scope)).map(compact);
     } catch (cause) {
       const { kind, message } = toProtocolError(cause);
-      if (kind === 'internal') this.blueprint.note(`Its call of ${quote(question.model)} failed: ${detailsOf(cause)}`);
+      if (kind === 'internal') this.context.note(`Its call of ${quote(question.model)} failed: ${detailsOf(cause)}`);
       throw new ProtocolError(kind === 'not-found' ? 'unavailable' : kind, `In ${quote(question.model)}: ${message}`);
     }
   }
 }
 
-/** A flat list takes the shape that the other model's config asks for, with this request's rows if it can. */
-function asInputOf(peer: Peer, input: MadeTensor, rows: number | undefined, shapes: RequestShapes): NamedTensor {
+/** Reshapes a flat list as the called model's config asks, with this request's row count if that fits. */
+function asInputOf(peer: Peer, input: StepTensor, rows: number | undefined, shapes: RequestShapes): NamedTensor {
   const { config } = peer.source;
   const wanted = config.input.length > 0 && peer.inputs.find(({ name }) => name === input.name)?.shape;
   if (!input.isList || !wanted) return input;

@@ -14,12 +14,12 @@ export interface Failure {
   readonly details?: string | undefined;
 }
 
-/** A tensor that a step made. A flat list has no shape of its own, and is given one that the config allows. */
-export type MadeTensor = NamedTensor & { readonly isList: boolean };
+/** A tensor that a step produced. If it was a flat list, the server may reshape it to fit the config. */
+export type StepTensor = NamedTensor & { readonly isList: boolean };
 
 export type Outcome<T> = { readonly value: T } | { readonly failure: Failure };
 
-/** `call` numbers a request to the step, and `question` something that the step asks during one. */
+/** `call` is the id of a request to the step. `question` is the id of a query that the step sends meanwhile. */
 export type ToStep =
   | {
       readonly type: 'run';
@@ -34,11 +34,11 @@ export type ToStep =
 
 export type Question =
   | { readonly asks: 'inputs'; readonly model: string }
-  | { readonly asks: 'infer'; readonly model: string; readonly inputs: readonly MadeTensor[] };
+  | { readonly asks: 'infer'; readonly model: string; readonly inputs: readonly StepTensor[] };
 
 export type FromStep =
-  | { readonly type: 'done'; readonly call: number; readonly outcome: Outcome<MadeTensor[]> }
+  | { readonly type: 'done'; readonly call: number; readonly outcome: Outcome<StepTensor[]> }
   | ({ readonly type: 'question'; readonly call: number; readonly question: number } & Question);
 
-/** The call that ends when the module has been imported. */
+/** The id of the call that completes when the step's module has been imported. */
 export const IMPORT_CALL = 0;

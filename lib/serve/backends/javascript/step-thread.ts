@@ -9,7 +9,7 @@ import { messageOf } from '../../../support/text.js';
 import { Tensor } from '../../../values/tensor/tensor.js';
 import { ProtocolError, STATUS, withoutPaths } from '../../protocol/errors.js';
 import type { NamedTensor, TensorMetadata } from '../../protocol/messages.js';
-import type { Failure, FromStep, MadeTensor, Outcome, Question, StepSetup, ToStep } from './messages.js';
+import type { Failure, FromStep, Outcome, Question, StepSetup, StepTensor, ToStep } from './messages.js';
 import { IMPORT_CALL } from './messages.js';
 import { tensorsOf, valuesOf } from './values.js';
 
@@ -22,7 +22,7 @@ let step: (inputs: object, context: object) => unknown;
 
 const send = (message: FromStep) => port.postMessage(message);
 
-/** A step refuses a request by throwing an error whose `status` is 400. The failure of another model keeps its kind. */
+/** A step reports a bad request by throwing an error with `status` 400. An error from `infer` keeps its kind. */
 function failureOf(thrown: unknown): Failure {
   if (thrown instanceof ProtocolError) return { kind: thrown.kind, message: thrown.message };
   const kind = (thrown as { status?: unknown } | undefined)?.status === 400 ? 'invalid' : 'internal';
@@ -49,7 +49,7 @@ async function infer(call: number, model: unknown, inputs: unknown): Promise<Rec
   );
 }
 
-async function run({ call, inputs, parameters, warmup }: ToStep & { type: 'run' }): Promise<MadeTensor[]> {
+async function run({ call, inputs, parameters, warmup }: ToStep & { type: 'run' }): Promise<StepTensor[]> {
   const controller = new AbortController();
   running.set(call, controller);
   const context = { infer: infer.bind(undefined, call), signal: controller.signal, parameters, warmup };
@@ -61,7 +61,7 @@ async function run({ call, inputs, parameters, warmup }: ToStep & { type: 'run' 
   }
 }
 
-async function importStep(): Promise<MadeTensor[]> {
+async function importStep(): Promise<StepTensor[]> {
   register?.(pathToFileURL(join(__dirname, 'resolve.mjs')));
   const exported = (await import(pathToFileURL(setup.file).href)).default;
   // A module that was compiled to CommonJS has its default export one level down.
@@ -70,7 +70,7 @@ async function importStep(): Promise<MadeTensor[]> {
   return [];
 }
 
-function finish(call: number, work: Promise<MadeTensor[]>): void {
+function finish(call: number, work: Promise<StepTensor[]>): void {
   work.then(
     (value) => send({ type: 'done', call, outcome: { value } }),
     (thrown) => send({ type: 'done', call, outcome: { failure: failureOf(thrown) } }),

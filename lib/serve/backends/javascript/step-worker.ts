@@ -3,29 +3,29 @@ import { Worker } from 'node:worker_threads';
 import { onAbort } from '../../../support/abort.js';
 import { messageOf } from '../../../support/text.js';
 import { ProtocolError, toProtocolError, withoutPaths } from '../../protocol/errors.js';
-import { type FromStep, IMPORT_CALL, type MadeTensor, type Question, type StepSetup, type ToStep } from './messages.js';
+import { type FromStep, IMPORT_CALL, type Question, type StepSetup, type StepTensor, type ToStep } from './messages.js';
 
-/** Answers what a step asks while it runs. */
-export type Oracle = (question: Question) => unknown;
+/** Answers a running step's queries: another model's inputs, or an inference by that model. */
+export type QuestionHandler = (question: Question) => unknown;
 
-interface Call {
-  resolve(outputs: MadeTensor[]): void;
+interface PendingCall {
+  resolve(outputs: StepTensor[]): void;
   reject(error: unknown): void;
-  readonly oracle: Oracle | undefined;
+  readonly onQuestion: QuestionHandler | undefined;
 }
 
 type Job = Omit<ToStep & { type: 'run' }, 'type' | 'call'>;
 
-/** One thread with a step's module imported. Once it has ended it is of no more use. */
+/** A worker thread that has imported a step's module. A thread that has ended cannot be restarted. */
 export class StepWorker {
   /** Settles when the module has been imported. */
   readonly ready: Promise<unknown>;
   hasEnded = false;
   readonly #worker: Worker;
-  readonly #calls = new Map<number, Call>();
+  readonly #calls = new Map<number, PendingCall>();
   #lastCall = IMPORT_CALL;
 
-  /** `onCrash` is told of an end that nobody asked for. */
+  /** `onCrash` is called if the thread ends without a call of `end`. */
   constructor(setup: StepSetup, onCrash: (cause: unknown) => void) {
     // The server's own flags, such as --input-type, are not meant for the step.
     this.#worker = new Worker(join(__dirname, 'step-thread.js'), { workerData: setup, execArgv: [] });
@@ -46,10 +46,10 @@ export class StepWorker {
     return this.#calls.size;
   }
 
-  async run(job: Job, signal: AbortSignal, oracle: Oracle): Promise<MadeTensor[]> {
+  async run(job: Job, signal: AbortSignal, onQuestion: QuestionHandler): Promise<StepTensor[]> {
     signal.throwIfAborted();
     const call = ++this.#lastCall;
-    const answer = this.#expect(call, oracle);
+    const answer = this.#expect(call, onQuestion);
     const stopListening = onAbort(signal, () => {
       this.#take(call)?.reject(signal.reason);
       this.#send({ type: 'abort', call });
@@ -77,16 +77,16 @@ export class StepWorker {
     await this.#worker.terminate();
   }
 
-  #expect(call: number, oracle: Oracle | undefined): Promise<MadeTensor[]> {
+  #expect(call: number, onQuestion: QuestionHandler | undefined): Promise<StepTensor[]> {
     return new Promise((resolve, reject) => {
       if (this.hasEnded) throw new ProtocolError('unavailable', "The step's thread has ended.");
       // An idle step does not keep the process alive.
       if (this.#calls.size === 0) this.#worker.ref();
-      this.#calls.set(call, { resolve, reject, oracle });
+      this.#calls.set(call, { resolve, reject, onQuestion });
     });
   }
 
-  #take(call: number): Call | undefined {
+  #take(call: number): PendingCall | undefined {
     const taken = this.#calls.get(call);
     if (this.#calls.delete(call) && this.#calls.size === 0) this.#worker.unref();
     return taken;
@@ -112,9 +112,9 @@ export class StepWorker {
   async #answer(message: FromStep & { type: 'question' }): Promise<void> {
     const { question } = message;
     try {
-      const oracle = this.#calls.get(message.call)?.oracle;
-      if (!oracle) throw new ProtocolError('cancelled', 'The request is over.');
-      this.#send({ type: 'answer', question, outcome: { value: await oracle(message) } });
+      const onQuestion = this.#calls.get(message.call)?.onQuestion;
+      if (!onQuestion) throw new ProtocolError('cancelled', 'The request is over.');
+      this.#send({ type: 'answer', question, outcome: { value: await onQuestion(message) } });
     } catch (thrown) {
       const { kind, message } = toProtocolError(thrown);
       this.#send({ type: 'answer', question, outcome: { failure: { kind, message } } });

@@ -1,4 +1,4 @@
-// Between the protocol's tensors and the values that a step sees.
+// Converts between the protocol's tensors and the values that a JavaScript step takes and returns.
 import { isPlainObject, setOwn } from '../../../support/objects.js';
 import { checkTensor } from '../../../values/check/tensors.js';
 import { CheckContext } from '../../../values/input/check-context.js';
@@ -7,7 +7,7 @@ import { PathMatcher } from '../../../values/schema/paths.js';
 import { Tensor } from '../../../values/tensor/tensor.js';
 import { fromTensor } from '../../binding/flatten-result.js';
 import { DTYPE_OF, type NamedTensor, type TensorMetadata, type Text } from '../../protocol/messages.js';
-import type { MadeTensor } from './messages.js';
+import type { StepTensor } from './messages.js';
 
 export function valuesOf(tensors: readonly NamedTensor[]): Record<string, unknown> {
   const values: Record<string, unknown> = {};
@@ -22,10 +22,10 @@ export async function tensorsOf(
   values: unknown,
   known: readonly TensorMetadata[],
   what: string,
-): Promise<MadeTensor[]> {
+): Promise<StepTensor[]> {
   if (!isPlainObject(values))
     throw Mismatch.at(Mismatch.expected('an object of values by name', values), what).toError();
-  const tensors: MadeTensor[] = [];
+  const tensors: StepTensor[] = [];
   for (const [name, given] of Object.entries(values)) {
     if (given === undefined || given === null) continue;
     const value = Tensor.isTensor(given) && given.device !== 'cpu' ? await given.to({ device: 'cpu' }) : given;
@@ -39,18 +39,18 @@ export async function tensorsOf(
   return tensors;
 }
 
-function tensorOf(name: string, value: unknown, known: TensorMetadata | undefined): MadeTensor {
+function tensorOf(name: string, value: unknown, known: TensorMetadata | undefined): StepTensor {
   let first = value;
   for (let depth = 0; Array.isArray(first) && depth < 64; depth++) first = first[0];
   if (known?.datatype === 'BYTES' || typeof first === 'string') return textsOf(name, value);
   const facts = new PathMatcher(known ? [{ steps: [], value: { dtype: DTYPE_OF[known.datatype] } }] : []);
   const made = fromTensor(checkTensor(value, facts, new CheckContext(undefined, false)), []) as NamedTensor;
   const isList = made.shape.length === 1 && (Array.isArray(value) || ArrayBuffer.isView(value));
-  // A copy, since a message carries the whole buffer that a view lies in, and the step may write to it again.
-  return { ...made, data: made.data.slice(), name, isList } as MadeTensor;
+  // Copy the data: postMessage would clone a view's whole buffer, and the step may write to the buffer again.
+  return { ...made, data: made.data.slice(), name, isList } as StepTensor;
 }
 
-function textsOf(name: string, value: unknown): MadeTensor {
+function textsOf(name: string, value: unknown): StepTensor {
   if (!Array.isArray(value)) throw Mismatch.expected('an array of strings', value);
   const shape = [value.length];
   let items: unknown[] = value;

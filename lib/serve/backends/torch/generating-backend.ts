@@ -15,8 +15,8 @@ import {
   type NamedTensor,
   type TensorMetadata,
 } from '../../protocol/messages.js';
-import type { Backend, Blueprint, Scope } from '../backend.js';
-import { generateOptions, inClientsTerms, nested } from './generation-settings.js';
+import type { Backend, BackendContext, Scope } from '../backend.js';
+import { generateOptions, nested, withClientNames } from './generation-settings.js';
 import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
 
 const PROMPTS = [describeTensor('text_input', 'BYTES', [1]), describeTensor('input_ids', 'INT64', [-1])];
@@ -80,15 +80,15 @@ export class GeneratingBackend implements Backend {
   readonly #heard: readonly TensorMetadata[];
 
   constructor(
-    private readonly blueprint: Blueprint,
+    private readonly context: BackendContext,
     instances: readonly Instance[],
   ) {
-    const { source, config } = blueprint.source;
+    const { source, config } = context.source;
     const context = config.parameters.CONTEXT_LENGTH?.string_value;
     const options = {
       maxBatchSize: source.origin.batch?.maxBatchSize ?? (config.max_batch_size || undefined),
       contextLength: context === undefined ? undefined : Number(context),
-      maxQueueSize: blueprint.maxQueueSize,
+      maxQueueSize: context.maxQueueSize,
     };
     this.#instances = instances.map((each) => ({ ...each, lm: generator(each.model, options) }));
     const listener = listenerOf((instances[0] as Instance).model);
@@ -97,7 +97,7 @@ export class GeneratingBackend implements Backend {
   }
 
   get platform(): string {
-    return platformOf(this.blueprint, this.#instances);
+    return platformOf(this.context, this.#instances);
   }
 
   get devices(): string[] {
@@ -105,7 +105,7 @@ export class GeneratingBackend implements Backend {
   }
 
   get isFull(): boolean {
-    return this.#instances.every(({ lm }) => lm.stats().queued >= this.blueprint.maxQueueSize);
+    return this.#instances.every(({ lm }) => lm.stats().queued >= this.context.maxQueueSize);
   }
 
   async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
@@ -121,7 +121,7 @@ export class GeneratingBackend implements Backend {
       }
       return this.#outputsOf(unsent, generation.finishReason, wanted);
     } catch (error) {
-      throw hasCode(error, 'ERR_TORCH_ARGUMENT') ? invalid(inClientsTerms(messageOf(error))) : error;
+      throw hasCode(error, 'ERR_TORCH_ARGUMENT') ? invalid(withClientNames(messageOf(error))) : error;
     } finally {
       instance.pending--;
     }
@@ -138,11 +138,7 @@ export class GeneratingBackend implements Backend {
     await closeInstances(this.#instances);
   }
 
-  async #start(
-    request: InferRequest,
-    { signal, isRehearsal }: Scope,
-    instance: GeneratingInstance,
-  ): Promise<Generation> {
+  async #start(request: InferRequest, { signal, isWarmup }: Scope, instance: GeneratingInstance): Promise<Generation> {
     const heard: Record<string, Tensor> = {};
     const others = new Map(Object.entries(request.parameters));
     for (const input of request.inputs) {
@@ -159,7 +155,7 @@ export class GeneratingBackend implements Backend {
     const { text_input, input_ids, ...settings } = Object.fromEntries(others);
     const prompt = promptOf({ text_input, input_ids, messages: settings.messages }, this.#heard.length === 0);
     // A trial makes its settings up.
-    const options = isRehearsal ? { maxTokens: 1 } : generateOptions(settings);
+    const options = isWarmup ? { maxTokens: 1 } : generateOptions(settings);
     const { model, lm } = instance;
     const hasFeatures = this.#heard.length > 0 && model.methods.includes('features');
     const inputs = hasFeatures ? await model.method<[], typeof heard>('features').run(heard, { signal }) : heard;
@@ -168,13 +164,13 @@ export class GeneratingBackend implements Backend {
 
   #outputNames({ outputs }: InferRequest): string[] {
     const known = OUTPUTS.map(({ name }) => name);
-    const listed = outputs.length > 0 ? outputs : this.blueprint.source.config.output;
+    const listed = outputs.length > 0 ? outputs : this.context.source.config.output;
     for (const { name } of listed) if (!known.includes(name)) throw unknownName('output', name, known);
     return listed.length > 0 ? listed.map(({ name }) => name) : known;
   }
 
   #outputsOf(tokens: readonly Token[], reason: string | undefined, wanted: readonly string[]): NamedTensor[] {
-    const rows = this.blueprint.source.config.max_batch_size > 0 ? [1] : [];
+    const rows = this.context.source.config.max_batch_size > 0 ? [1] : [];
     const text = (name: string, data: string): NamedTensor => ({
       name,
       datatype: 'BYTES',

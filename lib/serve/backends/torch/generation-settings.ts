@@ -20,8 +20,8 @@ const OPTIONS = new Map<string, keyof GenerateOptions>([
   ['stop_words', 'stop'],
 ]);
 
-/** What clients send by habit, with the value at which it asks for nothing. */
-const IDLE_VALUES = new Map<string, unknown>([
+/** Unsupported settings that clients send by default. Each is accepted at the value that has no effect. */
+const NEUTRAL_VALUES = new Map<string, unknown>([
   ['repetition_penalty', 1],
   ['length_penalty', 1],
   ['presence_penalty', 0],
@@ -45,7 +45,7 @@ function unquoted(value: unknown): unknown {
   return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(value) ? Number(value) : value;
 }
 
-/** The protocol's own parameters cannot nest, so these may come as JSON text. */
+/** Parses a nested value that came as JSON text, since the protocol's parameters can only be scalars. */
 export function nested(value: unknown): unknown {
   return typeof value === 'string' ? parseJson(value, { maxDepth: MAX_JSON_DEPTH, maxValues: MAX_TENSORS }) : value;
 }
@@ -58,7 +58,12 @@ export function generateOptions({ sampling_parameters: given, ...fields }: Field
   for (const [name, raw] of Object.entries({ ...fields, ...more })) {
     const option = OPTIONS.get(name);
     const value = withoutBlanks(option === 'stop' ? raw : unquoted(raw));
-    if (value === undefined || name === 'messages' || PROTOCOL_PARAMETER.test(name) || IDLE_VALUES.get(name) === value)
+    if (
+      value === undefined ||
+      name === 'messages' ||
+      PROTOCOL_PARAMETER.test(name) ||
+      NEUTRAL_VALUES.get(name) === value
+    )
       continue;
     if (!option)
       throw invalid(`${quote(name)} is not applied here. The settings are: ${[...OPTIONS.keys()].join(', ')}.`);
@@ -67,8 +72,8 @@ export function generateOptions({ sampling_parameters: given, ...fields }: Field
   return options;
 }
 
-/** Words the generator's complaint about an option by the client's name for it. */
-export function inClientsTerms(message: string): string {
+/** Replaces the option's name in an error of the generator by the name that clients use. */
+export function withClientNames(message: string): string {
   return message.replace(
     /^options\.(\w+)/,
     (whole, option) => [...OPTIONS].find(([, each]) => each === option)?.[0] ?? whole,

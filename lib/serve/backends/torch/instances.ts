@@ -10,7 +10,7 @@ import { messageOf } from '../../../support/text.js';
 import { fileIn } from '../../config/config.js';
 import type { ModelConfig } from '../../config/schema.js';
 import { fileOf, type VersionSource } from '../../config/versions.js';
-import type { Blueprint } from '../backend.js';
+import type { BackendContext } from '../backend.js';
 
 /** A version's copy on one device. */
 export interface Instance {
@@ -73,7 +73,11 @@ async function loadCopy(version: VersionSource, options: LoadOptions): Promise<M
 }
 
 /** Adds each copy to `models` as it loads, so that the caller can free them after a failure. */
-async function loadCopies({ source: version, note }: Blueprint, options: LoadOptions, models: Model[]): Promise<void> {
+async function loadCopies(
+  { source: version, note }: BackendContext,
+  options: LoadOptions,
+  models: Model[],
+): Promise<void> {
   if (options.devices) {
     const { device: _, ...onDevices } = options;
     models.push(await loadCopy(version, onDevices));
@@ -113,13 +117,13 @@ function turnOf(method: Method): () => Promise<void> {
     }).then(ignore, ignore);
 }
 
-export async function openInstances(blueprint: Blueprint): Promise<Instance[]> {
-  const { tensors, ...options } = loadOptions(blueprint.source);
+export async function openInstances(context: BackendContext): Promise<Instance[]> {
+  const { tensors, ...options } = loadOptions(context.source);
   const models: Model[] = [];
   try {
-    await loadCopies(blueprint, options, models);
+    await loadCopies(context, options, models);
     return models.map((model) => {
-      const method = model.method(blueprint.source.source.origin.method ?? 'forward', { tensors });
+      const method = model.method(context.source.source.origin.method ?? 'forward', { tensors });
       return { model, method, nextTurn: turnOf(method), pending: 0 };
     });
   } catch (error) {
@@ -132,7 +136,7 @@ export function leastBusy<Copy extends Instance>(instances: readonly Copy[]): Co
   return instances.reduce((best, each) => (each.pending < best.pending ? each : best));
 }
 
-export function platformOf({ source }: Blueprint, [first]: readonly Instance[]): string {
+export function platformOf({ source }: BackendContext, [first]: readonly Instance[]): string {
   return source.config.platform || (first as Instance).model.describe().format.platform;
 }
 

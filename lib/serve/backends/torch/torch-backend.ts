@@ -6,13 +6,13 @@ import { hasCode, TorchError } from '../../../support/errors.js';
 import { MAX_TIMER_MS } from '../../../support/limits.js';
 import { parsePath, startsWith } from '../../../values/schema/paths.js';
 import { ConfiguredInputs } from '../../binding/configured-inputs.js';
-import type { Call, Inputs, Outputs } from '../../binding/contract.js';
+import type { BoundCall, Inputs, Outputs } from '../../binding/contract.js';
 import { InputNames } from '../../binding/input-names.js';
 import { ConfiguredOutputs, SignatureOutputs } from '../../binding/outputs.js';
 import { SignatureInputs } from '../../binding/signature-inputs.js';
 import { badInput, invalid, withoutPaths } from '../../protocol/errors.js';
 import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/messages.js';
-import type { Backend, Blueprint, Scope, Session } from '../backend.js';
+import type { Backend, BackendContext, Scope, Session } from '../backend.js';
 import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
 
 interface BatchedInstance extends Instance {
@@ -20,7 +20,7 @@ interface BatchedInstance extends Instance {
 }
 
 function batcherOptions(
-  { source: { config, configText, source }, maxQueueSize }: Blueprint,
+  { source: { config, configText, source }, maxQueueSize }: BackendContext,
   method: Method,
 ): BatcherOptions {
   const { dynamic_batching: merging, sequence_batching: sequences, max_batch_size } = config;
@@ -48,10 +48,10 @@ export class TorchBackend implements Backend {
   readonly #instances: readonly BatchedInstance[];
 
   constructor(
-    private readonly blueprint: Blueprint,
+    private readonly context: BackendContext,
     instances: readonly Instance[],
   ) {
-    const { inputs, outputs, note } = blueprint;
+    const { inputs, outputs, note } = context;
     const { signature, facts, outline } = Method.invokerOf(instances[0]?.method);
     const known = [...outlineFacts(outline), ...facts];
     const names = new InputNames(signature, known);
@@ -64,7 +64,7 @@ export class TorchBackend implements Backend {
     this.labels = instances[0]?.model.manifest.get('labels');
     this.#instances = instances.map((each) => ({
       ...each,
-      batcher: each.method.batcher(batcherOptions(blueprint, each.method)),
+      batcher: each.method.batcher(batcherOptions(context, each.method)),
     }));
   }
 
@@ -73,7 +73,7 @@ export class TorchBackend implements Backend {
   }
 
   get platform(): string {
-    return platformOf(this.blueprint, this.#instances);
+    return platformOf(this.context, this.#instances);
   }
 
   get devices(): string[] {
@@ -85,12 +85,12 @@ export class TorchBackend implements Backend {
   }
 
   get isFull(): boolean {
-    const limit = this.blueprint.maxQueueSize;
+    const limit = this.context.maxQueueSize;
     return this.#instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
   }
 
-  run(request: InferRequest, { signal, isRehearsal }: Scope): Promise<NamedTensor[]> {
-    if (isRehearsal) return this.#rehearse(request, signal);
+  run(request: InferRequest, { signal, isWarmup }: Scope): Promise<NamedTensor[]> {
+    if (isWarmup) return this.#runWarmup(request, signal);
     const instance = leastBusy(this.#instances);
     return this.#answer(request, instance, (args) =>
       instance.batcher.runWithin(args, signal, this.#queueTimeoutMs(request)),
@@ -127,12 +127,12 @@ export class TorchBackend implements Backend {
     this.outputs = this.#outputs.describe(sample);
   }
 
-  async whenFree(): Promise<void> {
+  async whenIdle(): Promise<void> {
     const free = async (instance: Instance) => {
       // New requests go to the other copies meanwhile.
-      instance.pending += this.blueprint.maxQueueSize;
+      instance.pending += this.context.maxQueueSize;
       await instance.nextTurn();
-      instance.pending -= this.blueprint.maxQueueSize;
+      instance.pending -= this.context.maxQueueSize;
     };
     await Promise.all(this.#instances.map(free));
   }
@@ -166,7 +166,7 @@ export class TorchBackend implements Backend {
   }
 
   /** Its result shows what the outputs are. */
-  async #rehearse(request: InferRequest, signal: AbortSignal): Promise<NamedTensor[]> {
+  async #runWarmup(request: InferRequest, signal: AbortSignal): Promise<NamedTensor[]> {
     const call = this.#inputs.bind(request.inputs);
     const sample = await this.#runOnScratchState(call.args, signal);
     const outputs = this.#outputs.extract(sample, namesIn(request), call);
@@ -184,7 +184,7 @@ export class TorchBackend implements Backend {
   }
 
   #queueTimeoutMs(request: InferRequest): number | undefined {
-    const policy = this.blueprint.source.config.dynamic_batching?.default_queue_policy;
+    const policy = this.context.source.config.dynamic_batching?.default_queue_policy;
     if (policy?.timeout_action !== 'REJECT') return undefined;
     const override = policy.allow_timeout_override ? request.timeoutMicroseconds : undefined;
     const microseconds = Math.min(override || Infinity, policy.default_timeout_microseconds || Infinity);
@@ -192,10 +192,10 @@ export class TorchBackend implements Backend {
   }
 
   /** Words a failure by the client's own name for the input. */
-  #explain(error: unknown, { inputs, places }: Call): unknown {
+  #explain(error: unknown, { inputs, places }: BoundCall): unknown {
     if (!(error instanceof TorchError)) return error;
-    const suspect = error.code === 'ERR_TORCH_EXECUTION' && this.#inputs.suspect?.(inputs);
-    if (suspect) return invalid(`${suspect} ${withoutPaths(error.message)}`);
+    const likelyCause = error.code === 'ERR_TORCH_EXECUTION' && this.#inputs.likelyCause?.(inputs);
+    if (likelyCause) return invalid(`${likelyCause} ${withoutPaths(error.message)}`);
     if (error.code !== 'ERR_TORCH_ARGUMENT') return error;
     const at = error.path === undefined ? [] : parsePath(error.path);
     const input = inputs[places.findIndex(({ steps }) => startsWith(at, steps))];

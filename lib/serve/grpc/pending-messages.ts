@@ -2,7 +2,7 @@
 // way are counted, and watched for progress, on the HTTP/2 stream beneath a call.
 import type { ServerHttp2Stream } from 'node:http2';
 import type { ServerInterceptingCall, ServerInterceptor } from '@grpc/grpc-js';
-import type { Claim } from '../core/held-bytes.js';
+import type { Reservation } from '../core/pending-bytes.js';
 import { PIECE_BYTES, sendInPieces } from '../core/send.js';
 import type { InferenceService } from '../core/service.js';
 import { type ProtocolError, stalled } from '../protocol/errors.js';
@@ -10,11 +10,11 @@ import { statusOf } from './status.js';
 
 type Call = Parameters<ServerInterceptor>[1];
 
-function countArrivals({ heldBytes, settings }: InferenceService, call: Call, stream: ServerHttp2Stream): void {
-  const claim: Claim = { bytes: 0 };
+function countArrivals({ pendingBytes, settings }: InferenceService, call: Call, stream: ServerHttp2Stream): void {
+  const reservation: Reservation = { bytes: 0 };
   let timer: NodeJS.Timeout | undefined;
   const release = () => {
-    heldBytes.release(claim);
+    pendingBytes.release(reservation);
     clearTimeout(timer);
     timer = undefined;
   };
@@ -29,7 +29,7 @@ function countArrivals({ heldBytes, settings }: InferenceService, call: Call, st
   const onStall = () => (stream.isPaused() ? timer?.refresh() : refuse(stalled(settings.stallMs)));
   stream.prependListener('data', ({ length }: Buffer) => {
     timer = timer?.refresh() ?? setTimeout(onStall, settings.stallMs);
-    const refusal = heldBytes.add(claim, length);
+    const refusal = pendingBytes.add(reservation, length);
     if (refusal) refuse(refusal);
   });
   stream.on('close', release);
@@ -44,14 +44,14 @@ function countArrivals({ heldBytes, settings }: InferenceService, call: Call, st
   };
 }
 
-function countAnswers({ heldBytes, settings }: InferenceService, stream: ServerHttp2Stream): void {
+function countAnswers({ pendingBytes, settings }: InferenceService, stream: ServerHttp2Stream): void {
   const write = stream.write.bind(stream);
   const writeHeld = (message: Buffer, done: () => void): boolean => {
     if (message.length <= PIECE_BYTES) return write(message, done);
-    const claim: Claim = { bytes: 0 };
-    heldBytes.add(claim, message.length);
+    const reservation: Reservation = { bytes: 0 };
+    pendingBytes.add(reservation, message.length);
     void sendInPieces(stream, message, settings.stallMs, write).then(() => {
-      heldBytes.release(claim);
+      pendingBytes.release(reservation);
       done();
     });
     return false;
