@@ -39,14 +39,18 @@ export function addServeCommand(program: Command): void {
     .option('--host <host>', 'the address to bind; 0.0.0.0 opens the server to the network', '127.0.0.1')
     .option('--name <name>', 'the name to serve one model under')
     .option('--load-model <name>', 'load only this model at the start; may be repeated', repeated)
-    .option('--check', 'load and try every model, and exit with 1 if any fails')
+    .option('--check', 'load and smoke-test every model, and exit with 1 if any fails')
     .option('--exit-on-error', 'exit if any model or version is refused at the start')
     .option('--strict-readiness', 'be ready only while every model is')
     .option('--model-control', 'let clients load and unload models')
     .option('--poll <seconds>', 'look for changed models this often (SIGHUP does so once)', number)
     .option('--threads <count>', 'threads for one operator (default: every core)', parseCount)
     .option('--max-batch-size <rows>', "rows that may share a model call (default: the config's, else 32)", parseCount)
-    .option('--max-delay-ms <ms>', "how long a request waits for company (default: the config's, else 0)", number)
+    .option(
+      '--max-delay-ms <ms>',
+      "how long a request waits for a batch to fill (default: the config's, else 0)",
+      number,
+    )
     .option(
       '--max-queue-size <requests>',
       `requests that may wait for each model (default: ${maxQueueSize})`,
@@ -54,7 +58,11 @@ export function addServeCommand(program: Command): void {
     )
     .option('--max-sequences <count>', 'sequences that each model may have open', parseCount, maxSequences)
     .option('--max-body-bytes <bytes>', 'the largest body or message, as sent and inflated', number, maxBodyBytes)
-    .option('--max-pending-bytes <bytes>', 'bytes of all the requests and answers in hand (default: 8 bodies)', number)
+    .option(
+      '--max-pending-bytes <bytes>',
+      'bytes of all the requests and responses in flight (default: 8 bodies)',
+      number,
+    )
     .option('--max-elements <count>', 'tensor elements in one request', parseCount, maxElements)
     .option('--max-values <count>', 'JSON values in one request', parseCount, maxValues)
     .option('--timeout-ms <ms>', 'the deadline of a request', parseCount)
@@ -161,6 +169,6 @@ async function runServer(paths: ModelPath[], options: ServeOptions): Promise<voi
   if (server.grpcAddress) console.log(`Serving gRPC on ${server.grpcAddress}`);
   console.log(`Serving on ${server.url}`);
   await stopped;
-  console.error('Finishing the requests in hand.');
+  console.error('Finishing the requests in flight.');
   await server.close();
 }

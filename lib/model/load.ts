@@ -29,7 +29,7 @@ type Options = ReturnType<typeof readLoadOptions>;
 const WARM_UP = { kind: 'warmUp' } as const;
 
 /** The steps of loading one copy of a model that `load` and `loadSync` share. */
-class Loading {
+class CopyLoader {
   readonly #source: ModelSource;
   readonly #settings: ModelSettings;
   readonly #native: NativeLoadOptions;
@@ -83,7 +83,7 @@ class Loading {
 }
 
 /** Builds one Model from the loaded copies, and lists the warm-up calls to make on each copy. */
-function finish(
+function assemble(
   [first, ...others]: NativeModel[],
   { tensors, warmup }: Options,
 ): { model: Model; warmUps: [Invoker, Value[]][] } {
@@ -105,25 +105,30 @@ export async function load<Args extends unknown[] = unknown[], Result = unknown,
   source: string | URL | Uint8Array | ArrayBufferLike,
   options?: LoadOptions,
 ): Promise<Model<Args, Result, Named>> {
+  return (await loadCopies(source, [options])) as Model<Args, Result, Named>;
+}
+
+/** @internal Like `load`, but each set of options adds its own copies. `tensors` and `warmup` come from the first. */
+export async function loadCopies(source: unknown, optionSets: readonly (LoadOptions | undefined)[]): Promise<Model> {
   let file = reading('source', () => readSource(source));
-  const read = readLoadOptions(options);
-  // A file that is no model is refused before LibTorch is opened.
+  const sets = optionSets.map(readLoadOptions);
+  // A file that is not a model is refused before LibTorch is opened.
   let identity = identify(file);
-  const starting = startDriver(read.devices);
+  const starting = startDriver(sets.flatMap(({ devices }) => devices));
   if (starting) {
     // Copy the bytes before waiting, since the caller may overwrite them as soon as `load` returns its promise.
     if (typeof file !== 'string') file = file.slice();
     await starting;
     identity = identify(file);
   }
-  const loadings = read.devices.map((device) => new Loading(file, identity, read, device));
-  const outcomes = await Promise.allSettled(loadings.map(async (each) => each.adopt(await perform(each.start, each))));
+  const loaders = sets.flatMap((set) => set.devices.map((device) => new CopyLoader(file, identity, set, device)));
+  const outcomes = await Promise.allSettled(loaders.map(async (each) => each.adopt(await perform(each.start, each))));
   const copies = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? outcome.value : []));
   try {
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
-    const { model, warmUps } = finish(copies, read);
+    const { model, warmUps } = assemble(copies, sets[0] as Options);
     await Promise.all(warmUps.map(([invoker, args]) => invoker.run(args, undefined, WARM_UP)));
-    return model as Model<Args, Result, Named>;
+    return model;
   } catch (error) {
     await Promise.all(copies.map((copy) => copy.dispose()));
     throw error;
@@ -137,11 +142,11 @@ export function loadSync<Args extends unknown[] = unknown[], Result = unknown, N
   const file = reading('source', () => readSource(source));
   const read = readLoadOptions(options);
   const identity = identify(file);
-  const loadings = read.devices.map((device) => new Loading(file, identity, read, device));
+  const loaders = read.devices.map((device) => new CopyLoader(file, identity, read, device));
   const copies: NativeModel[] = [];
   try {
-    for (const each of loadings) copies.push(each.adopt(performSync(each.start, each)));
-    const { model, warmUps } = finish(copies, read);
+    for (const each of loaders) copies.push(each.adopt(performSync(each.start, each)));
+    const { model, warmUps } = assemble(copies, read);
     for (const [invoker, args] of warmUps) invoker.runSync(args, WARM_UP);
     return model as Model<Args, Result, Named>;
   } catch (error) {

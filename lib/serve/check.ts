@@ -43,7 +43,7 @@ async function checkVersion(served: ServedVersion): Promise<Pick<Finding, 'passe
   if (isBlank(configText)) return { passed: false, detail: 'Its config is empty.' };
   const { grade, reason, wasSkipped } = await smokeTest(served, new AbortController().signal);
   if (grade !== GRADE.passed) return { passed: false, detail: `${reason}` };
-  const why = config.input.length === 0 ? 'no config lists its inputs' : 'its inputs are too large to make up';
+  const why = config.input.length === 0 ? 'no config lists its inputs' : 'its inputs are too large to synthesise';
   return {
     passed: true,
     detail: wasSkipped ? `It loads. It was not tried, since ${why}.` : 'It answers as its config says.',

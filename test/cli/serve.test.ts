@@ -118,7 +118,7 @@ test('--access-log writes JSON to stdout, and --exit-on-error stops at a bad mod
   expect(server.grpcAddress).toMatch(/^127\.0\.0\.1:\d+$/);
 });
 
-test('--check passes a sound repository, and names each fault of another', async () => {
+test('--check passes a working repository, and names each fault of another', async () => {
   const check = (folder) => runNodeWith(['dist/cli/main.js', 'serve', '--check', folder]);
   const scorer = (name, from, to) => ({
     [`${name}/1/model.pt`]: { model: 'scorer' },

@@ -196,7 +196,7 @@ test('fields of any type, and sizes that overflow, are decoded consistently or r
   check(fc.property(documents, (document) => void decodeOrRefuse(Buffer.from(JSON.stringify(document)))));
 });
 
-test('the quick way through JSON agrees with the exact reader', () => {
+test('the JSON.parse fast path agrees with parseJson', () => {
   const texts = fc.oneof(
     fc.json(),
     requests.map((inputs) => encode(inputs.map((each) => ({ ...each, binary: false }))).body.toString()),

@@ -38,7 +38,7 @@ describe('a web page', () => {
     expect(await statusWith(url, { host, origin: `http://${host}` })).toBe(status);
   });
 
-  test('is held to that with no option too', async () => {
+  test('is refused for its origin or host by default', async () => {
     const { url } = await start(file('echo'));
     const statuses = [{ host: 'rebound.test' }, { origin: 'https://other.test' }, {}].map((each) =>
       statusWith(url, each),

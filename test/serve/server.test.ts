@@ -105,7 +105,7 @@ test('a full queue gives 503, and what it holds is answered', async () => {
   expect(replies.find(({ status }) => status === 503).headers.get('retry-after')).toBe('1');
 });
 
-test('bodies in hand are bounded, and a client that leaves frees its share', async () => {
+test('bodies in flight are bounded, and a client that leaves frees its share', async () => {
   const client = await start(file('echo'), { maxBodyBytes: 1000, maxPendingBytes: 1000 });
   const slow = request(`${client.url}/v2/models/echo/infer`, { method: 'POST' }).on('error', () => {});
   slow.write(' '.repeat(990));

@@ -13,7 +13,7 @@ import { type Facts, readDeclarations } from '../../values/input/tensor-facts.js
 import type { Path, Pattern } from '../../values/schema/paths.js';
 import { Signature } from '../../values/schema/signature.js';
 import type { Value } from '../../values/tree/value.js';
-import { countPending, holdsClass, leastBusy } from './copies.js';
+import { countPending, holdsClass, leastBusyCopy } from './copies.js';
 import { callGroup, type GroupCallee } from './group-call.js';
 import type { NativeModel } from './native-model.js';
 import { endPendingYield, QuickCalls } from './quick-calls.js';
@@ -67,7 +67,8 @@ export class Invoker implements CheckingTarget {
   }
 
   get concurrency(): number {
-    return this.model.settings.concurrency * (this.#mayUseAnyCopy(undefined) ? this.copies.length : 1);
+    if (!this.#mayUseAnyCopy(undefined)) return this.model.settings.concurrency;
+    return this.copies.reduce((sum, { model }) => sum + model.settings.concurrency, 0);
   }
 
   get maxRows(): number {
@@ -208,7 +209,7 @@ export class Invoker implements CheckingTarget {
   }
 
   #copyFor(options: NativeCallOptions | undefined): Invoker {
-    return this.#mayUseAnyCopy(options) ? leastBusy(this.copies) : this;
+    return this.#mayUseAnyCopy(options) ? leastBusyCopy(this.copies) : this;
   }
 
   #runHere(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions, onResult?: () => void) {

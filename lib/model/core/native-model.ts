@@ -73,11 +73,10 @@ export class NativeModel {
     return performSync(() => addon().attribute(this.#handle, path, sequence), { owner: this.first });
   }
 
-  async whenIdle(): Promise<void> {
+  async whenIdle(copies = this.copies): Promise<void> {
     // Disposal releases the handles, but it waits for every accepted call itself.
     if (this.#disposal) await Promise.allSettled([this.#disposal]);
-    else
-      await Promise.allSettled(this.copies.map((copy) => perform((ticket) => addon().takeTurn(ticket, copy.#handle))));
+    else await Promise.allSettled(copies.map((copy) => perform((ticket) => addon().takeTurn(ticket, copy.#handle))));
   }
 
   /** Delays disposal for calls that wait in a batcher. The addon itself waits for the calls that have reached it. */

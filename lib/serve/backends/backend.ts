@@ -14,6 +14,8 @@ export interface Scope {
   readonly trace: Context | undefined;
   /** A warm-up or a smoke test, which leaves no state behind and is not counted in the metrics. */
   readonly isWarmup: boolean;
+  /** Called once the request, or a step of its pipeline, has changed a model's or a sequence's state. */
+  readonly onStateChange?: (() => void) | undefined;
   /** Set if the response is streamed. A back end may send parts through this, and then resolves to the last part. */
   readonly sendPart?: ((part: InferResponse['outputs']) => void) | undefined;
 }
@@ -51,7 +53,7 @@ export interface Backend {
   whenIdle?(): Promise<void>;
   /** Kills the calls that `whenIdle` is waiting for, if the back end can. */
   interrupt?(): void;
-  stats(): BatcherStats[];
+  stats(): BatcherStats;
   /** Resolves when the accepted requests are answered. */
   close(): Promise<void>;
 }

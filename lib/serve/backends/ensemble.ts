@@ -97,7 +97,7 @@ export class Ensemble implements Backend {
   }
 
   stats() {
-    return [this.#counters.read(0)];
+    return this.#counters.read(0);
   }
 
   close(): Promise<void> {

@@ -10,13 +10,26 @@ import { Pending, untilAborted } from '../protocol/waiting.js';
 import type { Backend, Scope, Session } from './backend.js';
 import type { SequenceInputs, SequencePosition } from './sequence-inputs.js';
 
-/** Triton's default. */
-const IDLE_MICROSECONDS = 1e6;
-/** For a stateful model whose config has no `sequence_batching`. */
-const UNCONFIGURED_IDLE_MICROSECONDS = 60e6;
+/** What depends on whether a config has `sequence_batching`. */
+interface SequenceRules {
+  readonly idleMs: number;
+  readonly hasOneRow: boolean;
+  /** Ends the error message for a bad sequence_id. */
+  readonly hint: string;
+}
 
-const HOW_TO_SHARE =
-  ' Send sequence_start with the first request of each. To give all clients one state, use sharedState (--shared-state).';
+const WITHOUT_SEQUENCE_BATCHING: SequenceRules = {
+  idleMs: 60_000,
+  hasOneRow: false,
+  hint: ' Send sequence_start with the first request of each. To give all clients one state, use sharedState (--shared-state).',
+};
+
+function rulesOf({ sequence_batching, max_batch_size }: ModelConfig): SequenceRules {
+  if (!sequence_batching) return WITHOUT_SEQUENCE_BATCHING;
+  // Triton's default is one second.
+  const idleMs = Math.min(sequence_batching.max_sequence_idle_microseconds / 1000 || 1000, MAX_TIMER_MS);
+  return { idleMs, hasOneRow: max_batch_size > 0, hint: '' };
+}
 
 /** The state of one open sequence. */
 interface OpenSequence {
@@ -36,13 +49,13 @@ interface Slot {
   isPinned: boolean;
 }
 
-function positionOf({ parameters }: InferRequest, { sequence_batching }: ModelConfig): SequencePosition {
+function positionOf({ parameters }: InferRequest, hint: string): SequencePosition {
   const { sequence_id: id } = parameters;
   const isNumber = (typeof id === 'bigint' || Number.isSafeInteger(id)) && (id as number) > 0;
   if (!isNumber && (typeof id !== 'string' || id === '' || id.length > 128)) {
     const given = id === undefined ? 'missing' : describeValue(id);
     throw invalid(
-      `This model serves sequences. The parameter "sequence_id" must be a number above 0 or a string of up to 128 characters, and is ${given}.${sequence_batching ? '' : HOW_TO_SHARE}`,
+      `This model serves sequences. The parameter "sequence_id" must be a number above 0 or a string of up to 128 characters, and is ${given}.${hint}`,
     );
   }
   const flag = (name: string) => {
@@ -63,7 +76,7 @@ export class Sequences {
   expired = 0;
   readonly #slots = new Map<string | bigint, Slot>();
   readonly #open = new Pending();
-  readonly #idleMs: number;
+  readonly #rules: SequenceRules;
 
   constructor(
     private readonly backend: Backend,
@@ -72,11 +85,7 @@ export class Sequences {
     private readonly config: ModelConfig,
     private readonly maxSequences: number,
   ) {
-    const { sequence_batching: given } = config;
-    const microseconds = given
-      ? given.max_sequence_idle_microseconds || IDLE_MICROSECONDS
-      : UNCONFIGURED_IDLE_MICROSECONDS;
-    this.#idleMs = Math.min(microseconds / 1000, MAX_TIMER_MS);
+    this.#rules = rulesOf(config);
   }
 
   get size(): number {
@@ -91,7 +100,7 @@ export class Sequences {
   /** Whether the request continues a sequence that is pinned here. A new start drops the pinned sequence. */
   continues(request: InferRequest): boolean {
     if (!request.parameters.sequence_id) return false;
-    const { id, isStart } = positionOf(request, this.config);
+    const { id, isStart } = positionOf(request, this.#rules.hint);
     const slot = this.#slots.get(id);
     if (!slot?.isPinned) return false;
     if (isStart) this.#drop(id, slot);
@@ -109,7 +118,7 @@ export class Sequences {
 
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
     if (scope.isWarmup) return this.#runWarmup(request, scope);
-    const position = positionOf(request, this.config);
+    const position = positionOf(request, this.#rules.hint);
     this.#checkInputs(request.inputs);
     const slot = this.#slots.get(position.id) ?? this.#openSlot(position);
     clearTimeout(slot.expiry);
@@ -119,7 +128,7 @@ export class Sequences {
     const answer = isFirst ? step() : slot.last.then(step);
     const leave = () => {
       if (--slot.waiting > 0 || this.#slots.get(position.id) !== slot) return;
-      if (slot.sequence) slot.expiry = setTimeout(() => this.#expire(position.id, slot), this.#idleMs).unref();
+      if (slot.sequence) slot.expiry = setTimeout(() => this.#expire(position.id, slot), this.#rules.idleMs).unref();
       else this.#drop(position.id, slot);
     };
     slot.last = answer.then(leave, leave);
@@ -130,7 +139,7 @@ export class Sequences {
     const listed = this.config.input.map(({ name }) => name);
     const unknownInput = listed.length > 0 && inputs.find(({ name }) => !listed.includes(name));
     if (unknownInput) throw unknownName('input', unknownInput.name, listed);
-    const rows = this.config.sequence_batching && this.config.max_batch_size > 0 ? (rowsOf(inputs) ?? 1) : 1;
+    const rows = this.#rules.hasOneRow ? (rowsOf(inputs) ?? 1) : 1;
     if (rows !== 1) throw invalid(`A step of a sequence has one row, and this one has ${rows}.`);
   }
 
@@ -211,7 +220,7 @@ export class Sequences {
   #unknown({ id }: SequencePosition): ProtocolError {
     return invalid(
       `The sequence ${typeof id === 'string' ? quote(id) : id} is not open. Send sequence_start with its first request. ` +
-        `It may have ended, begun on another server, or been idle for over ${this.#idleMs} ms (max_sequence_idle_microseconds).`,
+        `It may have ended, begun on another server, or been idle for over ${this.#rules.idleMs} ms (max_sequence_idle_microseconds).`,
     );
   }
 }

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
-import { isAbsolute, join, relative, sep } from 'node:path';
+import { basename, isAbsolute, join, relative, sep } from 'node:path';
 import { fromText } from 'protobufjs/ext/textformat.js';
+import { decodeText } from '../../support/decode.js';
 import { TorchError } from '../../support/errors.js';
 import { messageOf, spellShape } from '../../support/text.js';
 import type { ConfiguredTensor } from '../binding/configured-tensors.js';
@@ -128,12 +129,14 @@ export function chooseVersions({ version_policy: policy }: ModelConfig, present:
   return { allowed: allowed.sort((a, b) => b - a), count };
 }
 
-/** A text file as any editor saves it: UTF-8 or UTF-16, with or without a byte order mark, and with any line ends. */
+/** Reads a config or a file of labels, with any line ends. */
 export async function readText(path: string): Promise<string> {
   const bytes = await readFile(path);
-  const start = bytes.toString('hex', 0, 2);
-  const encoding = /^(fffe|..00)/.test(start) ? 'utf-16le' : /^(feff|00)/.test(start) ? 'utf-16be' : 'utf-8';
-  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, '\n');
+  try {
+    return decodeText(bytes, basename(path)).replace(/\r\n?/g, '\n');
+  } catch (cause) {
+    throw new TorchError('ERR_TORCH_MODEL_FILE', messageOf(cause), { cause });
+  }
 }
 
 /** The path of a file that a config names, which must lie in the folder. */

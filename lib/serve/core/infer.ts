@@ -22,6 +22,8 @@ export interface InferExchange<Reply> {
   readonly record: AccessRecord | undefined;
   /** `infer` adds the response's bytes to this reservation, and the transport releases it. */
   readonly reservation: Reservation;
+  /** Set for /generate, whose inputs and parameters are mixed, so an unused parameter may be a misspelt input. */
+  readonly isFlat?: boolean | undefined;
   headers(): Headers;
   /** Called only once the request is admitted, so that a refusal costs no reading or decoding. */
   read(served: ServedVersion): InferRequest | Promise<InferRequest>;
@@ -46,7 +48,7 @@ const statusOf = (failure: { thrown: unknown } | undefined) =>
 export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): Promise<Reply> {
   const start = performance.now();
   host.token.assert(exchange.authorization);
-  const { version, record } = exchange;
+  const { version, record, reservation } = exchange;
   const model = exchange.model();
   if (record) record.model = model;
   let served = host.find(model, version);
@@ -58,13 +60,19 @@ export async function infer<Reply>(host: Host, exchange: InferExchange<Reply>): 
     request = await exchange.read(served);
     // Another version may have taken over while the request arrived.
     served = host.find(model, version, request);
-    served.noteIgnored(request);
-    const sendPart = partSender(exchange, request, served);
-    const scope = { signal: exchange.signal(), depth: 0, trace: traced?.context, isWarmup: false, sendPart };
+    served.checkParameters(request, exchange.isFlat ?? false);
+    const scope: Scope = {
+      signal: exchange.signal(),
+      depth: 0,
+      trace: traced?.context,
+      isWarmup: false,
+      sendPart: partSender(exchange, request, served),
+      onStateChange() {
+        reservation.hasChangedState = true;
+      },
+    };
     const response = await inTime(served, request, scope, host.settings.timeoutMs);
-    exchange.reservation.hasChangedState =
-      served.parts.backend.stateful || request.parameters.sequence_id !== undefined;
-    const refusal = host.pendingBytes.add(exchange.reservation, bytesOf(response));
+    const refusal = host.pendingBytes.add(reservation, bytesOf(response));
     if (refusal) throw refusal;
     return await exchange.reply(request, response);
   } catch (thrown) {

@@ -174,12 +174,7 @@ const OF_SERVER: readonly Metric<Registry>[] = [
         refusals.map(({ version = '' }) => ({ labels: { model, version }, value: 1 })),
       ),
   ],
-  [
-    'libtorch_node_tensor_bytes',
-    'gauge',
-    'Native memory of the tensors in hand, less the weights.',
-    () => memory().bytes,
-  ],
+  ['libtorch_node_tensor_bytes', 'gauge', 'Native memory of live tensors, without the weights.', () => memory().bytes],
   [
     'libtorch_node_device_allocated_bytes',
     'gauge',

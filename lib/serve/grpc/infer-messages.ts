@@ -11,9 +11,8 @@ import {
   entriesOf,
   flagOf,
   headerReader,
-  isCount,
   parametersOf,
-  requestParameters,
+  readParameters,
 } from '../protocol/read-request.js';
 import { messageType } from './schema.js';
 import { hasTypedForm, readTypedContents, writeTypedContents } from './typed-contents.js';
@@ -123,15 +122,14 @@ export function decodeRequest(message: InferMessage, limits: RequestLimits): Inf
     };
   });
   const outputs = message.outputs.map(({ name, parameters }) => ({ name, parameters: plainParameters(parameters) }));
-  const parameters = requestParameters({ parameters: plainParameters(message.parameters) });
+  const parameters = parametersOf({ parameters: plainParameters(message.parameters) });
   return {
     id: message.id || undefined,
     inputs,
     outputs: entriesOf('outputs', outputs).map(decodeOutput),
     // Triton always answers in raw contents, and its clients look nowhere else.
     binaryOutput: flagOf(parameters, 'binary_data_output') ?? true,
-    timeoutMicroseconds: isCount(parameters.timeout) ? parameters.timeout : undefined,
-    parameters,
+    ...readParameters(parameters),
   };
 }
 

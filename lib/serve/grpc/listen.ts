@@ -16,9 +16,10 @@ import { howToRaise } from '../protocol/limits.js';
 import type { Tls } from '../settings/options.js';
 import { authorizationIn, beginRecord, GUARDED_CALLS, HEALTH_CHECK, OPEN_CALLS, unaryHandler } from './calls.js';
 import { InferStream } from './infer-stream.js';
-import { holdingMessages } from './pending-messages.js';
+import { countingInterceptor } from './pending-messages.js';
 import { INFERENCE_SERVICE } from './schema.js';
 import { statusOf } from './status.js';
+import { assertStreamAccess } from './stream-access.js';
 
 const HEALTH_PATH = '/grpc.health.v1.Health/Check';
 const OPEN_PATHS = [HEALTH_PATH, ...Object.keys(OPEN_CALLS).map((name) => INFERENCE_SERVICE + name)];
@@ -66,23 +67,6 @@ function gate(service: InferenceService): ServerInterceptor {
   };
 }
 
-/** The library tells a call's listener that it is cancelled whenever its stream closes, after an answer too. */
-function counting(open: OpenRequests): ServerInterceptor {
-  return (_, call) => {
-    const start = call.start.bind(call);
-    call.start = (listener) => {
-      const onCancel = listener.onCancel.bind(listener);
-      listener.onCancel = () => {
-        open.end();
-        onCancel();
-      };
-      open.begin();
-      start(listener);
-    };
-    return call as ServerInterceptingCall;
-  };
-}
-
 /** Calls that are not listed, such as those for shared memory, are answered with UNIMPLEMENTED. */
 export async function listenForGrpc(
   service: InferenceService,
@@ -90,11 +74,12 @@ export async function listenForGrpc(
   port: number,
   tls: Tls | undefined,
 ): Promise<Listener> {
+  await assertStreamAccess();
   const open = new OpenRequests();
   const server = new Server({
     'grpc.max_receive_message_length': service.settings.maxBodyBytes,
     'grpc.enable_channelz': 0,
-    interceptors: [holdingMessages(service), counting(open), gate(service)],
+    interceptors: [countingInterceptor(service, open), gate(service)],
   });
   const add = (path: string, streams: boolean, handler: UntypedHandleCall) =>
     server.addService({ handler: define(path, streams) }, { handler });

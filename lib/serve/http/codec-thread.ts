@@ -1,38 +1,39 @@
-// The entry of a thread that reads and writes large JSON.
-import { parentPort } from 'node:worker_threads';
+// The task that the codec's worker threads run: reading or writing large JSON.
+import { move, type Piscina, transferableSymbol, valueSymbol } from 'piscina';
 import { detailsOf, type FailureKind, toProtocolError } from '../protocol/errors.js';
 import type { RequestLimits } from '../protocol/limits.js';
 import { compact, type InferResponse } from '../protocol/messages.js';
 import { decodeRequest } from './decode-request.js';
 import { encodeResponse, type ResponseOptions } from './encode-response.js';
 
-export type Job =
+export type CodecTask =
   | { readonly body: Uint8Array; readonly jsonLength: number | undefined; readonly limits: RequestLimits }
   | { readonly options: ResponseOptions; readonly response: InferResponse };
 
-export type Done =
+/** A failure is returned and not thrown, because an error loses its class and `kind` on the way between threads. */
+export type CodecResult =
   { readonly value: unknown } | { readonly kind: FailureKind; readonly message: string; readonly details: string };
 
-/** The value, and the buffers in it that can move without a copy. */
-function work(job: Job): [unknown, ArrayBuffer[]] {
-  if ('options' in job) {
-    const { json, blocks } = encodeResponse(job.options, job.response);
+/** Returns the value, and the buffers in it that can be transferred without a copy. */
+function work(task: CodecTask): [unknown, ArrayBufferLike[]] {
+  if ('response' in task) {
+    const { json, blocks } = encodeResponse(task.options, task.response);
     const bytes = new TextEncoder().encode(json as string);
-    return [{ json: bytes, blocks }, [bytes.buffer as ArrayBuffer]];
+    return [{ json: bytes, blocks }, [bytes.buffer]];
   }
-  const { buffer, byteOffset, length } = job.body;
-  const request = decodeRequest(Buffer.from(buffer, byteOffset, length), job.jsonLength, job.limits);
+  const { buffer, byteOffset, length } = task.body;
+  const request = decodeRequest(Buffer.from(buffer, byteOffset, length), task.jsonLength, task.limits);
   const inputs = request.inputs.map(compact);
-  const buffers = inputs.flatMap(({ datatype, data }) => (datatype === 'BYTES' ? [] : (data.buffer as ArrayBuffer)));
+  const buffers = inputs.flatMap(({ datatype, data }) => (datatype === 'BYTES' ? [] : data.buffer));
   return [{ ...request, inputs }, [...new Set(buffers)]];
 }
 
-parentPort?.on('message', (job: Job) => {
+export default function runTask(task: CodecTask): CodecResult | ReturnType<typeof Piscina.move> {
   try {
-    const [value, buffers] = work(job);
-    parentPort?.postMessage({ value } satisfies Done, buffers);
+    const [value, buffers] = work(task);
+    return move({ [valueSymbol]: { value } satisfies CodecResult, [transferableSymbol]: buffers });
   } catch (thrown) {
     const { kind, message } = toProtocolError(thrown);
-    parentPort?.postMessage({ kind, message, details: detailsOf(thrown) } satisfies Done);
+    return { kind, message, details: detailsOf(thrown) };
   }
-});
+}

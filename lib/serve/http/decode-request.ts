@@ -15,7 +15,7 @@ import {
   mistyped,
   type NamedFields,
   parametersOf,
-  requestParameters,
+  readParameters,
 } from '../protocol/read-request.js';
 import { readJson } from './read-json.js';
 
@@ -26,10 +26,15 @@ const REQUEST_FIELDS = ['inputs', 'outputs', 'id', 'parameters', 'model_name', '
 const INPUT_FIELDS = ['name', 'datatype', 'shape', 'data', 'parameters'];
 const OUTPUT_FIELDS = ['name', 'parameters'];
 
-function refuseOthers(what: string, fields: Fields, known: readonly string[]): void {
-  for (const name in fields) {
-    if (known.includes(name) || fields[name] === null) continue;
-    throw invalid(`${what} has the field ${quote(name)}, which would be ignored. Its fields are: ${known.join(', ')}.`);
+function refuseUnknownFields(
+  owner: 'The request' | 'Input' | 'Output',
+  fields: Fields,
+  known: readonly string[],
+): void {
+  for (const key in fields) {
+    if (known.includes(key) || fields[key] === null) continue;
+    const what = owner === 'The request' ? owner : `${owner} ${quote(fields.name as string)}`;
+    throw invalid(`${what} has the field ${quote(key)}, which would be ignored. Its fields are: ${known.join(', ')}.`);
   }
 }
 
@@ -50,7 +55,7 @@ export function requestFromDocument(
 ): InferRequest {
   if (!isPlainObject(document)) throw mistyped('The request', 'an object with "inputs"', document);
   const inputs = entriesOf('inputs', document.inputs);
-  refuseOthers('The request', document, REQUEST_FIELDS);
+  refuseUnknownFields('The request', document, REQUEST_FIELDS);
   const id = document.id ?? undefined;
   if (id !== undefined && typeof id !== 'string') throw mistyped('"id"', 'a string', id);
   const parameters = parametersOf(document);
@@ -58,12 +63,11 @@ export function requestFromDocument(
     id,
     inputs: decodeInputs(inputs, blocks, limits),
     outputs: entriesOf('outputs', document.outputs ?? []).map((entry) => {
-      refuseOthers(`Output ${quote(entry.name)}`, entry, OUTPUT_FIELDS);
+      refuseUnknownFields('Output', entry, OUTPUT_FIELDS);
       return decodeOutput(entry);
     }),
     binaryOutput: flagOf(parameters, 'binary_data_output') ?? false,
-    timeoutMicroseconds: isCount(parameters.timeout) ? parameters.timeout : undefined,
-    parameters: requestParameters(document),
+    ...readParameters(parameters),
   };
 }
 
@@ -72,7 +76,7 @@ function decodeInputs(entries: readonly NamedFields[], blocks: Buffer, limits: R
   let offset = 0;
   const inputs = entries.map((entry): NamedTensor => {
     const header = headerOf(entry);
-    refuseOthers(`Input ${quote(entry.name)}`, entry, INPUT_FIELDS);
+    refuseUnknownFields('Input', entry, INPUT_FIELDS);
     const { name, shape } = header;
     const size = parametersOf(entry).binary_data_size ?? undefined;
     const data = entry.data ?? undefined;

@@ -1,4 +1,5 @@
 import { elementReader } from '../../values/tensor/elements.js';
+import { elementsText } from '../../values/tensor/json.js';
 import { blockOf } from '../protocol/contents.js';
 import { invalid, quote } from '../protocol/errors.js';
 import { MAX_JSON_ELEMENTS } from '../protocol/limits.js';
@@ -9,9 +10,6 @@ export interface EncodedResponse {
   /** The blocks that follow the JSON. Undefined where no output is binary. */
   readonly blocks: Uint8Array[] | undefined;
 }
-
-/** Elements are joined in runs, so that a large output never has a string alive for each. */
-const RUN_LENGTH = 4096;
 
 /** The fields of a request that decide how its response is encoded. */
 export type ResponseOptions = Pick<InferRequest, 'id' | 'outputs' | 'binaryOutput'>;
@@ -40,21 +38,12 @@ export function encodeResponse(request: ResponseOptions, response: InferResponse
   return { json: `{${id}${model},"outputs":[${outputs.join(',')}]}`, blocks };
 }
 
-/** Written by hand, since JSON.stringify refuses bigints, and turns NaN and the infinities into null. */
+/** A tensor's elements as JSON, without brackets. INT64 is exact, and NaN and the infinities are bare words. */
 export function jsonElements({ name, datatype, data }: NamedTensor): string {
   if (datatype === 'BYTES') {
     if (data.every((text) => typeof text === 'string')) return JSON.stringify(data).slice(1, -1);
     throw invalid(`Output ${quote(name)} is not UTF-8, so JSON cannot carry it. Ask for it with binary_data.`);
   }
   const read = elementReader(DTYPE_OF[datatype], data);
-  const runs: string[] = [];
-  for (let start = 0; start < data.length; start += RUN_LENGTH) {
-    const elements: string[] = [];
-    for (let index = start; index < Math.min(start + RUN_LENGTH, data.length); index++) {
-      const element = read(index);
-      elements.push(Object.is(element, -0) ? '-0.0' : `${element}`);
-    }
-    runs.push(elements.join(','));
-  }
-  return runs.join(',');
+  return [...elementsText(read, 0, data.length, 'python')].join('');
 }

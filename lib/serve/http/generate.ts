@@ -1,7 +1,7 @@
 // Triton's generate extension: a request and its answer as flat JSON objects, for any model.
 import type { RequestLimits } from '../protocol/limits.js';
 import type { InferRequest, InferResponse, TensorMetadata } from '../protocol/messages.js';
-import { type Fields, parametersOf } from '../protocol/read-request.js';
+import { type Fields, parametersOf, readParameters } from '../protocol/read-request.js';
 import { requestFromDocument } from './decode-request.js';
 import { jsonElements } from './encode-response.js';
 
@@ -35,9 +35,8 @@ export function readGenerateRequest(
     fields.delete(name);
     return data === undefined ? [] : [{ name, datatype, shape: shapeOf(data, shape.length), data }];
   });
-  const parameters = Object.fromEntries(fields);
-  // Unlike those of infer, these may nest: a list of stop texts, or a chat.
-  return { ...requestFromDocument({ id, inputs, parameters }, limits), parameters };
+  // These parameters may nest, as a list of stop texts or the messages of a chat do.
+  return { ...requestFromDocument({ id, inputs }, limits), ...readParameters(Object.fromEntries(fields), true) };
 }
 
 export function generateJson({ id }: InferRequest, { modelName, modelVersion, outputs }: InferResponse): string {

@@ -6,8 +6,12 @@ import { howToRaise, MAX_JSON_DEPTH } from '../protocol/limits.js';
 /** JSON.parse allocates before any limit can be checked, so it gets only short texts. */
 const MAX_QUICK_LENGTH = 2 ** 20;
 
+const NOT_UTF8 =
+  'The JSON is not UTF-8. Save UTF-16 or any other text as UTF-8. Send Content-Encoding with a gzip body, and ' +
+  'Inference-Header-Content-Length if binary tensors follow the JSON.';
+
 export function readJson(bytes: Buffer, maxValues: number): unknown {
-  if (!isUtf8(bytes)) throw invalid(`The JSON is not UTF-8. ${encodingHint(bytes)}`);
+  if (!isUtf8(bytes)) throw invalid(NOT_UTF8);
   const text = bytes.toString();
   try {
     return parseNatively(text, maxValues) ?? parseJson(text, { maxDepth: MAX_JSON_DEPTH, maxValues });
@@ -48,11 +52,4 @@ function countKeys(value: unknown, depth: number): number {
     else if (Math.abs(item) > Number.MAX_SAFE_INTEGER) return NaN;
   }
   return keys;
-}
-
-function encodingHint(bytes: Buffer): string {
-  const start = bytes.toString('hex', 0, 2);
-  if (start === 'fffe' || start === 'feff') return 'It is UTF-16: save it as UTF-8.';
-  if (start === '1f8b') return 'It is gzip: send Content-Encoding: gzip.';
-  return 'Save it as UTF-8 or, if binary tensors follow it, send Inference-Header-Content-Length.';
 }

@@ -1,8 +1,8 @@
-import type { OutgoingHttpHeaders } from 'node:http';
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { promisify } from 'node:util';
 import { deflate, gzip } from 'node:zlib';
-import type { ProtocolError } from '../protocol/errors.js';
-import { STATUS } from '../protocol/errors.js';
+import Negotiator from 'negotiator';
+import { type ProtocolError, STATUS } from '../protocol/errors.js';
 import type { EncodedResponse } from './encode-response.js';
 
 export interface Reply {
@@ -28,24 +28,15 @@ export function errorReply({ kind, message }: ProtocolError, allowed: string | u
   });
 }
 
-export function inferReply({ json, blocks }: EncodedResponse, accepted: string | undefined): Reply | Promise<Reply> {
+export function inferReply({ json, blocks }: EncodedResponse, request: IncomingMessage): Reply | Promise<Reply> {
   const headers: OutgoingHttpHeaders = { 'Content-Type': blocks ? 'application/octet-stream' : 'application/json' };
   if (blocks) headers['Inference-Header-Content-Length'] = Buffer.byteLength(json);
   const body = blocks ? Buffer.concat([typeof json === 'string' ? Buffer.from(json) : json, ...blocks]) : json;
-  const isOnlyChoice = accepted !== undefined && !accepted.includes(',');
-  const encoding = accepted && (isOnlyChoice || body.length >= WORTH_COMPRESSING) && preferredEncoding(accepted);
-  if (!encoding) return { status: 200, headers, body };
+  const accepted = request.headers['accept-encoding'];
+  // A client that names a single encoding has asked for it on purpose, and gets it at any size.
+  const mayCompress = accepted && (!accepted.includes(',') || body.length >= WORTH_COMPRESSING);
+  const encoding = mayCompress && new Negotiator(request).encoding(['gzip', 'deflate', 'identity']);
+  if (encoding !== 'gzip' && encoding !== 'deflate') return { status: 200, headers, body };
   headers['Content-Encoding'] = encoding;
   return COMPRESSORS[encoding](body, { level: 1 }).then((packed) => ({ status: 200, headers, body: packed }));
-}
-
-function preferredEncoding(accepted: string): keyof typeof COMPRESSORS | undefined {
-  const [best] = accepted
-    .toLowerCase()
-    .split(',')
-    .map((entry) => entry.split(';').map((part) => part.trim()))
-    .map(([name, weight]) => ({ name, weight: weight?.startsWith('q=') ? Number(weight.slice(2)) : 1 }))
-    .filter(({ name, weight }) => weight > 0 && (name === 'gzip' || name === 'deflate' || name === 'identity'))
-    .sort((a, b) => b.weight - a.weight);
-  return best?.name === 'gzip' || best?.name === 'deflate' ? best.name : undefined;
 }

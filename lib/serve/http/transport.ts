@@ -13,7 +13,7 @@ import { clientLeft, invalid, ProtocolError, quote, toProtocolError } from '../p
 import { MAX_FIELDS_BYTES } from '../protocol/limits.js';
 import { untilAborted } from '../protocol/waiting.js';
 import { BodyReader } from './body.js';
-import { Codec } from './codec.js';
+import { decodeInferBody, encodeInferBody } from './codec.js';
 import { addCorsHeaders, preflightReply } from './cors.js';
 import { requestFromDocument } from './decode-request.js';
 import { EVENT_HEADERS, eventOf, generateJson, readGenerateRequest } from './generate.js';
@@ -41,7 +41,6 @@ export class HttpTransport {
   allowedHosts: readonly string[] | undefined;
   readonly #service: InferenceService;
   readonly #bodies: BodyReader;
-  readonly #codec: Codec;
   /** One signal for each connection: making one for each request would take a tenth of its time. */
   readonly #connections = new Map<Socket, AbortController>();
 
@@ -49,7 +48,6 @@ export class HttpTransport {
     this.#service = service;
     this.#bodies = new BodyReader(service.settings.maxBodyBytes, service.pendingBytes, service.settings.stallMs);
     this.allowedHosts = service.settings.allowedHosts;
-    this.#codec = new Codec(service.settings);
   }
 
   /** Passes URLs outside the protocol to `next`, if it is given. `url` overrides the request's own URL. */
@@ -142,6 +140,7 @@ export class HttpTransport {
       authorization: request.headers.authorization,
       record,
       reservation: exchange,
+      isFlat: route.operation !== 'infer',
       headers: () => request.headers,
       signal: () => this.#signalOf(request.socket),
       read: codec.read,
@@ -152,20 +151,19 @@ export class HttpTransport {
 
   #infer(exchange: Exchange): Promise<Reply> {
     const { request } = exchange;
-    const accepted = request.headers['accept-encoding'];
     return this.#runModel(exchange, {
       read: async () => {
         const jsonLength = jsonLengthOf(request);
         const body = await this.#body(exchange);
         return Buffer.isBuffer(body)
-          ? this.#codec.decode(body, jsonLength, body !== request.body)
+          ? decodeInferBody(body, jsonLength, this.#service.settings, body !== request.body)
           : requestFromDocument(body, this.#service.settings);
       },
       reply: (decoded, answer) => {
-        const encoded = this.#codec.encode(decoded, answer);
+        const encoded = encodeInferBody(decoded, answer);
         return encoded instanceof Promise
-          ? encoded.then((done) => inferReply(done, accepted))
-          : inferReply(encoded, accepted);
+          ? encoded.then((done) => inferReply(done, request))
+          : inferReply(encoded, request);
       },
     });
   }
@@ -182,9 +180,7 @@ export class HttpTransport {
     return this.#runModel(exchange, {
       read: async (served) => {
         const fields = await this.#fields(exchange, 'Send large inputs to the infer route.');
-        const request = readGenerateRequest(fields, served.inputs, this.#service.settings);
-        served.assertReadsAll(request);
-        return request;
+        return readGenerateRequest(fields, served.inputs, this.#service.settings);
       },
       sendPart: streams ? sendPart : undefined,
       reply: (request, answer) => {

@@ -5,7 +5,7 @@ import { describeValue } from '../../values/input/mismatch.js';
 import type { TensorHeader } from './contents.js';
 import { badInput, invalid, ProtocolError, quote } from './errors.js';
 import { extentOf, howToRaise, MAX_NAME_LENGTH, MAX_RANK, MAX_TENSORS, type RequestLimits } from './limits.js';
-import { DATATYPES, type Datatype, type RequestedOutput } from './messages.js';
+import { DATATYPES, type Datatype, type InferRequest, type RequestedOutput } from './messages.js';
 
 export type Fields = Readonly<Record<string, unknown>>;
 export type NamedFields = Fields & { readonly name: string };
@@ -27,16 +27,21 @@ export function headerReader({ maxElements, maxValues }: RequestLimits): (entry:
   };
 }
 
-/** The protocol's parameters are strings, numbers and booleans. Others are tolerated, and go no further. */
-export function requestParameters(request: Fields): Fields {
-  const parameters = parametersOf(request);
-  if (parameters === NO_FIELDS) return parameters;
-  const entries = Object.entries(parameters);
+/** The protocol's parameters are strings, numbers and booleans. Unless `mayNest`, other values are dropped. */
+export function readParameters(
+  given: Fields,
+  mayNest = false,
+): Pick<InferRequest, 'parameters' | 'timeoutMicroseconds'> {
+  if (given === NO_FIELDS) return { parameters: given, timeoutMicroseconds: undefined };
+  const entries = Object.entries(given);
   if (entries.length > MAX_TENSORS) throw tooMany('parameters');
-  return Object.fromEntries(entries.filter(([, value]) => typeof value !== 'object'));
+  return {
+    parameters: mayNest ? given : Object.fromEntries(entries.filter(([, value]) => typeof value !== 'object')),
+    timeoutMicroseconds: isCount(given.timeout) ? given.timeout : undefined,
+  };
 }
 
-export function tooMany(field: string): ProtocolError {
+function tooMany(field: string): ProtocolError {
   return new ProtocolError('too-large', `"${field}" has more than the limit of ${MAX_TENSORS} entries.`);
 }
 

@@ -22,7 +22,9 @@ import { Watchdog } from './watchdog.js';
 /** Bounds the ignored parameters that are logged, since clients choose their names. */
 const MAX_NOTED = 32;
 
-export interface VersionParts {
+const namesOf = (tensors: readonly { name: string }[]) => tensors.map(({ name }) => name);
+
+interface VersionParts {
   readonly source: VersionSource;
   readonly backend: Backend;
   readonly sequences: Sequences | undefined;
@@ -96,21 +98,18 @@ export class ServedVersion {
     }
   }
 
-  /** For a flat request, in which a field that is no known input may still be meant as one. */
-  assertReadsAll(request: InferRequest): void {
-    const [name] = this.#ignoredIn(request);
-    if (name === undefined) return;
-    const { message } = unknownName(
-      'input',
-      name,
-      this.inputs.map((input) => input.name),
-    );
-    throw invalid(`${message} A key of a dict must be declared with --tensor, or be sent to the infer route.`);
-  }
-
-  /** The protocol lets clients add parameters of their own. The log names each once, and one that is an input is refused. */
-  noteIgnored(request: InferRequest): void {
-    for (const name of this.#ignoredIn(request)) {
+  /**
+   * Handles the parameters that the model would ignore. The protocol allows them, so each name is only logged, once.
+   * They are refused if they name an input, or if the request is flat and may have meant them as inputs.
+   */
+  checkParameters({ parameters }: InferRequest, isFlat: boolean): void {
+    if (this.readsParameters) return;
+    for (const name of Object.keys(parameters)) {
+      if (PROTOCOL_PARAMETER.test(name) || parameters[name] === null) continue;
+      if (isFlat) {
+        const { message } = unknownName('input', name, namesOf(this.inputs));
+        throw invalid(`${message} A key of a dict must be declared with --tensor, or be sent to the infer route.`);
+      }
       if (this.inputs.some((input) => input.name === name))
         throw badInput(name, 'it is among the parameters. Send it in "inputs".');
       if (this.#noted.has(name) || this.#noted.size >= MAX_NOTED) continue;
@@ -119,34 +118,26 @@ export class ServedVersion {
     }
   }
 
-  #ignoredIn({ parameters }: InferRequest): string[] {
-    if (this.readsParameters) return [];
-    return Object.keys(parameters).filter((name) => !PROTOCOL_PARAMETER.test(name) && parameters[name] !== null);
-  }
-
   /** Queues the request before returning, so it is answered even if the version is retired right afterwards. */
   async infer(request: InferRequest, scope: Scope): Promise<InferResponse> {
     const { config } = this.source;
     for (const { name } of config.output.length > 0 ? request.outputs : []) {
-      if (!config.output.some((each) => each.name === name))
-        throw unknownName(
-          'output',
-          name,
-          config.output.map((each) => each.name),
-        );
+      if (!config.output.some((each) => each.name === name)) throw unknownName('output', name, namesOf(config.output));
     }
     if (!scope.isWarmup) this.assertRoom();
+    const { backend, sequences } = this.parts;
     const start = performance.now();
     let outputs: NamedTensor[];
     this.pending.add();
     try {
-      outputs = await (this.parts.sequences ?? this.parts.backend).run(request, scope);
+      outputs = await (sequences ?? backend).run(request, scope);
     } catch (error) {
       if (scope.signal.aborted && !this.#closing) void this.#watchdog.abandoned(start);
       throw error;
     } finally {
       this.pending.remove();
     }
+    if (sequences || backend.stateful) scope.onStateChange?.();
     if (!scope.isWarmup) this.#count(request, start);
     return {
       modelName: this.name,

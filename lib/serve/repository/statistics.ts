@@ -1,7 +1,7 @@
 import type { BatcherStats } from '../../batching/settings/stats.js';
 import type { Backend } from '../backends/backend.js';
 
-export type Total = Exclude<keyof BatcherStats, 'batchSizes'>;
+type Total = Exclude<keyof BatcherStats, 'batchSizes'>;
 
 /** The upper bounds of the histogram of request times. */
 export const SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, Infinity];
@@ -30,22 +30,18 @@ export class Statistics {
     const tally = status === 200 ? this.successes : this.#failures;
     tally.count++;
     tally.milliseconds += milliseconds;
-    addTo(this.byStatus, status, 1);
-    if (status === 200) addTo(this.bySeconds, SECONDS.find((bound) => milliseconds <= bound * 1000) as number, 1);
+    increment(this.byStatus, status);
+    if (status === 200) increment(this.bySeconds, SECONDS.find((bound) => milliseconds <= bound * 1000) as number);
     this.#lastInference = Date.now();
   }
 
   total(name: Total): number {
-    return this.backend.stats().reduce((sum, stats) => sum + stats[name], 0);
+    return this.backend.stats()[name];
   }
 
   /** How many model calls served each number of requests. */
   batchSizes(): Map<number, number> {
-    const calls = new Map<number, number>();
-    for (const { batchSizes } of this.backend.stats()) {
-      for (const [size, count] of Object.entries(batchSizes)) addTo(calls, Number(size), count);
-    }
-    return calls;
+    return new Map(Object.entries(this.backend.stats().batchSizes).map(([size, count]) => [Number(size), count]));
   }
 
   /** As Triton sums them: over requests, so that each request of a batch counts the batch's whole time. */
@@ -85,6 +81,6 @@ export class Statistics {
   }
 }
 
-function addTo(counts: Map<number, number>, key: number, count: number): void {
-  counts.set(key, (counts.get(key) ?? 0) + count);
+function increment(counts: Map<number, number>, key: number): void {
+  counts.set(key, (counts.get(key) ?? 0) + 1);
 }

@@ -120,8 +120,6 @@ export interface ServeOptions extends HandlerOptions {
   grpcPort?: number;
   /** TLS for both the HTTP port and the gRPC port. */
   tls?: TlsOptions;
-  /** How long `close` waits for requests before it cuts their connections. */
-  drainMs?: number;
 }
 
 const MODEL_CHECKS = {

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { modelPath } from '../../helpers/index.js';
+import { expectError, modelPath } from '../../helpers/index.js';
 import { echo, entries, entry, file, floats, input, outputsOf, start, startConfigured, writeTree } from '../support.js';
 
 const texts = (shape, letters) => input('texts', 'BYTES', shape, [...letters]);
@@ -91,7 +91,6 @@ const utf16 = (text) => Buffer.from(text, 'utf16le');
 
 test.each([
   ['UTF-16', (text) => utf16(`\uFEFF${text}`)],
-  ['UTF-16 with no mark', utf16],
   ['big-endian UTF-16', (text) => utf16(`\uFEFF${text}`).swap16()],
   ['lone CRs', (text) => text.replaceAll('\n', '\r')],
 ])('a config and labels saved as %s read like clean ones', async (_, save) => {
@@ -104,3 +103,12 @@ test.each([
   });
   expect(outputsOf(reply)[0].data).toEqual(['2:1:chèvre', '1:0:cat']);
 });
+
+test.each(['config.pbtxt', 'labels'])(
+  '%s in UTF-16 without a byte order mark is refused with the fix',
+  async (name) => {
+    const files = { 'config.pbtxt': entry('output', 'y', '-1', 'label_filename: "labels"'), labels: 'cat\n' };
+    const starting = startConfigured('echo', files['config.pbtxt'], { [`m/${name}`]: utf16(files[name]) });
+    await expectError(starting, { code: 'ERR_TORCH_MODEL_FILE', message: new RegExp(`${name} .*Save it as UTF-8`) });
+  },
+);

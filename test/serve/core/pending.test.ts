@@ -4,7 +4,7 @@ import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { encode, startGrpc } from '../grpc/support.js';
-import { file, floats, input, until } from '../support.js';
+import { echo, ensembleOf, entry, file, floats, input, start, until, writeTree } from '../support.js';
 
 const MIB = 2 ** 20;
 // An answer must be larger than what the sockets' own buffers take in.
@@ -92,4 +92,30 @@ test('a gRPC message that passes the bound on its way in is refused, and an idle
     () => answers.map(({ infer_response }) => infer_response.raw_output_contents?.[0].length),
     [block.length, block.length],
   );
+});
+
+test('only a request that changed a state may have a response that passes the bound', async () => {
+  const tensors = entry('input', 'x') + entry('output', 'y');
+  const around = (model) => ensembleOf(tensors, [model, { x: 'x' }, { result: 'y' }]);
+  const folder = writeTree({
+    'echo/1/model.pt': echo,
+    'counter/1/model.pt': { model: 'counter' },
+    'sequenced/1/model.pt': echo,
+    'sequenced/config.pbtxt': 'sequence_batching {}',
+    'around_echo/config.pbtxt': around('echo'),
+    'around_counter/config.pbtxt': around('counter'),
+  });
+  const client = await start(folder, { ...LIMITS, sharedState: true });
+  await overHttp(client, 1);
+  await until(() => statusOfLarge(client), 503);
+  const statusOf = async (model, more = {}) =>
+    (await client.inferBinary(model, { ...document, parameters: { ...document.parameters, ...more } }, block)).status;
+  const first = { sequence_id: 1, sequence_start: true };
+  expect({
+    echo: await statusOf('echo', first),
+    aroundEcho: await statusOf('around_echo', first),
+    sequenced: await statusOf('sequenced', first),
+    counter: await statusOf('counter'),
+    aroundCounter: await statusOf('around_counter'),
+  }).toEqual({ echo: 503, aroundEcho: 503, sequenced: 200, counter: 200, aroundCounter: 200 });
 });

@@ -1,5 +1,6 @@
+import { createRequire } from 'node:module';
 import { status } from '@grpc/grpc-js';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { echo, file, open, start, stepFiles, until, writeTree } from '../support.js';
 import { encode, floatOf, floatRequest, startGrpc } from './support.js';
 
@@ -178,7 +179,7 @@ test('with triton_grpc_error a failure ends the stream', async () => {
   expect([await code, answers.length]).toEqual([status.NOT_FOUND, 1]);
 });
 
-test('closing answers the requests in hand, and ends a stream that stays open', async () => {
+test('closing answers the requests in flight, and ends a stream that stays open', async () => {
   const slow = `export default async (inputs, { infer }) => {
     await infer('echo', inputs);
     await new Promise((wake) => setTimeout(wake, 500));
@@ -192,4 +193,15 @@ test('closing answers the requests in hand, and ends a stream that stays open', 
   await client.server.close();
   expect([await code, floatOf(answers[0].infer_response), floatOf(await unary)]).toEqual([status.UNAVAILABLE, 1, 2]);
   expect(client.lines.join('\n')).not.toContain('Gave up');
+});
+
+test('a grpc-js whose calls hide their stream fails the start', async () => {
+  const library = createRequire(__filename)('@grpc/grpc-js/build/src/server-interceptors.js');
+  const { getServerInterceptingCall: original, ServerInterceptingCall } = library;
+  const hide = (_, call) => new ServerInterceptingCall(call);
+  const spy = vi
+    .spyOn(library, 'getServerInterceptingCall')
+    .mockImplementation((interceptors, ...rest) => original([hide, ...interceptors], ...rest));
+  onTestFinished(() => spy.mockRestore());
+  await expect(open(file('echo'), { grpcPort: 0 })).rejects.toThrow(/Install the version of @grpc\/grpc-js/);
 });

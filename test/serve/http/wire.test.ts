@@ -164,6 +164,8 @@ test('follows the weights of Accept-Encoding, and refuses other encodings', asyn
     (await client.post(ECHO, large, { 'Accept-Encoding': accepted })).headers.get('content-encoding');
   expect(await encodingFor('gzip;q=0.1, deflate')).toBe('deflate');
   expect(await encodingFor('gzip;q=0, br')).toBe(null);
+  expect(await encodingFor('gzip;q=0.5, identity')).toBe(null);
+  expect(await encodingFor('gzip;q=0, *')).toBe('deflate');
   expectRefusal(await client.post(ECHO, '{}', { 'Content-Encoding': 'br' }), 415, 'gzip or deflate');
 });
 

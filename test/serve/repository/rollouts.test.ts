@@ -52,7 +52,7 @@ test('a version that cannot answer as its config says replaces nothing, and show
   expect((await client.send('/metrics')).text).not.toContain('version="1"');
 });
 
-test('nor does it after a restart, or in place of the same version', async () => {
+test('a version that cannot answer is also refused after a restart, and as an update of the same version', async () => {
   const client = await serving({ 'm/1/model.pt': echo, 'm/2/model.pt': scorer, 'm/config.pbtxt': WIDE });
   expect(await versionOf(client)).toBe('1');
   rmSync(join(client.folder, 'm/2'), { recursive: true });
@@ -88,13 +88,13 @@ test.each([
   expect(await client.metric('model_refused{model="m"')).toBe(1);
 });
 
-test('a sound model with ragged columns passes its trial', async () => {
+test('a working model with ragged columns passes its smoke test', async () => {
   const client = await serving({ 'ranker/1/model.pt': { model: 'ranker' }, 'ranker/config.pbtxt': rankerConfig });
   await client.change({ 'ranker/2/model.pt': { model: 'ranker' } });
   expect(client.lines.map((line) => line.split(' ')[0])).toEqual(['Loaded', 'Loaded', 'Unloaded']);
 });
 
-test('where made-up values fail, the last real request decides', async () => {
+test('where synthetic values fail, the last real request decides', async () => {
   const picky = (answer) =>
     `export default ({ x }) => { if (x.data[0] !== 7) throw new Error('not 7'); return { y: ${answer} }; };`;
   const client = await serving(stepFiles('m', picky('[1]'), entries('input', 'x') + entries('output', 'y')));

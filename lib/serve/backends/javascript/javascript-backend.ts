@@ -1,4 +1,5 @@
 import { Counters } from '../../../batching/settings/stats.js';
+import { leastBusy } from '../../../model/core/copies.js';
 import { TorchError } from '../../../support/errors.js';
 import { listNames, messageOf } from '../../../support/text.js';
 import { outputMismatch, rowsOf } from '../../binding/configured-tensors.js';
@@ -67,7 +68,7 @@ export class JavaScriptBackend implements Backend {
     try {
       const job = { inputs: inputs.map(compact), parameters, warmup: scope.isWarmup };
       const onQuestion = (question: Question) => this.#answer(question, request, shapes, scope);
-      return this.#outputsOf(await this.#leastBusy().run(job, scope.signal, onQuestion), request, shapes);
+      return this.#outputsOf(await this.#pickWorker().run(job, scope.signal, onQuestion), request, shapes);
     } finally {
       this.#pending.remove();
       if (!scope.isWarmup) this.#counters.modelCall(1, performance.now() - start);
@@ -89,7 +90,7 @@ export class JavaScriptBackend implements Backend {
   }
 
   stats() {
-    return [this.#counters.read(0)];
+    return this.#counters.read(0);
   }
 
   async close(): Promise<void> {
@@ -105,10 +106,10 @@ export class JavaScriptBackend implements Backend {
     );
   }
 
-  #leastBusy(): StepWorker {
+  #pickWorker(): StepWorker {
     for (const [index, { hasEnded }] of this.#workers.entries())
       if (hasEnded) this.#workers[index] = this.#startWorker();
-    return this.#workers.reduce((best, each) => (each.pending < best.pending ? each : best));
+    return leastBusy(this.#workers, ({ pending }) => pending);
   }
 
   #outputsOf(made: readonly StepTensor[], request: InferRequest, shapes: RequestShapes): NamedTensor[] {

@@ -62,7 +62,7 @@ async function run({ call, inputs, parameters, warmup }: ToStep & { type: 'run' 
 }
 
 async function importStep(): Promise<StepTensor[]> {
-  register?.(pathToFileURL(join(__dirname, 'resolve.mjs')));
+  register(pathToFileURL(join(__dirname, 'resolve.mjs')));
   const exported = (await import(pathToFileURL(setup.file).href)).default;
   // A module that was compiled to CommonJS has its default export one level down.
   step = exported?.default ?? exported;

@@ -15,13 +15,13 @@ import {
   type NamedTensor,
   type TensorMetadata,
 } from '../../protocol/messages.js';
+import { Pending } from '../../protocol/waiting.js';
 import type { Backend, BackendContext, Scope } from '../backend.js';
 import { generateOptions, nested, withClientNames } from './generation-settings.js';
-import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
 
 const PROMPTS = [describeTensor('text_input', 'BYTES', [1]), describeTensor('input_ids', 'INT64', [-1])];
 
-/** Of a prompt or a setting. No context is that long. */
+/** The most elements in a prompt or a setting. It is larger than any model's context. */
 const MAX_ELEMENTS = 2 ** 21;
 
 const OUTPUTS = [
@@ -38,15 +38,15 @@ function inputsOf(method: Method): TensorMetadata[] {
   });
 }
 
-/** The first of these that a file has takes what its encoder reads. A prompt feeds an encoder of text by itself. */
-function listenerOf(model: Model): Method | undefined {
+/** The method that takes an encoder's inputs, such as audio. Undefined for a text encoder, which reads the prompt. */
+function encoderEntryOf(model: Model): Method | undefined {
   const name = ['features', 'encode'].find((each) => model.methods.includes(each));
   const method = name === undefined ? undefined : model.method(name);
   return method?.signature.parameters.some((each) => each.name === 'input_ids') ? undefined : method;
 }
 
 function elementsOf(input: NamedTensor): unknown[] {
-  // Checked here, before each element becomes an object.
+  // Check the limit before the conversion turns each element into a heap object.
   if (input.data.length > MAX_ELEMENTS) {
     throw badInput(input.name, `it exceeds the limit of ${MAX_ELEMENTS} elements.`, 'too-large');
   }
@@ -66,54 +66,44 @@ function promptOf({ text_input: text, input_ids: ids, messages }: Record<string,
   return (text ?? nested(messages) ?? (ids === undefined ? [] : [ids].flat())) as Prompt;
 }
 
-interface GeneratingInstance extends Instance {
-  readonly lm: TextGenerator;
-}
-
-/** A decoder, behind a generator on each device. Each request is one generation. */
+/** A decoder, behind one generator for all its devices. Each request is one generation. */
 export class GeneratingBackend implements Backend {
   readonly stateful = false;
   readonly readsParameters = true;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs = OUTPUTS;
-  readonly #instances: readonly GeneratingInstance[];
-  readonly #heard: readonly TensorMetadata[];
+  readonly devices: readonly string[];
+  readonly #generator: TextGenerator;
+  readonly #encoderInputs: readonly TensorMetadata[];
+  readonly #pending = new Pending();
 
   constructor(
     private readonly context: BackendContext,
-    instances: readonly Instance[],
+    private readonly model: Model,
+    readonly platform: string,
   ) {
     const { source, config } = context.source;
-    const context = config.parameters.CONTEXT_LENGTH?.string_value;
-    const options = {
+    const contextLength = config.parameters.CONTEXT_LENGTH?.string_value;
+    this.#generator = generator(model, {
       maxBatchSize: source.origin.batch?.maxBatchSize ?? (config.max_batch_size || undefined),
-      contextLength: context === undefined ? undefined : Number(context),
+      contextLength: contextLength === undefined ? undefined : Number(contextLength),
       maxQueueSize: context.maxQueueSize,
-    };
-    this.#instances = instances.map((each) => ({ ...each, lm: generator(each.model, options) }));
-    const listener = listenerOf((instances[0] as Instance).model);
-    this.#heard = listener ? inputsOf(listener) : [];
-    this.inputs = [...PROMPTS, ...this.#heard];
-  }
-
-  get platform(): string {
-    return platformOf(this.context, this.#instances);
-  }
-
-  get devices(): string[] {
-    return this.#instances.map(({ model }) => model.device);
+    });
+    const encoder = encoderEntryOf(model);
+    this.#encoderInputs = encoder ? inputsOf(encoder) : [];
+    this.inputs = [...PROMPTS, ...this.#encoderInputs];
+    this.devices = model.devices;
   }
 
   get isFull(): boolean {
-    return this.#instances.every(({ lm }) => lm.stats().queued >= this.context.maxQueueSize);
+    return this.#generator.stats().queued >= this.context.maxQueueSize;
   }
 
   async run(request: InferRequest, scope: Scope): Promise<NamedTensor[]> {
-    const instance = leastBusy(this.#instances);
     const wanted = this.#outputNames(request);
-    instance.pending++;
+    this.#pending.add();
     try {
-      const generation = await this.#start(request, scope, instance);
+      const generation = await this.#start(request, scope);
       const unsent: Token[] = [];
       for await (const token of generation) {
         if (scope.sendPart) scope.sendPart(this.#outputsOf([token], undefined, wanted));
@@ -123,28 +113,28 @@ export class GeneratingBackend implements Backend {
     } catch (error) {
       throw hasCode(error, 'ERR_TORCH_ARGUMENT') ? invalid(withClientNames(messageOf(error))) : error;
     } finally {
-      instance.pending--;
+      this.#pending.remove();
     }
   }
 
   stats() {
-    return this.#instances.map(({ lm }) => ({ ...lm.stats(), checkCalls: 0, checkMs: 0 }));
+    return { ...this.#generator.stats(), checkCalls: 0, checkMs: 0 };
   }
 
   async close(): Promise<void> {
-    // A request whose audio is being read has not reached its generator yet.
-    await Promise.all(this.#instances.map((instance) => instance.nextTurn()));
-    await Promise.all(this.#instances.map(({ lm }) => lm.close()));
-    await closeInstances(this.#instances);
+    // A request that is still in `features` has not reached the generator, which would refuse it once closed.
+    await this.#pending.whenIdle();
+    await this.#generator.close();
+    await this.model.dispose();
   }
 
-  async #start(request: InferRequest, { signal, isWarmup }: Scope, instance: GeneratingInstance): Promise<Generation> {
-    const heard: Record<string, Tensor> = {};
+  async #start(request: InferRequest, { signal, isWarmup }: Scope): Promise<Generation> {
+    const encoderArgs: Record<string, Tensor> = {};
     const others = new Map(Object.entries(request.parameters));
     for (const input of request.inputs) {
       const { name, shape } = input;
-      if (input.datatype !== 'BYTES' && this.#heard.some((each) => each.name === name)) {
-        heard[name] = new Tensor(DTYPE_OF[input.datatype], shape, input.data);
+      if (input.datatype !== 'BYTES' && this.#encoderInputs.some((each) => each.name === name)) {
+        encoderArgs[name] = new Tensor(DTYPE_OF[input.datatype], shape, input.data);
         continue;
       }
       if (shape.slice(0, -1).some((size) => size !== 1))
@@ -153,13 +143,15 @@ export class GeneratingBackend implements Backend {
       others.set(name, elements.length === 1 ? elements[0] : elements);
     }
     const { text_input, input_ids, ...settings } = Object.fromEntries(others);
-    const prompt = promptOf({ text_input, input_ids, messages: settings.messages }, this.#heard.length === 0);
-    // A trial makes its settings up.
+    const prompt = promptOf({ text_input, input_ids, messages: settings.messages }, this.#encoderInputs.length === 0);
+    // A smoke test fills the settings with synthetic values, which the generator would refuse.
     const options = isWarmup ? { maxTokens: 1 } : generateOptions(settings);
-    const { model, lm } = instance;
-    const hasFeatures = this.#heard.length > 0 && model.methods.includes('features');
-    const inputs = hasFeatures ? await model.method<[], typeof heard>('features').run(heard, { signal }) : heard;
-    return lm.generate(prompt, { ...options, signal, ...(this.#heard.length > 0 && { inputs }) });
+    const { model } = this;
+    const hasFeatures = this.#encoderInputs.length > 0 && model.methods.includes('features');
+    const inputs = hasFeatures
+      ? await model.method<[], typeof encoderArgs>('features').run(encoderArgs, { signal })
+      : encoderArgs;
+    return this.#generator.generate(prompt, { ...options, signal, ...(this.#encoderInputs.length > 0 && { inputs }) });
   }
 
   #outputNames({ outputs }: InferRequest): string[] {

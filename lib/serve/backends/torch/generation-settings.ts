@@ -42,7 +42,7 @@ function withoutBlanks(value: unknown): unknown {
 function unquoted(value: unknown): unknown {
   if (typeof value !== 'string') return value;
   if (/^(true|false)$/i.test(value)) return value.toLowerCase() === 'true';
-  return /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i.test(value) ? Number(value) : value;
+  return value.trim() !== '' && Number.isFinite(Number(value)) ? Number(value) : value;
 }
 
 /** Parses a nested value that came as JSON text, since the protocol's parameters can only be scalars. */

@@ -2,6 +2,7 @@ import type { Batcher } from '../../../batching/batcher.js';
 import type { BatcherOptions } from '../../../batching/settings/options.js';
 import { Method } from '../../../model/method.js';
 import { outlineFacts } from '../../../model/method-facts.js';
+import type { Model } from '../../../model/model.js';
 import { hasCode, TorchError } from '../../../support/errors.js';
 import { MAX_TIMER_MS } from '../../../support/limits.js';
 import { parsePath, startsWith } from '../../../values/schema/paths.js';
@@ -13,11 +14,6 @@ import { SignatureInputs } from '../../binding/signature-inputs.js';
 import { badInput, invalid, withoutPaths } from '../../protocol/errors.js';
 import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/messages.js';
 import type { Backend, BackendContext, Scope, Session } from '../backend.js';
-import { closeInstances, type Instance, leastBusy, platformOf } from './instances.js';
-
-interface BatchedInstance extends Instance {
-  readonly batcher: Batcher;
-}
 
 function batcherOptions(
   { source: { config, configText, source }, maxQueueSize }: BackendContext,
@@ -26,7 +22,7 @@ function batcherOptions(
   const { dynamic_batching: merging, sequence_batching: sequences, max_batch_size } = config;
   const maxBatchSize = merging ? max_batch_size : sequences ? Math.max(max_batch_size, 1) : 1;
   const delay = (merging ?? sequences?.oldest ?? sequences?.direct)?.max_queue_delay_microseconds ?? 0;
-  // A compiled package cannot run in lockstep, and `dynamic_batching` is its author's word that it may be joined.
+  // A compiled package cannot run in lockstep, and `dynamic_batching` is the config's permission to join its requests.
   const joins = merging && configText !== undefined && !Method.invokerOf(method).hasGraph;
   return {
     ...(maxBatchSize > 0 && { maxBatchSize }),
@@ -37,7 +33,7 @@ function batcherOptions(
   };
 }
 
-/** A TorchScript file, an exported program or a compiled package, behind a batcher on each device. */
+/** A TorchScript file, an exported program or a compiled package, behind one batcher for all its devices. */
 export class TorchBackend implements Backend {
   readonly conversionMs = { input: 0, output: 0 };
   readonly readsParameters = false;
@@ -45,14 +41,21 @@ export class TorchBackend implements Backend {
   outputs: readonly TensorMetadata[];
   readonly #inputs: Inputs;
   readonly #outputs: Outputs;
-  readonly #instances: readonly BatchedInstance[];
+  readonly devices: readonly string[];
+  readonly #method: Method;
+  readonly #batcher: Batcher;
+  /** Requests that are queued or running. */
+  #pending = 0;
 
   constructor(
     private readonly context: BackendContext,
-    instances: readonly Instance[],
+    private readonly model: Model,
+    readonly platform: string,
   ) {
     const { inputs, outputs, note } = context;
-    const { signature, facts, outline } = Method.invokerOf(instances[0]?.method);
+    const { method = 'forward', load } = context.source.source.origin;
+    this.#method = model.method(method, { tensors: load?.tensors });
+    const { signature, facts, outline } = Method.invokerOf(this.#method);
     const known = [...outlineFacts(outline), ...facts];
     const names = new InputNames(signature, known);
     this.#inputs = inputs.listed.length > 0 ? new ConfiguredInputs(names, inputs, note) : new SignatureInputs(names);
@@ -61,60 +64,42 @@ export class TorchBackend implements Backend {
         ? new ConfiguredOutputs(signature.returns, outputs)
         : new SignatureOutputs(signature.returns, known);
     this.outputs = this.#outputs.describe(undefined);
-    this.labels = instances[0]?.model.manifest.get('labels');
-    this.#instances = instances.map((each) => ({
-      ...each,
-      batcher: each.method.batcher(batcherOptions(context, each.method)),
-    }));
+    this.labels = model.manifest.get('labels');
+    this.devices = model.devices;
+    this.#batcher = this.#method.batcher(batcherOptions(context, this.#method));
   }
 
   get inputs(): readonly TensorMetadata[] {
     return this.#inputs.metadata;
   }
 
-  get platform(): string {
-    return platformOf(this.context, this.#instances);
-  }
-
-  get devices(): string[] {
-    return this.#instances.map(({ model }) => model.device);
-  }
-
   get stateful(): boolean {
-    return this.#instances.some(({ method }) => method.stateful);
+    return this.#method.stateful;
   }
 
   get isFull(): boolean {
     const limit = this.context.maxQueueSize;
-    return this.#instances.every(({ pending, batcher }) => pending >= limit && batcher.stats().queued >= limit);
+    // The first test spares most requests the cost of `stats()`.
+    return this.#pending >= limit && this.#batcher.stats().queued >= limit;
   }
 
   run(request: InferRequest, { signal, isWarmup }: Scope): Promise<NamedTensor[]> {
     if (isWarmup) return this.#runWarmup(request, signal);
-    const instance = leastBusy(this.#instances);
-    return this.#answer(request, instance, (args) =>
-      instance.batcher.runWithin(args, signal, this.#queueTimeoutMs(request)),
-    );
+    return this.#answer(request, (args) => this.#batcher.runWithin(args, signal, this.#queueTimeoutMs(request)));
   }
 
-  /** A sequence stays on one copy, where its state is. */
   openSession(): Session {
-    const instance = leastBusy(this.#instances);
-    const sequence = instance.model.sequence({ batcher: instance.batcher });
-    const method = sequence.method(Method.invokerOf(instance.method).path);
-    instance.pending++;
+    const sequence = this.model.sequence({ batcher: this.#batcher });
+    const method = sequence.method(Method.invokerOf(this.#method).path);
     return {
-      run: (request, { signal }) => this.#answer(request, instance, (args) => method.run(args, { signal })),
-      close() {
-        instance.pending--;
-        void sequence.dispose();
-      },
+      run: (request, { signal }) => this.#answer(request, (args) => method.run(args, { signal })),
+      close: () => void sequence.dispose(),
     };
   }
 
-  /** An exported or traced file keeps only the dtypes and shapes of its example, so a sound model may throw on it. */
+  /** A file stores only the dtypes and shapes of its example, so a working model may throw on the zeros used here. */
   async warmUp(signal: AbortSignal): Promise<void> {
-    const example = this.#instances[0]?.method.exampleRequest();
+    const example = this.#method.exampleRequest();
     if (!example) return;
     let sample: unknown;
     try {
@@ -127,37 +112,31 @@ export class TorchBackend implements Backend {
     this.outputs = this.#outputs.describe(sample);
   }
 
-  async whenIdle(): Promise<void> {
-    const free = async (instance: Instance) => {
-      // New requests go to the other copies meanwhile.
-      instance.pending += this.context.maxQueueSize;
-      await instance.nextTurn();
-      instance.pending -= this.context.maxQueueSize;
-    };
-    await Promise.all(this.#instances.map(free));
+  whenIdle(): Promise<void> {
+    return this.model.whenIdle();
   }
 
   stats() {
-    return this.#instances.map(({ batcher }) => batcher.stats());
+    return this.#batcher.stats();
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.#instances.map(({ batcher }) => batcher.close()));
-    await closeInstances(this.#instances);
+    await this.#batcher.close();
+    await this.model.dispose();
   }
 
-  async #answer(request: InferRequest, instance: Instance, run: (args: unknown[]) => Promise<unknown>) {
+  async #answer(request: InferRequest, run: (args: unknown[]) => Promise<unknown>) {
     const start = performance.now();
     const call = this.#inputs.bind(request.inputs);
     this.conversionMs.input += performance.now() - start;
     let result: unknown;
-    instance.pending++;
+    this.#pending++;
     try {
       result = await run(call.args);
     } catch (error) {
       throw this.#explain(error, call);
     } finally {
-      instance.pending--;
+      this.#pending--;
     }
     const end = performance.now();
     const outputs = this.#outputs.extract(result, namesIn(request), call);
@@ -165,7 +144,7 @@ export class TorchBackend implements Backend {
     return outputs;
   }
 
-  /** Its result shows what the outputs are. */
+  /** The result also fills in any output metadata that the file does not state. */
   async #runWarmup(request: InferRequest, signal: AbortSignal): Promise<NamedTensor[]> {
     const call = this.#inputs.bind(request.inputs);
     const sample = await this.#runOnScratchState(call.args, signal);
@@ -174,10 +153,10 @@ export class TorchBackend implements Backend {
     return outputs;
   }
 
+  /** Runs on every copy, and leaves the model's state unchanged. */
   async #runOnScratchState(args: unknown[], signal: AbortSignal): Promise<unknown> {
     let result: unknown;
-    for (const { method } of this.#instances) {
-      const invoker = Method.invokerOf(method);
+    for (const invoker of Method.invokerOf(this.#method).copies) {
       result = await invoker.run(invoker.check(args, 'run'), signal, { kind: 'warmUp' });
     }
     return result;
@@ -191,7 +170,7 @@ export class TorchBackend implements Backend {
     return microseconds === Infinity ? undefined : Math.min(microseconds / 1000, MAX_TIMER_MS);
   }
 
-  /** Words a failure by the client's own name for the input. */
+  /** Attributes a failure to an input, under the name that the client used. */
   #explain(error: unknown, { inputs, places }: BoundCall): unknown {
     if (!(error instanceof TorchError)) return error;
     const likelyCause = error.code === 'ERR_TORCH_EXECUTION' && this.#inputs.likelyCause?.(inputs);
