@@ -46,11 +46,7 @@ export function addServeCommand(program: Command): void {
     .option('--poll <seconds>', 'look for changed models this often (SIGHUP does so once)', number)
     .option('--threads <count>', 'threads for one operator (default: every core)', parseCount)
     .option('--max-batch-size <rows>', "rows that may share a model call (default: the config's, else 32)", parseCount)
-    .option(
-      '--max-delay-ms <ms>',
-      "how long a request waits for a batch to fill (default: the config's, else 0)",
-      number,
-    )
+    .option('--max-delay-ms <ms>', "how long a batch waits to fill (default: the config's, else 0)", number)
     .option(
       '--max-queue-size <requests>',
       `requests that may wait for each model (default: ${maxQueueSize})`,
@@ -58,11 +54,7 @@ export function addServeCommand(program: Command): void {
     )
     .option('--max-sequences <count>', 'sequences that each model may have open', parseCount, maxSequences)
     .option('--max-body-bytes <bytes>', 'the largest body or message, as sent and inflated', number, maxBodyBytes)
-    .option(
-      '--max-pending-bytes <bytes>',
-      'bytes of all the requests and responses in flight (default: 8 bodies)',
-      number,
-    )
+    .option('--max-pending-bytes <bytes>', 'bytes of requests and responses in flight (default: 8 bodies)', number)
     .option('--max-elements <count>', 'tensor elements in one request', parseCount, maxElements)
     .option('--max-values <count>', 'JSON values in one request', parseCount, maxValues)
     .option('--timeout-ms <ms>', 'the deadline of a request', parseCount)

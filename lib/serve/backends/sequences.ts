@@ -6,6 +6,7 @@ import type { ModelConfig } from '../config/schema.js';
 import { invalid, ProtocolError, quote } from '../protocol/errors.js';
 import { howToRaise } from '../protocol/limits.js';
 import { type InferRequest, type NamedTensor, requestOf } from '../protocol/messages.js';
+import { flagOf } from '../protocol/read-request.js';
 import { Pending, untilAborted } from '../protocol/waiting.js';
 import type { Backend, Scope, Session } from './backend.js';
 import type { SequenceInputs, SequencePosition } from './sequence-inputs.js';
@@ -58,15 +59,10 @@ function positionOf({ parameters }: InferRequest, hint: string): SequencePositio
       `This model serves sequences. The parameter "sequence_id" must be a number above 0 or a string of up to 128 characters, and is ${given}.${hint}`,
     );
   }
-  const flag = (name: string) => {
-    const value = parameters[name] ?? false;
-    if (typeof value === 'boolean') return value;
-    throw invalid(`The parameter "${name}" must be true or false, and is ${describeValue(value)}.`);
-  };
   return {
     id: isNumber ? BigInt(id as number) : (id as string),
-    isStart: flag('sequence_start'),
-    isEnd: flag('sequence_end'),
+    isStart: flagOf(parameters, 'sequence_start') ?? false,
+    isEnd: flagOf(parameters, 'sequence_end') ?? false,
   };
 }
 

@@ -11,20 +11,10 @@ export type AccessRecord = Omit<AccessLogEntry, 'status' | 'duration_ms'> & { re
 const FIT_ID = /^[!-~]{1,200}$/;
 const MAX_TEXT = 1024;
 
+const printEntry = (entry: AccessLogEntry) => console.log(JSON.stringify(entry));
+
 export class AccessLog {
-  readonly #write: (entry: AccessLogEntry) => void;
-
-  static of({ accessLog, log }: Settings): AccessLog | undefined {
-    if (!accessLog) return undefined;
-    return new AccessLog(accessLog === true ? (entry) => console.log(JSON.stringify(entry)) : accessLog, log);
-  }
-
-  private constructor(
-    write: (entry: AccessLogEntry) => void,
-    private readonly log: (line: string) => void,
-  ) {
-    this.#write = write;
-  }
+  constructor(private readonly settings: Settings) {}
 
   begin(
     protocol: AccessRecord['protocol'],
@@ -41,10 +31,12 @@ export class AccessLog {
       text === undefined ? [] : [[key, shorten(text, MAX_TEXT)]],
     );
     const duration_ms = Math.round((performance.now() - start) * 1000) / 1000;
+    const { accessLog, log } = this.settings;
+    const write = typeof accessLog === 'function' ? accessLog : printEntry;
     try {
-      this.#write({ ...Object.fromEntries(texts), status, duration_ms });
+      write({ ...Object.fromEntries(texts), status, duration_ms });
     } catch (error) {
-      this.log(`The access log failed. ${messageOf(error)}`);
+      log(`The access log failed. ${messageOf(error)}`);
     }
   }
 }

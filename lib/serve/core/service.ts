@@ -9,6 +9,7 @@ import { detailsOf, ProtocolError, quote, toProtocolError } from '../protocol/er
 import type { InferRequest } from '../protocol/messages.js';
 import type { RegisteredModel } from '../repository/registered-model.js';
 import { Registry } from '../repository/registry.js';
+import { refusalOf } from '../repository/rollout.js';
 import type { ServedVersion } from '../repository/served-version.js';
 import type { ModelPath, Settings } from '../settings/options.js';
 import { AccessLog, type AccessRecord } from './access-log.js';
@@ -53,7 +54,7 @@ export class InferenceService {
       settings,
       peersIn(() => this.registry),
     );
-    this.accessLog = AccessLog.of(settings);
+    this.accessLog = settings.accessLog ? new AccessLog(settings) : undefined;
     this.pendingBytes = new PendingBytes(settings.maxPendingBytes);
     this.token = new TokenCheck(settings.token, settings.controlToken);
   }
@@ -64,9 +65,7 @@ export class InferenceService {
       await this.registry.refresh();
       this.#assertUseful();
     } catch (error) {
-      throw error instanceof TorchError
-        ? error
-        : new TorchError('ERR_TORCH_MODEL_FILE', messageOf(error), { cause: error });
+      throw refusalOf(error).error;
     }
     if (this.#phase === 'starting') this.#phase = 'serving';
     this.#schedulePoll();

@@ -1,5 +1,6 @@
 import { inspect } from 'node:util';
 import { TorchError, type TorchErrorCode } from '../../support/errors.js';
+import { shorten } from '../../support/text.js';
 
 /** Why a request failed, in terms that each transport turns into its own status. */
 export type FailureKind =
@@ -38,7 +39,7 @@ export function invalid(message: string): ProtocolError {
 
 /** Quotes and shortens a client's text for use in a message. */
 export function quote(text: string): string {
-  return JSON.stringify(text.length > 100 ? `${text.slice(0, 100)}…` : text);
+  return JSON.stringify(shorten(text, 100));
 }
 
 export function badInput(name: string, problem: string, kind: FailureKind = 'invalid'): ProtocolError {

@@ -5,9 +5,7 @@ import { isPlainObject } from '../../../support/objects.js';
 import { invalid, quote } from '../../protocol/errors.js';
 import { MAX_JSON_DEPTH, MAX_TENSORS } from '../../protocol/limits.js';
 import { PROTOCOL_PARAMETER } from '../../protocol/messages.js';
-import { mistyped } from '../../protocol/read-request.js';
-
-type Fields = Readonly<Record<string, unknown>>;
+import { type Fields, mistyped } from '../../protocol/read-request.js';
 
 const OPTIONS = new Map<string, keyof GenerateOptions>([
   ['max_tokens', 'maxTokens'],
