@@ -13,11 +13,11 @@ export const LAYERS = [
     'lockstep/values lockstep/rules lockstep program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats model',
   ),
   ...['native/bridge', 'native/preload', 'native'],
-  ...under('lib', 'support runtime install'),
+  ...under('lib', 'support formats/archive runtime install'),
   ...under('lib/values', 'schema tensor tree input check'),
   'lib/bridge',
   ...under('lib/batching', 'settings intake schedule join .'),
-  ...under('lib/formats', 'archive common manifest pytree operators torchscript exported aoti/source aoti .'),
+  ...under('lib/formats', 'common manifest pytree operators torchscript exported aoti/source aoti .'),
   ...under('lib', 'ops model/core model/sequence model typed generate .'),
   ...under(
     'lib/serve',

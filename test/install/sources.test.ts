@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -74,6 +75,17 @@ describe('--from', () => {
     expect(readFileSync(join(found.path, '../nvidia/nccl/lib/libnccl.so.2'), 'utf8')).toBe('nccl');
   });
 
+  test.each(['stored', 'deflated'] as const)('unpacks %s files, both empty and large', async (method) => {
+    const { obtain, home } = bareMachine();
+    const large = randomBytes(300_000);
+    writeFiles(home, { 'torch.zip': zip({ ...unpacked('2.13.0'), 'torch/lib/libc10.so': large }, method) });
+    const { found } = await obtain({ from: 'torch.zip' });
+    expect(readFileSync(join(found.path, 'lib/libc10.so')).equals(large)).toBe(true);
+    expect(readFileSync(join(found.path, 'lib/libtorch_cpu.so'))).toHaveLength(0);
+  });
+
+  const wrongSize = Buffer.from(cpuBytes);
+  wrongSize.writeUInt32LE(1, wrongSize.indexOf('PK\x01\x02') + 24);
   const wrongChecksum = Buffer.from(cpuBytes);
   wrongChecksum[wrongChecksum.indexOf('PK\x01\x02') + 16] ^= 1;
 
@@ -81,15 +93,16 @@ describe('--from', () => {
     ['a cut file', cpuBytes.subarray(0, 300), {}, 'It is damaged, or neither a wheel nor a LibTorch zip'],
     ['a web page', '<html>Sign in</html>', {}, 'It is damaged, or neither a wheel nor a LibTorch zip'],
     ['a changed file', wrongChecksum, {}, 'torch/version.py fails its checksum'],
+    ['a file that outgrows its size', wrongSize, {}, 'torch/version.py is longer than its stated size'],
     ['a name that leaves the folder', zip({ 'torch/lib/../../../x': '' }), {}, 'invalid relative path'],
     ['another package', Object.values(wheel('numpy', '2.0'))[0], {}, 'holds no libtorch_cpu.so'],
     ['another version', cpuBytes, { version: '2.14.1' }, 'holds LibTorch 2.13.0 (CPU build), but LibTorch 2.14.1'],
     ['another build', cpuBytes, { cuda: true }, 'but LibTorch 2.13.0 (CUDA build) was asked for'],
     ['a missing file', '', { from: 'typo.whl' }, '--from typo.whl: there is no such file or folder'],
-  ])('refuses %s, and leaves the cache empty', async (_, bytes, wish, message) => {
+  ])('refuses %s, and leaves the cache empty', async (_, bytes, request, message) => {
     const { obtain, home, list } = bareMachine();
     writeFileSync(join(home, 'torch.whl'), bytes);
-    const { code, stderr } = await obtain({ from: 'torch.whl', ...wish });
+    const { code, stderr } = await obtain({ from: 'torch.whl', ...request });
     expect(code).toBe(1);
     expect(stderr).toContain(message);
     expect([...list('libtorch'), ...list('unfinished')]).toEqual([]);

@@ -1,8 +1,7 @@
 import { inflateRawSync } from 'node:zlib';
-import type { Checksum } from '../../bridge/addon.js';
 import type { Bytes } from './bytes.js';
 
-interface ZipRecord {
+export interface ZipRecord {
   deflated: boolean;
   crc: number;
   size: number;
@@ -17,7 +16,7 @@ const SEE_ZIP_64 = 0xffffffff;
 const MAX_END_RECORD = 22 + 0xffff;
 const MAX_BYTES_READ = 256 * 2 ** 20;
 
-/** Lists a zip file and reads its small records, synchronously as `loadSync` needs. Throws if it is damaged. */
+/** Reads a zip file synchronously, as `loadSync` needs. Throws a plain Error if the file is damaged. */
 export class ZipArchive {
   readonly #bytes: Bytes;
   readonly #entries = new Map<string, ZipRecord>();
@@ -36,13 +35,8 @@ export class ZipArchive {
       });
       const deflated = directory.readUInt16LE(at + 10) !== 0;
       const crc = directory.readUInt32LE(at + 16);
-      this.#entries.set(directory.toString('utf8', at + 46, nameEnd), {
-        deflated,
-        crc,
-        size,
-        storedSize,
-        headerPosition,
-      });
+      const name = directory.toString('utf8', at + 46, nameEnd);
+      this.#entries.set(name, { deflated, crc, size, storedSize, headerPosition });
       at = extraEnd + directory.readUInt16LE(at + 32);
     }
   }
@@ -51,8 +45,8 @@ export class ZipArchive {
     return [...this.#entries.keys()];
   }
 
-  /** PyTorch writes 0 for each when its checksums are turned off. */
-  get checksums(): Checksum[] {
+  /** Leaves out the records whose CRC is 0, which is what PyTorch writes when its checksums are turned off. */
+  get checksums(): { name: string; crc: number; compressed: boolean }[] {
     return [...this.#entries]
       .filter(([, { crc }]) => crc !== 0)
       .map(([name, { crc, deflated }]) => ({ name: name.slice(name.indexOf('/') + 1), crc, compressed: deflated }));
@@ -64,11 +58,16 @@ export class ZipArchive {
     return entry;
   }
 
-  read(name: string, limit = MAX_BYTES_READ): Buffer {
-    const { headerPosition, size, storedSize, deflated } = this.entry(name);
+  /** Where a record's stored bytes start in the file, for streaming one that is too large to `read`. */
+  dataPosition(name: string): number {
+    const { headerPosition } = this.entry(name);
     const header = this.#exactly(headerPosition, 30);
-    const start = headerPosition + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
-    const stored = this.#exactly(start, storedSize, limit);
+    return headerPosition + 30 + header.readUInt16LE(26) + header.readUInt16LE(28);
+  }
+
+  read(name: string, limit = MAX_BYTES_READ): Buffer {
+    const { size, storedSize, deflated } = this.entry(name);
+    const stored = this.#exactly(this.dataPosition(name), storedSize, limit);
     return deflated ? inflateRawSync(stored, { maxOutputLength: Math.min(size || 1, limit) }) : stored;
   }
 
