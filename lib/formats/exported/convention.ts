@@ -19,16 +19,16 @@ import { DynamicSizes, type Shapes } from './sizes.js';
 
 const NO_SIZES: readonly number[] = [];
 
-/** The items of a dict in the order of the exported keys. Any other key would be ignored, so it is refused. */
+/** Orders a dict's items as its keys were exported. An extra key would be silently ignored, so it is refused. */
 function inExportedOrder(tree: Branch, given: readonly Value[], items: Value[], steps: () => Step[]): Value[] {
   if (sameItems<unknown>(given, tree.steps)) return items;
   const keys = given.map(stepOfKey);
   const wanted = tree.steps.map(stepOfKey);
   const other = keys.find((key) => !wanted.includes(key));
-  const odd = other ?? wanted.find((key) => !keys.includes(key));
-  if (odd === undefined) return wanted.map((key) => items[keys.indexOf(key)] as Value);
+  const wrong = other ?? wanted.find((key) => !keys.includes(key));
+  if (wrong === undefined) return wanted.map((key) => items[keys.indexOf(key)] as Value);
   const problem = other === undefined ? 'this key is missing' : 'the model was exported without this key';
-  throw refuse({ steps: [...steps(), odd] }, `${problem}. It takes ${listNames(wanted) || 'none'}.`);
+  throw refuse({ steps: [...steps(), wrong] }, `${problem}. It takes ${listNames(wanted) || 'none'}.`);
 }
 
 /** One program of an archive. The addon takes its arguments as they are, once their sizes have been checked. */
@@ -43,7 +43,7 @@ export class ExportedMethod implements Convention {
   readonly #paths: (readonly Step[])[];
   readonly #sizes: DynamicSizes;
   readonly #guards: Guard[];
-  #lastFit: Shapes | undefined;
+  #lastAccepted: Shapes | undefined;
 
   /** Throws a plain Error for a size or a guard that it cannot read. */
   constructor(
@@ -55,7 +55,7 @@ export class ExportedMethod implements Convention {
     this.#casts = casts;
     this.#paths = leafPaths(call.parameters);
     this.#sizes = new DynamicSizes(call, this.#paths);
-    this.#guards = call.guards.map((source) => new Guard(source, call, this.#paths, this.#sizes.least));
+    this.#guards = call.guards.map((source) => new Guard(source, call, this.#paths, this.#sizes.minimumShapes));
     this.facts = factsOfCall(call, casts);
     this.example = exampleOfCall(call);
     this.outline = buildTree(call.result, () => null);
@@ -63,11 +63,11 @@ export class ExportedMethod implements Convention {
   }
 
   get uncheckedGuards(): string[] {
-    return this.#guards.filter(({ isForeign }) => isForeign).map(({ text }) => text);
+    return this.#guards.filter(({ isUncheckable }) => isUncheckable).map(({ text }) => text);
   }
 
   describeSizes(): string[] {
-    // A plain tie is among the sizes already.
+    // The description of the sizes already says which ones are equal, so leave out guards that say only that.
     const guards = this.#guards.filter(({ text }) => !/^\S+\.size\(\d+\) == \S+\.size\(\d+\)$/.test(text));
     return [...this.#sizes.describe(), ...guards.map(({ text }) => text)];
   }
@@ -78,13 +78,13 @@ export class ExportedMethod implements Convention {
     for (const [index, tree] of parameters.children.entries()) {
       this.#visit(tree, args[index] as Value, shapes, () => [parameters.steps[index] as Step]);
     }
-    if (this.#lastFit?.every((shape, leaf) => sameItems(shape, shapes[leaf] as number[]))) return;
+    if (this.#lastAccepted?.every((shape, leaf) => sameItems(shape, shapes[leaf] as number[]))) return;
     this.#sizes.check(shapes);
     for (const guard of this.#guards) guard.check(shapes);
-    this.#lastFit = shapes;
+    this.#lastAccepted = shapes;
   }
 
-  /** Checks again, since batching makes arguments of its own. */
+  /** Checks the arguments again, because batching builds new ones. */
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
     this.check(args);
     return { args, options };
@@ -99,7 +99,7 @@ export class ExportedMethod implements Convention {
       shapes[tree.index] = this.#sizesOf(tree.index, value);
       return;
     }
-    // A dict of unlike values under integer keys is typed only as a union of them.
+    // The signature does not catch every mismatch: a dict with integer keys and mixed values is typed only as a union.
     if (!isContainer(value) || (value.kind !== 'dict' && value.items.length < tree.steps.length)) {
       throw refuse({ steps: steps() }, `expected a container of ${listNames(tree.steps)}.`);
     }
@@ -126,7 +126,7 @@ export class ExportedMethod implements Convention {
     }
     if (leaf.kind !== 'tensor' || !isDense(value)) throw expected('a Tensor.');
     const { dtype, shape } = value;
-    // The `tensors` option and a batch can both get past the checks that the facts make.
+    // The `tensors` option can override `facts`, and joined batches bypass them, so check the dtype and shape here too.
     if (isRecast(leaf, this.#casts) ? DTYPE_INFO[dtype].category !== 'float' : dtype !== leaf.dtype) {
       throw expected(`a Tensor of ${leaf.dtype}, as the model was exported for, got ${dtype}.`);
     }

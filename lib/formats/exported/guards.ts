@@ -1,15 +1,15 @@
-// A guard is a condition on the sizes under which the exported graph is right, such as `x.size(0) % 3 == 0` where the
-// model's code branched on that.
+// A guard is a condition on the sizes that must hold for the exported graph to be right. For example, it is `x.size(0)
+// % 3 == 0` if the model's code branched on that.
 import type { ExportedCall } from '../../bridge/descriptions.js';
 import { shorten } from '../../support/text.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
+import { applicationOf, compileFormula, type Formula } from '../common/formula.js';
 import { refuse } from '../common/refuse.js';
+import { lastName, operandsOf, parseSyntax, type Syntax } from '../common/syntax.js';
 import type { Tree } from '../pytree/tree-spec.js';
-import { applicationOf, compileFormula, type Formula } from './formula.js';
 import type { Shapes } from './sizes.js';
-import { lastName, operandsOf, parseSyntax, type Syntax } from './syntax.js';
 
-/** What comes after `L`, as `x`, `size` and 0 do in `L['x'].size()[0]`. */
+/** The path in a reference to a local variable: `L['x'].size()[0]` gives `x`, `size`, 0. Undefined for other syntax. */
 function stepsOf(syntax: Syntax): Step[] | undefined {
   if (syntax.kind !== 'call') return syntax.kind === 'name' && syntax.text === 'L' ? [] : undefined;
   const [inner, ...rest] = syntax.operands;
@@ -19,7 +19,7 @@ function stepsOf(syntax: Syntax): Step[] | undefined {
   return before && [...before, ...rest.map(step)];
 }
 
-/** The leaf that the first steps lead to, and the steps that are left. */
+/** Follows `steps` down to a leaf, and returns that leaf's index and the steps that remain. */
 function descend(tree: Tree | undefined, steps: readonly Step[]): [leaf: number, rest: readonly Step[]] | undefined {
   if (!tree || tree.kind === 'leaf') return tree && [tree.index, steps];
   const [step, ...rest] = steps as [Step, ...Step[]];
@@ -27,7 +27,7 @@ function descend(tree: Tree | undefined, steps: readonly Step[]): [leaf: number,
   return descend(tree.children[named < 0 && tree.kind === 'record' && typeof step === 'number' ? step : named], rest);
 }
 
-/** The names are those of the Python function, in which `*parts` and `**named` are one parameter each. */
+/** A guard uses the Python function's parameter names, where `*args` and `**kwargs` are one parameter each. */
 function findLeaf({ parameters }: ExportedCall, steps: readonly Step[]): ReturnType<typeof descend> {
   const [name, second, ...rest] = steps;
   if (name === 'flat_args' && typeof second === 'number') return [second, rest];
@@ -39,7 +39,7 @@ function findLeaf({ parameters }: ExportedCall, steps: readonly Step[]): ReturnT
 
 type Evaluate = (syntax: Syntax) => number;
 
-/** A value that an expression never falls below while sizes grow from those that `evaluate` uses. NaN if none is known. */
+/** The minimum of an expression over all sizes at or above those that `evaluate` uses. NaN if that is not known. */
 function lowerBound(syntax: Syntax, evaluate: Evaluate): number {
   const isConstant = (part: Syntax): boolean =>
     part.kind === 'number' || (part.kind === 'call' && !stepsOf(part) && part.operands.every(isConstant));
@@ -56,8 +56,8 @@ function lowerBound(syntax: Syntax, evaluate: Evaluate): number {
 }
 
 /**
- * Whether a guard such as `2 * x != 1` follows from the exporter's assumption that sizes are at least 2. It notes those
- * of its own accord, to rule out broadcasting. One about a bare size comes from a branch in the model.
+ * Whether a guard such as `2 * x != 1` follows from the exporter's assumption that sizes are at least 2. The exporter
+ * adds such guards by itself, to rule out broadcasting. A guard on a bare size comes from a branch in the model.
  */
 function followsFromAssumption(syntax: Syntax, evaluate: Evaluate): boolean {
   const [left, right] = ['!=', '>=', '>'].flatMap((sign) => operandsOf(syntax, sign) ?? []);
@@ -69,16 +69,16 @@ function followsFromAssumption(syntax: Syntax, evaluate: Evaluate): boolean {
 
 export class Guard {
   readonly text: string;
-  /** It speaks of something other than the arguments, so it cannot be checked. */
-  isForeign = false;
-  /** Strides are ours to choose, and follow the example's. */
+  /** The guard refers to something other than the arguments. */
+  isUncheckable = false;
+  /** A guard on strides is not checked, because the addon lays out each input as its example was. */
   #isAboutStrides = false;
   readonly #holds: Formula<Shapes>;
   readonly #isAssumption: boolean;
   readonly #used = new Map<string, { steps: readonly Step[]; value: Formula<Shapes> }>();
 
-  /** `least` has the smallest sizes that the exporter had in mind. Throws a plain Error for anything but arithmetic. */
-  constructor(source: string, call: ExportedCall, paths: readonly (readonly Step[])[], least: Shapes) {
+  /** `minimumShapes` has the smallest sizes that the exporter assumed. Throws a plain Error for all but arithmetic. */
+  constructor(source: string, call: ExportedCall, paths: readonly (readonly Step[])[], minimumShapes: Shapes) {
     const syntax = parseSyntax(source);
     const compile = (whole: Syntax) =>
       compileFormula<Shapes>(whole, (part) => {
@@ -89,7 +89,7 @@ export class Guard {
         return () => 1;
       });
     this.#holds = compile(syntax);
-    this.#isAssumption = followsFromAssumption(syntax, (part) => compile(part)(least));
+    this.#isAssumption = followsFromAssumption(syntax, (part) => compile(part)(minimumShapes));
     this.text = shorten(
       source
         .replace(/\bL\['flat_args'\]\[(\d+)\]/g, (whole, leaf) => formatPath(paths[Number(leaf)] ?? [whole]))
@@ -100,9 +100,9 @@ export class Guard {
     );
   }
 
-  /** Throws unless it holds, or only restates that sizes are at least 2. */
+  /** Throws if the guard fails, unless it cannot be checked or only restates that sizes are at least 2. */
   check(shapes: Shapes): void {
-    if (this.isForeign || this.#isAboutStrides || this.#isAssumption || this.#holds(shapes)) return;
+    if (this.isUncheckable || this.#isAboutStrides || this.#isAssumption || this.#holds(shapes)) return;
     const values = [...this.#used].map(([name, { value }]) => `${name} is ${value(shapes)}`).join(' and ');
     const [first] = this.#used.values();
     throw refuse(
@@ -112,21 +112,21 @@ export class Guard {
   }
 
   #reference(call: ExportedCall, paths: readonly (readonly Step[])[], steps: readonly Step[]): Formula<Shapes> {
-    const [leaf = -1, [question, axis] = []] = findLeaf(call, steps) ?? [];
+    const [leaf = -1, [property, axis] = []] = findLeaf(call, steps) ?? [];
     const input = call.inputs[leaf];
     const path = paths[leaf] ?? [];
     const use = (suffix: string, value: Formula<Shapes>) => {
       this.#used.set(formatPath(path) + suffix, { steps: path, value });
       return value;
     };
-    if (input?.kind === 'integer' && question === undefined) return use('', (shapes) => shapes[leaf]?.[0] as number);
-    if (input?.kind === 'fixed' && question === undefined) return () => Number(input.value);
-    if (input?.kind === 'tensor' && (question === 'size' || question === 'shape') && typeof axis === 'number') {
+    if (input?.kind === 'integer' && property === undefined) return use('', (shapes) => shapes[leaf]?.[0] as number);
+    if (input?.kind === 'fixed' && property === undefined) return () => Number(input.value);
+    if (input?.kind === 'tensor' && (property === 'size' || property === 'shape') && typeof axis === 'number') {
       return use(`.size(${axis})`, (shapes) => shapes[leaf]?.at(axis) ?? Number.NaN);
     }
-    if (input?.kind === 'tensor' && (question === 'stride' || question === 'storage_offset'))
+    if (input?.kind === 'tensor' && (property === 'stride' || property === 'storage_offset'))
       this.#isAboutStrides = true;
-    else this.isForeign = true;
+    else this.isUncheckable = true;
     return () => Number.NaN;
   }
 }

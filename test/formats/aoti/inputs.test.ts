@@ -10,13 +10,15 @@ import { call, leaf, node, wrapper } from './generated.js';
 const code = 'ERR_TORCH_ARGUMENT';
 const zeros = (...shape: number[]) => tensor(new Float32Array(shape.reduce((a, b) => a * b, 1)), shape);
 const method = (parts, kernels = '') => new CompiledMethod('forward', readWrapper(wrapper(parts)), kernels);
-const spelled = (parts) => String(new Signature(method(parts).signature));
+const signatureOf = (parts) => String(new Signature(method(parts).signature));
 
 test.each([
   ['2L*s0 + (-1L)', 13],
   ['1L + s0*s0 - 4L/2L', 48],
   ['c10::div_floor_integer(static_cast<int64_t>((-8L) + s0), static_cast<int64_t>(2L))', -1],
   ['std::max(static_cast<int64_t>(9L), s0) % 4L', 1],
+  ['(5L - s0) % 4L', -2],
+  ['static_cast<int64_t>(std::floor((1.0/2.0)*static_cast<double>(s0)))', 3],
   ['unknown + 1L', Number.NaN],
 ])('the size %s is %d', (source, value) => {
   expect(parseExpression(source)(new Map([['s0', 7]]))).toBe(value);
@@ -72,17 +74,17 @@ describe('the call spec', () => {
 
   test('names keywords, and keeps made-up names apart from them', () => {
     const takes = call([node('builtins.list', [leaf])], { arg0: node('builtins.dict', [leaf], [7]) });
-    expect(spelled({ inputs: named(0, 1), takes })).toBe(
+    expect(signatureOf({ inputs: named(0, 1), takes })).toBe(
       'forward(_arg0: Tuple[Tensor], arg0: Dict[int, Tensor]) -> Tensor',
     );
   });
 
   test('shows which arguments were compiled in', () => {
     const parts = { inputs: named(4, 6), takes: call([leaf, leaf, leaf]) };
-    expect(spelled(parts)).toBe(`forward(arg0: Tensor, arg1: ${constant}, arg2: Tensor) -> Tensor`);
+    expect(signatureOf(parts)).toBe(`forward(arg0: Tensor, arg1: ${constant}, arg2: Tensor) -> Tensor`);
   });
 
-  test('lets the call show it where the numbers do not', async () => {
+  test('is completed by the call where the input names do not show which arguments are tensors', async () => {
     const vague = method({ inputs: named(4), takes: call([leaf, leaf]) });
     expect(vague.check([null, zeros(1)]).given[0].steps).toEqual(['arg1']);
     await expectError(() => vague.check([zeros(1), zeros(1)]), { code, message: ['takes 1 tensor, got arg0, arg1'] });

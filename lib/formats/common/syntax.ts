@@ -1,10 +1,10 @@
-// An archive spells its sizes in SymPy's notation and its guards in Python's. Both are a small part of Python's
-// expressions, which this reads into a tree. Nothing is ever run as code.
+// A parser for a small subset of Python's expressions. It reads an archive's sizes (SymPy) and guards (Python), and the
+// sizes in a compiled package's C++. Nothing is ever run as code.
 
 export type Syntax =
   | { readonly kind: 'number'; readonly value: number }
   | { readonly kind: 'text' | 'name'; readonly text: string }
-  /** An operator is a call too, named by its sign. So are `a.b`, `a[b]`, `a(b)` and `[a, b]`: '.', '[]', '()', 'list'. */
+  /** An operator and its operands. For `a.b`, `a[b]`, `a(b)` and `[a, b]`, it is '.', '[]', '()' and 'list'. */
   | { readonly kind: 'call'; readonly operator: string; readonly operands: readonly Syntax[] };
 
 const MAX_TOKENS = 4096;
@@ -13,13 +13,13 @@ const MAX_NESTING = 64;
 const TOKEN =
   /\d+\.?\d*(?:e[+-]?\d+)?|[\p{L}_][\p{L}\p{N}_]*|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\*\*|\/\/|<<|>>|[<>=!]=|\S/gu;
 const COMPARISONS = ['==', '!=', '<', '<=', '>', '>='];
-/** Loosest first. */
+/** The binary operators, from the lowest precedence to the highest. */
 const ARITHMETIC = [['|'], ['^'], ['&'], ['<<', '>>'], ['+', '-'], ['*', '/', '//', '%']];
 
 const call = (operator: string, ...operands: Syntax[]): Syntax => ({ kind: 'call', operator, operands });
 
 class Parser {
-  /** Last first. */
+  /** The remaining tokens in reverse order, so that `pop` takes the next one. */
   readonly #tokens: string[] = [];
   #depth = 0;
 
@@ -73,11 +73,8 @@ class Parser {
   }
 
   #negation(): Syntax {
-    if (this.#take('not'))
-      return call(
-        'not',
-        this.#nested(() => this.#negation()),
-      );
+    const operand = () => this.#nested(() => this.#negation());
+    if (this.#take('not')) return call('not', operand());
     // `a <= b <= c` is `a <= b and b <= c`.
     const links: Syntax[] = [];
     let left = this.#arithmetic(0);
@@ -86,7 +83,7 @@ class Parser {
       links.push(call(sign, left, right));
       left = right;
     }
-    // Each link repeats an operand, so links inside links could double the work at every level.
+    // A chained comparison evaluates its middle operands twice, so nested chains would take exponential time.
     if (links.length > 1 && this.#depth > 4) throw new Error('it chains comparisons too deeply');
     return links.length > 1 ? call('and', ...links) : (links[0] ?? left);
   }
@@ -113,7 +110,7 @@ class Parser {
     return syntax;
   }
 
-  /** Keyword arguments, as in `Symbol('s0', integer=True)`, say nothing of a value and are dropped. */
+  /** Keyword arguments, as in `Symbol('s0', integer=True)`, do not affect a value and are dropped. */
   #list(closer: string): Syntax[] {
     const items: Syntax[] = [];
     while (!this.#take(closer)) {

@@ -1,9 +1,9 @@
 import { lastName, operandsOf, type Syntax } from './syntax.js';
 
-/** A truth value is 1 or 0. The result is NaN where the formula uses something that is not known. */
+/** Evaluates an expression. True is 1 and false is 0. The result is NaN if the expression uses an unknown variable. */
 export type Formula<Known> = (known: Known) => number;
 
-type Rule = (...operands: number[]) => number;
+export type Rule = (...operands: number[]) => number;
 
 const floorDivide: Rule = (a, b) => Math.floor(a / b);
 const modulo: Rule = (a, b) => a - b * Math.floor(a / b);
@@ -12,15 +12,15 @@ const bitwise =
   (a, b) =>
     Number.isInteger(a) && Number.isInteger(b) ? Number(combine(BigInt(a), BigInt(b))) : Number.NaN;
 
-/** Python rounds a half to the even side. */
+/** Python rounds half to even. */
 function round(value: number, digits = 0): number {
   const scaled = value * 10 ** digits;
   const nearest = Math.round(scaled);
   return (nearest - scaled === 0.5 && nearest % 2 !== 0 ? nearest - 1 : nearest) / 10 ** digits;
 }
 
-/** By Python's names and by SymPy's. */
-const SPELLINGS: readonly (readonly [string, Rule])[] = [
+/** Each operation, under its names in Python and in SymPy. */
+const PYTHON_AND_SYMPY: readonly (readonly [string, Rule])[] = [
   ['+ Add', (...terms) => terms.reduce((sum, term) => sum + term, 0)],
   ['* Mul', (...factors) => factors.reduce((product, factor) => product * factor, 1)],
   ['-', (a, b) => a - b],
@@ -58,7 +58,7 @@ const SPELLINGS: readonly (readonly [string, Rule])[] = [
   ['Integer Float Identity float sym_float ToFloat cast_symbool_to_symint_guardless', (a) => a],
 ];
 
-const RULES = new Map(SPELLINGS.flatMap(([names, rule]) => names.split(' ').map((name) => [name, rule] as const)));
+const RULES = new Map(PYTHON_AND_SYMPY.flatMap(([names, rule]) => names.split(' ').map((name) => [name, rule])));
 const CONSTANTS = new Map(Object.entries({ True: 1, true: 1, False: 0, false: 0, inf: Infinity, oo: Infinity }));
 
 /** The name of the function or operator that is applied here, and its operands. */
@@ -68,20 +68,27 @@ export function applicationOf(syntax: Syntax): [name: string, operands: readonly
   return callee ? [lastName(callee) ?? '', operands] : [syntax.operator, syntax.operands];
 }
 
-/** `variable` has the first say on each part. Throws a plain Error for a part that is not arithmetic. */
+/**
+ * Compiles an expression. `variable` is tried first on each subexpression, and returns a formula for those that it
+ * recognises. Throws a plain Error for an operation that is not in `rules`.
+ */
 export function compileFormula<Known>(
   syntax: Syntax,
   variable: (part: Syntax) => Formula<Known> | undefined,
+  rules: ReadonlyMap<string, Rule> = RULES,
 ): Formula<Known> {
   const own = variable(syntax);
   if (own) return own;
   // SymPy puts a float in quotes.
-  const spelled = syntax.kind === 'text' && /^-?\d/.test(syntax.text) ? Number(syntax.text) : undefined;
-  const constant = syntax.kind === 'number' ? syntax.value : (spelled ?? CONSTANTS.get(lastName(syntax) ?? ''));
+  const quoted = syntax.kind === 'text' && /^-?\d/.test(syntax.text) ? Number(syntax.text) : undefined;
+  const constant = syntax.kind === 'number' ? syntax.value : (quoted ?? CONSTANTS.get(lastName(syntax) ?? ''));
   if (constant !== undefined) return () => constant;
   const [name = lastName(syntax) ?? 'text', operands = []] = applicationOf(syntax) ?? [];
-  const rule = operands.length > 0 && RULES.get(name);
+  const rule = operands.length > 0 && rules.get(name);
   if (!rule) throw new Error(`${name.slice(0, 40) || 'a call'} is not arithmetic on sizes`);
-  const formulas = operands.map((operand) => compileFormula(operand, variable));
+  const formulas = operands.map((operand) => compileFormula(operand, variable, rules));
+  const [first, second, third] = formulas;
+  // Most operators take two operands, and a compiled package evaluates formulas in every call.
+  if (first && second && !third) return (known) => rule(first(known), second(known));
   return (known) => rule(...formulas.map((formula) => formula(known)));
 }
