@@ -16,17 +16,15 @@ option(LIBTORCH_NODE_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT MSVC)
-  # ccache skips every file that uses a precompiled header unless it is allowed this much.
+  # Without these sloppiness settings, ccache skips every file that uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
     CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime "${CCACHE}")
 endif()
 
-# A build folder may be pointed at another LibTorch, so nothing found in the last one is kept.
+# A build folder may be reconfigured for another LibTorch, so do not reuse the libraries that were found last time.
 unset(TORCH_CPU_LIBRARY CACHE)
 unset(C10_LIBRARY CACHE)
-unset(LIBTORCH_VERSION_HEADER CACHE)
-find_file(LIBTORCH_VERSION_HEADER version.h NO_DEFAULT_PATH REQUIRED
-  PATHS "${LIBTORCH_ROOT}/include/torch/headeronly" "${LIBTORCH_ROOT}/include/torch/csrc/api/include/torch")
+set(LIBTORCH_VERSION_HEADER "${LIBTORCH_ROOT}/include/torch/headeronly/version.h")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${LIBTORCH_VERSION_HEADER}")
 file(STRINGS "${LIBTORCH_VERSION_HEADER}" LIBTORCH_VERSION REGEX "define TORCH_VERSION_(MAJOR|MINOR|PATCH) ")
 list(TRANSFORM LIBTORCH_VERSION REPLACE "[^0-9]" "")
@@ -65,7 +63,7 @@ function(add_addon name)
     # Node unloads an addon when the last worker that uses it ends, while our threads live on.
     target_link_options(${name} PRIVATE "LINKER:-z,nodelete")
     if(NOT LIBTORCH_NODE_SANITIZE)
-      # As an option it would come before the precompiled header, which then could not be used.
+      # An -include option would come before the precompiled header and disable it, so this header is precompiled too.
       target_precompile_headers(${name} PRIVATE native/engine/base/older_systems.h)
     endif()
   endif()
@@ -89,14 +87,14 @@ target_precompile_headers(libtorch_node PRIVATE native/engine/base/torch.h)
 target_link_libraries(libtorch_node PRIVATE libtorch)
 # at::parallel_for is inline, and runs on one thread without OpenMP.
 if(APPLE AND EXISTS "${LIBTORCH_ROOT}/lib/libomp.dylib")
-  # Apple's compiler brings no runtime, and a second one beside LibTorch's ends the process.
+  # Apple's compiler has no OpenMP runtime, and linking a second one beside LibTorch's aborts the process.
   target_compile_options(libtorch_node PRIVATE "SHELL:-Xpreprocessor -fopenmp")
 elseif(OpenMP_CXX_FOUND AND NOT APPLE AND NOT MSVC)
-  # GCC's runtime is the one that LibTorch uses. MSVC's is not.
+  # LibTorch uses GCC's OpenMP runtime, so linking it is safe. LibTorch does not use MSVC's.
   target_link_libraries(libtorch_node PRIVATE OpenMP::OpenMP_CXX)
 endif()
 
-# The same sources for each instruction set of the processor's family. They are written in GCC's vectors, which MSVC lacks.
+# The vector kernels are compiled once for each instruction set. They use GCC's vector extensions, which MSVC lacks.
 file(GLOB VECTOR_SOURCES CONFIGURE_DEPENDS native/engine/kernels/vector/*.cc)
 function(add_vector_kernels name)
   add_library(kernels_${name} OBJECT ${VECTOR_SOURCES})
@@ -117,13 +115,21 @@ elseif(NOT MSVC AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_vector_kernels(neon)
 endif()
 
-# Named as a plain shared library: node-gyp-build takes the first .node file that it sees, and prebuildify ships the
-# shared libraries that lie beside it.
+# The preload addon gets a shared library's suffix. node-gyp-build would otherwise mistake it for the main addon, and
+# prebuildify ships the shared libraries that are beside the addon.
 add_addon(preload native/preload/preload.cc)
 set_target_properties(preload PROPERTIES SUFFIX "${CMAKE_SHARED_LIBRARY_SUFFIX}")
 target_compile_definitions(preload PRIVATE LIBTORCH_VERSION="${LIBTORCH_VERSION}")
-# It vouches for the addon's LibTorch version, so a build that is cut short must not renew it first.
+# The preload addon reports the main addon's LibTorch version, so an interrupted build must not update it first.
 add_dependencies(preload libtorch_node)
+
+# An empty stand-in for libtorch_python.so. lib/formats/operators/without-python.ts says when it is opened.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  file(GENERATE OUTPUT empty.cc CONTENT "")
+  add_library(python_stub MODULE "${PROJECT_BINARY_DIR}/empty.cc")
+  set_target_properties(python_stub PROPERTIES PREFIX "")
+  target_link_options(python_stub PRIVATE -nostdlib "LINKER:-soname,libtorch_python.so")
+endif()
 
 if(LIBTORCH_NODE_TESTS AND EXISTS "${PROJECT_SOURCE_DIR}/test/gpu/stand-in/CMakeLists.txt")
   add_subdirectory(test/gpu/stand-in)

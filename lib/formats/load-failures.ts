@@ -1,11 +1,11 @@
-import type { Failure } from '../bridge/failures.js';
-import { type ModelSource, nameOf } from './archive/bytes.js';
-import { textsOf } from './archive/search.js';
+import type { Failure, LoadFailure } from '../bridge/failures.js';
+import { fileError, type ModelSource } from './archive/bytes.js';
+import { matchSourceCode } from './archive/search.js';
 import { missingOperator } from './operators/operators.js';
 
 const SAVE_BEFORE = 'Save the model before that step: load() optimises it for this machine.';
 
-/** Files that PyTorch writes without complaint and cannot read back, by what their code names. */
+/** Files that PyTorch saves without error but cannot load again, recognised by the operators in their code. */
 const UNREADABLE: readonly (readonly [RegExp, string])[] = [
   [
     /\bops\.prim\.ConstantMKLDNNTensor\(/,
@@ -17,19 +17,21 @@ const UNREADABLE: readonly (readonly [RegExp, string])[] = [
   ],
 ];
 
-function findUnreadable(source: ModelSource): string | undefined {
-  const code = textsOf(source, /\.py$/);
-  return UNREADABLE.find(([pattern]) => code.some((text) => pattern.test(text)))?.[1];
-}
-
-/** Names the cause of a failure to read a file that looked like a model. */
-export function explainLoadFailure(source: ModelSource, failure: Failure): Failure {
+/** Explains why the addon could not read a file that looked like a model, where the file's format has not done so. */
+export function explainLoadFailure(
+  source: ModelSource,
+  failure: Failure | Extract<LoadFailure, { code: 'BAD_CHECKSUM' }>,
+): Failure {
+  if (failure.code === 'BAD_CHECKSUM') {
+    return fileError(
+      source,
+      `is damaged: the checksum (CRC) of ${failure.message} is wrong. Copy or download it again.`,
+    );
+  }
   if (failure.code !== 'ERR_TORCH_MODEL_FILE') return failure;
-  const worded = (problem: string) => ({ ...failure, message: `${nameOf(source)} ${problem}` });
-  if (failure.message.startsWith('the checksum'))
-    return worded(`is damaged: ${failure.message}. Copy or download it again.`);
-  const unreadable = findUnreadable(source);
-  if (unreadable) return worded(unreadable);
+  const unreadable = matchSourceCode(source, UNREADABLE);
+  if (unreadable) return fileError(source, unreadable);
   const reason = failure.message.split('\n').slice(0, 3).join(' ').slice(0, 400);
-  return missingOperator(failure) ?? worded(`is damaged, or comes from a newer PyTorch than this LibTorch: ${reason}`);
+  const problem = `is damaged, or comes from a newer PyTorch than this LibTorch: ${reason}`;
+  return missingOperator(failure) ?? fileError(source, problem);
 }

@@ -6,7 +6,7 @@ export interface ChildResult {
   stderr: string;
 }
 
-/** Runs a program to its end. It never rejects: a program that cannot start is an outcome too. */
+/** Runs a program until it exits. It never rejects: a program that cannot start also gives `ok: false`. */
 export function runChild(command: string, args: string[], options: SpawnOptions = {}): Promise<ChildResult> {
   return new Promise((resolve) => {
     const child = spawn(command, args, { stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true, ...options });

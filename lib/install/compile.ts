@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
-import { ADDON_FILE, buildsFor, compiledAddonFolder, PRELOAD_FILE } from '../runtime/builds.js';
+import { BUILD_FILES, buildsFor, compiledAddonFolder } from '../runtime/builds.js';
 import { INSTALL_COMMAND, type LibTorch, SUPPORTED_VERSIONS } from '../runtime/libtorch.js';
 import { PACKAGE_ROOT, shellWord } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
@@ -12,14 +12,14 @@ import { publish, withWorkspace } from './workspace.js';
 
 const CMAKE_JS = 'cmake-js@8.0.0';
 const CMAKE_JS_SCRIPT = 'cmake-js/bin/cmake-js';
-// Each compiler holds about a gigabyte of LibTorch's headers.
+// Each compiler process needs about a gigabyte of memory for LibTorch's headers.
 const MAX_COMPILERS = 8;
 
 function cannotCompile(reason: string): TorchError {
   return new TorchError('ERR_TORCH_RUNTIME', `The addon cannot be compiled: ${reason}`);
 }
 
-/** cmake-js is large and a prebuild never needs it, so it is no dependency: it is fetched where it is missing. */
+/** cmake-js is large and a prebuild never needs it, so it is not a dependency. It is fetched here if it is missing. */
 async function findCmakeJs(scratch: string): Promise<string> {
   try {
     return require.resolve(CMAKE_JS_SCRIPT);
@@ -55,7 +55,7 @@ export async function compile(libtorch: LibTorch, folder: string, switches: Reco
   }
 }
 
-/** Compiles an addon into the cache, unless one for this LibTorch version exists by the time its turn comes. */
+/** Compiles an addon into the cache, unless a concurrent install has already compiled one for this LibTorch version. */
 export function compileIntoCache(libtorch: LibTorch): Promise<void> {
   return withWorkspace(async (workspace) => {
     const target = compiledAddonFolder(libtorch.version);
@@ -64,8 +64,7 @@ export function compileIntoCache(libtorch: LibTorch): Promise<void> {
     await compile(libtorch, workspace);
     const finished = join(workspace, 'addon');
     await mkdir(finished);
-    for (const file of [ADDON_FILE, PRELOAD_FILE])
-      await copyFile(join(workspace, 'Release', file), join(finished, file));
+    for (const file of BUILD_FILES) await copyFile(join(workspace, 'Release', file), join(finished, file));
     await publish(finished, target);
   });
 }

@@ -12,8 +12,8 @@ const ATTEMPTS = 4;
 const FIRST_PAUSE_MS = 250;
 const STALL_MS = 60_000;
 
-/** A failure that another try would not mend. */
-class Refusal extends Error {}
+/** A failure that a retry would not fix. */
+class PermanentError extends Error {}
 
 function proxySetting(scheme: 'http' | 'https'): string {
   const { env } = process;
@@ -25,8 +25,8 @@ function proxySetting(scheme: 'http' | 'https'): string {
 
 let dispatcher: EnvHttpProxyAgent | undefined;
 
-/** The address without its password, token or hash, fit for a log. */
-export function shownUrl(url: URL): string {
+/** The URL without its password, query or hash, which makes it safe to log. */
+export function redactedUrl(url: URL): string {
   return `${url.origin}${url.pathname}`;
 }
 
@@ -42,12 +42,15 @@ async function get(url: URL, headers: Record<string, string>): Promise<Response>
   });
   const login = `${decodeURIComponent(url.username)}:${decodeURIComponent(url.password)}`;
   const authorization = url.username ? { authorization: `Basic ${Buffer.from(login).toString('base64')}` } : {};
-  const response = await fetch(shownUrl(url) + url.search, { dispatcher, headers: { ...headers, ...authorization } });
+  const response = await fetch(redactedUrl(url) + url.search, {
+    dispatcher,
+    headers: { ...headers, ...authorization },
+  });
   const { status } = response;
-  // 416 answers a resumed download that was already whole.
+  // A server answers 416 if a resumed download is already complete.
   if (response.ok || status === 416) return response;
   await response.body?.cancel();
-  throw new (status >= 500 || status === 408 || status === 429 ? Error : Refusal)(`HTTP ${status}`);
+  throw new (status >= 500 || status === 408 || status === 429 ? Error : PermanentError)(`HTTP ${status}`);
 }
 
 function reasonOf(error: unknown): string {
@@ -60,9 +63,10 @@ async function withRetries<T>(url: URL, attempt: () => Promise<T>): Promise<T> {
     try {
       return await attempt();
     } catch (error) {
-      const failure = `${shownUrl(url)}: ${reasonOf(error)}`;
+      const failure = `${redactedUrl(url)}: ${reasonOf(error)}`;
       const diskIsFull = (error as NodeJS.ErrnoException).code === 'ENOSPC';
-      if (error instanceof Refusal || diskIsFull || count === ATTEMPTS) throw new Error(failure, { cause: error });
+      if (error instanceof PermanentError || diskIsFull || count === ATTEMPTS)
+        throw new Error(failure, { cause: error });
       say(`${failure}. Trying again (${count + 1} of ${ATTEMPTS})`);
       await sleep(FIRST_PAUSE_MS * 3 ** (count - 1));
     }

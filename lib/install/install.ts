@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { findBuild, namedBuildFolder, SystemTooOld } from '../runtime/builds.js';
+import { findBuild, namedBuildFolder } from '../runtime/builds.js';
 import { describeLibTorch, type LibTorch, libTorchFromEnvironment, SUPPORTED_VERSIONS } from '../runtime/libtorch.js';
 import type { LoadedAddon } from '../runtime/load-addon.js';
 import { lacksGlibc, NEEDS_GLIBC } from '../runtime/platform.js';
@@ -8,6 +8,7 @@ import { runChild } from './child.js';
 import { compile, compileIntoCache } from './compile.js';
 import { fits, type InstallRequest, obtainLibTorch } from './obtain.js';
 import { hasTorchvision } from './packages.js';
+import type { ProbeResult } from './probe.js';
 import { say } from './progress.js';
 import { compareVersions } from './requirements.js';
 
@@ -26,32 +27,28 @@ function requireSupported(version: string): void {
   );
 }
 
-type Loaded = Omit<Installed, 'torchvision'>;
-
-/** Opens the LibTorch and its addon in a process of their own. */
-async function probe(libtorch: LibTorch): Promise<Loaded> {
+/** Opens the LibTorch and its addon in a child process. */
+async function probe(libtorch: LibTorch): Promise<ProbeResult> {
   const env = { ...process.env, LIBTORCH: libtorch.path };
   const { ok, stdout, stderr } = await runChild(process.execPath, [join(__dirname, 'probe.js')], { env });
-  if (ok) return JSON.parse(stdout);
-  const cause = stdout.trim() === SystemTooOld.name ? new SystemTooOld(stderr) : undefined;
-  const message = `${describeLibTorch(libtorch)} does not load here: ${stderr.trim()}`;
-  throw new TorchError('ERR_TORCH_RUNTIME', message, { cause });
+  return ok ? JSON.parse(stdout) : { failure: stderr.trim(), isSystemTooOld: false };
 }
 
-/** Undefined where an addon must be compiled first: there is none for this LibTorch, or none for so old a system. */
-async function probeWithPresentAddon(libtorch: LibTorch): Promise<Loaded | undefined> {
+function requireLoaded(libtorch: LibTorch, result: ProbeResult): Omit<Installed, 'torchvision'> {
+  if ('addon' in result) return result;
+  throw new TorchError('ERR_TORCH_RUNTIME', `${describeLibTorch(libtorch)} does not load here: ${result.failure}`);
+}
+
+/** Undefined if an addon must be compiled first, because there is none for this LibTorch or for so old a system. */
+async function probeWithPresentAddon(libtorch: LibTorch) {
   if (!findBuild(libtorch.version)) return undefined;
-  try {
-    return await probe(libtorch);
-  } catch (error) {
-    if ((error as Error).cause instanceof SystemTooOld) return undefined;
-    throw error;
-  }
+  const result = await probe(libtorch);
+  return 'failure' in result && result.isSystemTooOld ? undefined : requireLoaded(libtorch, result);
 }
 
-async function accept(libtorch: LibTorch): Promise<void> {
+async function requireUsable(libtorch: LibTorch): Promise<void> {
   requireSupported(libtorch.version);
-  // Without an addon it is tried after the compile, so that a missing compiler does not cost the download.
+  // A LibTorch that has no addon yet is accepted untested, so that the download is kept even if the compile fails.
   await probeWithPresentAddon(libtorch);
 }
 
@@ -62,20 +59,20 @@ function namedLibTorch(request: InstallRequest): LibTorch | undefined {
   return undefined;
 }
 
-/** Leaves the machine with a LibTorch and an addon that have been seen to load together. */
+/** Installs a LibTorch and an addon, and verifies that they load together. */
 export async function install(request: InstallRequest): Promise<Installed> {
   if (request.version !== undefined) requireSupported(request.version);
   if (request.cuda && process.platform === 'darwin') {
     throw new TorchError('ERR_TORCH_ARGUMENT', 'PyTorch has no CUDA build for macOS. Leave out --cuda.');
   }
   if (lacksGlibc()) throw new TorchError('ERR_TORCH_RUNTIME', NEEDS_GLIBC);
-  const libtorch = namedLibTorch(request) ?? (await obtainLibTorch(request, accept));
+  const libtorch = namedLibTorch(request) ?? (await obtainLibTorch(request, requireUsable));
   requireSupported(libtorch.version);
   let loaded = await probeWithPresentAddon(libtorch);
   if (!loaded) {
     const folder = namedBuildFolder();
     await (folder ? compile(libtorch, folder) : compileIntoCache(libtorch));
-    loaded = await probe(libtorch);
+    loaded = requireLoaded(libtorch, await probe(libtorch));
   }
   return { ...loaded, torchvision: hasTorchvision(libtorch) };
 }

@@ -18,12 +18,12 @@ import { publish, withWorkspace } from './workspace.js';
 
 export interface InstallRequest {
   version?: string | undefined;
-  /** Where undefined, either build is used, and the CPU build is the one fetched. */
+  /** If undefined, an installed build of either kind is used, and otherwise the CPU build is fetched. */
   cuda?: boolean | undefined;
   /** A wheel, a zip, an unpacked LibTorch, a folder of wheels, or the address of an archive or an index. */
   from?: string | undefined;
   withTorchvision?: boolean | undefined;
-  /** Fetch it even if the machine has it. */
+  /** Fetch LibTorch even if the machine already has it. */
   force?: boolean | undefined;
 }
 
@@ -66,7 +66,7 @@ async function* installedPyTorches(): AsyncGenerator<LibTorch | undefined> {
   }
 }
 
-async function passes(libtorch: LibTorch, accept: AcceptLibTorch): Promise<boolean> {
+async function isAccepted(libtorch: LibTorch, accept: AcceptLibTorch): Promise<boolean> {
   try {
     await accept(libtorch);
     return true;
@@ -83,7 +83,7 @@ function stagingIn(workspace: string, cuda: boolean | undefined, version: string
 async function addTorchvision({ folder, found }: CachedLibTorch, workspace: string): Promise<void> {
   const staging = stagingIn(workspace, found.cudaBuild, found.version);
   await stageTorchvision(found, staging);
-  // The folder `torchvision` says that it is installed, so it comes last.
+  // The `torchvision` folder is what marks torchvision as installed, so it is moved last.
   for (const name of namesIn(staging.folder).reverse()) await publish(join(staging.folder, name), join(folder, name));
 }
 
@@ -96,15 +96,15 @@ async function reuse(
   const lacksVision = (libtorch: LibTorch) => request.withTorchvision && !hasTorchvision(libtorch);
   for (const entry of cachedLibTorches()) {
     const { found } = entry;
-    // Nothing is ever added to a folder that is not ours.
+    // torchvision is never added to a LibTorch outside the cache, since that folder belongs to the user.
     if (!fits(found, request) || (lacksVision(found) && isAbsolute(entry.libtorch))) continue;
-    if (!(await passes(found, accept))) continue;
+    if (!(await isAccepted(found, accept))) continue;
     if (lacksVision(found)) await addTorchvision(entry, workspace);
     await writeEntry(entry.folder, entry.libtorch, workspace);
     return found;
   }
   for await (const found of askPython ? installedPyTorches() : []) {
-    if (found && fits(found, request) && !lacksVision(found) && (await passes(found, accept))) {
+    if (found && fits(found, request) && !lacksVision(found) && (await isAccepted(found, accept))) {
       return useInPlace(found, workspace);
     }
   }
@@ -143,7 +143,7 @@ async function fetchIntoCache(request: InstallRequest, accept: AcceptLibTorch, w
   return { ...staged, path: join(target, inner) };
 }
 
-/** Makes the wished-for LibTorch the cache's first choice, fetching it only if the machine has none that fits. */
+/** Makes the requested LibTorch the cache's first choice, and fetches it only if the machine has none that fits. */
 export function obtainLibTorch(
   request: InstallRequest,
   accept: AcceptLibTorch,

@@ -15,7 +15,7 @@ export interface Staging {
   folder: string;
 }
 
-/** Either build will do where `cuda` is undefined. */
+/** If `cuda` is undefined, the requirement matches either build. */
 export function torchRequirement(name: string, version: string, cuda: boolean | undefined): Requirement {
   // macOS has one build, which carries no label. Elsewhere a CUDA build is labelled cuNNN, or not at all.
   if (cuda === undefined || process.platform === 'darwin') return { name, specifier: `==${version}` };
@@ -32,7 +32,7 @@ async function stageWheel(requirement: Requirement, staging: Staging): Promise<s
   return unpackAndDrop(await fetchWheel(requirement, staging.sources, staging.workspace), staging);
 }
 
-/** NVIDIA's libraries are wheels of their own, which torch pins itself or through the empty wheel cuda-toolkit. */
+/** NVIDIA's libraries are separate wheels, which torch requires directly or through the metapackage cuda-toolkit. */
 async function stageCudaLibraries(torchMetadata: string, staging: Staging): Promise<void> {
   const direct = requirementsIn(torchMetadata);
   const toolkit = direct.find(({ name }) => name === 'cuda-toolkit');
@@ -46,7 +46,7 @@ async function stageCudaLibraries(torchMetadata: string, staging: Staging): Prom
   }
 }
 
-/** Unpacks a torch wheel or a LibTorch zip. `check` may refuse it before gigabytes of CUDA libraries follow. */
+/** Unpacks a torch wheel or a LibTorch zip. `check` can refuse it before gigabytes of CUDA libraries are fetched. */
 export async function stageTorch(archive: string, staging: Staging, check: (found: LibTorch) => void) {
   const metadata = await unpackAndDrop(archive, staging);
   const found = libTorchIn(staging.folder);

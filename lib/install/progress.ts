@@ -5,11 +5,11 @@ export function say(message: string): void {
 
 export interface Progress {
   update(): void;
-  /** Prints the last state as a line that stays. */
+  /** Prints the final state as a permanent line. */
   finish(): void;
 }
 
-/** One line that a terminal redraws, and that a log gets now and then. */
+/** A progress line. It is redrawn in place on a terminal, and printed every five seconds to a log. */
 export function progress(describe: () => string): Progress {
   const { isTTY, columns } = process.stderr;
   const interval = isTTY ? 100 : 5000;

@@ -11,7 +11,7 @@ function normalName(name: string): string {
   return name.toLowerCase().replace(/[-_.]+/g, '-');
 }
 
-/** Orders two versions by their numbers, whatever follows a `+`. */
+/** Compares two versions by their numbers, and ignores anything after a `+`. */
 export function compareVersions(left: string, right: string): number {
   const [a = [], b = []] = [left, right].map((version) => version.replace(/\+.*/, '').split('.').map(Number));
   for (let i = 0; i < Math.max(a.length, b.length); i++) {
@@ -62,7 +62,7 @@ export function pickWheel(fileNames: string[], { name, specifier }: Requirement)
   return fitting.sort((a, b) => compareVersions(b.version, a.version))[0]?.file;
 }
 
-/** Clauses about Python itself count as true, since no Python will run. */
+/** Evaluates an environment marker (PEP 508). Clauses about Python's version count as true, since no Python runs. */
 function markerHolds(marker: string, extras: string[]): boolean {
   const facts = new Map([
     ['extra', extras],

@@ -5,13 +5,13 @@ import { namesIn, PLATFORM } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
 import { lastLine, runChild } from './child.js';
-import { download, fetchPage, fileNameOf, shownUrl } from './download.js';
+import { download, fetchPage, fileNameOf, redactedUrl } from './download.js';
 import { progress, say } from './progress.js';
 import { compareVersions, pickWheel, type Requirement } from './requirements.js';
 
 export interface WheelSource {
   name: string;
-  /** Returns the wheel's path. `scratch` is an empty folder that it may be put in. */
+  /** Returns the wheel's path. `scratch` is an empty folder that the wheel may be downloaded into. */
   fetch(requirement: Requirement, scratch: string): Promise<string>;
 }
 
@@ -39,7 +39,7 @@ function pipSource(): WheelSource {
       );
       const timer = setInterval(meter.update, 1000);
       const options = ['--no-deps', '--only-binary=:all:', '--no-input', '--disable-pip-version-check', '--quiet'];
-      // pip's own temporary copy is then cleared with ours, however the run ends.
+      // With TMPDIR in our workspace, pip's temporary files are removed too, even if the run is killed.
       const env = { ...process.env, TMPDIR: scratch };
       const outcome = await runChild(program, [...args, 'download', ...options, '-d', scratch, name + specifier], {
         env,
@@ -77,7 +77,7 @@ function linksIn(html: string, base: string): URL[] {
 /** A "simple" wheel index (PEP 503), read without Python. */
 export function indexSource(index: URL): WheelSource {
   return {
-    name: shownUrl(index),
+    name: redactedUrl(index),
     async fetch(requirement, scratch) {
       const page = new URL(index);
       page.pathname = `${page.pathname.replace(/\/$/, '')}/${requirement.name}/`;
@@ -91,7 +91,7 @@ export function indexSource(index: URL): WheelSource {
 }
 
 export function wheelIndex(cuda: boolean, version = DEFAULT_VERSION): string {
-  // The CUDA of the same version's wheel on PyPI.
+  // Use the CUDA version that PyPI's wheel of this PyTorch version uses.
   const build = !cuda ? 'cpu' : compareVersions(version, '2.15') < 0 ? 'cu130' : 'cu132';
   const index = process.env.LIBTORCH_NODE_INDEX || `https://download.pytorch.org/whl/${build}`;
   if (!/^https?:\/\//i.test(index) || !URL.canParse(index)) {

@@ -20,7 +20,7 @@ function isRunning(pid: number): boolean {
   }
 }
 
-// The heartbeat covers what a process id cannot: a cache shared between containers, and an id used again.
+// A process id proves nothing if containers share the cache or the id was reused, so the heartbeat is checked too.
 async function isAbandoned(workspace: string): Promise<boolean> {
   const [, pid, owner] = basename(workspace).split('@');
   if (owner === host && !isRunning(Number(pid))) return true;
@@ -39,8 +39,8 @@ async function waitForEarlierRuns(own: string): Promise<void> {
 }
 
 /**
- * Runs `work` with an empty folder on the cache's file system, after every run that began earlier, and clears up
- * after runs that were killed. Taking turns only saves downloads: `publish` is what keeps the cache whole.
+ * Runs `work` in an empty folder on the cache's file system. It first waits for every earlier run, and removes the
+ * folders of runs that were killed. Waiting only avoids duplicate downloads: `publish` keeps the cache consistent.
  */
 export async function withWorkspace<T>(work: (folder: string) => Promise<T>): Promise<T> {
   const folder = cacheFolder('unfinished', `${Date.now()}@${process.pid}@${host}`);
@@ -58,7 +58,7 @@ export async function withWorkspace<T>(work: (folder: string) => Promise<T>): Pr
   }
 }
 
-/** Moves a finished folder of a workspace into the cache in one step. What it replaces goes with the workspace. */
+/** Moves a finished folder into the cache by renaming it. The folder that it replaces is removed with the workspace. */
 export async function publish(finished: string, target: string): Promise<void> {
   await mkdir(dirname(target), { recursive: true });
   await rename(target, `${finished}.replaced`).catch((error: NodeJS.ErrnoException) => {

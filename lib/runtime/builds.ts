@@ -6,6 +6,9 @@ import { LIBRARY_SUFFIX, namesIn, PACKAGE_ROOT } from './platform.js';
 
 export const ADDON_FILE = 'libtorch_node.node';
 export const PRELOAD_FILE = `preload${LIBRARY_SUFFIX}`;
+export const PYTHON_STUB_FILE = 'python_stub.so';
+/** The files that a build produces. They must stay together in one folder. */
+export const BUILD_FILES = [ADDON_FILE, PRELOAD_FILE, ...(process.platform === 'linux' ? [PYTHON_STUB_FILE] : [])];
 
 /** What native/preload exports. */
 export interface Preload {
@@ -20,7 +23,7 @@ export interface Build {
   preload: Preload;
 }
 
-/** An addon was built for a newer system than this. One that is compiled here will load. */
+/** The addon needs newer system libraries than this machine has. An addon that is compiled here will load. */
 export class SystemTooOld extends Error {}
 
 export function openAddon(path: string): unknown {
@@ -28,7 +31,7 @@ export function openAddon(path: string): unknown {
   try {
     process.dlopen(addon, path);
   } catch (error) {
-    // The loader gives no code for it, only these words.
+    // The system's loader gives no code for this failure, so its message is matched.
     const message = messageOf(error);
     throw /version .[A-Z]+_[\d.]+. not found|built for macOS/.test(message) ? new SystemTooOld(message) : error;
   }
@@ -57,7 +60,7 @@ export function fingerprint(...sources: string[]): string {
   return hash.digest('hex').slice(0, 16);
 }
 
-/** Where `install` keeps the addon that it compiles. Keyed by the source, since git installs share a version number. */
+/** Where `install` puts the addon that it compiles. The name hashes the source, since git installs share a version. */
 export function compiledAddonFolder(libtorchVersion: string): string {
   return cacheFolder('addons', `${libtorchVersion}-${fingerprint('CMakeLists.txt', 'native')}`);
 }
@@ -80,7 +83,7 @@ function* candidatePaths(libtorchVersion: string): Generator<string | undefined>
   }
 }
 
-/** The addons built for this LibTorch version, best first. Why each other one was passed over is added to `refusals`. */
+/** The addons built for this LibTorch version, best first. The reason for skipping any other is added to `refusals`. */
 export function* buildsFor(libtorchVersion: string, refusals: string[] = []): Generator<Build, undefined> {
   for (const path of candidatePaths(libtorchVersion)) {
     if (path === undefined || !existsSync(path)) continue;

@@ -4,7 +4,7 @@ import { isAbsolute, join, resolve } from 'node:path';
 import { type LibTorch, libTorchIn } from './libtorch.js';
 import { namesIn, PLATFORM } from './platform.js';
 
-/** The file that makes a folder of the cache an entry. A later layout gets a folder of its own beside `v1`. */
+/** The file that marks a folder of the cache as an entry. If its format changes, use a new folder beside `v1`. */
 export const ENTRY_FILE = 'entry.json';
 
 export interface CacheEntry {
@@ -41,7 +41,7 @@ function readEntry(folder: string): CachedLibTorch | undefined {
   }
 }
 
-/** Every usable entry, the one chosen last first. */
+/** Every usable entry, with the most recently chosen first. */
 export function cachedLibTorches(): CachedLibTorch[] {
   return namesIn(cacheFolder('libtorch'))
     .flatMap((name) => readEntry(cacheFolder('libtorch', name)) ?? [])

@@ -10,7 +10,7 @@ function read(path: string): string {
   }
 }
 
-/** The CPUs' worth of time that control groups grant this process, or Infinity. A limit on any ancestor binds. */
+/** The CPU quota of this process's control groups, in CPUs, or Infinity. The limits of ancestor groups apply too. */
 export function cpuQuota(membership = read('/proc/self/cgroup'), mount = '/sys/fs/cgroup'): number {
   let quota = Infinity;
   for (const [, controllers = '', group = '/'] of membership.matchAll(/^\d+:([^:\n]*):(\/.*)$/gm)) {

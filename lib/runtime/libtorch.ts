@@ -17,7 +17,7 @@ export interface LibTorch {
 
 const HEADER_VERSION = /VERSION_MAJOR (\d+).*?VERSION_MINOR (\d+).*?VERSION_PATCH (\d+)/s;
 
-// Sonames carry no version. The last two files serve a LibTorch whose headers were removed to save space.
+// The libraries' names carry no version. The last two files cover a LibTorch whose headers were removed to save space.
 const VERSION_FILES: [file: string, pattern: RegExp][] = [
   ['include/torch/headeronly/version.h', HEADER_VERSION],
   ['include/torch/csrc/api/include/torch/version.h', HEADER_VERSION],

@@ -13,7 +13,7 @@ export interface LoadedAddon {
   /** The addon's file. */
   path: string;
   libtorch: LibTorch & { cudaLoadError?: string };
-  /** Opens a shared library for good, with its symbols global. Throws a plain Error with the loader's message. */
+  /** Opens a shared library permanently, with global symbols. Throws a plain Error with the loader's message. */
   openLibrary(path: string): void;
 }
 
@@ -69,8 +69,8 @@ function refuseAnotherLibTorch(libtorch: LibTorch, preload: Preload): void {
 }
 
 /**
- * What to open, in order. Elsewhere `torch` brings in the rest. On Windows it is an empty library that imports nothing, and
- * cuDNN and NVRTC are asked for later by their bare names, which finds them only if they are open already.
+ * The libraries to open, in order. On Linux and macOS, `torch` loads the rest of LibTorch. On Windows it imports
+ * nothing, and cuDNN and NVRTC are later requested by bare name, which works only if they are already open.
  */
 export function librariesToOpen({ path, cudaBuild }: LibTorch): string[] {
   if (process.platform !== 'win32')
@@ -82,7 +82,7 @@ export function librariesToOpen({ path, cudaBuild }: LibTorch): string[] {
   return [...others.map((name) => join(path, 'lib', name)), ...own];
 }
 
-/** Returns why CUDA could not be loaded, where only the CPU part of a CUDA build was. */
+/** Opens LibTorch. If only the CPU part of a CUDA build could be opened, returns the reason. */
 function openLibTorch(libtorch: LibTorch, preload: Preload): string | undefined {
   try {
     for (const path of librariesToOpen(libtorch)) preload.openLibrary(path);
@@ -94,7 +94,7 @@ function openLibTorch(libtorch: LibTorch, preload: Preload): string | undefined 
   }
 }
 
-/** Only opening the addon shows whether this system is new enough for it. If not, one that `install` compiled is next. */
+/** Opens the best addon. If that needs a newer system, falls back to one that `install` compiled on this machine. */
 function openFirstAddon({ path: first }: Build, version: string): { exports: unknown; path: string } {
   try {
     return { exports: openAddon(first), path: first };

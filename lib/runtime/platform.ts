@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 
-// An ES module bundle has no __dirname, and must get as far as being told what is wrong.
+// An ES module bundle has no __dirname, and must still run far enough to report that the package was bundled.
 export const PACKAGE_ROOT = resolve(typeof __dirname === 'string' ? __dirname : '.', '..', '..');
 export const PLATFORM = `${process.platform}-${process.arch}`;
 export const LIBRARY_SUFFIX = { win32: '.dll', darwin: '.dylib' }[process.platform as string] ?? '.so';
@@ -23,7 +23,7 @@ export function namesIn(folder: string): string[] {
   }
 }
 
-/** Text as one word of a command that the user may paste into a shell. */
+/** Quotes text as one argument of a command that the user may paste into a shell. */
 export function shellWord(text: string): string {
   if (/^[\w@%+=:,./-]+$/.test(text)) return text;
   return process.platform === 'win32' ? `"${text}"` : `'${text.replaceAll("'", `'\\''`)}'`;

@@ -63,7 +63,7 @@ test('another torchvision operator is named, with the remedy', async () => {
   await expectError(load(modelPath('formats/roi_pool')), { code: 'ERR_TORCH_OPERATOR', message });
 });
 
-test('the operator that box_iou names for rotated boxes is missed only when it is called', async () => {
+test('the operator that box_iou names for rotated boxes fails only when it is called', async () => {
   const call = model.method('box_iou').call([[1, 1, 2, 2, 30]], 'cxcywhr');
   await expectError(call, { code: 'ERR_TORCH_OPERATOR', message: ['torchvision::box_iou_rotated'] });
 });

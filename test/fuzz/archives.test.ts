@@ -12,7 +12,7 @@ const answers = readAnswers('exported/2.13');
 const archives = Object.keys(answers).map((name) => ({ name, records: recordsOf(name) }));
 vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
 
-/** Every place in a JSON value, as its holder and its key. What only describes the inner tensors is left out. */
+/** Every position in a JSON value, as its container and key. Most metadata of intermediate tensors is left out. */
 function placesIn(holder, found: [holder: object, key: string][] = []) {
   for (const [key, value] of Object.entries(holder)) {
     found.push([holder, key]);
@@ -25,7 +25,7 @@ function placesIn(holder, found: [holder: object, key: string][] = []) {
 const NUMBERS = [0, 1, 2, 3, -1, -2, -5, 7, 13, 64, 2 ** 40, -(2 ** 40), 'LARGEST', 0.5];
 const ODD = [null, true, '', 'x', [], {}, { as_none: true }, { as_int: 0 }, { as_ints: [] }, { as_tensors: [] }];
 
-/** Most changes keep the form, or the reader would turn nearly all of them away at once. */
+/** Most changes keep the JSON's structure, because the reader would otherwise refuse nearly all of them at once. */
 function damage(document, [how, where, what]: number[]) {
   const places = placesIn(document);
   const numbers = places.filter(([holder, key]) => typeof holder[key] === 'number' && key !== 'kind');

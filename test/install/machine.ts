@@ -38,16 +38,16 @@ export function bareMachine(variables = {}) {
   const node = (args: string[], more = {}) => start(process.execPath, args, { cwd: home, env: { ...env, ...more } });
   const list = (folder: string) => (existsSync(join(cache, folder)) ? readdirSync(join(cache, folder)) : []);
 
-  /** The fetching half of `install`, which does not try to load these tests' make-believe libraries. */
-  function startObtain(wish = {}, more = {}) {
+  /** Runs only the fetching half of `install`, which does not try to load these tests' fake libraries. */
+  function startObtain(request = {}, more = {}) {
     const program = `require(process.argv[1]).obtainLibTorch(JSON.parse(process.argv[2]), async () => {}).then(
       (found) => console.log(JSON.stringify(found)),
       (error) => { console.error(error.code, error.message); process.exitCode = 1; })`;
-    return node(['-e', program, join(root, 'dist/install/obtain.js'), JSON.stringify(wish)], more);
+    return node(['-e', program, join(root, 'dist/install/obtain.js'), JSON.stringify(request)], more);
   }
 
-  async function obtain(wish = {}, more = {}) {
-    const outcome = await startObtain(wish, more).ended;
+  async function obtain(request = {}, more = {}) {
+    const outcome = await startObtain(request, more).ended;
     return { ...outcome, found: outcome.code === 0 ? JSON.parse(outcome.stdout) : undefined };
   }
 

@@ -25,7 +25,7 @@ function copyPackage(from: string, to: string, names = readdirSync(from)): strin
   for (const name of names) cpSync(join(from, name), join(to, name), { recursive: true });
   const manifest = JSON.parse(readFileSync(join(from, 'package.json'), 'utf8'));
   const scripts = { ...manifest.scripts, prepare: undefined, prepack: undefined };
-  // A package that needs a version of its own brings it along, since nothing can be fetched.
+  // Nothing can be fetched here, so a package with nested dependencies bundles them.
   const own = Object.keys(manifest.dependencies ?? {}).filter((name) => existsSync(join(to, 'node_modules', name)));
   return writeFiles(to, { 'package.json': JSON.stringify({ ...manifest, scripts, bundleDependencies: own }) });
 }
@@ -118,13 +118,13 @@ test('works from a bundle that leaves it external', async () => {
   expect(output).toBe("[ 'a', 'b' ]\n");
 });
 
-test.each(['cjs', 'esm'])('a %s bundle that swallowed it is told to mark it external', async (format) => {
-  writeFiles(app, { 'swallowing.mjs': `import { runtime } from 'libtorch-node'; runtime()` });
+test.each(['cjs', 'esm'])('a %s bundle that includes the package says to mark it external', async (format) => {
+  writeFiles(app, { 'bundled.mjs': `import { runtime } from 'libtorch-node'; runtime()` });
   // What every ES module bundle of CommonJS code needs.
   const banner = `--banner:js=const require = process.getBuiltinModule('module').createRequire(import.meta.url);`;
-  const out = `out/swallowing.${format === 'esm' ? 'mjs' : 'cjs'}`;
+  const out = `out/bundled.${format === 'esm' ? 'mjs' : 'cjs'}`;
   const options = ['--bundle', '--platform=node', `--format=${format}`, `--outfile=${out}`];
-  await tool('esbuild', ['swallowing.mjs', ...options, ...(format === 'esm' ? [banner] : [])]);
+  await tool('esbuild', ['bundled.mjs', ...options, ...(format === 'esm' ? [banner] : [])]);
   const env = userEnvironment({ LIBTORCH: loadAddon().libtorch.path });
   expect((await start(process.execPath, [out], { cwd: app, env }).ended).stderr).toContain('Mark it external');
 });

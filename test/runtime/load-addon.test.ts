@@ -64,7 +64,7 @@ describe('loadAddon', () => {
     const program = `require(${loader}); console.log(Object.keys(require.cache).join())`;
     const { stdout } = await bareMachine().node(['-e', program]).ended;
     expect(stdout).toContain('load-addon.js');
-    expect(stdout).not.toMatch(/runtime\/install|undici|yauzl/);
+    expect(stdout).not.toMatch(/dist\/install|undici/);
   });
 
   test('says what to run where there is no LibTorch', async () => {

@@ -21,7 +21,7 @@ import {
   typeOfTree,
 } from '../pytree/tree-spec.js';
 import { checkIndices } from './indices.js';
-import { bindSizes, checkRepeats, checkShapes, type Given, layoutOf } from './shapes.js';
+import { bindSizes, checkRepeats, checkShapes, layoutOf, type TensorArgument } from './shapes.js';
 import { runsWithEmptyAxes } from './source/empty-axes.js';
 import type { Sizes } from './source/expression.js';
 import type { Lookup } from './source/lookup.js';
@@ -45,10 +45,11 @@ function readParameters(inSpec: string): Branch {
 }
 
 /**
- * For each leaf, the inputs that it may be; undefined stands for a value that was compiled in. The compiler numbers
- * the weights and then the leaves, but drops weights that it does not read, so the count can have several answers.
+ * For each leaf of the arguments, the compiled inputs that it might be. Undefined means a value that was compiled in.
+ * The compiler numbers the weights and then the leaves, but drops unused weights, so the first leaf's number is
+ * uncertain.
  */
-function placeInputs({ inputs, weightCount }: Wrapper, leaves: number): (CompiledInput | undefined)[][] {
+function candidateInputs({ inputs, weightCount }: Wrapper, leaves: number): (CompiledInput | undefined)[][] {
   if (inputs.length === leaves) return inputs.map((input) => [input]);
   const numbers = inputs.map(({ name }) => Number(/^arg(\d+)_1$/.exec(name)?.[1]));
   const [first = 0, last = 0] = [numbers[0], numbers.at(-1)];
@@ -63,19 +64,19 @@ function placeInputs({ inputs, weightCount }: Wrapper, leaves: number): (Compile
 export class CompiledMethod implements Convention {
   readonly signature: SignatureDescription;
   readonly facts: Pattern<Facts>[];
-  /** The smallest call, where it is known which arguments are tensors. */
+  /** The smallest valid call. It is undefined unless the package shows which arguments are tensors. */
   readonly example: Example | undefined;
   readonly outline: unknown;
-  /** The longest that a dynamic first axis may be. */
+  /** The largest size that every dynamic first axis allows. */
   readonly maxRows: number;
-  /** The arguments that may hold an index which `check` cannot vouch for. */
+  /** The arguments that may be used as indices in a way that `check` cannot verify. */
   readonly uncheckedIndices: string[];
   readonly #wrapper: Wrapper;
   readonly #kernels: string;
   readonly #lookups: readonly Lookup[];
   readonly #parameters: Branch;
   readonly #result: Tree;
-  #lastFit: { key: string; sizes: Sizes; layouts: number[][] } | undefined;
+  #lastAccepted: { key: string; sizes: Sizes; layouts: number[][] } | undefined;
   #warned = false;
 
   constructor(name: string, wrapper: Wrapper, kernels: string) {
@@ -88,12 +89,12 @@ export class CompiledMethod implements Convention {
     this.#parameters = readParameters(wrapper.inSpec);
     this.#result = readTree(wrapper.outSpec);
     const paths = leafPaths(this.#parameters);
-    const places = placeInputs(wrapper, paths.length);
+    const inputsByLeaf = candidateInputs(wrapper, paths.length);
     this.uncheckedIndices = paths
-      .filter((_, leaf) => places[leaf]?.some((input) => input && unchecked.has(wrapper.inputs.indexOf(input))))
+      .filter((_, leaf) => inputsByLeaf[leaf]?.some((input) => input && unchecked.has(wrapper.inputs.indexOf(input))))
       .map(formatPath);
     const leafType = (leaf: number): Type => {
-      const candidates = places[leaf] ?? [];
+      const candidates = inputsByLeaf[leaf] ?? [];
       if (candidates.every(Boolean)) return { kind: 'tensor' };
       return union(...(candidates.some(Boolean) ? (['tensor'] as const) : []), 'int', 'float', 'bool', 'str', 'none');
     };
@@ -109,33 +110,35 @@ export class CompiledMethod implements Convention {
 
     this.facts = [...requiredKeys(this.#parameters)];
     for (const [leaf, steps] of paths.entries()) {
-      const [input, rival] = places[leaf]?.filter(Boolean) ?? [];
-      if (!input || rival) continue;
+      const [input, another] = inputsByLeaf[leaf]?.filter(Boolean) ?? [];
+      if (!input || another) continue;
       const shape = input.axes.map(({ min, max }) => (min === max ? min : -1));
       this.facts.push({ steps, value: { dtype: input.dtype, shape } });
     }
-    this.example = places.every(({ length }) => length === 1) ? this.#smallestCall(places.flat()) : undefined;
+    this.example = inputsByLeaf.every(({ length }) => length === 1)
+      ? this.#smallestCall(inputsByLeaf.flat())
+      : undefined;
   }
 
   /** Throws unless the compiled code can take these arguments. */
-  check(args: readonly Value[]): { given: Given[]; layouts: number[][] } {
+  check(args: readonly Value[]): { given: TensorArgument[]; layouts: number[][] } {
     const given = this.#tensorsIn(args);
     const key = given.map(({ tensor }) => `${tensor.dtype} ${tensor.shape}`).join();
-    if (this.#lastFit?.key !== key) {
+    if (this.#lastAccepted?.key !== key) {
       const sizes = checkShapes(this.#wrapper, given);
       this.#checkEmptyAxes(given, sizes);
       const layouts = this.#wrapper.inputs.map((input, index) =>
-        layoutOf(input, (given[index] as Given).tensor.shape, sizes),
+        layoutOf(input, (given[index] as TensorArgument).tensor.shape, sizes),
       );
-      this.#lastFit = { key, sizes, layouts };
+      this.#lastAccepted = { key, sizes, layouts };
     }
-    const { sizes, layouts } = this.#lastFit;
-    for (const [index, layout] of layouts.entries()) checkRepeats(given[index] as Given, layout);
+    const { sizes, layouts } = this.#lastAccepted;
+    for (const [index, layout] of layouts.entries()) checkRepeats(given[index] as TensorArgument, layout);
     checkIndices(this.#lookups, given, sizes, layouts);
     return { given, layouts };
   }
 
-  /** Checks again, since batching makes arguments of its own. */
+  /** Checks the arguments again, because batching builds new ones. */
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
     const { given, layouts } = this.check(args);
     const wanted = options?.outputs && this.#nodesOn(options.outputs);
@@ -149,7 +152,7 @@ export class CompiledMethod implements Convention {
     };
   }
 
-  /** Compiled code reports an error as text that ends in its C++ stack. */
+  /** Removes the C++ stack trace that LibTorch appends to the message of an error in compiled code. */
   explain(failure: Failure): Failure {
     return { ...failure, message: failure.message.replace(/\nException raised from .*/s, '') };
   }
@@ -160,28 +163,31 @@ export class CompiledMethod implements Convention {
     return nodes;
   }
 
-  #checkEmptyAxes(given: readonly Given[], sizes: Sizes): void {
+  #checkEmptyAxes(given: readonly TensorArgument[], sizes: Sizes): void {
     const { inputs } = this.#wrapper;
-    const shapeOf = (index: number) => (given[index] as Given).tensor.shape;
+    const shapeOf = (index: number) => (given[index] as TensorArgument).tensor.shape;
     const emptied = inputs.findIndex(({ axes }, index) =>
       axes.some(({ min }, axis) => min > 0 && shapeOf(index)[axis] === 0),
     );
     const empty = inputs.filter((_, index) => shapeOf(index).includes(0)).map(({ name }) => name);
     if (emptied < 0 || runsWithEmptyAxes(this.#wrapper, this.#kernels, sizes, empty)) return;
     const problem = `got ${spellShape(shapeOf(emptied))}, and the compiled code may read an element of its empty axis`;
-    throw refuse(given[emptied] as Given, `${problem}. Pass at least one, or load the archive from torch.export.save.`);
+    throw refuse(
+      given[emptied] as TensorArgument,
+      `${problem}. Pass at least one, or load the archive from torch.export.save.`,
+    );
   }
 
   #smallestCall(leaves: (CompiledInput | undefined)[]): Example {
     const min = ({ axes }: CompiledInput) => axes.map((axis) => Math.min(Math.max(axis.min, 1), axis.max));
     const sizes = bindSizes(this.#wrapper, this.#wrapper.inputs.map(min));
-    const spell = (input: CompiledInput | undefined) =>
+    const layoutText = (input: CompiledInput | undefined) =>
       input ? [input.dtype, ...(input.sizes?.map((size) => size(sizes)) ?? min(input))].join(' ') : null;
-    return { args: buildTree(this.#parameters, (leaf) => spell(leaves[leaf])) as unknown[], strings: [] };
+    return { args: buildTree(this.#parameters, (leaf) => layoutText(leaves[leaf])) as unknown[], strings: [] };
   }
 
-  #tensorsIn(args: readonly Value[]): Given[] {
-    const given: Given[] = [];
+  #tensorsIn(args: readonly Value[]): TensorArgument[] {
+    const given: TensorArgument[] = [];
     const visit = (tree: Tree, value: Value | undefined, steps: readonly Step[]): void => {
       if (value === undefined) throw refuse({ steps }, 'missing. The package was compiled to take it.');
       if (tree.kind !== 'leaf') {

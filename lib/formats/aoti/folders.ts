@@ -2,7 +2,10 @@ import { existsSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 
-/** The addon makes and removes these. An exit can cut it short, and a GPU's package needs its files to the end. */
+/**
+ * The temporary folders to remove at exit. The addon normally removes them, but an exit can interrupt a load, and a GPU
+ * package needs its files for as long as it is loaded.
+ */
 const folders = new Set<string>();
 
 function removeAll(): void {
@@ -24,7 +27,7 @@ export function removeAtExit(folder: string): void {
   folders.add(folder);
 }
 
-/** Call it when the load has ended, well or not. */
+/** Call this after the load succeeds or fails. */
 export function forgetIfRemoved(folder: string): void {
   if (!existsSync(folder) && folders.delete(folder) && folders.size === 0) process.off('exit', removeAll);
 }

@@ -2,7 +2,7 @@ import { elementCount } from '../../values/tensor/dtypes.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import type { Assembly } from '../../values/tree/value.js';
 import { refuse } from '../common/refuse.js';
-import type { Given } from './shapes.js';
+import type { TensorArgument } from './shapes.js';
 import type { Sizes } from './source/expression.js';
 import type { Lookup, Loop } from './source/lookup.js';
 
@@ -31,31 +31,31 @@ function assemble({ shape, fill, parts }: Assembly): Elements {
   return whole;
 }
 
-/** Whether `test` holds at some turn of these loops. */
-function someTurn([loop, ...inner]: readonly Loop[], scope: Map<string, number>, test: () => boolean): boolean {
+/** Whether `test` holds in any iteration of these nested loops. */
+function someIteration([loop, ...inner]: readonly Loop[], scope: Map<string, number>, test: () => boolean): boolean {
   if (!loop) return test();
-  for (let turn = loop.from(scope), end = loop.to(scope); turn < end; turn++) {
-    if (someTurn(inner, scope.set(loop.name, turn), test)) return true;
+  for (let iteration = loop.from(scope), end = loop.to(scope); iteration < end; iteration++) {
+    if (someIteration(inner, scope.set(loop.name, iteration), test)) return true;
   }
   return false;
 }
 
-/** The element at an offset into storage that has these strides, as a row-major position. */
+/** Converts an offset into storage that has these strides to the element's row-major position. */
 function positionOf(offset: number, shape: readonly number[], strides: readonly number[] | undefined): number {
   if (!strides) return offset;
   return shape.reduce((at, size, axis) => at * size + (Math.floor(offset / (strides[axis] || 1)) % size), 0);
 }
 
-/** Throws where the compiled code would look up an index that is out of range. `layouts` are those of `layoutOf`. */
+/** Throws if the compiled code would use an index that is out of range. `layouts` come from `layoutOf`. */
 export function checkIndices(
   lookups: readonly Lookup[],
-  given: readonly Given[],
+  given: readonly TensorArgument[],
   sizes: Sizes,
   layouts: number[][],
 ): void {
   const contents: Elements[] = [];
   for (const { input, sizes: bindings, loops, offset, count, wraps } of lookups) {
-    const argument = given[input] as Given;
+    const argument = given[input] as TensorArgument;
     const { tensor } = argument;
     contents[input] ??= Tensor.isTensor(tensor) ? hostData(tensor) : assemble(tensor);
     const elements = contents[input];
@@ -63,16 +63,16 @@ export function checkIndices(
     const end = count(scope);
     const start = wraps ? -end : 0;
     let index: number | bigint = 0;
-    const strays = (position: number) => {
+    const isOutOfRange = (position: number) => {
       index = elements[position] ?? Number.NaN;
       return index < start || index >= end;
     };
     let position = 0;
-    while (position < elements.length && !strays(position)) position++;
+    while (position < elements.length && !isOutOfRange(position)) position++;
     if (position === elements.length) continue;
-    // The kernel may read only part of the tensor, such as one column.
+    // Some element is out of range, but the kernel may read only part of the tensor, such as one column.
     const strides = layouts[input]?.length ? layouts[input].slice(1) : undefined;
-    if (someTurn(loops, scope, () => strays(positionOf(offset(scope), tensor.shape, strides)))) {
+    if (someIteration(loops, scope, () => isOutOfRange(positionOf(offset(scope), tensor.shape, strides)))) {
       throw refuse(argument, `the index ${index} is out of range. The model takes ${start} to ${end - 1} there.`);
     }
   }

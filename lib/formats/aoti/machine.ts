@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { addon } from '../../bridge/addon.js';
 import { resolveDevice } from '../../bridge/devices.js';
-import { TorchError } from '../../support/errors.js';
+import { hasCode, TorchError } from '../../support/errors.js';
+import { messageOf } from '../../support/text.js';
 
-/** What a package records of the machine that compiled it. Older ones record only the device. */
+/** What a package records about the machine that compiled it. Older packages record only the device. */
 export type Metadata = Partial<Record<string, string>>;
 
 export const RECOMPILE = 'Compile it again on a machine like this one, or use a TorchScript file, which runs anywhere.';
@@ -15,7 +16,7 @@ const ARCHITECTURES = new Map([
   ['ppc64le', 'ppc64'],
 ]);
 
-/** By PyTorch's name for an instruction set, where the kernel's flags differ from it. */
+/** The flags in /proc/cpuinfo for each of PyTorch's instruction sets. An unlisted set has one flag of the same name. */
 const CPU_FLAGS = new Map([
   ['avx2', ['avx2', 'fma', 'f16c']],
   ['avx512', ['avx512f', 'avx512dq', 'avx512vl', 'avx512bw']],
@@ -26,7 +27,7 @@ const CPU_FLAGS = new Map([
   ['invalid_vec_isa', []],
 ]);
 
-/** Undefined where the system does not list them. */
+/** The CPU's feature flags, or undefined on a system without /proc/cpuinfo. */
 export function cpuFlags(): Set<string> | undefined {
   try {
     const listed = /^(?:flags|features)\s*:(.*)/im.exec(readFileSync('/proc/cpuinfo', 'latin1'))?.[1];
@@ -49,10 +50,12 @@ export function hostProblem(metadata: Metadata, flags: ReadonlySet<string> | und
   return `was compiled for the instruction set ${metadata.AOTI_CPU_ISA}, and this CPU lacks ${missing.join(', ')}`;
 }
 
-/** From here on Triton compiles for targets such as sm_90a, whose code and PTX run on that exact GPU only. */
+/** From this compute capability on, Triton uses targets such as sm_90a, whose code and PTX run on no other. */
 const FIRST_EXACT_TARGET = 90;
 
-/** Kernels run on later GPUs of their own generation. `portable` ones carry PTX, which any later GPU can compile. */
+/**
+ * Kernels run on later GPUs of the same generation. `portable` kernels include PTX, which any later GPU can compile.
+ */
 export function runsOnGpu(compiled: number, actual: number, portable: boolean): boolean {
   if (actual < compiled || compiled >= FIRST_EXACT_TARGET) return actual === compiled;
   return portable || Math.floor(actual / 10) === Math.floor(compiled / 10);
@@ -70,9 +73,7 @@ export function deviceFor(name: string, metadata: Metadata, wanted: string, port
   try {
     device = resolveDevice(wanted === 'auto' ? kind : wanted);
   } catch (error) {
-    throw error instanceof TorchError && error.code === 'ERR_TORCH_DEVICE'
-      ? refuse(`${kind}. ${error.message}`, error)
-      : error;
+    throw hasCode(error, 'ERR_TORCH_DEVICE') ? refuse(`${kind}. ${messageOf(error)}`, error) : error;
   }
   const compiled = Number(metadata.AOTI_COMPUTE_CAPABILITY);
   const actual = kind === 'cuda' ? addon().cudaCapability(Number(device.split(':')[1])) : 0;

@@ -8,8 +8,8 @@ import { refuse } from '../common/refuse.js';
 import type { Sizes } from './source/expression.js';
 import type { Axis, CompiledInput, Wrapper } from './source/wrapper.js';
 
-/** A tensor argument, with its place in the call. */
-export interface Given {
+/** A tensor argument, with its path in the call. */
+export interface TensorArgument {
   readonly tensor: Tensor | Assembly;
   readonly steps: readonly Step[];
 }
@@ -19,8 +19,8 @@ function rowMajorStrides(shape: readonly number[]): number[] {
 }
 
 /**
- * The compiler records 2 as the minimum of any dynamic size, and 3 for one that is derived as `n + 1`. PyTorch still
- * passes it a batch of one and an empty cache. These are the ranges with every such 2 taken as 0.
+ * The range that each axis accepts. The compiler records 2 as the minimum of any dynamic size, and 3 for a size that is
+ * derived as `n + 1`. PyTorch still accepts a batch of one and an empty cache, so each such 2 is lowered to 0 here.
  */
 function acceptedAxes(wrapper: Wrapper): Axis[][] {
   const smallest = bindSizes(
@@ -36,19 +36,19 @@ function acceptedAxes(wrapper: Wrapper): Axis[][] {
   );
 }
 
-function spellRange({ min, max }: Axis): string {
+function formatRange({ min, max }: Axis): string {
   if (min === max) return String(min);
   return Number.isSafeInteger(max + 1) ? `${min} to ${max}` : `${min} or more`;
 }
 
-function checkAlone(dtype: CompiledInput['dtype'], axes: readonly Axis[], given: Given): void {
+function checkDtypeAndRanges(dtype: CompiledInput['dtype'], axes: readonly Axis[], given: TensorArgument): void {
   const { shape } = given.tensor;
   if (given.tensor.dtype !== dtype) {
     throw refuse(given, `expected a Tensor of ${dtype}, as the package was compiled for, got ${given.tensor.dtype}.`);
   }
   const fits = (axis: Axis, size = 0) => size >= axis.min && size <= axis.max;
   if (shape.length === axes.length && axes.every((axis, index) => fits(axis, shape[index]))) return;
-  const expected = `[${axes.map(spellRange).join(', ')}]`;
+  const expected = `[${axes.map(formatRange).join(', ')}]`;
   throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got ${spellShape(shape)}.`);
 }
 
@@ -65,8 +65,8 @@ export function bindSizes({ inputs, symbols }: Wrapper, shapes: readonly (readon
   return sizes;
 }
 
-/** Names the axes whose sizes decide the size of this one. */
-function blame(wrapper: Wrapper, given: readonly Given[], size: (sizes: Sizes) => number): string {
+/** Names the axes that `size` depends on, by changing each axis in turn. 5040 is divisible by every small number. */
+function describeTiedAxes(wrapper: Wrapper, given: readonly TensorArgument[], size: (sizes: Sizes) => number): string {
   const shapes = given.map(({ tensor }) => tensor.shape);
   const now = size(bindSizes(wrapper, shapes));
   return given
@@ -80,9 +80,9 @@ function blame(wrapper: Wrapper, given: readonly Given[], size: (sizes: Sizes) =
 }
 
 /** Compiled code trusts its inputs, and reads out of bounds where they are not what it was compiled for. */
-export function checkShapes(wrapper: Wrapper, given: readonly Given[]): Sizes {
+export function checkShapes(wrapper: Wrapper, given: readonly TensorArgument[]): Sizes {
   for (const [index, axes] of acceptedAxes(wrapper).entries()) {
-    checkAlone((wrapper.inputs[index] as CompiledInput).dtype, axes, given[index] as Given);
+    checkDtypeAndRanges((wrapper.inputs[index] as CompiledInput).dtype, axes, given[index] as TensorArgument);
   }
   const shapes = given.map(({ tensor }) => tensor.shape);
   const sizes = bindSizes(wrapper, shapes);
@@ -90,28 +90,28 @@ export function checkShapes(wrapper: Wrapper, given: readonly Given[]): Sizes {
     for (const [axis, size] of wrapper.inputs[index]?.sizes?.entries() ?? []) {
       const length = each.tensor.shape[axis];
       if (size(sizes) === length) continue;
-      const reason = blame(wrapper, given, size);
+      const reason = describeTiedAxes(wrapper, given, size);
       throw refuse(each, `expected ${size(sizes)} on axis ${axis}, got ${length}. The package ties it to ${reason}.`);
     }
   }
   return sizes;
 }
 
-/** An input's storage size and then its strides, or nothing where it can be passed as it is. */
+/** The storage size and then the strides that the code expects of an input. Empty if the input needs no copy. */
 export function layoutOf({ axes, strides }: CompiledInput, shape: readonly number[], sizes: Sizes): number[] {
   if (shape.includes(0)) return [];
   const plain = rowMajorStrides(shape);
   const wanted = strides?.map((stride) => stride(sizes)) ?? plain;
-  // Code that was compiled for at least two rows may read the second, so there is always room for it.
+  // Code that was compiled for at least two rows may read a second row, so the storage always has room for one.
   const room = shape.map((size, axis) => Math.max(size, axes[axis]?.min ?? 0));
   if (room.every((size, axis) => size === shape[axis] && (size === 1 || wanted[axis] === plain[axis]))) return [];
   return [room.reduce((end, size, axis) => end + (size - 1) * (wanted[axis] as number), 1), ...wanted];
 }
 
 /** Code that was compiled from an expanded example reads only the first row of an axis whose stride is 0. */
-export function checkRepeats(given: Given, [, ...strides]: readonly number[]): void {
+export function checkRepeats(given: TensorArgument, [, ...strides]: readonly number[]): void {
   const { tensor } = given;
-  // The addon checks any other tensor, with fewer words.
+  // The addon checks tensors that are not on the host, though its message does not name the argument.
   if (!strides.includes(0) || !isOnHost(tensor)) return;
   const { shape, data } = tensor;
   for (const [axis, step] of rowMajorStrides(shape).entries()) {

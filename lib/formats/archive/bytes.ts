@@ -4,7 +4,7 @@ import { TorchError } from '../../support/errors.js';
 /** A model file's path, or its contents. */
 export type ModelSource = string | Uint8Array;
 
-/** Random access to a file, so that telling what it is does not read all of it. */
+/** Random access to a file, so that its format can be identified without reading all of it. */
 export interface Bytes {
   readonly size: number;
   /** Shorter than `length` at the end of the file. */

@@ -1,7 +1,7 @@
 import { type ModelSource, withBytes } from './bytes.js';
 import { ZipArchive } from './zip.js';
 
-/** The text of the records with such names. A damaged file has none, and the load that follows reports it. */
+/** The text of each record whose name matches. A damaged file gives none, and the load itself reports the damage. */
 export function textsOf(source: ModelSource, names: RegExp): string[] {
   try {
     return withBytes(source, (bytes) => {
@@ -11,4 +11,10 @@ export function textsOf(source: ModelSource, names: RegExp): string[] {
   } catch {
     return [];
   }
+}
+
+/** The value beside the first pattern that occurs in the source code of a TorchScript file. */
+export function matchSourceCode<T>(source: ModelSource, table: readonly (readonly [RegExp, T])[]): T | undefined {
+  const code = textsOf(source, /\.py$/);
+  return table.find(([pattern]) => code.some((text) => pattern.test(text)))?.[1];
 }

@@ -5,13 +5,13 @@ import { allocate } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { mapResult } from '../../values/tree/walk.js';
 
-/** Stands in an example for a value that is not a tensor, since a string there spells one. */
+/** Wraps a value in an example that is not a tensor, because a bare string there means a tensor, as in "int64 2 3". */
 export class PlainValue {
   constructor(readonly value: unknown) {}
 }
 
-export function readLayout(spelled: string): { dtype: DType; shape: number[] } {
-  const [dtype, ...sizes] = spelled.split(' ');
+export function readLayout(text: string): { dtype: DType; shape: number[] } {
+  const [dtype, ...sizes] = text.split(' ');
   return { dtype: dtype as DType, shape: sizes.map(Number) };
 }
 

@@ -37,7 +37,7 @@ export function factsOfCall({ parameters, result, inputs, outputs }: ExportedCal
     leaves.flatMap((leaf, index) =>
       wanted(leaf) ? factsOfLeaf(leaf, casts).map((value) => ({ steps: paths[index] as Step[], value })) : [],
     );
-  // A parameter of that name would take the result's facts for its own.
+  // If a parameter is named `result`, facts about the result would be applied to that parameter.
   const describesResult = !parameters.steps.includes('result');
   return [
     ...requiredKeys(parameters),
@@ -48,12 +48,12 @@ export function factsOfCall({ parameters, result, inputs, outputs }: ExportedCal
 }
 
 export function exampleOfCall({ parameters, inputs }: ExportedCall): Example {
-  const spell = (leaf: ExportedLeaf) => {
+  const exampleOfLeaf = (leaf: ExportedLeaf) => {
     if (leaf.kind === 'tensor') return [leaf.dtype, ...leaf.sizes.map(({ example }) => example)].join(' ');
     return new PlainValue(factsOfLeaf(leaf, false)[0]?.accepted);
   };
   return {
-    args: parameters.children.map((tree) => buildTree(tree, (leaf) => spell(inputs[leaf] as ExportedLeaf))),
+    args: parameters.children.map((tree) => buildTree(tree, (leaf) => exampleOfLeaf(inputs[leaf] as ExportedLeaf))),
     strings: [],
   };
 }

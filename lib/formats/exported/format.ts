@@ -1,7 +1,7 @@
 import type { ExportedPlan } from '../../bridge/addon.js';
 import type { ModelDescription, NativeMethod } from '../../bridge/descriptions.js';
 import { resolveDevice } from '../../bridge/devices.js';
-import type { Failure } from '../../bridge/failures.js';
+import type { Failure, LoadFailure } from '../../bridge/failures.js';
 import { listNames, messageOf } from '../../support/text.js';
 import { fileError, type ModelSource, nameOf, withBytes } from '../archive/bytes.js';
 import { ZipArchive } from '../archive/zip.js';
@@ -16,22 +16,22 @@ const FLAT_LAYOUT = /(^|\/)serialized_exported_program\.json$/;
 const PICKLED_WEIGHTS = /^[^/]*\/data\/weights\/[^/]+\.pt$/;
 
 function planOf(source: ModelSource, names: readonly string[]): ExportedPlan {
-  const saved = names.some((name) => FLAT_LAYOUT.test(name))
+  const oldVersion = names.some((name) => FLAT_LAYOUT.test(name))
     ? '2.7'
     : names.some((name) => PICKLED_WEIGHTS.test(name)) && '2.8';
-  if (saved) {
+  if (oldVersion) {
     const fix = 'Export the model again with PyTorch 2.11 or later.';
     throw fileError(
       source,
-      `has the older layout of torch.export in PyTorch ${saved} and before, whose weights are pickled. ${fix}`,
+      `has the older layout of torch.export in PyTorch ${oldVersion} and before, whose weights are pickled. ${fix}`,
     );
   }
   const found = new Set(names.flatMap((name) => PROGRAM_RECORD.exec(name)?.[1] ?? []));
-  const odd = [...found].find((name) => /[.[(]/.test(name));
-  if (odd !== undefined && found.size > 1) {
+  const badName = [...found].find((name) => /[.[(]/.test(name));
+  if (badName !== undefined && found.size > 1) {
     throw fileError(
       source,
-      `has a program named ${JSON.stringify(odd)}, which cannot name a method. Save it under a plain name.`,
+      `has a program named ${JSON.stringify(badName)}, which cannot name a method. Save it under a plain name.`,
     );
   }
   const isForward = (program: string) => Number(methodNameOf(program, found) === 'forward');
@@ -39,7 +39,7 @@ function planOf(source: ModelSource, names: readonly string[]): ExportedPlan {
   return { programs, methods: programs.map((program) => methodNameOf(program, found)) };
 }
 
-function explainMissing(name: string): string {
+function describeUnknownOperator(name: string): string {
   if (/^(aten|torchvision)::/.test(name)) return `The model needs ${name}, which is not loaded. ${remedyFor(name)}`;
   const fix = /^(?!higher_order::|prims::)\w+::/.test(name)
     ? 'If a C++ library defines it, pass that in opLibraries. If it exists only in Python, export the model without it.'
@@ -57,26 +57,20 @@ class ExportedArchive implements OpenedFile {
   constructor(source: ModelSource, casts: boolean) {
     this.#source = source;
     this.#casts = casts;
-    this.native = {
-      format: 'export',
-      ...planOf(
-        source,
-        withBytes(source, (bytes) => new ZipArchive(bytes).names),
-      ),
-    };
+    const names = withBytes(source, (bytes) => new ZipArchive(bytes).names);
+    this.native = { format: 'export', ...planOf(source, names) };
   }
 
-  /** native/engine/formats/exported/refusals.h words these. */
-  explain(failure: Failure): Failure | undefined {
-    if (failure.code === 'ERR_TORCH_OPERATOR') return { ...failure, message: explainMissing(failure.message) };
-    if (!/^(is damaged|cannot be loaded):/.test(failure.message)) return undefined;
-    const fix = failure.message.startsWith('is') ? ' Export it again.' : '';
-    return { ...failure, message: `${nameOf(this.#source)} ${failure.message}${fix}` };
+  /** native/engine/formats/exported/refusals.h throws these. */
+  explain({ code, message }: LoadFailure): Failure | undefined {
+    if (code === 'UNKNOWN_OPERATOR') return { code: 'ERR_TORCH_OPERATOR', message: describeUnknownOperator(message) };
+    if (code === 'DAMAGED_ARCHIVE') return fileError(this.#source, `is damaged: ${message}. Export it again.`);
+    return code === 'UNSUPPORTED_ARCHIVE' ? fileError(this.#source, `cannot be loaded: ${message}`) : undefined;
   }
 
   convention(path: string, method: NativeMethod, description: ModelDescription): Convention {
     const call = description.calls && Object.hasOwn(description.calls, path) ? description.calls[path] : undefined;
-    // Anything else is a setter, which takes its one argument as it is.
+    // A method that is not an exported program is an attribute's setter, whose argument needs no checks.
     if (!call) return scriptConvention(path, method, description);
     let convention = this.#methods.get(path);
     if (convention) return convention;
@@ -89,8 +83,8 @@ class ExportedArchive implements OpenedFile {
     this.#methods.set(path, convention);
     if (convention.uncheckedGuards.length > 0) {
       process.emitWarning(
-        `${path} of ${nameOf(this.#source)} is right only where ${listNames(convention.uncheckedGuards)}. That speaks of ` +
-          'something other than its arguments, so it is not checked.',
+        `${path} of ${nameOf(this.#source)} is right only where ${listNames(convention.uncheckedGuards)}. That condition ` +
+          'depends on something other than the arguments, so it is not checked.',
         { code: 'TORCH_UNCHECKED_GUARD' },
       );
     }
@@ -98,7 +92,7 @@ class ExportedArchive implements OpenedFile {
   }
 }
 
-/** What the records tell, for a model that cannot be loaded. */
+/** Describes an archive from its records alone, for a model that cannot be loaded. */
 function summarise(file: string): ArchiveSummary {
   return withBytes(file, (bytes) => {
     const zip = new ZipArchive(bytes);

@@ -9,7 +9,7 @@ import { preferRealTorchvision, torchvisionRemedy } from './torchvision.js';
 
 /** Opens the given libraries, and then torchvision if the model uses it. */
 export function provideOperators(source: ModelSource, libraries: readonly string[]): void {
-  // A missing LibTorch is not a library's fault.
+  // Load the addon first, so that a missing LibTorch is not reported as a problem with a library.
   loadAddon();
   for (const path of libraries) {
     try {
@@ -24,6 +24,7 @@ export function provideOperators(source: ModelSource, libraries: readonly string
   preferRealTorchvision(source);
 }
 
+/** LibTorch gives no code for a missing operator or class, so its messages are matched. */
 const MISSING =
   /(?:Unknown builtin op:|Could not find schema for) ([\w:]+)|Unknown type name '__torch__\.torch\.classes\.([\w.]+)'/;
 
@@ -32,7 +33,7 @@ export function remedyFor(name: string): string {
   return name.startsWith('torchvision::') ? torchvisionRemedy() : 'Pass the library that defines it in opLibraries.';
 }
 
-/** Where a load failed for want of an operator or a C++ class, a failure that says so. */
+/** If the failure was caused by a missing operator or C++ class, returns a failure that names it. */
 export function missingOperator({ message }: Failure): Failure | undefined {
   const [, operator, name = operator] = MISSING.exec(message) ?? [];
   if (!name) return undefined;

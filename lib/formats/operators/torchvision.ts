@@ -10,7 +10,7 @@ import { openOperatorLibrary } from './libraries.js';
 let problem: string | undefined;
 let opened = false;
 
-/** In a `torchvision` folder beside LibTorch's, or in the site-packages of the conda prefix that LibTorch is. */
+/** Looks for torchvision's library beside the LibTorch folder, and in site-packages if LibTorch is a conda prefix. */
 function findTorchvision(root: string): string | undefined {
   const pythons = namesIn(join(root, 'lib')).filter((name) => name.startsWith('python'));
   return [dirname(root), ...pythons.map((name) => join(root, 'lib', name, 'site-packages'))]
@@ -26,7 +26,7 @@ function usesTorchvision(source: ModelSource): boolean {
   return code.some((text) => /ops\.torchvision\.|torchvision::/.test(text));
 }
 
-/** Opens the real torchvision for a model that uses it. Where there is none that opens, the built-ins serve. */
+/** Opens the real torchvision for a model that uses it. If none can be opened, the built-in operators are used. */
 export function preferRealTorchvision(source: ModelSource): void {
   if (opened || problem) return;
   const path = findTorchvision(loadAddon().libtorch.path);

@@ -16,7 +16,7 @@ function parseContext(context: unknown): unknown {
   try {
     return JSON.parse(context);
   } catch {
-    // A NamedTuple's is its class's name. Its fields are not stored.
+    // A NamedTuple's context is its class name, which is not JSON. Its field names are not stored.
     return undefined;
   }
 }
@@ -50,7 +50,7 @@ export function leafPaths(tree: Tree, steps: readonly Step[] = []): (readonly St
   return tree.children.flatMap((child, index) => leafPaths(child, [...steps, tree.steps[index] as Step]));
 }
 
-/** A list's length is compiled in, so it is a tuple. A dict of unlike values is typed key by key. */
+/** A list has a fixed length, so its type is a tuple. A dict whose values differ in type becomes a NamedTuple. */
 export function typeOfTree(tree: Tree, leafType: (index: number) => Type): Type {
   if (tree.kind === 'leaf') return leafType(tree.index);
   const types = tree.children.map((child) => typeOfTree(child, leafType));
@@ -62,8 +62,8 @@ export function typeOfTree(tree: Tree, leafType: (index: number) => Type): Type 
   }
   if (tree.kind === 'dict' && alike) return { kind: 'dict', key: { kind: 'str' }, value: first };
   const fields = types.map((type, index) => ({ name: String(tree.steps[index]), type }));
-  const spelled = `{${fields.map(({ name, type }) => `${name}: ${spellType(type)}`).join(', ')}}`;
-  return { kind: 'namedtuple', name: tree.kind === 'record' ? tree.name : spelled, fields };
+  const printed = `{${fields.map(({ name, type }) => `${name}: ${spellType(type)}`).join(', ')}}`;
+  return { kind: 'namedtuple', name: tree.kind === 'record' ? tree.name : printed, fields };
 }
 
 /** The JavaScript value that has these leaves. A branch that is not `wanted` is null. */
@@ -76,7 +76,7 @@ export function buildTree(tree: Tree, leaf: (index: number) => unknown, wanted?:
   return typeof tree.steps[0] === 'number' ? new Map(entries) : Object.fromEntries(entries);
 }
 
-/** Adds the nodes on and below a path, in which null is any step. */
+/** Adds the nodes along a path, and all nodes below its end, to `into`. A null step matches every child. */
 export function selectNodes(tree: Tree, [step = null, ...rest]: readonly (string | null)[], into: Set<Tree>): void {
   into.add(tree);
   if (tree.kind === 'leaf') return;

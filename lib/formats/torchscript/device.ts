@@ -1,9 +1,9 @@
 import { resolveDevice } from '../../bridge/devices.js';
 import { TorchError } from '../../support/errors.js';
 import { type ModelSource, nameOf } from '../archive/bytes.js';
-import { textsOf } from '../archive/search.js';
+import { matchSourceCode } from '../archive/search.js';
 
-/** What only the CPU can run, by what a file's code names. Loading these onto a GPU fails obscurely, or crashes. */
+/** Operators that only the CPU can run. Loading a file that uses them onto a GPU fails obscurely, or crashes. */
 const CPU_ONLY: readonly (readonly [RegExp, string])[] = [
   [/\bops\._?quantized\.|\btorch\.classes\.(quantized|rnn|sparse)\.|\btorch\.(quantized_|fbgemm_)/, 'is quantised'],
   [/\btorch\.(to_mkldnn|mkldnn_\w+)\(/, 'was converted for oneDNN'],
@@ -12,8 +12,7 @@ const CPU_ONLY: readonly (readonly [RegExp, string])[] = [
 /** The device that a TorchScript file is to run on. */
 export function deviceFor(source: ModelSource, wanted: string): string {
   const device = resolveDevice(wanted);
-  const code = device === 'cpu' ? [] : textsOf(source, /\.py$/);
-  const reason = CPU_ONLY.find(([pattern]) => code.some((text) => pattern.test(text)))?.[1];
+  const reason = device !== 'cpu' && matchSourceCode(source, CPU_ONLY);
   if (!reason) return device;
   const problem = `${nameOf(source)} ${reason}, and LibTorch has those operators for the CPU only.`;
   if (wanted !== 'auto') {

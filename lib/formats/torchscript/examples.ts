@@ -8,7 +8,7 @@ import { Tensor } from '../../values/tensor/tensor.js';
 import type { Value } from '../../values/tree/value.js';
 import { readLayout } from '../common/example-request.js';
 
-/** Callers choose the keys, so the warnings about them need a limit. */
+/** Callers can pass any number of distinct keys, so the warnings about ignored keys are limited. */
 const MAX_IGNORED_KEYS = 32;
 const ignoredKeys = new WeakMap<Example, Set<string>>();
 
@@ -25,7 +25,7 @@ function warnOfIgnoredKey(example: Example, steps: Step[]): void {
 }
 
 /** The dtypes, shapes and dict keys that a traced method's example shows. */
-export function learnFromExample(signature: SignatureDescription, example: Example): Pattern<Facts>[] {
+export function factsFromExample(signature: SignatureDescription, example: Example): Pattern<Facts>[] {
   const { args, strings } = example;
   const read = new Set(strings);
   const patterns: Pattern<Facts>[] = [];
@@ -46,8 +46,8 @@ export function learnFromExample(signature: SignatureDescription, example: Examp
   return patterns;
 }
 
-/** A sentence on the first tensor whose rank or dtype is not the example's: the likeliest reason for a failure. */
-export function contrastWithExample(value: Value, known: PathMatcher<Facts> | undefined, steps: Step[]): string {
+/** Describes the first tensor whose rank or dtype differs from the example's, the likeliest cause of a failure. */
+export function differenceFromExample(value: Value, known: PathMatcher<Facts> | undefined, steps: Step[]): string {
   if (!known || typeof value !== 'object' || value === null) return '';
   if (Tensor.isTensor(value)) {
     const example = known.values.find((each) => each.example);
@@ -58,8 +58,8 @@ export function contrastWithExample(value: Value, known: PathMatcher<Facts> | un
   if (!('items' in value)) return '';
   for (const [index, item] of value.items.entries()) {
     const step = value.kind === 'dict' ? String(value.keys[index]) : index;
-    const contrast = contrastWithExample(item, known.step(step), [...steps, step]);
-    if (contrast) return contrast;
+    const difference = differenceFromExample(item, known.step(step), [...steps, step]);
+    if (difference) return difference;
   }
   return '';
 }

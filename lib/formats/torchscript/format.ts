@@ -3,7 +3,7 @@ import { PathMatcher } from '../../values/schema/paths.js';
 import type { Convention, Format } from '../common/contract.js';
 import { missingOperator } from '../operators/operators.js';
 import { deviceFor } from './device.js';
-import { contrastWithExample, learnFromExample } from './examples.js';
+import { differenceFromExample, factsFromExample } from './examples.js';
 import { summariseArchive } from './summary.js';
 
 /** The addon takes a TorchScript method's arguments as they are. */
@@ -13,14 +13,14 @@ export function scriptConvention(
   { examples }: ModelDescription,
 ): Convention {
   const stored = Object.hasOwn(examples, path) ? examples[path] : undefined;
-  // An example that was given by keyword is stored without its names.
+  // An example that was given by keyword is stored without its names, so it cannot be matched to the parameters.
   const example = stored?.args.length === signature.parameters.length ? stored : undefined;
   return {
     signature,
     outline,
     example,
     facts: [
-      ...(example ? learnFromExample(signature, example) : []),
+      ...(example ? factsFromExample(signature, example) : []),
       ...signature.parameters.flatMap(({ name }, position) =>
         dtypeParameters.includes(position) ? { steps: [name], value: { isDType: true, accepted: 'float32' } } : [],
       ),
@@ -33,10 +33,10 @@ export function scriptConvention(
       const missing = missingOperator(failure);
       if (missing || !example) return missing ?? failure;
       const known = new PathMatcher(facts);
-      const contrast = signature.parameters
-        .map(({ name }, index) => contrastWithExample(args[index] ?? null, known.step(name), [name]))
+      const difference = signature.parameters
+        .map(({ name }, index) => differenceFromExample(args[index] ?? null, known.step(name), [name]))
         .find(Boolean);
-      return contrast ? { ...failure, message: `${failure.message.replace(/\.?$/, '.')} ${contrast}` } : failure;
+      return difference ? { ...failure, message: `${failure.message.replace(/\.?$/, '.')} ${difference}` } : failure;
     },
   };
 }

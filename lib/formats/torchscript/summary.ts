@@ -4,7 +4,7 @@ import type { ArchiveSummary } from '../common/contract.js';
 
 const QUALIFIER = /__torch__\.(\w+\.)*/g;
 
-/** data.pkl opens with the top module's qualified name, which also says where its source is. */
+/** data.pkl starts with the top module's qualified name, which also gives the path of its source code. */
 function methodsOfTopModule(read: (name: string) => string): ArchiveSummary['methods'] {
   const [, module = '', className] = /c(__torch__[^\n]*)\n([^\n]+)\n/.exec(read('data.pkl')) ?? [];
   const classes = read(`code/${module.replaceAll('.', '/')}.py`).split(/^(?=\S)/m);
@@ -21,7 +21,7 @@ function operatorsIn(source: string): string[] {
   return [...calls].map(([, space = 'aten', name]) => `${space}::${name}`);
 }
 
-/** What the records of a TorchScript file tell, for a model that LibTorch cannot load. */
+/** Describes a TorchScript file from its records alone, for a model that LibTorch cannot load. */
 export function summariseArchive(file: string): ArchiveSummary {
   return withBytes(file, (bytes) => {
     const zip = new ZipArchive(bytes);

@@ -10,7 +10,7 @@
 
 namespace ltn {
 
-// What JavaScript found out about a file, by its format. Each has an overload of LoadProgram.
+// What lib/formats learned about a file before the load. Each alternative has an overload of LoadProgram.
 using FormatPlan = std::variant<TorchScriptPlan, ExportedPlan, PackagePlan>;
 
 inline std::unique_ptr<Program> LoadAnyProgram(const FormatPlan& plan, Source source, const LoadOptions& options) {

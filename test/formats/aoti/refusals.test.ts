@@ -9,7 +9,7 @@ import { wrapper } from './generated.js';
 
 const inputs = [{ name: 'arg0_1', axes: [2] }];
 
-/** Its library is no library, so a package that gets as far as loading it fails in other words. */
+/** The package's library is not valid, so a package that wrongly passes the checks fails with another message. */
 function archive(metadata = {}, changes: Record<string, string | undefined> = {}) {
   const records = {
     'a.wrapper_metadata.json': JSON.stringify({ AOTI_DEVICE_KEY: 'cpu', ...metadata }),

@@ -45,7 +45,7 @@ test.each<[string, (parts) => unknown, string | RegExp]>([
   ['a missing argument', ({ node }) => node('linear').inputs.splice(1), 'needs a Tensor for weight'],
   ['a surplus result', ({ node }) => node('relu').outputs.push(named('more')), 'gives 1 results'],
   ['a missing output', ({ graph }) => graph.outputs.pop(), 'does not fit its graph'],
-  ['text that is not JSON', ({ records }) => (records[PROGRAM] = '{"a": [1,'), 'is damaged'],
+  ['text that is not JSON', ({ records }) => (records[PROGRAM] = '{"a": [1,'), /^The given data is damaged: .*again/],
   ['deep JSON', ({ records }) => (records[PROGRAM] = '['.repeat(1e6)), 'limit of 256 levels'],
   ['too many nodes', ({ graph }) => (graph.nodes = Array(100_001).fill({})), 'limit of 100000 nodes'],
   [

@@ -133,7 +133,7 @@ describe('guards', () => {
     );
   });
 
-  test('one on a bare size holds at 1 too', async () => {
+  test('a guard on a bare size holds at 1 too', async () => {
     await refusal((await withGuard(`${y} != 1`)).forward({ x: zeros(6), y: zeros(1) }), 'inputs.y', '!= 1');
   });
 
@@ -149,13 +149,13 @@ describe('guards', () => {
   );
 
   test.each([`${y} * ${y} != 1`, `min(${y}, 4096) != 1`, `2 * ${y} - 1 >= 2`, `(${y} + ${y}) // 2 > 1`])(
-    '%s follows from that, and is waived at 1',
+    '%s follows from sizes being at least 2, and is waived at 1',
     async (guard) => {
       expect((await (await withGuard(guard)).forward({ x: zeros(6), y: zeros(1) })).shape).toEqual([6]);
     },
   );
 
-  test('one on something other than the arguments is reported', async () => {
+  test('a guard on something other than the arguments is reported', async () => {
     const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
     await withGuard("L['self'].cache.size()[0] == 3");
     expect(warn).toHaveBeenCalledWith(expect.stringContaining('self.cache.size(0) == 3'), {

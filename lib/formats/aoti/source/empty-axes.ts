@@ -1,5 +1,5 @@
-// The compiler takes every dynamic size for at least 2, so code for `x[:, -1]` reads that element without asking
-// whether there is one. With an empty axis most loops never start, and all is well. This finds the other case.
+// The compiler assumes that every dynamic size is at least 2, so the code for `x[:, -1]` reads that element even if the
+// axis is empty. An empty axis is usually safe, because loops over it never run. This file finds the unsafe cases.
 import { parseExpression, parseExpressions, type Sizes } from './expression.js';
 import { type KernelCall, kernelCalls, linesOf } from './kernel-text.js';
 import { captures } from './text.js';
@@ -7,7 +7,7 @@ import type { Wrapper } from './wrapper.js';
 
 const ACCESS = /\b((?:in_out|in|out)_ptr\d+)(?:\[| \+ )static_cast<int64_t>(\(.*)/;
 
-/** The text up to the bracket that closes its first. */
+/** The text up to the parenthesis that matches its opening one. */
 function firstGroup(text: string): string {
   let depth = 0;
   const end = [...text].findIndex((each) => {
@@ -17,8 +17,8 @@ function firstGroup(text: string): string {
   return text.slice(0, end + 1);
 }
 
-/** The sizes that the code works out along the way, and the names of the tensors that have no elements. */
-function follow(body: string, known: Sizes, emptyInputs: readonly string[]) {
+/** Follows the code to compute its derived sizes, and to find the names of the tensors that have no elements. */
+function propagateSizes(body: string, known: Sizes, emptyInputs: readonly string[]) {
   const sizes = new Map(known);
   const empty = new Set(emptyInputs);
   const hasZero = (list: string) => parseExpressions(list).some((size) => size(sizes) === 0);
@@ -41,7 +41,9 @@ function follow(body: string, known: Sizes, emptyInputs: readonly string[]) {
   return { sizes, empty };
 }
 
-/** Whether the first turn of each loop that starts stays within its tensors. A division by zero gives no number. */
+/**
+ * Whether the first iteration of each loop that runs stays within its tensors. A division by zero counts as outside.
+ */
 function staysInside(call: KernelCall, sizes: Sizes, empty: ReadonlySet<string>): boolean {
   if (call.source === undefined) return false;
   const scope = new Map(call.sizes().map(([name, value]) => [name, value(sizes)]));
@@ -53,14 +55,14 @@ function staysInside(call: KernelCall, sizes: Sizes, empty: ReadonlySet<string>)
       return !((scope.get(name) as number) >= parseExpression(to)(scope));
     });
     if (!runs) continue;
-    // An index that comes from the data is the kernel's own to check.
+    // The kernel itself checks an index that comes from tensor data, so such an index counts as 0 here.
     const first = parseExpression(firstGroup(offset).replace(/\b(tmp\d+|x\d+_inner)\b/g, '0'))(scope);
     if (empty.has(call.tensors.get(pointer) ?? '') || !Number.isFinite(first) || first < 0) return false;
   }
   return true;
 }
 
-/** Whether the compiled code can run with these sizes, some of which are 0. What it cannot read counts as no. */
+/** Whether the compiled code is safe with these sizes, some of which are 0. False for code that cannot be analysed. */
 export function runsWithEmptyAxes(
   { body }: Wrapper,
   kernels: string,
@@ -69,7 +71,7 @@ export function runsWithEmptyAxes(
 ): boolean {
   if (body.includes('call_triton_')) return false;
   try {
-    const { sizes, empty } = follow(body, known, emptyInputs);
+    const { sizes, empty } = propagateSizes(body, known, emptyInputs);
     return kernelCalls(body, kernels).every((call) => staysInside(call, sizes, empty));
   } catch {
     return false;

@@ -6,11 +6,11 @@ export interface KernelCall {
   /** Undefined for a kernel that has no C++ source, such as a GPU's. */
   readonly source: string | undefined;
   readonly argumentText: string;
-  /** It is in a branch or a loop. */
+  /** Whether the call is inside a branch or a loop. */
   readonly isNested: boolean;
   /** The tensor that each pointer parameter is given, by name. */
   readonly tensors: ReadonlyMap<string, string>;
-  /** The size parameters. It throws where their arithmetic is of an unknown kind. */
+  /** The kernel's size parameters and their values. Throws if their arithmetic is not understood. */
   sizes(): (readonly [name: string, value: Expression])[];
 }
 
@@ -35,9 +35,9 @@ export function kernelCalls(body: string, kernels: string): KernelCall[] {
 
 export interface KernelLine {
   readonly line: string;
-  /** It runs only for some elements. */
+  /** Whether the line is under a mask, and so runs only for some elements. */
   readonly isMasked: boolean;
-  /** The variable, start and end of each loop around it, outermost first. */
+  /** The variable, start and end of each loop around the line, outermost first. */
   loops(): string[][];
 }
 

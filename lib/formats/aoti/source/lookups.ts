@@ -5,7 +5,7 @@ import { findTritonLookups } from './triton.js';
 import type { Wrapper } from './wrapper.js';
 
 /** Where a kernel reads the elements of one of its arguments. */
-interface Read {
+interface CpuLoad {
   readonly pointer: string;
   readonly offset: string;
   readonly loops: readonly (readonly string[])[];
@@ -19,12 +19,12 @@ const NEGATIVE = /^(?:[\w:<>,]+\()?(tmp\d+) < (?:0|tmp\d+)\)?;$/;
 const SHIFTED = /^(?:\w+\()?(tmp\d+) \+ tmp\d+\)?;$/;
 const CHOICE = /^(tmp\d+) \? (tmp\d+) : (tmp\d+);$|::blendv\((tmp\d+), (tmp\d+), (tmp\d+)/;
 
-/** What one step of a kernel makes of the reads before it. */
-function follow(code: string, reads: Map<string, Read>, loops: Read['loops']): Read | undefined {
+/** The load that a statement's value comes from, if the statement only loads, copies or wraps an index. */
+function propagateRead(code: string, reads: Map<string, CpuLoad>, loops: CpuLoad['loops']): CpuLoad | undefined {
   const operands = (pattern: RegExp) => pattern.exec(code)?.slice(1).filter(Boolean) ?? [];
   const sources = (pattern: RegExp) => operands(pattern).map((name) => reads.get(name));
   const [pointer, offset] = operands(LOAD);
-  // A vector load reads the elements of the loop's next turns, so the first lane's offset stands for all.
+  // A vector load reads the elements of the loop's next iterations, so the first lane's offset represents all lanes.
   if (pointer && offset) return { pointer, offset: offset.replace(/\bx\d+_inner\b/g, '0'), loops, form: 'plain' };
   const [[copied], [compared], [shifted], choices] = [
     sources(COPY),
@@ -38,10 +38,10 @@ function follow(code: string, reads: Map<string, Read>, loops: Read['loops']): R
   return choices[0] && forms.join() === 'negative,plain,shifted' ? { ...choices[0], form: 'wrapped' } : copied;
 }
 
-/** The reads that a kernel checks against a bound, with that bound. */
-function checkedReads(kernel: string): [Read, string][] {
-  const found = new Map<string, [Read, string]>();
-  const reads = new Map<string, Read>();
+/** The loads that a kernel checks against a bound, each with that bound. */
+function checkedReads(kernel: string): [CpuLoad, string][] {
+  const found = new Map<string, [CpuLoad, string]>();
+  const reads = new Map<string, CpuLoad>();
   let target = '';
   for (const { line, isMasked, loops } of linesOf(kernel)) {
     const [, name, code = line] = /^auto (tmp\d+) =\s*(.*)/.exec(line) ?? [];
@@ -51,7 +51,7 @@ function checkedReads(kernel: string): [Read, string][] {
     }
     if (isMasked) continue;
     if (name || /^tmpbuf\[|\.store\(tmpbuf\./.test(line)) {
-      const read = follow(code, reads, loops());
+      const read = propagateRead(code, reads, loops());
       if (read) reads.set(target, read);
       else reads.delete(target);
     }
@@ -63,7 +63,7 @@ function checkedReads(kernel: string): [Read, string][] {
   return [...found.values()];
 }
 
-function lookupsOfCall({ inputs, body }: Wrapper, call: KernelCall, [read, bound]: [Read, string]): Lookup[] {
+function lookupsOfCall({ inputs, body }: Wrapper, call: KernelCall, [read, bound]: [CpuLoad, string]): Lookup[] {
   const input = inputs.findIndex(({ name }) => name === call.tensors.get(read.pointer));
   const { name, dtype } = inputs[input] ?? {};
   const rewritten = new RegExp(`\\((?!const )\\w+\\*\\)\\(${name}\\.`).test(body);
@@ -76,15 +76,15 @@ function lookupsOfCall({ inputs, body }: Wrapper, call: KernelCall, [read, bound
     const [offset, count] = [parseExpression(read.offset), parseExpression(bound)];
     return [{ input, sizes, loops, offset, count, wraps: read.form === 'wrapped' }];
   } catch {
-    // Arithmetic of an unknown kind leaves the index to the kernel's own check.
+    // If the arithmetic is not understood, only the kernel itself checks the index.
     return [];
   }
 }
 
 /**
- * A kernel throws at an index that is out of range, and a throw inside its OpenMP loop ends the process. So the indices
+ * A kernel throws on an index that is out of range, and a throw inside an OpenMP loop aborts the process. So indices
  * that come straight from an input, as token ids do, are found in the kernels' source and checked before the call.
- * `unchecked` has the integer inputs of each kernel that may throw, and in which the scan understood nothing.
+ * `unchecked` lists the integer inputs of each kernel that may throw but in which no lookup was recognised.
  */
 export function findLookups(wrapper: Wrapper, kernels: string): { lookups: Lookup[]; unchecked: Set<number> } {
   const { lookups, unchecked } = findTritonLookups(wrapper);

@@ -5,19 +5,19 @@ import { captures } from './text.js';
 import { isWritten } from './weights.js';
 import type { Wrapper } from './wrapper.js';
 
-interface Read {
+interface TritonLoad {
   readonly pointer: string;
   readonly offset: string;
   /** `wrapped` is `negative ? shifted : plain`, which counts negative indices from the end. */
   readonly form: 'plain' | 'negative' | 'shifted' | 'wrapped';
 }
 
-/** A load that only the ends of the loops mask. */
+/** A load that is masked only by the loop bounds. */
 const LOAD = /^tl\.load\((in_ptr\d+) \+ \((.*?)\), (?:None|\w+mask(?: & \w+mask)*)(?:, \w+=[^,]+)*\)$/;
-/** One digit of a flat index, as in `x1 = ((xindex // 4) % 10)`. */
+/** One coordinate of a flat index, as in `x1 = ((xindex // 4) % 10)`. */
 const DIGIT = /^\(*(\w+)index(?: \/\/ (\w+))?\)?(?: % (\w+)\))?$/;
 
-function follow(code: string, reads: ReadonlyMap<string, Read>): Read | undefined {
+function propagateRead(code: string, reads: ReadonlyMap<string, TritonLoad>): TritonLoad | undefined {
   const sources = (pattern: RegExp) => (pattern.exec(code)?.slice(1) ?? []).map((name) => reads.get(name));
   const [, pointer, offset] = LOAD.exec(code) ?? [];
   if (pointer && offset) return { pointer, offset, form: 'plain' };
@@ -31,12 +31,12 @@ function follow(code: string, reads: ReadonlyMap<string, Read>): Read | undefine
   return sources(/^(tmp\d+)\.to\(tl\.int64\)$/)[0];
 }
 
-/** For each assertion of a kernel, its bound and the read that it checks, if it checks one straight from memory. */
-function assertionsOf(kernel: string): { read: Read | undefined; bound: string }[] {
-  const reads = new Map<string, Read>();
+/** The bound of each assertion in a kernel, and the load that it checks if the index comes straight from memory. */
+function assertionsOf(kernel: string): { read: TritonLoad | undefined; bound: string }[] {
+  const reads = new Map<string, TritonLoad>();
   return kernel.split('\n').flatMap((line) => {
     const [, name, code = ''] = /^\s*(tmp\d+) = (.*)/.exec(line) ?? [];
-    const read = follow(code, reads);
+    const read = propagateRead(code, reads);
     if (name && read) reads.set(name, read);
     else if (name) reads.delete(name);
     if (!line.includes('tl.device_assert(')) return [];
@@ -85,7 +85,7 @@ export function findTritonLookups({ inputs, body, source }: Wrapper): { lookups:
         const argument = given[parameters.indexOf(read?.pointer ?? '')];
         if (!read || indent?.length !== 4 || !/^\w+$/.test(argument ?? '')) throw new Error('the index is computed');
         const input = inputs.findIndex((each) => each.name === argument);
-        // A weight or an earlier kernel's result.
+        // The indices come from a weight or from an earlier kernel's result, not from an input.
         if (input < 0) continue;
         if (isWritten(source, body, argument as string)) throw new Error('the ids change');
         lookups.push({

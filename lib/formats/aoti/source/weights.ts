@@ -1,17 +1,17 @@
 import { captures } from './text.js';
 
 export interface Weights {
-  /** How many of the module's parameters and buffers it keeps. */
+  /** How many of the module's parameters and buffers the package keeps. */
   weightCount: number;
   weightBytes: number;
   /** The tensors that a call writes, or may write. */
   state: string[];
 }
 
-/** These hand on their first argument, or a view of it. */
+/** Functions that return their first argument, or a view of it. */
 const PASSES_ON = /^(wrap_with_raii_handle_if_needed|reinterpret_tensor_wrapper|RAIIAtenTensorHandle)$/;
 
-/** The call that the name at the end of `before` is an argument of, and its position there. */
+/** Given the text that precedes an argument, finds the call that takes the argument, and the argument's position. */
 function enclosingCall(before: string): { name: string; position: number } | undefined {
   let [depth, position] = [0, 0];
   for (let at = before.length - 1; at >= 0; at--) {
@@ -25,17 +25,17 @@ function enclosingCall(before: string): { name: string; position: number } | und
   return undefined;
 }
 
-/** What one mention of a tensor does to it. */
+/** Classifies one use of a tensor's name by the text before and after it on the line. */
 function useOf(source: string, before: string, after: string): 'reads' | 'writes' | 'unknown' {
   // A CPU kernel takes what it writes as a pointer that is not const.
   const pointer = /\((const )?[\w:]+\*\)\((?:\w+\()*$/.exec(before);
   if (pointer && after.includes('.data_ptr')) return pointer[1] ? 'reads' : 'writes';
   const call = enclosingCall(before);
   if (!call || call.name.includes('proxy_executor')) return 'unknown';
-  // An operator that writes has a name that says so, and takes its target first.
+  // The name of an operator that writes ends in `_` or `_out`, and its first argument is the tensor that it writes.
   if (call.name.startsWith('aoti_torch_'))
     return call.position === 0 && /_(out)?$/.test(call.name) ? 'writes' : 'reads';
-  // A GPU kernel's launcher names its parameters for what they are.
+  // A GPU kernel's launcher names its inputs `in_ptrN` and its outputs `out_ptrN` or `in_out_ptrN`.
   const parameters = call.name && new RegExp(`\\bvoid ${call.name}\\(([^)]*)\\)`).exec(source)?.[1];
   const parameter = parameters?.split(',')[call.position] ?? '';
   if (/\bin_ptr\d+\s*$/.test(parameter)) return 'reads';
@@ -54,8 +54,8 @@ export function isWritten(source: string, body: string, name: string): boolean {
 }
 
 /**
- * A buffer counts as written unless every mention of it is known to be a read. A parameter is not held to that, since
- * an exported model does not write those unless it is made to.
+ * A buffer counts as state unless every use of it is known to be a read. A parameter counts only if a use is known to
+ * be a write, because exported models rarely write their parameters.
  */
 export function readWeights(source: string, body: string): Weights {
   const field = (name: string, value: string) =>

@@ -1,8 +1,7 @@
 import { type DType, isDType } from '../../../values/tensor/dtypes.js';
 import { type Expression, parseExpression, parseExpressions } from './expression.js';
 import { captures } from './text.js';
-import type { Weights } from './weights.js';
-import { readWeights } from './weights.js';
+import { readWeights, type Weights } from './weights.js';
 
 export interface Axis {
   min: number;
@@ -16,18 +15,18 @@ export interface CompiledInput {
   axes: Axis[];
   /** A package for a GPU may take some inputs on the CPU. */
   isOnHost: boolean;
-  /** Absent where no code reads it. */
+  /** The expected size of each axis. Absent if no code reads the input. */
   sizes?: Expression[];
-  /** Absent where it is row-major. */
+  /** The expected strides. Absent if the input is row-major. */
   strides?: Expression[];
 }
 
-/** What a package's generated C++ says of it. Nothing else in a package describes its inputs. */
+/** What is read from a package's generated C++, the only part of a package that describes its inputs. */
 export interface Wrapper extends Weights {
   inSpec: string;
   outSpec: string;
   inputs: CompiledInput[];
-  /** In the order in which the code works them out. */
+  /** The size variables, in the order in which the code computes them. */
   symbols: [name: string, value: Expression][];
   /** The positions of the results that are not None. */
   outputs: Set<number>;
@@ -45,7 +44,7 @@ function between(text: string, start: RegExp, end: string, what: string): string
   return text.slice(from, to);
 }
 
-/** A long one is written as several literals. */
+/** Reads a call spec. A long spec is split over several string literals. */
 function readSpec(source: string, name: string): string {
   const literals = between(source, new RegExp(`\\b${name} =\\s*R"\\(`), ')";', 'call spec');
   return literals.split(/\)"\s*\n\s*R"\(/).join('');
@@ -91,15 +90,9 @@ function readInput(source: string, body: string, name: string, index: number): C
     return input;
   }
   const stated = captures(checks, `if \\((\\d+) != ${name}_stride\\[(\\d+)\\]`);
-  if (stated.length === input.axes.length)
-    return {
-      ...input,
-      strides: stated.map(
-        ([each]) =>
-          () =>
-            Number(each),
-      ),
-    };
+  if (stated.length === input.axes.length) {
+    return { ...input, strides: stated.map(([stride = '']) => parseExpression(stride)) };
+  }
   for (const [stride, axis] of stated) {
     const inner = input.axes.slice(Number(axis) + 1).reduce((count, { min }) => count * min, 1);
     if (inner !== Number(stride) && isRead(body, name)) throw new Error('it does not say how an input is laid out');
@@ -111,7 +104,7 @@ function isRead(body: string, name: string): boolean {
   return new RegExp(`\\b${name}\\b(?!\\.reset)`).test(body);
 }
 
-/** Without size assertions, an axis that defines no symbol must repeat the one symbol that has its range. */
+/** For code without size assertions: a dynamic axis that defines no symbol must equal the one symbol with its range. */
 function inferSizes(inputs: CompiledInput[], preamble: string, body: string): void {
   const free = inputs.flatMap(({ name, axes }) =>
     axes.flatMap((axis, index) => {
@@ -124,9 +117,9 @@ function inferSizes(inputs: CompiledInput[], preamble: string, body: string): vo
     input.sizes = input.axes.map(({ min, max }, index) => {
       const own = `${input.name}_size[${index}]`;
       if (min === max || free.some(({ key }) => key === own)) return parseExpression(own);
-      const [twin, rival] = free.filter((each) => each.min === min && each.max === max);
-      if (!twin || rival) throw new Error('it does not say which sizes of its inputs must agree');
-      return parseExpression(twin.key);
+      const [match, another] = free.filter((each) => each.min === min && each.max === max);
+      if (!match || another) throw new Error('it does not say which sizes of its inputs must agree');
+      return parseExpression(match.key);
     });
   }
 }
@@ -141,7 +134,8 @@ export function readWrapper(text: string): Wrapper {
     readInput(source, body, name, index),
   );
   if (body === '') throw new Error('its generated code has an unknown form');
-  // Finding nothing must never pass for there being nothing.
+  // If the generated code changes its form, the patterns above match nothing. That must not be read as having no
+  // inputs.
   if (inputs.length !== captures(preamble, /\binputs\[\d+\]/).length)
     throw new Error('it does not say what its inputs are');
   const outputs = new Set(captures(body, /output_handles\[(\d+)\]/).map(Number));

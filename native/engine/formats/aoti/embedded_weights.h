@@ -4,11 +4,11 @@
 
 namespace ltn {
 
-// A package's library is never unloaded, since it leaves thread-local destructors on threads that live on. Most of it
-// is weights, whose memory and disk space are given back when this is destroyed. It does nothing but on Linux.
+// A package's library is never unloaded, because it leaves thread-local destructors on threads that outlive it. Most of
+// the library is weights, so this destructor frees their memory and disk space. It does so only on Linux.
 class EmbeddedWeights {
  public:
-  // The library must be open, and its file must be ours.
+  // The library must already be open. The destructor punches a hole in the file, so pass only our unpacked copy.
   explicit EmbeddedWeights(const std::string& path);
   ~EmbeddedWeights();
   EmbeddedWeights(const EmbeddedWeights&) = delete;

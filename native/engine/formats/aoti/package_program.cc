@@ -23,7 +23,8 @@
 namespace ltn {
 namespace {
 
-// Compiled code ignores an input's strides. `layout` is a storage size and the strides it expects; none is row-major.
+// Compiled code ignores an input's strides. `layout` is the storage size and then the strides that the code expects. An
+// empty layout means row-major.
 at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>& layout) {
   if (layout.empty()) return input.contiguous();
   const at::IntArrayRef strides = at::IntArrayRef(layout).slice(1);
@@ -40,7 +41,7 @@ at::Tensor InCompiledLayout(const at::Tensor& input, const std::vector<int64_t>&
   return storage.as_strided(input.sizes(), strides);
 }
 
-// Compiled code knows only its own buffers, so any other state is swapped into them for the length of a call.
+// Compiled code can use only its own buffers, so any other state is copied into those buffers for each call.
 struct PackageState : State {
   void Swap(std::vector<c10::IValue>& values) override {
     auto value = values.begin();
@@ -49,7 +50,7 @@ struct PackageState : State {
     }
   }
 
-  // By method. The model's own state has none.
+  // The state's tensors, by method name. The map is empty for the model's own state, which is in the runner's buffers.
   std::map<std::string, std::vector<at::Tensor>> buffers;
 };
 
@@ -90,9 +91,9 @@ class CompiledMethod : public Callable {
     const auto swap_back = c10::make_scope_exit([&] { SwapState(other); });
 
     c10::impl::GenericList results(c10::AnyType::get());
-    // With no stream given, it uses the current one, which is the lane's.
+    // The runner is given no stream, so it uses the current stream, which is the lane's.
     for (at::Tensor& output : runner_->boxed_run(std::move(inputs))) {
-      // A result may be a buffer itself, which is about to be swapped out.
+      // A result may be one of the buffers, whose contents are about to be swapped back, so such a call clones it.
       results.push_back(!output.defined() ? c10::IValue() : other != nullptr ? output.clone() : std::move(output));
     }
     return results;
@@ -115,7 +116,7 @@ class CompiledMethod : public Callable {
   const std::vector<int64_t> host_inputs_;
   std::optional<OutsideMemory> device_weights_;
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
-  // Outlives the runner.
+  // Declared before the runner, so that the weights are freed only after the runner is destroyed.
   std::optional<EmbeddedWeights> embedded_weights_;
   std::unique_ptr<torch::inductor::AOTIModelContainerRunner> runner_;
   // Views of the runner's memory.
@@ -142,13 +143,14 @@ class PackageProgram : public Program {
     for (const auto& [name, method] : methods_) {
       const auto& state = std::ranges::find(package.methods, name, &PackagePlan::Method::name)->state;
       for (const std::string& buffer : state) {
-        // A step reads its values into the code's own buffers, and so never changes them.
+        // A step copies the slot's value into the compiled code's buffer, so the value is never changed in place.
         slots.push_back({buffer, false, method.constants().at(buffer).clone()});
       }
       if (stateful_) sequence_state_->buffers[name].resize(state.size());
     }
     slots_ = std::make_shared<const std::vector<StateSlot>>(std::move(slots));
-    // A GPU's kernels are read when they first run. The CPU's are mapped by now, so not even a kill leaves files.
+    // GPU kernels are read from disk when they first run. CPU code is already mapped, so its files can be removed at
+    // once, and a process that is killed leaves none behind.
     if (options.device.is_cpu()) folder_.reset();
   }
 

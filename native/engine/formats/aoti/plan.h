@@ -5,7 +5,7 @@
 
 namespace ltn {
 
-// The form of PackagePlan in lib/bridge/addon.ts.
+// Mirrors PackagePlan in lib/bridge/addon.ts.
 struct PackagePlan {
   struct Method {
     std::string name;

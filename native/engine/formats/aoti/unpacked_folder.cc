@@ -16,7 +16,8 @@ namespace {
                                     error.message() + ". Set TMPDIR to a folder with room for it.");
 }
 
-// This is the list of operators that the compiled code calls through the dispatcher.
+// `json` lists the operators that the compiled code calls through the dispatcher. This points the torchvision operators
+// in that list at our own, which work whether or not torchvision is loaded.
 std::string WithVisionStandIns(std::string json) {
   for (const std::string name : {"nms", "roi_align"}) {
     const std::string real = "\"torchvision::" + name + "\"";
@@ -47,7 +48,7 @@ UnpackedFolder::~UnpackedFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-// Only the last step of a record's name is kept, so none can lead out of the folder.
+// Only the file name of a record is used, so that no record can be written outside the folder.
 std::string UnpackedFolder::PathOf(const std::string& record) const {
   return (path_ / std::filesystem::path(record).filename()).string();
 }

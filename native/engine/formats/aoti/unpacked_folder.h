@@ -8,7 +8,7 @@
 
 namespace ltn {
 
-// A package's files on disk, where the system's loader needs them, for as long as this lives.
+// A temporary folder for a package's files, since the system's loader reads only from disk. The destructor removes it.
 class UnpackedFolder {
  public:
   explicit UnpackedFolder(const std::string& path);

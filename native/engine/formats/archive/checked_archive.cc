@@ -22,7 +22,8 @@ class CheckedArchive::Input : public caffe2::serialize::ReadAdapterInterface {
 
   size_t size() const override { return file_ ? file_->size() : bytes_.size(); }
 
-  // LibTorch reads a stored record in one piece. A damaged archive may point anywhere.
+  // LibTorch reads an uncompressed record in one call, so a read at a record's position and length is checked against
+  // its CRC. A damaged archive may ask for any position.
   size_t read(uint64_t position, void* buffer, size_t length, const char* what) const override {
     if (position >= size()) return 0;
     length = std::min<size_t>(length, size() - position);
@@ -37,7 +38,7 @@ class CheckedArchive::Input : public caffe2::serialize::ReadAdapterInterface {
     return 0;
   }
 
-  // By position and length.
+  // The checksums of the uncompressed records, by position and length.
   std::map<std::pair<uint64_t, size_t>, Checksum> stored;
   mutable std::string damaged;
 
@@ -85,8 +86,7 @@ std::tuple<at::DataPtr, size_t> CheckedArchive::Read(const std::string& name) {
 }
 
 void CheckedArchive::ThrowIfDamaged() const {
-  if (!input_->damaged.empty())
-    throw Failure(code::kModelFile, "the checksum (CRC) of " + input_->damaged + " is wrong");
+  if (!input_->damaged.empty()) throw Failure(code::kBadChecksum, input_->damaged);
 }
 
 }  // namespace ltn

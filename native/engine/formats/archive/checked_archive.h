@@ -11,26 +11,26 @@
 
 namespace ltn {
 
-// A model's zip file, with the checksums that LibTorch's reader ignores. A record that is stored as it is, as weights
-// are, is checked in the buffer that LibTorch reads it into. A compressed one, such as code, is checked in advance.
+// Reads a model's zip file and verifies the checksums, which LibTorch's reader ignores. An uncompressed record, such as
+// a weight, is checked in the buffer that LibTorch reads it into. A compressed one, such as code, is checked by Read.
 class CheckedArchive {
  public:
   explicit CheckedArchive(Source source);
 
-  // For a loader that opens the archive itself. Call it inside Checking.
+  // For a loader that opens the archive itself. Run that loader inside Checking.
   std::shared_ptr<caffe2::serialize::ReadAdapterInterface> input() const;
   caffe2::serialize::PyTorchStreamReader& reader() { return reader_; }
 
-  // Checks the compressed records in advance. Read needs none of that.
+  // Call this before a loader reads through input(), since such reads check only the uncompressed records.
   void CheckCompressedRecords();
 
-  // The names of the files that were saved beside the model, each with no contents yet.
+  // The names of the extra files that were saved with the model, each mapped to an empty string.
   torch::jit::ExtraFilesMap ListExtraFiles();
 
-  // One record, checked.
+  // Reads one record and verifies its checksum.
   std::tuple<at::DataPtr, size_t> Read(const std::string& name);
 
-  // Runs `work`. If a damaged record is met, that is the failure, whatever LibTorch made of it.
+  // Runs `work`. If it reads a damaged record, this throws a checksum failure in place of any error from LibTorch.
   template <class Work>
   auto Checking(const Work& work) {
     try {

@@ -5,7 +5,7 @@
 
 namespace ltn {
 
-// The checksum of zip files. LibTorch has one, but does not export it.
+// The checksum of zip files.
 uint32_t Crc32(const void* data, size_t length);
 
 }  // namespace ltn

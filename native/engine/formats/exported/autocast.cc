@@ -24,7 +24,7 @@ bool HasAutocastRule(const c10::FunctionSchema& schema, const std::string& devic
   return handle && handle->hasKernelForDispatchKey(key);
 }
 
-// These have no rule of their own on some devices, but are made of products that do.
+// On some devices these operators have no autocast rule, but they call matrix products that have one.
 bool IsMadeOfProducts(const std::string& name) {
   const auto starts = {"einsum", "tensordot", "bilinear", "inner", "linalg_multi_dot", "lstm", "gru", "rnn_"};
   return std::ranges::any_of(starts, [&](const char* start) { return name.starts_with(c10::str("aten::", start)); });
@@ -46,7 +46,7 @@ void CastAsAutocastDid(Emitter& emitter, const Scope& scope, Json result, Operat
       if (own && own != dtype && IsAutocastable(*own)) others.push_back(&value);
     }
   }
-  // A dtype that comes from nowhere is the work of a rule for some operator inside this one.
+  // If no input and no argument has the result's dtype, autocast must have cast inside this operator.
   const bool is_unexplained = !has_result_dtype && !schema.argumentIndexWithName("dtype");
   if (!is_unexplained && !IsMadeOfProducts(schema.name()) &&
       !HasAutocastRule(schema, result["device"]["type"].Text())) {

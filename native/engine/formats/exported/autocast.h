@@ -5,8 +5,8 @@
 
 namespace ltn {
 
-// An archive does not list the casts that autocast made, but it has the dtype of each result, which gives them away.
-// Spelled out, they hold on any device, and those of weights are folded. `result` is the node's first TensorMeta.
+// An archive does not list the casts that autocast made, so this infers them from the recorded dtype of each result.
+// Explicit casts work on any device, and casts of weights can be folded. `result` is the node's first TensorMeta.
 void CastAsAutocastDid(Emitter& emitter, const Scope& scope, Json result, OperatorCall& call);
 
 }  // namespace ltn

@@ -61,7 +61,7 @@ class SpecReader {
     return tree;
   }
 
-  // A class that its author registered may have any context. Unless that names its children, it is a sequence.
+  // A user's registered class may have any context. It is treated as a sequence unless the context names its children.
   void ReadNames(Json context, CallTree& tree) const {
     if (tree.name == "defaultdict") return ReadKeys(context["dict_context"], tree);
     if (!context.IsText()) return;
@@ -151,12 +151,12 @@ TypePtr CallTree::TypeWith(const std::vector<TypePtr>& leaves) const {
   if (kind == kDict && alike) return c10::DictType::create(c10::StringType::get(), first);
 
   const std::vector<std::string> fields = c10::fmap(steps, [](const IValue& step) { return step.toStringRef(); });
-  std::string spelled = name;
+  std::string type_name = name;
   if (name == "dict" || name == "OrderedDict" || name == "defaultdict" || name.empty()) {
-    spelled = "{" + c10::Join(", ", fields) + "}";
-    std::ranges::replace(spelled, '.', '_');
+    type_name = "{" + c10::Join(", ", fields) + "}";
+    std::ranges::replace(type_name, '.', '_');
   }
-  return c10::TupleType::createNamed(c10::QualifiedName(spelled), fields, types);
+  return c10::TupleType::createNamed(c10::QualifiedName(type_name), fields, types);
 }
 
 void CallTree::Unpack(Value* whole, const std::vector<TypePtr>& types, std::vector<Value*>& leaves) const {
@@ -191,8 +191,8 @@ IValue CallTree::Describe() const {
     present.push_back(steps[index]);
     described.push_back(children[index].Describe());
   }
-  const char* spelled = kind == kSequence ? "sequence" : kind == kDict ? "dict" : "record";
-  return Record({{"kind", spelled}, {"name", name}, {"steps", present}, {"children", described}});
+  const char* kind_name = kind == kSequence ? "sequence" : kind == kDict ? "dict" : "record";
+  return Record({{"kind", kind_name}, {"name", name}, {"steps", present}, {"children", described}});
 }
 
 }  // namespace ltn

@@ -23,14 +23,14 @@ struct CallTree {
 
   size_t CountLeaves() const;
 
-  // A list's length is fixed, so it is a tuple. A dict of unlike values is typed key by key, as a NamedTuple.
+  // A list has a fixed length, so its type is a tuple. A dict whose values differ in type becomes a NamedTuple.
   c10::TypePtr TypeWith(const std::vector<c10::TypePtr>& leaves) const;
 
-  // Adds the nodes that take apart a value of that type, and those that put one together.
+  // Unpack adds the nodes that split a value of that type into its leaves. Build adds the nodes that do the reverse.
   void Unpack(Value* whole, const std::vector<c10::TypePtr>& types, std::vector<Value*>& leaves) const;
   Value* Build(Graph& graph, const std::vector<c10::TypePtr>& types, const std::vector<Value*>& leaves) const;
 
-  // The form of Tree in lib/formats/pytree/tree-spec.ts.
+  // Returns a Tree, as lib/bridge/descriptions.ts declares it.
   c10::IValue Describe() const;
 };
 

@@ -47,7 +47,7 @@ void RequireShortAliasChains(Graph& graph) {
 }
 
 void LoosenStrides(const torch::jit::Module& module, Graph& graph,
-                   const std::vector<std::pair<Value*, std::string>>& odd_inputs) {
+                   const std::vector<std::pair<Value*, std::string>>& non_dense_inputs) {
   const std::vector<Node*> nodes = AllNodes(graph);
   std::vector<Node*> views = NodesOf(graph, {"view"});
   std::erase_if(views, [](Node* view) { return view->input(1)->type()->kind() != c10::TypeKind::ListType; });
@@ -55,10 +55,10 @@ void LoosenStrides(const torch::jit::Module& module, Graph& graph,
       NodesOf(graph, {"as_strided", "as_strided_", "as_strided_copy", "as_strided_scatter"});
   const bool writes = std::ranges::any_of(nodes, [](Node* node) { return !MutatedInputs(node).empty(); });
 
-  if ((writes && !views.empty()) || (!strided.empty() && !odd_inputs.empty())) {
+  if ((writes && !views.empty()) || (!strided.empty() && !non_dense_inputs.empty())) {
     const ModuleTree tree(module);
     const Aliases aliases(tree, {graph.shared_from_this()});
-    for (const auto& [input, name] : odd_inputs) {
+    for (const auto& [input, name] : non_dense_inputs) {
       if (std::ranges::none_of(strided,
                                [&](Node* each) { return Overlap(aliases.Of(each->input(0)), aliases.Of(input)); }))
         continue;

@@ -8,16 +8,16 @@
 
 namespace ltn {
 
-// Gives the operators that `run_decompositions` leaves the names that the passes know, where that changes nothing.
+// Replaces operators that `run_decompositions` produces by the equivalent operators that the passes match.
 void RestoreUsualOperators(Graph& graph);
 
-// The analysis of aliases takes memory by the square of the length of such a chain.
+// Refuses a very long chain of views, because alias analysis needs memory quadratic in the chain's length.
 void RequireShortAliasChains(Graph& graph);
 
-// The exporter chose `view` for the strides that it saw, and those differ with the example, the device and the sizes.
-// So a view that nothing writes through becomes a `reshape`. `odd_inputs` are those whose example had gaps or
-// overlaps, with their names: a graph that reads one by its strides is refused.
+// The exporter chose `view` for the strides of its example, but strides vary with the input, the device and the sizes.
+// So each view that nothing writes through becomes a `reshape`. `non_dense_inputs` are the inputs, with their names,
+// whose example had gaps or overlaps. A graph that reads such an input by its strides is refused.
 void LoosenStrides(const torch::jit::Module& module, Graph& graph,
-                   const std::vector<std::pair<Value*, std::string>>& odd_inputs);
+                   const std::vector<std::pair<Value*, std::string>>& non_dense_inputs);
 
 }  // namespace ltn

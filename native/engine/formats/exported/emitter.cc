@@ -17,7 +17,7 @@ namespace {
 using c10::IValue;
 using c10::TypeKind;
 
-// A frame reads: File "model.py", line 12, in forward, and then a line of code.
+// Parses one frame of a Python traceback: `File "model.py", line 12, in forward`, and then a line of code.
 torch::jit::SourceRange ReadFrame(const std::string& frame) {
   const size_t quote = frame.find("\", line ");
   const size_t code = frame.find_first_not_of(" \n", frame.find('\n'));
@@ -36,7 +36,7 @@ bool IsNumber(const Value* value) {
 Value* Emitter::Constant(const IValue& value) {
   const torch::jit::WithInsertPoint at_start(*graph_.nodes().begin());
   if (!value.isNone() && !value.isInt() && !value.isBool() && !value.isDouble()) return graph_.insertConstant(value);
-  // By its bits, or 0.0 would stand for -0.0.
+  // Floats are keyed by their bits, so that 0.0 and -0.0 stay distinct.
   const int64_t bits = value.isDouble() ? std::bit_cast<int64_t>(value.toDouble())
                        : value.isNone() ? 0
                                         : value.toScalar().toLong();
@@ -87,7 +87,7 @@ Value* Emitter::FitOne(Value* value, const c10::TypePtr& type) {
     case TypeKind::FloatType:
       if (constant && constant->isInt()) return Constant(static_cast<double>(constant->toInt()));
       [[fallthrough]];
-    // A boolean is a Scalar to ATen but not to the interpreter's types, and no constant can say that it is both.
+    // ATen accepts a boolean as a Scalar, but the interpreter's types do not, so the value is retyped by a node.
     case TypeKind::NumberType:
     case TypeKind::IntType:
     case TypeKind::BoolType:

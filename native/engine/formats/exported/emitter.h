@@ -14,14 +14,14 @@
 
 namespace ltn {
 
-// An argument of a node, before it is known what type the operator wants. It is one value, or else a list.
+// An argument of a node, before it is converted to the operator's type. It is the list `items` if `value` is null.
 struct Operand {
   Value* value = nullptr;
   std::vector<Value*> items;
 };
 
-// Adds nodes to a graph at its insertion point, and keeps their types true. The interpreter trusts those types, so
-// none is taken from the file unchecked.
+// Adds nodes at a graph's insertion point, and gives their values correct types. The interpreter trusts those types, so
+// no type is taken from the file unchecked.
 class Emitter {
  public:
   explicit Emitter(Graph& graph) : graph_(graph) {}
@@ -31,19 +31,19 @@ class Emitter {
   // Equal constants are one value, at the start of the graph.
   Value* Constant(const c10::IValue& value);
 
-  // The operand as a value of this type, converted as Python would convert it. Null if it cannot be one.
-  // `repeats` is the N of a schema's `int[N]`, for which one number may stand.
+  // Converts the operand to this type, as Python would. Returns null if that is impossible. `repeats` is the N of a
+  // schema's `int[N]`, where one number may stand for the whole list.
   Value* Fit(const Operand& operand, const c10::TypePtr& type, std::optional<int32_t> repeats = std::nullopt);
 
-  // A function of kernels/numbers.h, whose result has this type.
+  // Calls a function of kernels/numbers.h, whose result has this type.
   Value* Number(std::string_view function, Value* a, Value* b, const c10::TypePtr& type);
 
-  // What `if value:` tests. Null for anything but a number or a tensor.
+  // The condition that `if value:` tests in Python. Returns null unless the value is a number or a tensor.
   Value* Truth(Value* value);
 
   void RaiseUnless(Value* condition, const std::string& message);
 
-  // Until the next call, nodes point at the innermost frame of this Python traceback, so that errors show that line.
+  // Attributes the nodes that follow to the innermost frame of this Python traceback, so that errors show that line.
   void SetSource(const std::optional<Json>& traceback);
   Node* Insert(Node* node);
   Value* Call(c10::Symbol kind, const std::vector<torch::jit::NamedValue>& arguments);

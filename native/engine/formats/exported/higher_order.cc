@@ -29,19 +29,20 @@ Value* RequireCondition(Json where, Value* condition) {
   return condition;
 }
 
-// `body` gets the number of the turn and the carried values. It gives their next values, and then whether to go on.
+// `body` takes the iteration number and the carried values. It returns their next values, and whether to continue.
 template <class Body>
-Values EmitLoop(Emitter& emitter, Json where, Value* turns, const Values& carried, const Body& body) {
-  Node* loop = emitter.Insert(emitter.graph().create(prim::Loop, Joined({turns, emitter.Constant(true)}, carried), 0));
+Values EmitLoop(Emitter& emitter, Json where, Value* max_iterations, const Values& carried, const Body& body) {
+  Node* loop =
+      emitter.Insert(emitter.graph().create(prim::Loop, Joined({max_iterations, emitter.Constant(true)}, carried), 0));
   Block* block = loop->addBlock();
-  Value* turn = block->addInput()->setType(c10::IntType::get());
+  Value* iteration = block->addInput()->setType(c10::IntType::get());
   for (Value* each : carried) {
     loop->addOutput()->setType(block->addInput()->setType(c10::unshapedType(each->type()))->type());
   }
   const torch::jit::WithInsertPoint inside(block);
-  const auto [next, goes_on] = body(turn, block->inputs().slice(1).vec());
+  const auto [next, continues] = body(iteration, block->inputs().slice(1).vec());
   RequireSameTypes(where, carried, next);
-  for (Value* each : Joined({goes_on}, next)) block->registerOutput(each);
+  for (Value* each : Joined({continues}, next)) block->registerOutput(each);
   return loop->outputs().vec();
 }
 
@@ -63,14 +64,14 @@ void Translator::TranslateHigherOrder(const Step& step, const std::string& name)
   } else if (name == "wrap_with_autocast") {
     results = Autocast(step);
   } else if (name == "wrap_with_set_grad_enabled") {
-    // Any gradients were worked out by the exporter, and are ordinary nodes.
+    // The exporter has already turned any gradient computation into ordinary nodes.
     results = Inline(step.GraphAt(1), step.ValuesFrom(2));
   } else if (name == "invoke_subgraph") {
     results = Inline(step.GraphAt(0), step.ValuesFrom(2));
   } else {
     throw MissingOperator("higher_order::" + name);
   }
-  // A block that gives nothing is written as giving None.
+  // A block without results is recorded as returning None, which needs no name.
   if (!results.empty()) step.scope.Bind(step.outputs, results);
 }
 
@@ -86,20 +87,20 @@ Values Translator::Branch(Json where, Value* condition, const std::function<Valu
   return branch->outputs().vec();
 }
 
-// The test stands inside the loop, so that its graph is translated only once.
+// The condition is evaluated inside the loop, so that its subgraph is translated only once.
 Values Translator::While(const Step& step) {
   const Values others = step.ValuesFrom(3);
-  const auto turn = [&](Value*, const Values& carried) {
+  const auto iterate = [&](Value*, const Values& carried) {
     const Values test = Inline(step.GraphAt(0), Joined(carried, others));
-    Value* goes_on = test.size() == 1 ? emitter_.Truth(test[0]) : nullptr;
+    Value* continues = test.size() == 1 ? emitter_.Truth(test[0]) : nullptr;
     const auto arm = [&](bool runs) { return runs ? Inline(step.GraphAt(1), Joined(carried, others)) : carried; };
-    return std::pair(Branch(step.node, goes_on, arm), goes_on);
+    return std::pair(Branch(step.node, continues, arm), continues);
   };
   Value* unlimited = emitter_.Constant(std::numeric_limits<int64_t>::max());
-  return EmitLoop(emitter_, step.node, unlimited, step.scope.ReadAll(step.At(2)), turn);
+  return EmitLoop(emitter_, step.node, unlimited, step.scope.ReadAll(step.At(2)), iterate);
 }
 
-// Runs the subgraph on each row of some tensors, and stacks what it gives beyond the carried values.
+// Runs the subgraph on each row of its input tensors, and stacks the results that follow the carried values.
 Values Translator::Scan(const Step& step, Values carried, size_t rows_position) {
   Graph& graph = emitter_.graph();
   const Json body = step.GraphAt(0);
@@ -110,7 +111,7 @@ Values Translator::Scan(const Step& step, Values carried, size_t rows_position) 
   }
   Values lists(outputs - carried.size());
   for (Value*& list : lists) list = emitter_.Insert(graph.createList(c10::TensorType::get(), {}))->output();
-  const auto turn = [&](Value* index, const Values& state) {
+  const auto iterate = [&](Value* index, const Values& state) {
     const Values rows = c10::fmap(whole, [&](Value* each) { return emitter_.Call(aten::select, {each, 0, index}); });
     Values results = Inline(body, Joined(Joined(state, rows), step.ValuesFrom(rows_position + 1)));
     for (size_t list = 0; list < lists.size(); ++list) {
@@ -121,11 +122,11 @@ Values Translator::Scan(const Step& step, Values carried, size_t rows_position) 
     results.resize(state.size());
     return std::pair(results, emitter_.Constant(true));
   };
-  carried = EmitLoop(emitter_, step.node, emitter_.Call(aten::size, {whole[0], 0}), carried, turn);
+  carried = EmitLoop(emitter_, step.node, emitter_.Call(aten::size, {whole[0], 0}), carried, iterate);
   return Joined(carried, c10::fmap(lists, [&](Value* list) { return emitter_.Call(aten::stack, {list}); }));
 }
 
-// The arguments are the kind of device, a dtype, whether it is on, a flag for its cache, and the subgraph.
+// The arguments are the device type, a dtype, `enabled`, `cache_enabled` and the subgraph.
 Values Translator::Autocast(const Step& step) {
   const std::set<std::string> outside = autocast_;
   const std::string device = step.At(0)["as_string"].Text();
@@ -135,7 +136,7 @@ Values Translator::Autocast(const Step& step) {
   return results;
 }
 
-// A token that passes from one such node to the next keeps them in order. The interpreter does that by itself.
+// The exporter orders side effects by passing a token from node to node. The interpreter keeps their order without it.
 void Translator::WithEffects(const Step& step) {
   const std::string target = step.At(1)["as_operator"].Text();
   if (step.outputs.empty()) step.node.Fail("an effect has no token");

@@ -1,4 +1,4 @@
-// LibTorch's own JSON library is not among the headers that it ships.
+// LibTorch neither ships nor exports its JSON parser, and JSON.parse rounds 64-bit integers and refuses NaN.
 #pragma once
 
 #include <cstdint>
@@ -45,12 +45,11 @@ class JsonDocument {
   size_t position_ = 0;
 };
 
-// One value of a document, which must outlive it. Asking for what it is not is a Failure that gives the place.
+// One value of a document, which must outlive it. Reading it as the wrong type throws a Failure with its position.
 class Json {
  public:
   bool IsNull() const { return Raw() == "null"; }
   bool IsText() const { return Raw()[0] == '"'; }
-  bool IsArray() const { return Raw()[0] == '['; }
 
   Json operator[](std::string_view field) const;
   // A field that is null counts as absent.

@@ -37,10 +37,10 @@ IValue DescribeEach(const Items& items, const Describe& describe) {
 
 class MethodBuilder {
  public:
-  MethodBuilder(torch::jit::Module& root, std::string home, Json program, const StoredWeights& weights,
+  MethodBuilder(torch::jit::Module& root, std::string submodule, Json program, const StoredWeights& weights,
                 c10::Device device)
       : root_(root),
-        home_(std::move(home)),
+        submodule_(std::move(submodule)),
         program_(program),
         module_(program["graph_module"]),
         source_(module_["graph"]),
@@ -57,7 +57,7 @@ class MethodBuilder {
     graph_->registerOutput(MakeResult(outputs));
     RestoreUsualOperators(*graph_);
     RequireShortAliasChains(*graph_);
-    LoosenStrides(root_, *graph_, odd_inputs_);
+    LoosenStrides(root_, *graph_, non_dense_inputs_);
 
     arguments_.emplace(arguments_.begin(), "self", root_.type());
     torch::jit::Function* function =
@@ -90,7 +90,7 @@ class MethodBuilder {
     const std::string name = spec[role + "_name"].Text();
     weights_.Require(name, TensorMetaOf(argument));
     std::vector<std::string> steps = SplitName(name);
-    if (!home_.empty()) steps.insert(steps.begin(), home_);
+    if (!submodule_.empty()) steps.insert(steps.begin(), submodule_);
     Value* value = graph_->inputs()[0];
     for (const std::string& step : steps) {
       Value*& known = attributes_[{value, step}];
@@ -101,15 +101,15 @@ class MethodBuilder {
 
   std::vector<Value*> MakeInputs() {
     const auto specs = Specs("input_specs", "inputs");
-    const auto is_users = [](const std::string& role) { return role == "user_input" || role == "constant_input"; };
+    const auto is_user_input = [](const std::string& role) { return role == "user_input" || role == "constant_input"; };
     for (const auto& [role, spec, argument] : specs) {
-      if (is_users(role)) user_inputs_.push_back(argument);
+      if (is_user_input(role)) user_inputs_.push_back(argument);
     }
     const std::vector<Value*> leaves = AddParameters();
     std::vector<Value*> inputs;
     auto leaf = leaves.begin();
     for (const auto& [role, spec, argument] : specs) {
-      if (is_users(role)) {
+      if (is_user_input(role)) {
         inputs.push_back(IsTensor(*leaf) ? LaidOutLikeExample(*leaf, argument) : *leaf);
         ++leaf;
       } else if (role == "token") {
@@ -123,7 +123,7 @@ class MethodBuilder {
     return inputs;
   }
 
-  // The value that the exporter fixed an argument at.
+  // The argument's constant value, if the exporter specialised the program on it.
   std::optional<IValue> FixedValue(Json argument) const {
     const std::string kind = argument.Choice().first;
     if (kind == "as_tensor" || kind.starts_with("as_sym_")) return std::nullopt;
@@ -138,14 +138,14 @@ class MethodBuilder {
       const CallTree& tree = parameters_.children[index];
       const c10::TypePtr type = tree.TypeWith(types);
       const auto fixed = tree.kind == CallTree::kLeaf ? FixedValue(user_inputs_[tree.leaf]) : std::nullopt;
-      // Only keywords may go without a default after one that has it.
+      // A schema allows a parameter without a default to follow one with a default only if it is keyword-only.
       arguments_.emplace_back(parameters_.steps[index].toStringRef(), type, std::nullopt, fixed, /*kwarg_only=*/true);
       tree.Unpack(graph_->addInput()->setType(type), types, leaves);
     }
     return leaves;
   }
 
-  // Tensors from JavaScript are row-major, but the graph may count on its example's order, such as channels last.
+  // Tensors from JavaScript are row-major, but the graph may rely on its example's memory order, such as channels last.
   Value* LaidOutLikeExample(Value* input, Json argument) {
     const Json meta = TensorMetaOf(argument);
     const std::string name = argument["as_tensor"]["name"].Text();
@@ -167,7 +167,7 @@ class MethodBuilder {
       expected *= sizes[*axis];
       long_axes.push_back(*axis);
     }
-    if (!is_dense || ReadSymbolicSize(meta["storage_offset"]).example != 0) odd_inputs_.emplace_back(input, name);
+    if (!is_dense || ReadSymbolicSize(meta["storage_offset"]).example != 0) non_dense_inputs_.emplace_back(input, name);
     if (!is_dense || std::ranges::is_sorted(long_axes, std::greater())) return input;
     std::vector<int64_t> back(order.size());
     for (size_t position = 0; position < order.size(); ++position) back[order[position]] = position;
@@ -230,29 +230,29 @@ class MethodBuilder {
   }
 
   torch::jit::Module& root_;
-  const std::string home_;
+  const std::string submodule_;
   const Json program_;
   const Json module_;
   const Json source_;
   const StoredWeights& weights_;
   const GraphPtr graph_ = std::make_shared<Graph>();
   Translator translator_;
-  // It has no names bound, and only serves to look up what the file says of an argument.
+  // This scope binds no names. It is used only to look up an argument's metadata and constant value.
   const Scope scope_;
   const CallTree parameters_;
   const CallTree result_;
   std::vector<c10::Argument> arguments_;
   std::vector<Json> user_inputs_;
   std::vector<Json> user_outputs_;
-  std::vector<std::pair<Value*, std::string>> odd_inputs_;
+  std::vector<std::pair<Value*, std::string>> non_dense_inputs_;
   std::map<std::pair<Value*, std::string>, Value*> attributes_;
 };
 
 }  // namespace
 
-IValue AddExportedMethod(torch::jit::Module& root, const std::string& name, const std::string& home, Json program,
+IValue AddExportedMethod(torch::jit::Module& root, const std::string& name, const std::string& submodule, Json program,
                          const StoredWeights& weights, c10::Device device) {
-  return MethodBuilder(root, home, program, weights, device).AddAs(name);
+  return MethodBuilder(root, submodule, program, weights, device).AddAs(name);
 }
 
 }  // namespace ltn

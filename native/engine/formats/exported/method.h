@@ -7,10 +7,10 @@
 
 namespace ltn {
 
-// Makes a program a method of `root`, which takes and gives nested values as the Python module did. Its weights lie in
-// the submodule named `home`, or in the root itself if that is empty.
-// Returns the form of ExportedCall in lib/bridge/descriptions.ts.
-c10::IValue AddExportedMethod(torch::jit::Module& root, const std::string& name, const std::string& home, Json program,
-                              const StoredWeights& weights, c10::Device device);
+// Adds a program to `root` as a method that takes and returns nested values, as the Python module did. The program's
+// weights are in the named submodule, or in `root` itself if `submodule` is empty. Returns an ExportedCall, as
+// lib/bridge/descriptions.ts declares it.
+c10::IValue AddExportedMethod(torch::jit::Module& root, const std::string& name, const std::string& submodule,
+                              Json program, const StoredWeights& weights, c10::Device device);
 
 }  // namespace ltn

@@ -18,7 +18,7 @@ namespace ltn {
 namespace {
 
 const torch::jit::Operator* FindOverload(const std::string& name, const std::string& overload) {
-  // The interpreter's own operators take addresses and open files. An exported graph only ever names the dispatcher's.
+  // Some of the interpreter's own operators take addresses or open files. A real export uses only the dispatcher's.
   const bool is_known = c10::Dispatcher::singleton().findSchema({name, overload}) || name.starts_with("torchvision::");
   if (!is_known) return nullptr;
   for (const auto& each : torch::jit::getAllOperatorsFor(c10::Symbol::fromQualString(name))) {
@@ -27,8 +27,8 @@ const torch::jit::Operator* FindOverload(const std::string& name, const std::str
   return nullptr;
 }
 
-// The name that scripts and traces have for the same thing, which is the one that the analyses and passes know.
-// It also checks what the unsafe forms take on trust.
+// Maps an operator to its equivalent in TorchScript, which the analyses and passes recognise. The equivalents of the
+// `_unsafe` operators also check their arguments.
 std::string UsualTarget(const std::string& target) {
   static const auto* usual = new std::map<std::string, std::string>{
       {"sym_size.int", "size.int"},
@@ -42,8 +42,8 @@ std::string UsualTarget(const std::string& target) {
   return found == usual->end() ? target : "aten." + found->second;
 }
 
-// The interpreter picks an overload by the types of a node's inputs, and drops a node that gives nothing. For the few
-// nodes where either would go wrong, this registers the overload once more, under a name of its own.
+// The interpreter picks an overload by the types of a node's inputs, and drops a node that has no outputs. Where either
+// would be wrong, this registers the overload again under a unique name.
 c10::Symbol PinOverload(const c10::FunctionSchema& schema) {
   static auto* mutex = new std::mutex;
   static auto* pinned = new std::set<std::string>;
@@ -88,7 +88,7 @@ std::vector<Value*> FitOperands(Emitter& emitter, const OperatorCall& call, c10:
       where.Fail(
           c10::str(schema.operator_name(), " needs a ", parameter.type()->repr_str(), " for ", parameter.name()));
     }
-    // Without a tensor to follow, no device would mean the CPU.
+    // An operator with no tensor input and no device would create its result on the CPU, so give it the model's device.
     const bool places = parameter.name() == "device" && IsNone(input) && std::ranges::none_of(inputs, IsTensor) &&
                         c10::DeviceObjType::get()->isSubtypeOf(*parameter.type());
     inputs.push_back(places ? emitter.Constant(device) : input);
@@ -129,10 +129,10 @@ std::vector<Value*> EmitOperator(Emitter& emitter, OperatorCall call, c10::Devic
   PreferScalarOverload(call);
   const c10::FunctionSchema& schema = *call.schema;
   const std::vector<Value*> inputs = FitOperands(emitter, call, device, where);
-  // The exporter puts one after each `torch.tensor`. It would count as a write, which keeps constants from folding.
+  // The exporter adds `detach_` after each `torch.tensor`. It would count as a write, and prevent constant folding.
   if (schema.name() == "aten::detach_") return inputs;
   if (schema.name().starts_with("aten::_fft_")) CheckTransformAxes(emitter, call, inputs[0], where);
-  // LibTorch 2.11 has no constant for this name.
+  // The symbol is made from a string because LibTorch 2.11 has no aten::numel constant.
   if (schema.name() == "aten::sym_numel") return {emitter.Call(c10::Symbol::aten("numel"), {inputs[0]})};
 
   Graph& graph = emitter.graph();

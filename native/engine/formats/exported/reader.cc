@@ -22,7 +22,7 @@ void RequireKnownFields(Json object, std::initializer_list<std::string_view> kno
   }
 }
 
-// A minor version only adds things. Where a file uses none of them, it means what it would have meant before.
+// A minor version of the schema only adds fields, so a newer file that uses no unknown field can still be read.
 void RequireNothingNew(Json program) {
   RequireKnownFields(program, {"graph_module", "opset_version", "range_constraints", "schema_version", "verifiers",
                                "torch_version", "guards_code"});
@@ -36,7 +36,7 @@ void RequireNothingNew(Json program) {
   }
 }
 
-// Runs `read` if the program's schema allows it. Under a newer one, that is the cause of whatever goes wrong.
+// Runs `read` if the program's schema version allows it. If a newer file fails, its version is given as the cause.
 template <class Read>
 c10::IValue WithinSchema(Json program, const Read& read) {
   const int64_t major = program["schema_version"]["major"].Int(), minor = program["schema_version"]["minor"].Int();
@@ -46,9 +46,9 @@ c10::IValue WithinSchema(Json program, const Read& read) {
   try {
     if (major == kSchemaMajor) return RequireNothingNew(program), read();
   } catch (const Failure& failure) {
-    if (std::string_view(failure.code) != code::kModelFile) throw;
-    const std::string_view reason = failure.what();
-    problem += c10::str(" (", reason.substr(reason.find(": ") + 2), ")");
+    const std::string_view reason = failure.code;
+    if (reason != code::kDamagedArchive && reason != code::kUnsupportedArchive) throw;
+    problem += c10::str(" (", failure.what(), ")");
   }
   throw Unsupported(problem + ". Export it with PyTorch 2.13" +
                     (major < kSchemaMajor ? "." : ", or update libtorch-node."));
@@ -64,14 +64,15 @@ ModuleFile ReadModuleFile(const ExportedPlan& plan, CheckedArchive& archive, con
     const std::string& method = plan.methods[index];
     const std::string record = "models/" + plan.programs[index] + ".json";
     const JsonDocument document(record, ReadText(archive, record));
-    // As in Python, programs share nothing. `forward` comes first, and its weights keep their plain names.
-    std::string home = method == "forward" ? "" : method;
-    while (!home.empty() && file.module.hasattr(home)) home += "_";
-    const torch::jit::Module owner = home.empty() ? file.module : NewModule(unit);
+    // As in Python, programs share no weights. `forward` comes first and keeps its weights in the root module. Every
+    // other program keeps them in a submodule that is named after its method.
+    std::string submodule = method == "forward" ? "" : method;
+    while (!submodule.empty() && file.module.hasattr(submodule)) submodule += "_";
+    const torch::jit::Module owner = submodule.empty() ? file.module : NewModule(unit);
     const auto read = [&] {
       const StoredWeights weights(archive, plan.programs[index], owner, options);
-      if (!home.empty()) file.module.register_module(home, owner);
-      return AddExportedMethod(file.module, method, home, document.root(), weights, options.device);
+      if (!submodule.empty()) file.module.register_module(submodule, owner);
+      return AddExportedMethod(file.module, method, submodule, document.root(), weights, options.device);
     };
     file.calls.toGenericDict().insert(method, WithinSchema(document.root(), read));
   }

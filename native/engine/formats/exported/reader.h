@@ -1,4 +1,4 @@
-// Archives from torch.export.save. docs/internals/formats.md describes the way from their JSON to a method.
+// Loads archives from torch.export.save. docs/internals/formats.md describes how their JSON becomes a method.
 #pragma once
 
 #include <memory>
@@ -9,7 +9,7 @@
 
 namespace ltn {
 
-// The form of ExportedPlan in lib/bridge/addon.ts.
+// Mirrors ExportedPlan in lib/bridge/addon.ts.
 struct ExportedPlan {
   // The archive's programs, and the method that each becomes.
   std::vector<std::string> programs;

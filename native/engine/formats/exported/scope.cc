@@ -95,7 +95,7 @@ std::vector<Value*> Scope::ReadAll(Json argument) const {
 
 void Scope::BindOne(std::string_view kind, Json content, Value* value) {
   const bool is_tensor = kind == "as_tensor";
-  // Anything else is a constant, which its users repeat, or a result that nothing uses.
+  // An argument without a name is a constant, which each of its users repeats, or a result that nothing uses.
   const auto name = is_tensor ? content["name"] : kind.starts_with("as_sym_") ? content.Find("as_name") : std::nullopt;
   if (!name) return;
   const c10::TypePtr type = TypeOfKind(kind);

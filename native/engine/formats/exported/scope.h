@@ -14,15 +14,15 @@ class Scope {
  public:
   Scope(Emitter& emitter, Json graph, c10::Device device);
 
-  // An Argument of the archive's schema. Any device but `meta` becomes the one that the model runs on.
+  // Reads an Argument of the archive's schema. Any device but `meta` becomes the device that the model runs on.
   Operand Read(Json argument) const;
   Value* ReadOne(Json argument) const;
-  // A list gives its items, and one value gives itself.
+  // Returns the items of a list, or a single value as a list of one.
   std::vector<Value*> ReadAll(Json argument) const;
 
-  // Gives the names in these arguments to those values, one each. A list of names takes as many as it has.
+  // Binds the names in `arguments` to `values`, in order. A list argument takes one value for each of its names.
   void Bind(const std::vector<Json>& arguments, const std::vector<Value*>& values);
-  // The same for one result of an operator, which may itself be a list.
+  // Binds one result of an operator, and unpacks the result first if it is a list.
   void BindResult(Json argument, Value* result);
 
   // The TensorMeta of the first tensor that an argument names, if there is one.

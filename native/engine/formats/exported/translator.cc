@@ -69,7 +69,7 @@ void Translator::TranslateNumberFunction(const Step& step, const std::string& ta
 
 // Assertions become branches that raise, which every analysis knows and no pass removes.
 bool Translator::TranslateCheck(const Step& step, const c10::OperatorName& name) {
-  // It repeats a dtype and a device, which follow from the inputs and which the options of `load` may change.
+  // This assertion is dropped, because the options of `load` may change the dtype and the device that it checks.
   if (name.name == "aten::_assert_tensor_metadata") return true;
   if (name.name == "aten::_assert_scalar" || name.name == "aten::_assert_async") {
     Value* holds = emitter_.Truth(step.scope.ReadOne(step.At(0)));

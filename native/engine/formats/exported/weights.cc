@@ -16,7 +16,7 @@
 namespace ltn {
 namespace {
 
-// Whether every element of this view lies within that many.
+// Whether every element of this view lies within a storage of `elements` elements.
 bool LiesWithin(at::IntArrayRef sizes, at::IntArrayRef strides, int64_t offset, uint64_t elements) {
   const auto is_negative = [](int64_t each) { return each < 0; };
   if (sizes.size() != strides.size() || offset < 0 || std::ranges::any_of(sizes, is_negative) ||
@@ -101,7 +101,7 @@ at::Tensor StoredWeights::ReadTensor(const std::string& name, const std::string&
   const at::Tensor& bytes = BytesOf(record);
   if (!LiesWithin(sizes, strides, offset, bytes.numel() / c10::elementSize(dtype))) {
     if (bytes.numel() > 0) meta.Fail("the weight " + name + " lies outside its record " + record);
-    // Python would fill it with zeros.
+    // Python would silently fill such a weight with zeros.
     throw Unsupported("its weight " + name + " has no data, as in a model of fake or meta tensors. " +
                       "Load the real weights before you export it.");
   }
@@ -120,7 +120,8 @@ void StoredWeights::Register(const std::string& name, at::Tensor tensor, bool is
     module = module.attr(step).toModule();
   }
   if (module.hasattr(steps.back())) throw clash();
-  // The `dtype` option tells parameters by this. An exported graph never differentiates, so `grad` has no use for it.
+  // The `dtype` option recognises parameters by `requires_grad`. With `grad`, the flag would record gradients that an
+  // exported graph never uses.
   if (is_parameter && tensor.is_floating_point() && !options_.grad) tensor.set_requires_grad(true);
   module.register_parameter(steps.back(), std::move(tensor), /*is_buffer=*/!is_parameter);
 }

@@ -20,7 +20,7 @@ class StoredWeights {
   StoredWeights(CheckedArchive& archive, const std::string& program, torch::jit::Module owner,
                 const LoadOptions& options);
 
-  // Throws unless there is a tensor of this name, which is as the graph describes it in `meta`.
+  // Throws unless there is a tensor of this name, with the dtype and shape that `meta` gives.
   void Require(const std::string& name, Json meta) const;
 
  private:
@@ -32,18 +32,18 @@ class StoredWeights {
   CheckedArchive& archive_;
   torch::jit::Module owner_;
   const LoadOptions& options_;
-  // Undefined for one that is pickled.
+  // A pickled weight has an undefined tensor here.
   std::map<std::string, at::Tensor> by_name_;
   std::map<std::string, at::Tensor> records_;
-  // Tied weights are one tensor.
+  // The tensors by record, dtype, sizes, strides and offset, so that tied weights become one tensor.
   std::map<std::tuple<std::string, at::ScalarType, std::vector<int64_t>, std::vector<int64_t>, int64_t>, at::Tensor>
       views_;
 };
 
-// An empty module of a class of its own.
+// Creates an empty module with a new class.
 torch::jit::Module NewModule(const std::shared_ptr<torch::jit::CompilationUnit>& unit);
 
-// The steps of a dotted name.
+// Splits a name at its dots.
 std::vector<std::string> SplitName(const std::string& name);
 
 }  // namespace ltn

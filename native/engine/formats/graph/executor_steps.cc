@@ -17,7 +17,7 @@ Value* InsertCall(Graph& graph, torch::jit::Function& hook, const std::vector<Va
   return torch::jit::insertGraph(graph, *torch::jit::toGraphFunction(hook).graph(), inputs).at(0);
 }
 
-// A hook that returns None leaves things as they were.
+// A hook that returns None leaves the arguments or the result unchanged.
 Value* UnlessNone(Graph& graph, Value* returned, Value* otherwise) {
   if (IsNone(returned)) return otherwise;
   const auto optional = returned->type()->cast<c10::OptionalType>();
@@ -43,7 +43,7 @@ c10::FunctionSchema AddHooks(Graph& graph, const c10::ClassType& module, const c
   Value* arguments = graph.insertNode(graph.createTuple(parameters))->output();
   for (torch::jit::Function* hook : module.getForwardPreHooks()) {
     Value* returned = UnlessNone(graph, InsertCall(graph, *hook, {self, arguments}), arguments);
-    // As in Python, anything but a tuple is the one argument.
+    // As in Python, a returned value that is not a tuple becomes the only argument.
     const bool is_tuple = returned->type()->kind() == c10::TypeKind::TupleType;
     arguments = is_tuple ? returned : graph.insertNode(graph.createTuple({returned}))->output();
   }
@@ -86,12 +86,13 @@ void SplitAddmm(const GraphPtr& method) {
 }
 
 void RunExecutorSteps(GraphPtr graph) {
-  // LibTorch prepares the functions that it inlines only while this is on.
+  // LibTorch optimises the functions that it inlines only while this flag is on, as it is in Python.
   const torch::jit::GraphOptimizerEnabledGuard as_in_python(true);
   torch::jit::preoptimizeGraph(graph);
   torch::jit::RemoveExpands(graph);
   torch::jit::CanonicalizeOps(graph);
-  // Merging equal expressions shows only where the code asks `key is query`, as attention does to pick its kernel.
+  // Merging equal expressions changes an answer only where the code compares identity. Attention does: it picks its
+  // kernel by `key is query`.
   if (AnyNode(*graph, ComparesIdentity)) torch::jit::EliminateCommonSubexpression(graph);
   torch::jit::PeepholeOptimize(graph);
   torch::jit::LowerSimpleTuples(graph);

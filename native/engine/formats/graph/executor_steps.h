@@ -1,19 +1,19 @@
-// What Python does between `model(x)` and the interpreter. Our graphs go straight to the interpreter, so we do it.
-// docs/internals/formats.md accounts for each step of LibTorch's executor.
+// The steps that Python takes between `model(x)` and the interpreter. Our graphs bypass LibTorch's executor, so these
+// functions repeat its steps. docs/internals/formats.md lists each one.
 #pragma once
 
 #include "engine/ir/graphs.h"
 
 namespace ltn {
 
-// Makes a copy of a module's `forward` run the module's hooks too. Returns the schema with the hooks' result.
+// Inlines the module's hooks into a copy of its `forward` graph. Returns the schema with the hooks' result type.
 c10::FunctionSchema AddHooks(Graph& forward, const c10::ClassType& module, const c10::FunctionSchema& schema);
 
 // Inlines a graph and its forks, and applies the steps of the executor that can change an answer.
 void RunExecutorSteps(GraphPtr graph);
 
-// One more step, which changes only the last bits: the executor spells addmm as a product and a sum. Its own pass for
-// that is not used, because it also folds constants.
+// The executor also splits addmm into a product and a sum, which changes the last bits of an answer. LibTorch's pass
+// for that is not used, because it also folds constants.
 void SplitAddmm(const GraphPtr& method);
 
 }  // namespace ltn

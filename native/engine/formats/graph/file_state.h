@@ -22,17 +22,17 @@ struct GraphState : State {
   const std::vector<Location> slots;
 };
 
-// Remembers what the file held wherever a method writes, since every sequence starts from that.
+// Saves the file's value of every location that a method writes, because each sequence starts from those values.
 class FileState {
  public:
   explicit FileState(const ModuleTree& tree) : tree_(tree) {}
 
-  // Call it before any method that makes these writes can run. `state` is the part that sequences have for themselves.
+  // Call this before any method that makes these writes can run. Each sequence gets its own copy of `state`.
   void Update(const Writes& writes, const Locations& state);
 
   std::shared_ptr<const std::vector<StateSlot>> Slots() const;
 
-  // It reads the model's own modules, so no call may be writing them.
+  // This reads the model's own modules, so no call may be writing to them at the time.
   std::shared_ptr<State> SequenceState();
 
  private:

@@ -6,7 +6,7 @@
 namespace ltn {
 namespace {
 
-// Empty unless each is stored in the model, and has its memory to itself.
+// The tensors in `list`. The result is empty unless every one is stored in the model and has its own storage.
 std::vector<at::Tensor> SeparateWeights(const Value* list, const ObjectPtr& root) {
   std::vector<c10::IValue> items;
   if (list->node()->kind() == prim::ListConstruct) {
@@ -24,17 +24,17 @@ std::vector<at::Tensor> SeparateWeights(const Value* list, const ObjectPtr& root
 void Flatten(Node* layer, const ObjectPtr& root) {
   const std::vector<at::Tensor> weights = SeparateWeights(InputNamed(layer, "params"), root);
   const auto layers = torch::jit::constant_as<int64_t>(InputNamed(layer, "num_layers"));
-  const auto both_ways = torch::jit::constant_as<bool>(InputNamed(layer, "bidirectional"));
-  if (weights.size() < 2 || layers.value_or(0) < 1 || !both_ways || weights[0].dim() != 2 || weights[1].dim() != 2)
+  const auto bidirectional = torch::jit::constant_as<bool>(InputNamed(layer, "bidirectional"));
+  if (weights.size() < 2 || layers.value_or(0) < 1 || !bidirectional || weights[0].dim() != 2 || weights[1].dim() != 2)
     return;
-  // cuDNN's number for each kind is its place here.
+  // The index of a kind in this list is cuDNN's mode number for that kind.
   const std::vector<std::string_view> kinds{"rnn_relu", "rnn_tanh", "lstm", "gru"};
   const int64_t mode = std::ranges::find(kinds, layer->kind().toUnqualString()) - kinds.begin();
   const int64_t units = weights[0].size(0) / (Is(layer, {"lstm"}) ? 4 : Is(layer, {"gru"}) ? 3 : 1);
   const int64_t projected = weights[1].size(1) == units ? 0 : weights[1].size(1);
-  const int64_t weights_of_each = weights.size() / (*layers * (*both_ways ? 2 : 1));
-  at::_cudnn_rnn_flatten_weight(weights, weights_of_each, weights[0].size(1), mode, units, projected, *layers,
-                                /*batch_first=*/false, *both_ways);
+  const int64_t weights_per_layer = weights.size() / (*layers * (*bidirectional ? 2 : 1));
+  at::_cudnn_rnn_flatten_weight(weights, weights_per_layer, weights[0].size(1), mode, units, projected, *layers,
+                                /*batch_first=*/false, *bidirectional);
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ void FlattenRecurrentWeights(const std::vector<GraphPtr>& methods, const ObjectP
       try {
         Flatten(layer, root);
       } catch (const c10::Error&) {
-        // Then cuDNN cannot run this layer either, and the call says why.
+        // cuDNN cannot run this layer either, so the first call will report the reason.
       }
     }
   }

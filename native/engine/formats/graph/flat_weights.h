@@ -6,8 +6,8 @@
 
 namespace ltn {
 
-// cuDNN wants all the weights of a recurrent layer in one block, and otherwise repacks them in every call. This moves
-// them there in place, as `flatten_parameters` does in Python. Call it before anything has made a view of them.
+// cuDNN repacks a recurrent layer's weights in every call unless they are in one block. This moves them into one block,
+// as `flatten_parameters` does in Python. Call it before any view of the weights is made.
 void FlattenRecurrentWeights(const std::vector<GraphPtr>& methods, const ObjectPtr& root);
 
 }  // namespace ltn

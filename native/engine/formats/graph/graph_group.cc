@@ -10,7 +10,7 @@
 namespace ltn {
 namespace {
 
-// One value of each member, which is moved out of it.
+// Collects the value that `pick` takes from each member into one register.
 template <class Pick>
 Register Gather(Band& band, const Pick& pick) {
   std::vector<c10::IValue> each;
@@ -19,8 +19,8 @@ Register Gather(Band& band, const Pick& pick) {
   return GroupValue::Apart(std::move(each), band.live(), /*is_private=*/true);
 }
 
-// The values of several requests as one of the same form, whose tensors have the requests on a new axis 0. Nothing
-// where their forms differ.
+// Combines the values of several requests by stacking each tensor on a new axis 0. Returns nullopt if the requests
+// differ in CallForm.
 std::optional<std::vector<c10::IValue>> StackValues(c10::ArrayRef<c10::ArrayRef<c10::IValue>> requests) {
   std::vector<CallForm> forms;
   for (const auto values : requests) {
@@ -96,13 +96,13 @@ void GraphGroup::RunByWalk(Band& band) {
   TrimStorages(cached_values_);
 }
 
-// The replayer sees a band as one call, whose tensors have the requests on axis 0. False for requests of unlike forms.
+// Passes the band to the replayer as one call, with the requests stacked on axis 0. False if they cannot be stacked.
 bool GraphGroup::RunByReplay(Band& band) {
   const size_t count = band.members.size();
   auto arguments = StackValues(
       c10::fmap(band.members, [](const Member& member) { return c10::ArrayRef<c10::IValue>(member.arguments); }));
   if (!arguments) return false;
-  // A plain call has one argument fewer, and so never has the form of a band.
+  // The extra argument keeps a band from matching a graph that was captured for a single call.
   arguments->emplace_back(static_cast<int64_t>(count));
   const c10::IValue results = replayer_->Run(std::move(*arguments), [&](std::vector<c10::IValue> given) {
     given.pop_back();

@@ -13,11 +13,11 @@
 
 namespace ltn {
 
-// Runs the bands of one group through a method's graph, and connects the walk with the model's state.
+// Runs the bands of one group through a method's graph in lockstep, and reads and writes the model's state for them.
 class GraphGroup : public GroupRunner {
  public:
-  // `constants` are the graph's last inputs. Each member brings its own values for the slots of `state`, if it has
-  // any. `replayer` may be null.
+  // `constants` are the graph's last inputs. If `state` has slots, each member supplies its own values for them.
+  // `replayer` may be null.
   GraphGroup(std::shared_ptr<const GroupCode> code, const std::vector<Location>& constants, GraphState& state,
              Replayer* replayer, Tally& tally);
 
@@ -37,7 +37,7 @@ class GraphGroup : public GroupRunner {
   Replayer* const replayer_;
   Tally& tally_;
   std::mutex mutex_;
-  // What one request assigned to attributes that are no part of its own state.
+  // The attributes other than slots that the graph assigned, and the last request's values, which Finish stores.
   std::vector<Attributes::key_type> caches_;
   std::vector<c10::IValue> cached_values_;
 };

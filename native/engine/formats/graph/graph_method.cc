@@ -29,9 +29,9 @@ bool CallsSubmodule(Graph& graph) {
 
 }  // namespace
 
-// LibTorch's interpreter may run a loop in the middle of reading the next operator's inputs. In `x + loop(x)`, the
-// loop can then have the last use of `x`, and let go of it after one round. An empty node keeps the two apart.
-// It compiles such a chain of inputs by recursion, so the same breaks up those that could overflow the stack.
+// Empty Drop nodes are inserted to work around two faults of LibTorch's interpreter. First, it may run a loop while it
+// is reading the next operator's inputs: in `x + loop(x)`, the loop then has the last use of `x` and frees it after one
+// iteration. Second, it compiles a chain of inputs by recursion, so a long chain overflows the stack.
 torch::jit::Code GraphMethod::CodeFor(Graph& graph, const Writes& writes) const {
   const GraphPtr copy = graph.copy();
   AddStopPoints(*copy, {shared_.tree, writes, shared_.options.device});
@@ -51,7 +51,7 @@ torch::jit::Code GraphMethod::CodeFor(Graph& graph, const Writes& writes) const 
 
 std::shared_ptr<Replayer> GraphMethod::ReplayerFor(Graph& graph, bool writes_constants) const {
   const LoadOptions& options = shared_.options;
-  if (!options.cuda_graphs || !options.device.is_cuda() || Schema().name() == "setAttribute") return nullptr;
+  if (!options.cuda_graphs || !options.device.is_cuda() || lowered_.is_setter) return nullptr;
   const std::optional<std::string> obstacle = !options.optimize || options.grad ? "is not optimised"
                                               : !CudaGraph::IsAvailable()
                                                   ? "runs on a LibTorch whose graphs cannot be reached"
@@ -133,7 +133,7 @@ c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   return plan->replayer ? plan->replayer->Run(std::move(arguments), plain) : plain(std::move(arguments));
 }
 
-// Never by a replay, which would write to its own copies.
+// This never replays a CUDA graph, because a replay would write to the graph's own copies of the arguments.
 c10::IValue GraphMethod::RunInPlace(State& state, std::vector<c10::IValue> arguments) {
   return Interpret(*CurrentPlan(), state, std::move(arguments));
 }

@@ -38,7 +38,7 @@ class SharedModule {
   const ModuleTree tree;
   const LoadOptions options;
   const bool is_script;
-  // Made once the weights have their final dtype, before any method is compiled.
+  // Set after the weights have their final dtype, and before any method is compiled.
   mutable std::optional<PackedOriginals> originals;
 
  private:
@@ -63,19 +63,19 @@ class GraphMethod : public Callable {
   c10::IValue Outline() override;
   c10::IValue Optimization() override;
 
-  // Otherwise the first call does it.
+  // A method that is not compiled in advance is compiled by its first call.
   void Compile() { CurrentPlan(); }
 
  private:
   struct Plan {
     std::shared_ptr<const Writes> writes;
     Optimized optimized;
-    // The written constants, which the graph takes after its arguments.
+    // The constants that some method writes. The graph takes them as inputs, after its arguments.
     std::vector<Location> constants;
     torch::jit::Code code;
     // Null without `cudaGraphs`, and for a method that cannot be captured.
     std::shared_ptr<Replayer> replayer;
-    // Made for the first group.
+    // Compiled when the method first runs a group in lockstep.
     mutable std::optional<GroupCode> group_code;
   };
 

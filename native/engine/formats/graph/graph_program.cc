@@ -13,7 +13,7 @@
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/lowering.h"
 #include "engine/formats/graph/precision.h"
-#include "engine/formats/graph/preparation.h"
+#include "engine/passes/passes.h"
 #include "engine/state/state_analysis.h"
 #include "engine/wire/describe.h"
 
@@ -22,9 +22,6 @@ namespace {
 
 using c10::IValue;
 using torch::jit::Function;
-
-// lib/model/core/state.ts spells it the same way.
-constexpr const char* kSetter = "setAttribute(";
 
 std::vector<std::string> MethodNames(const c10::ClassType& type) {
   std::vector<std::string> names;
@@ -48,8 +45,14 @@ std::string Contents(const c10::ClassType& type) {
          ". Attributes: " + list(attributes) + ".";
 }
 
+// Sets evaluation mode and the device, which must happen before any graph is inlined. Parameters keep `requires_grad`,
+// because `linear` chooses its kernel by that flag, and clearing the flag would change the last bits of an answer.
 ModuleFile Prepared(ModuleFile file, const LoadOptions& options) {
-  PrepareModule(file.module, options.device, file.examples.has_value());
+  ForEachModule(file.module._ivalue(), [](const ObjectPtr& each) {
+    if (const auto slot = each->type()->findAttributeSlot("training")) each->setSlot(*slot, false);
+  });
+  const bool is_traced = file.examples.has_value();
+  for (const GraphPtr& graph : AllGraphs(file.module)) RetargetDevices(*graph, options.device, is_traced);
   return file;
 }
 
@@ -59,12 +62,12 @@ class GraphProgram : public Program {
       : file_(Prepared(std::move(file), options)),
         shared_(file_.module, options, file_.is_script),
         lowering_(shared_.tree, file_.is_script) {
-    // Every method of the root counts from the start, since any of them may write what the others read.
+    // Analyse every method of the root module at load, because any method may write what the others read.
     for (const std::string& name : MethodNames(*root()->type())) {
       try {
         Lower(name);
       } catch (const Failure&) {
-        // It can never run, and opening it says why.
+        // A method that cannot be lowered can never run. Opening it reports the reason.
         if (name == "forward") throw;
       }
     }
@@ -104,9 +107,11 @@ class GraphProgram : public Program {
   GraphMethod& Open(const std::string& path, MethodForm form) override {
     std::unique_ptr<GraphMethod>& opened = methods_[{path, form}];
     if (opened) return *opened;
+    // lib/model/core/state.ts looks up a setter's writes under this name.
+    const std::string setter_name = "setAttribute(" + path + ")";
     const LoweredMethod method = form == MethodForm::kPlain     ? Lower(path)
                                  : form == MethodForm::kWidened ? Analyse(path, lowering_.Lower(AddressOf(path), true))
-                                                                : Analyse(kSetter + path + ")", SetterOf(path));
+                                                                : Analyse(setter_name, SetterOf(path));
     UpdateState();
     return *(opened = std::make_unique<GraphMethod>(shared_, method, writes_argument_.at(method.graph.get())));
   }
@@ -143,7 +148,7 @@ class GraphProgram : public Program {
 
   const ObjectPtr& root() const { return shared_.tree.root(); }
 
-  // The submodule that all but the last step of a dotted path lead to, and that step.
+  // Splits a dotted path into its last name and the submodule that owns that name.
   static Resolved Resolve(const std::string& path, const ObjectPtr& root) {
     Resolved found{root, {}, {}};
     size_t start = 0;
@@ -167,7 +172,7 @@ class GraphProgram : public Program {
 
   MethodAddress AddressOf(const std::string& path) const {
     Resolved place = Resolve(path, root());
-    // Naming a submodule means calling it, as in Python. So does the root's forward.
+    // As in Python, a path that names a submodule calls that module, hooks included. So does the root's `forward`.
     const bool calls_module =
         (!place.owner->type()->findMethod(place.name) && Descend(place, place.name)) || path == "forward";
     Function* method = place.owner->type()->findMethod(calls_module ? "forward" : place.name);
@@ -197,7 +202,7 @@ class GraphProgram : public Program {
   // Adds a method to those that UpdateState looks at.
   LoweredMethod Analyse(const std::string& path, LoweredMethod method) {
     analysed_.push_back(lowering_.ForAnalysis(*method.graph));
-    analysed_methods_.emplace_back(path, method.graph.get());
+    analysed_methods_.emplace_back(path, method);
     is_state_current_ = false;
     return method;
   }
@@ -207,16 +212,16 @@ class GraphProgram : public Program {
     StateAnalysis analysis = AnalyseState(shared_.tree, analysed_);
     Locations of_sequences;
     for (size_t index = 0; index < analysed_.size(); ++index) {
-      const auto& [path, graph] = analysed_methods_[index];
+      const auto& [path, lowered] = analysed_methods_[index];
       const MethodState& method = analysis.methods[index];
       StateUse& use = state_uses_[path];
       use.reads |= method.reads;
       for (const Location& location : method.writes) use.writes.insert(shared_.tree.NameOf(location));
-      // A sequence has no setter.
-      if (!path.starts_with(kSetter)) of_sequences.insert(method.writes.begin(), method.writes.end());
-      writes_argument_[graph] = method.writes_argument;
+      // A sequence cannot call a setter, so what only setters write is not part of a sequence's state.
+      if (!lowered.is_setter) of_sequences.insert(method.writes.begin(), method.writes.end());
+      writes_argument_[lowered.graph.get()] = method.writes_argument;
     }
-    // No call writes these yet, and sequences start from a copy of them.
+    // Restore any newly written weight that was freed after packing, because sequences start from a copy of it.
     for (const Locations* written : {&analysis.writes.assigned, &analysis.writes.changed_in_place}) {
       for (const Location& each : *written) {
         if (each.module != nullptr && !shared_.writes()->Includes(each))
@@ -224,7 +229,7 @@ class GraphProgram : public Program {
       }
     }
     file_state_.Update(analysis.writes, of_sequences);
-    // Its copies were made on this stream, and a call may read them from another.
+    // Update made its copies on this stream, and a call may read them from another stream.
     if (analysis.writes.Any()) FinishCurrentStream(shared_.options.device);
     shared_.SetWrites(std::move(analysis.writes));
     is_state_current_ = true;
@@ -238,8 +243,8 @@ class GraphProgram : public Program {
   Weights weights_;
   std::map<std::string, LoweredMethod> lowered_;
   std::vector<GraphPtr> analysed_;
-  // The path and the lowered graph of each.
-  std::vector<std::pair<std::string, const Graph*>> analysed_methods_;
+  // The path and the lowered method for each graph in `analysed_`.
+  std::vector<std::pair<std::string, LoweredMethod>> analysed_methods_;
   std::map<const Graph*, std::vector<bool>> writes_argument_;
   std::map<std::string, StateUse> state_uses_;
   bool is_state_current_ = false;

@@ -16,7 +16,7 @@ using c10::IValue;
 
 IValue Outline(Value* value) {
   Node* node = value->node();
-  // A container with another use may gain or lose items there.
+  // Another use of the container might add or remove items.
   if (value->uses().size() != 1) return {};
   if (node->kind() == prim::TupleConstruct || node->kind() == prim::ListConstruct) {
     c10::impl::GenericList items(c10::AnyType::get());
@@ -94,9 +94,9 @@ IValue DescribeExample(const IValue& example) {
   if (example.isTensor()) {
     const at::Tensor& tensor = example.toTensor();
     const size_t code = DTypeCode(tensor.scalar_type());
-    std::string spelled(kDTypes[code < kDTypes.size() ? code : 0].name);
-    for (const int64_t size : tensor.sizes()) spelled += " " + std::to_string(size);
-    return spelled;
+    std::string layout(kDTypes[code < kDTypes.size() ? code : 0].name);
+    for (const int64_t size : tensor.sizes()) layout += " " + std::to_string(size);
+    return layout;
   }
   if (example.isGenericDict()) {
     c10::impl::GenericDict described(example.toGenericDict().keyType(), c10::AnyType::get());

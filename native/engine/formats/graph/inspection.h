@@ -14,19 +14,20 @@ Weights CountWeights(const torch::jit::Module& module);
 // The qualified names of the operators that the module's code uses, sorted.
 c10::IValue ListOperators(const torch::jit::Module& module);
 
-// The string constants of a graph. A traced method reads a dict only by those.
+// The string constants of a graph. A traced method can read only the dict keys that are among them.
 c10::IValue ListStrings(Graph& graph);
 
-// The operator that an inlined graph runs in training mode whatever the module's mode is, or None.
+// The name of an operator, such as dropout, that an inlined graph always runs in training mode. None if there is none.
 c10::IValue FindBakedTraining(Graph& graph);
 
-// A stored example with each tensor as text, as in "float32 2 3". The tensors themselves have no data to read.
+// A stored example with each tensor replaced by its dtype and shape, as in "float32 2 3".
 c10::IValue DescribeExample(const c10::IValue& example);
 
-// A record of the constant keys of each dict in the result, nested as the result is; None where nothing is known.
+// The dict keys and list lengths that the result always has, nested like the result. A part that may vary is None.
 c10::IValue OutlineResult(Graph& graph);
 
-// A saved file types a torch.dtype as int, so only its uses tell. The positions leave out self.
+// The positions, not counting self, of the parameters that take a torch.dtype. A saved file declares those as int, so
+// they are found by how the graph uses them.
 std::vector<int64_t> FindDTypeParameters(Graph& graph);
 
 }  // namespace ltn

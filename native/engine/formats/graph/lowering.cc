@@ -30,7 +30,7 @@ bool IsTupleOfOne(const Value* value) {
   return value->type()->kind() == c10::TypeKind::TupleType && value->type()->containedTypeSize() == 1;
 }
 
-// With one first input for all methods, an attribute is the same place in every graph.
+// Makes a submodule's graph take the root module as its first input, so that all graphs reach an attribute by one path.
 void StartFromRoot(Graph& graph, const ObjectPtr& root, const std::vector<std::string>& steps) {
   if (steps.empty()) return;
   const torch::jit::WithInsertPoint at_start(*graph.nodes().begin());
@@ -48,7 +48,7 @@ void StartFromRoot(Graph& graph, const ObjectPtr& root, const std::vector<std::s
 
 Lowering::Lowering(const ModuleTree& tree, bool is_script) : tree_(tree), is_script_(is_script) {
   for (const torch::jit::Function* function : tree.root()->compilation_unit()->get_functions()) {
-    // A quantised layer restores its mode there, which runs only while the file is read.
+    // A quantised layer sets `training` in __setstate__, but that method runs only while the file is read.
     if (!function->isGraphFunction() || function->name() == "__setstate__") continue;
     ForEachGraph(torch::jit::toGraphFunction(*function).graph(), [&](const GraphPtr& graph) {
       switches_mode_ |= AnyNode(*graph, [](Node* node) { return AccessesMode(node, prim::SetAttr); });
@@ -68,7 +68,9 @@ LoweredMethod Lowering::Setter(const std::vector<std::string>& steps, const c10:
   graph->insertNode(graph->createSetAttr(owner, name, graph->addInput("value")->setType(type)));
   graph->registerOutput(graph->insertConstant(c10::IValue()));
   StartFromRoot(*graph, tree_.root(), steps);
-  return {{"setAttribute", "", {c10::Argument("value", type)}, {c10::Argument("", c10::NoneType::get())}}, graph, {}};
+  c10::FunctionSchema schema("setAttribute", "", {c10::Argument("value", type)},
+                             {c10::Argument("", c10::NoneType::get())});
+  return {std::move(schema), graph, {}, /*is_setter=*/true};
 }
 
 LoweredMethod Lowering::Lower(const MethodAddress& address, bool widened) const {
@@ -81,7 +83,7 @@ LoweredMethod Lowering::Lower(const MethodAddress& address, bool widened) const 
   std::vector<int64_t> widenable;
   try {
     if (address.with_hooks) schema = AddHooks(*graph, graph->inputs()[0]->type()->expectRef<c10::ClassType>(), schema);
-    // Before the executor's steps, which would take a list of one item for granted.
+    // This must precede the executor's steps, which simplify the graph on the assumption that the tuple has one item.
     if (std::any_of(graph->inputs().begin(), graph->inputs().end(), IsTupleOfOne)) {
       const GraphPtr inlined = widened ? graph : graph->copy();
       torch::jit::Inline(*inlined);
@@ -122,12 +124,12 @@ void Lowering::PrepareUninlinedMethods(const LoadOptions& options) const {
     try {
       RunExecutorSteps(graph);
     } catch (const std::exception&) {
-      // Python refuses this method only when it is called, which may be never. Lower reports it if it is.
+      // Python fails only when this method is called, which may never happen. If it is opened, Lower reports the error.
       continue;
     }
     if (options.dtype) ReconcileDtypes(graph, *options.dtype, tree_.root());
     if (!options.optimize) SplitAddmm(graph);
-    // Inlining it somewhere has left a copy of the old graph, which is what the executor would run.
+    // Inlining the method elsewhere cached a copy of the old graph, and the executor would run that copy.
     compiled->clear_optimized_graphs();
   }
 }

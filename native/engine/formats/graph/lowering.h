@@ -10,7 +10,7 @@ namespace ltn {
 
 // A method of the root module or of a submodule.
 struct MethodAddress {
-  // The attributes that lead from the root to its module.
+  // The attribute names that lead from the root module to the method's module.
   std::vector<std::string> steps;
   torch::jit::Function* function;
   // Calling a module runs its hooks; calling its `forward` by name does not.
@@ -20,10 +20,11 @@ struct MethodAddress {
 struct LoweredMethod {
   // Without self.
   c10::FunctionSchema schema;
-  // It takes the root module and then the arguments, and has no ordinary calls and no branch that only training takes.
+  // Takes the root module and then the arguments. Ordinary calls are inlined, and branches for training are removed.
   GraphPtr graph;
-  // The positions of the parameters that take a list in its widened form.
+  // The positions of the one-item tuple parameters that take a list of any length in MethodForm::kWidened.
   std::vector<int64_t> widenable;
+  bool is_setter = false;
 };
 
 // Turns the methods of one module into graphs that answer as Python's executor would.
@@ -37,11 +38,11 @@ class Lowering {
   LoweredMethod Setter(const std::vector<std::string>& steps, const c10::ClassTypePtr& module,
                        const std::string& name) const;
 
-  // A copy of a lowered graph that shows all the code that it can run.
+  // A copy of a lowered graph for state analysis, with the code behind forks and interfaces made visible.
   GraphPtr ForAnalysis(Graph& lowered) const;
 
-  // Methods of returned objects, and those behind an interface, are run by LibTorch from the file's own graphs. This
-  // does to those graphs, in place, what Lower and the `dtype` option do to a copy.
+  // LibTorch runs the methods of returned objects, and methods behind an interface, from the file's own graphs. This
+  // applies the executor's steps and the `dtype` option to those graphs in place.
   void PrepareUninlinedMethods(const LoadOptions& options) const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace ltn {
 
-// What the reader of a format hands on, if that format is a module whose methods are graphs.
+// What a format's reader produces, for a format whose methods are graphs.
 struct ModuleFile {
   torch::jit::Module module;
   torch::jit::ExtraFilesMap extra_files;
@@ -14,7 +14,7 @@ struct ModuleFile {
   std::optional<c10::IValue> examples;
   // What an exported file says of each method's arguments and result.
   c10::IValue calls;
-  // Python runs a script through the graph executor, whose rewrites can show. It runs any other graph as it stands.
+  // Python runs only TorchScript through the graph executor, whose rewrites can change an answer.
   bool is_script;
 };
 

@@ -49,7 +49,7 @@ void PackedOriginals::Keep(const c10::IValue& value) {
   });
 }
 
-// Where it cannot tell what a use of a module reads, that is everything.
+// Keeps the weights that the graph still reads, or all weights if it uses a module in a way that cannot be followed.
 void PackedOriginals::KeepWhatIsRead(Graph& graph) {
   for (Node* node : AllNodes(graph)) {
     // A tuple that has become a constant holds the module's own tensors.
@@ -68,8 +68,8 @@ void PackedOriginals::KeepWhatIsRead(Graph& graph) {
   if (std::ranges::any_of(graph.outputs(), IsModule)) originals_.clear();
 }
 
-// A graph's constants and a layer's own weights are other tensors over the same storage, so the count of its users
-// shows them.
+// Frees each storage that only the module and its packed copies refer to. A graph constant or a layer that still uses
+// the storage holds another tensor over it, which raises the use count.
 void PackedOriginals::FreeUnused() {
   bool has_freed = false;
   for (auto& [address, original] : originals_) {

@@ -1,5 +1,5 @@
-// Packed weights would be a second copy of most of a model. So where nothing else reads an attribute's memory, that is
-// freed, and filled again from the panels if something comes to need it.
+// Packing weights would double most of a model's memory. So the original of a packed weight is freed if nothing else
+// reads it, and is restored from the packed panels when something needs it again.
 #pragma once
 
 #include <memory>
@@ -17,18 +17,18 @@ class PackedOriginals {
   // Call it before any method runs.
   explicit PackedOriginals(const ObjectPtr& root);
 
-  // Runs `compile` with every weight in its place. It returns the graph that is to run from now on.
+  // Restores every weight, runs `compile`, and frees the originals that the graph which it returns does not read.
   void Compile(const std::function<GraphPtr()>& compile);
 
-  // Puts the weights in this value back for good.
+  // Restores the weights in this value, and never frees them again.
   void Keep(const c10::IValue& value);
 
  private:
   struct Original {
     c10::Storage storage;
-    // The module's tensors over it.
+    // The module's tensors that use this storage.
     std::set<const c10::TensorImpl*> tensors;
-    // Set while it is freed.
+    // The packed copy to restore from. It is set only while the storage is freed.
     std::shared_ptr<const PackedWeight> packed;
   };
 

@@ -14,7 +14,7 @@ namespace {
 
 using c10::IValue;
 
-// A larger tensor on the way to an angle is a layer's weight, not a table of frequencies.
+// A larger tensor that feeds a sine or cosine is taken for a layer's weight, not for a table of frequencies.
 constexpr int64_t kMaxFrequencies = 1 << 16;
 
 bool IsLayer(const Node* node) {
@@ -25,13 +25,13 @@ bool IsLayer(const Node* node) {
                    "scaled_dot_product_attention", "embedding_bag"});
 }
 
-// These do nearly all of a model's arithmetic, so they are what the dtype is for.
+// Layers and matrix products do nearly all of a model's arithmetic, so they run in the chosen dtype.
 bool IsProduct(const Node* node) {
   return IsLayer(node) ||
          Is(node, {"matmul", "mm", "bmm", "mv", "addmm", "addmv", "addbmm", "baddbmm", "einsum", "tensordot"});
 }
 
-// These overflow or lose their digits in half precision, or have no kernel for it.
+// Operators that overflow or lose accuracy in half precision, or have no kernel for it.
 bool NeedsFloat32(const Node* node) {
   const std::string_view name = node->kind().toQualString();
   // clang-format off
@@ -49,13 +49,13 @@ bool NeedsFloat32(const Node* node) {
          name.ends_with("_loss") || names->contains(node->kind().toUnqualString());
 }
 
-// A constant such as the -1e9 of a mask or the 1e-12 under a root, which the dtype would turn into infinity or zero.
+// The input's value, if it is a constant that the dtype would turn into infinity or zero, such as the -1e9 of a mask.
 std::optional<double> NumberOutOfRange(const Node* node, size_t index, at::ScalarType dtype, const ObjectPtr& root) {
   const auto constant = StoredValue(node->input(index), root);
   if (!constant || node->input(index) == InputNamed(node, "eps")) return std::nullopt;
   const bool wrapped = constant->isTensor() && constant->toTensor().defined() && constant->toTensor().dim() == 0;
   const IValue number = wrapped ? constant->toTensor().item() : *constant;
-  // A large size or index is no element of a tensor.
+  // A size or an index is never stored in a tensor of the dtype, so it may be large.
   const bool is_size = !c10::FloatType::get()->isSubtypeOf(*node->schema().arguments()[index].type()) && !wrapped;
   if (is_size || !(number.isDouble() || number.isInt())) return std::nullopt;
   const double value = number.toScalar().toDouble();
@@ -88,7 +88,7 @@ void CastInputs(Node* node, CastRule rule, at::ScalarType dtype, const std::vect
   }
 }
 
-// What is written in place keeps its dtype, so a number beyond it becomes the largest that fits.
+// A tensor that is written in place keeps its dtype, so a fill value beyond that dtype's range is clamped to the range.
 void ClampFillValue(Node* node, at::ScalarType dtype, const ObjectPtr& root) {
   for (size_t index = 1; index < node->inputs().size(); ++index) {
     const auto number = NumberOutOfRange(node, index, dtype, root);
@@ -144,14 +144,15 @@ void Reconcile(Node* node, at::ScalarType dtype, const ObjectPtr& root) {
   }
 }
 
-// A file in float32 needs nothing to run in float32, and a cast would only keep its layers from being packed.
+// Only a graph that names another float dtype needs casts to run in float32. Needless casts prevent weight packing.
 bool NamesOtherFloat(Node* node) {
   const Value* named = InputNamed(node, "dtype");
   const auto code = named != nullptr ? torch::jit::toIValue(named) : std::nullopt;
   return code && code->isInt() && at::isFloatingType(code->toScalarType()) && code->toScalarType() != at::kFloat;
 }
 
-// A position of 1,000 times a frequency that was rounded to three digits is off by a whole turn.
+// Finds the tensors that angles are computed from, as in rotary embeddings. They must stay in float32: at position
+// 1,000, a frequency that is rounded to three digits puts the angle off by radians.
 Locations FindFrequencies(const ModuleTree& tree, const std::vector<GraphPtr>& methods) {
   std::vector<Node*> unvisited;
   for (const GraphPtr& method : methods) {
@@ -177,7 +178,7 @@ Locations FindFrequencies(const ModuleTree& tree, const std::vector<GraphPtr>& m
   return found;
 }
 
-// A mask would turn into infinities, and an epsilon into zeros.
+// Whether the cast turned a mask into infinities, or an epsilon into zeros.
 bool IsOutOfRange(const at::Tensor& tensor, const at::Tensor& cast) {
   if (tensor.layout() != at::kStrided || cast.is_meta() || tensor.numel() == 0) return false;
   if (!cast.isinf().equal(tensor.isinf())) return true;
@@ -189,7 +190,8 @@ IValue ValueAt(const Location& location) {
   return location.module != nullptr ? location.module->getAttr(location.attribute) : location.constant;
 }
 
-// A counter in bfloat16 stops at 256, and a cast would part a tensor from its views.
+// Finds the storages that a method writes, which stay in float32. A counter in bfloat16 would stop at 256, and a cast
+// would separate a tensor from its views.
 std::unordered_set<const void*> FindWrittenMemory(const ModuleTree& tree, const std::vector<GraphPtr>& methods) {
   const Aliases aliases(tree, methods);
   std::unordered_set<const void*> written;
@@ -227,7 +229,7 @@ void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const
       const bool is_state = tensor.has_storage() && written.contains(tensor.storage().unsafeGetStorageImpl());
       if (is_state && tensor.scalar_type() == at::kFloat) return true;
       const at::Tensor cast = tensor.to(dtype);
-      // In place, so that tied weights stay tied. A parameter is neither a mask nor an epsilon.
+      // The data is replaced in place, so that tied weights stay tied. A parameter is never a mask or an epsilon.
       if (tensor.requires_grad() || !IsOutOfRange(tensor, cast)) tensor.set_data(cast);
       return true;
     });

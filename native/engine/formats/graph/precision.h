@@ -1,6 +1,6 @@
-// The `dtype` option. Weights are cast, but a graph still makes float32 wherever its code, or its trace, says so.
-// That is left as it is, since it is how a model protects its norms, masks and angles. Casts are put only where an
-// operator would otherwise be given two dtypes, or would lose too much.
+// The `dtype` option. Weights are cast, but a graph still produces float32 wherever its code or trace asks for float32,
+// because that is how a model protects its norms, masks and angles. Casts are inserted only where an operator would
+// otherwise get two dtypes, or would lose too much accuracy.
 #pragma once
 
 #include <vector>
@@ -9,12 +9,12 @@
 
 namespace ltn {
 
-// Casts the model's floating-point tensors in place, but for those that angles are computed from and those that the
-// dtype cannot hold. `methods` take the root module first.
+// Casts the model's floating-point tensors in place, except for state, tables of frequencies, and tensors whose values
+// the dtype cannot hold. The first input of each of `methods` is the root module.
 void CastWeights(const ModuleTree& tree, const torch::jit::Module& module, const std::vector<GraphPtr>& methods,
                  at::ScalarType dtype);
 
-// Lets a graph and its forks run on weights of this dtype.
+// Inserts the casts that a graph and its forks need to run on weights of this dtype.
 void ReconcileDtypes(const GraphPtr& graph, at::ScalarType dtype, const ObjectPtr& root);
 
 }  // namespace ltn

@@ -9,17 +9,17 @@
 
 namespace ltn {
 
-// Values taken apart into their tensors, depth first, and all the rest. A captured graph serves one form of arguments.
+// Values split into their tensors, in depth-first order, and a key. A captured graph serves the calls of one key.
 struct CallForm {
-  // Equal only where the nesting, the plain values, and the layouts and devices of the tensors are.
+  // Encodes the nesting, the values that are not tensors, and the dtype, shape and kind of device of each tensor.
   std::string key;
   std::vector<at::Tensor> tensors;
 };
 
-// Nothing for values that hold anything else, such as an object or a sparse tensor.
+// Returns nullopt if a value is of a kind that the key cannot encode, such as an object or a sparse tensor.
 std::optional<CallForm> FormOf(c10::ArrayRef<c10::IValue> values);
 
-// New containers, with each tensor replaced in the same order.
+// Copies the containers and replaces each tensor, in the order of CallForm::tensors.
 c10::IValue MapTensors(const c10::IValue& value, const std::function<at::Tensor(const at::Tensor&)>& replace);
 
 }  // namespace ltn

@@ -18,13 +18,13 @@ CapturedCall::CapturedCall(const std::vector<c10::IValue>& arguments, const Plai
   };
   std::vector<c10::IValue> own =
       c10::fmap(arguments, [&](const c10::IValue& each) { return MapTensors(each, make_input); });
-  // The call may reshape an input in place.
+  // The call may reshape an input in place, so keep separate views that still have the original shapes.
   for (at::Tensor& input : inputs_) input = input.alias();
   const StopScope unstoppable(nullptr);
   IdCheck::log = &id_checks_;
   const auto stop_logging = c10::make_scope_exit([] { IdCheck::log = nullptr; });
   graph_.emplace(lane.device(), sibling != nullptr ? &*sibling->graph_ : nullptr, [&] {
-    // Whatever Pack would launch belongs in the graph.
+    // Make the results contiguous inside the graph. Otherwise Pack would launch those kernels in each call.
     result_ = MapTensors(call(std::move(own)), [](const at::Tensor& output) { return output.contiguous(); });
   });
 }

@@ -12,10 +12,10 @@ namespace ltn {
 
 using PlainCall = std::function<c10::IValue(std::vector<c10::IValue>)>;
 
-// One form of a call as a CUDA graph, with the tensors that the graph reads and writes. It works on the current lane.
+// A CUDA graph for one CallForm, with the tensors that the graph reads and writes. It runs on the current lane.
 class CapturedCall {
  public:
-  // `arguments` are as FormOf takes them, with dense tensors on the device. CudaGraph says what `sibling` is.
+  // FormOf must accept `arguments`, whose tensors must be contiguous and on the device. CudaGraph explains `sibling`.
   CapturedCall(const std::vector<c10::IValue>& arguments, const PlainCall& call, CapturedCall* sibling);
 
   // The result is the graph's own memory, which the next replay of it or of a sibling overwrites.
@@ -28,7 +28,7 @@ class CapturedCall {
   std::optional<CudaGraph> graph_;
 };
 
-// Whether two results are the same, but for the rounding by which two runs of a kernel can differ.
+// Whether two results are equal, apart from the rounding by which two runs of a kernel can differ.
 bool AreAlike(const c10::IValue& first, const c10::IValue& second);
 
 }  // namespace ltn

@@ -8,19 +8,19 @@
 
 #include "engine/base/warnings.h"
 #include "engine/devices/lane.h"
-#include "engine/formats/replay/rehearsal.h"
+#include "engine/formats/replay/capture_check.h"
 
 namespace ltn {
 namespace {
 
-constexpr int kSightingsBeforeCapture = 3;
+constexpr int kCallsBeforeCapture = 3;
 constexpr size_t kMaxGraphs = 32;
 constexpr size_t kMaxFormsCounted = 1024;
-// A graph makes way for another only after this many calls without it, so that many forms in turn do not thrash.
+// A graph is evicted only after this many calls have not used it, so that cycling through many shapes does not thrash.
 constexpr int64_t kCallsUntilStale = 1000;
-// Other calls wait while a capture waits for those that are running.
-constexpr std::chrono::milliseconds kCapturePatience{50};
-constexpr int kSightingsBeforeRetry = 100;
+// A capture waits for the running calls to end, and new calls are blocked meanwhile, so the wait is short.
+constexpr std::chrono::milliseconds kMaxCaptureWait{50};
+constexpr int kCallsBeforeRetry = 100;
 
 }  // namespace
 
@@ -71,15 +71,16 @@ c10::IValue Replayer::Run(std::vector<c10::IValue> arguments, const PlainCall& c
   ++bank.calls;
   const auto found = bank.entries.find(form->key);
   if (found == bank.entries.end()) {
-    if (bank.sightings.size() >= kMaxFormsCounted) bank.sightings.clear();
-    const bool captures = ++bank.sightings[form->key] >= kSightingsBeforeCapture && MakeRoom(bank);
+    if (bank.call_counts.size() >= kMaxFormsCounted) bank.call_counts.clear();
+    const bool captures = ++bank.call_counts[form->key] >= kCallsBeforeCapture && MakeRoom(bank);
     return captures ? RunAndCapture(bank, form->key, std::move(arguments), call) : call(std::move(arguments));
   }
   Entry& entry = found->second;
   entry.last_used = bank.calls;
   c10::IValue replayed = entry.captured->Replay(form->tensors);
   if (entry.is_compared) return replayed;
-  // This call has other inputs than the captured one, as a rule, so a value that was baked in would show.
+  // The first replay is compared with a plain call. Its inputs usually differ from those of the captured call, so the
+  // comparison reveals a value that was baked into the graph.
   c10::IValue plain = call(std::move(arguments));
   entry.is_compared = AreAlike(replayed, plain);
   if (!entry.is_compared) GiveUp("gave another answer in its first replay than in a plain call");
@@ -88,19 +89,20 @@ c10::IValue Replayer::Run(std::vector<c10::IValue> arguments, const PlainCall& c
 
 c10::IValue Replayer::RunAndCapture(Bank& bank, const std::string& key, std::vector<c10::IValue> arguments,
                                     const PlainCall& call) {
-  // The plain call also warms this thread up. It gets containers and views of its own, which it may change.
+  // The plain call also warms up this thread for the capture. It may change its arguments, so it gets its own
+  // containers and views.
   const auto view = [](const c10::IValue& each) {
     return MapTensors(each, [](const at::Tensor& tensor) { return tensor.alias(); });
   };
   c10::IValue result;
-  std::optional<std::string> obstacle = Rehearse([&] { result = call(c10::fmap(arguments, view)); });
+  std::optional<std::string> obstacle = RunAndFindCaptureObstacle([&] { result = call(c10::fmap(arguments, view)); });
   if (!FormOf(result)) obstacle = "returns an object, or a tensor that is not dense";
   if (obstacle) {
     GiveUp(*obstacle);
     return result;
   }
-  const SoleDeviceUse alone(kCapturePatience);
-  bank.sightings[key] = alone ? 0 : -kSightingsBeforeRetry;
+  const SoleDeviceUse alone(kMaxCaptureWait);
+  bank.call_counts[key] = alone ? 0 : -kCallsBeforeRetry;
   if (!alone) return result;
   try {
     CapturedCall* sibling = bank.entries.empty() ? nullptr : bank.entries.begin()->second.captured.get();

@@ -13,10 +13,10 @@
 
 namespace ltn {
 
-// Reports that calls of a method run as they would without the option. `reason` is worded to follow "it".
+// Warns that a method runs without CUDA graphs. `reason` is a phrase that follows "it".
 void WarnOfNoCapture(const std::string& method, const std::string& reason);
 
-// Runs one method's calls, and replays a captured graph for the forms of them that recur.
+// Runs one method's calls. When calls of the same CallForm recur, it captures a CUDA graph and replays that.
 class Replayer : public std::enable_shared_from_this<Replayer> {
  public:
   explicit Replayer(std::string method) : method_(std::move(method)) {}
@@ -30,10 +30,10 @@ class Replayer : public std::enable_shared_from_this<Replayer> {
     int64_t last_used = 0;
   };
 
-  // Graphs that share their memory. A call has a bank to itself until its lane ends.
+  // A set of graphs that share one memory pool. A call has exclusive use of a bank until the call's lane ends.
   struct Bank {
     std::unordered_map<std::string, Entry> entries;
-    std::unordered_map<std::string, int> sightings;
+    std::unordered_map<std::string, int> call_counts;
     int64_t calls = 0;
   };
 

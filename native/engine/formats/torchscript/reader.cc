@@ -17,7 +17,7 @@ std::optional<c10::IValue> ReadExamples(caffe2::serialize::PyTorchStreamReader& 
   try {
     return torch::jit::readArchiveAndTensors("traced_inputs", "", "", std::nullopt, std::nullopt, c10::kCPU, archive);
   } catch (const std::exception&) {
-    // The model runs without them, so an example of a kind that needs the file's classes is no reason to fail.
+    // An example that holds one of the file's own classes cannot be read here, and the model runs without examples.
     return c10::IValue();
   }
 }

@@ -6,7 +6,7 @@
 
 namespace ltn {
 
-// The file itself says all that there is to know.
+// LibTorch needs nothing but the file to load TorchScript.
 struct TorchScriptPlan {};
 
 std::unique_ptr<Program> LoadProgram(const TorchScriptPlan& plan, Source source, const LoadOptions& options);

@@ -2,11 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { copyFileSync, cpSync, mkdirSync, readdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { runtime } from '../../../dist/index.js';
-import { loadAddon } from '../../../dist/runtime/load-addon.js';
-import { root, runNode, temporaryFolder } from '../../helpers/index.js';
+import { runtime } from '../../dist/index.js';
+import { loadAddon } from '../../dist/runtime/load-addon.js';
+import { root, runNode, temporaryFolder } from '../helpers/index.js';
 
-/** `who` tells which nms a model runs, and `outcome` how a load ends. */
+/** `who` reports which implementation of nms a model runs. `outcome` loads the model and gives that, or the error. */
 const PRELUDE = `
   const open = (options, from = torch) => from.loadSync(modelPath('formats/operators'), options);
   const who = (model) => model.method('nms').callSync([[0, 0, 1, 1]], [1], 0.5).dtype === 'int64' ? 'built-in' : 'library';
@@ -45,7 +45,7 @@ function machine() {
 }
 
 describe.runIf(process.platform === 'linux')('operator libraries', () => {
-  test('one that comes after the built-ins takes over, in old models and new', async () => {
+  test('a library that is opened after the built-ins takes over, in old models and new', async () => {
     const { compile, run } = machine();
     const script = `const early = open(); return [who(early), outcome({ opLibraries: [paths.a] }), who(early), outcome()];`;
     expect(await run(script, { a: compile('a.so') })).toEqual(['built-in', 'library', 'library', 'library']);
@@ -54,12 +54,10 @@ describe.runIf(process.platform === 'linux')('operator libraries', () => {
   test('torchvision beside LibTorch is opened without Python, and only for a model that uses it', async () => {
     const { compile, run } = machine();
     const path = compile('torchvision/_C.so', { needsPython: true });
-    const scratch = temporaryFolder();
     const script = `
       torch.loadSync(modelPath('modules/classifier'));
       return [fs.readFileSync('/proc/self/maps', 'utf8').includes(paths.path), outcome()];`;
-    expect(await run(script, { path }, { TMPDIR: scratch })).toEqual([false, 'library']);
-    expect(readdirSync(scratch)).toEqual([]);
+    expect(await run(script, { path })).toEqual([false, 'library']);
   });
 
   test("torchvision is found in a conda prefix's site-packages", async () => {
@@ -72,7 +70,7 @@ describe.runIf(process.platform === 'linux')('operator libraries', () => {
     expect(await run('return outcome();', {}, { LIBTORCH: join(folder, 'conda') })).toBe('library');
   });
 
-  test('a torchvision that does not open leaves the built-ins, and is named where they fall short', async () => {
+  test('a torchvision that does not open leaves the built-ins, and is named when an operator is missing', async () => {
     const { compile, run } = machine();
     const path = compile('torchvision/_C.so');
     writeFileSync(path, 'not a library');

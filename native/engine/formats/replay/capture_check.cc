@@ -1,4 +1,4 @@
-#include "engine/formats/replay/rehearsal.h"
+#include "engine/formats/replay/capture_check.h"
 
 #include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
@@ -26,9 +26,10 @@ std::unique_ptr<at::ObserverContext> Observe(const at::RecordFunction& event) {
   if (name->name == "aten::copy_" && is_on_device(inputs[0]) != is_on_device(inputs[1])) {
     obstacle = "copies a tensor between the host and the GPU";
   }
-  // Indexing by a mask comes down to `nonzero`, and a repeat without a size to `item`.
-  const bool shows_inside = name->name == "aten::index" || name->name == "aten::repeat_interleave";
-  if (!shows_inside && DependsOnElements(*handle) && std::ranges::any_of(inputs, is_on_device)) {
+  // These two wait only in some forms, and then call an operator that is observed in turn: indexing by a mask calls
+  // `nonzero`, and a repeat without an output size calls `item`.
+  const bool is_seen_in_inner_operators = name->name == "aten::index" || name->name == "aten::repeat_interleave";
+  if (!is_seen_in_inner_operators && DependsOnElements(*handle) && std::ranges::any_of(inputs, is_on_device)) {
     obstacle = "waits for the elements of a tensor in " + name->name;
   }
   return nullptr;
@@ -36,7 +37,7 @@ std::unique_ptr<at::ObserverContext> Observe(const at::RecordFunction& event) {
 
 }  // namespace
 
-std::optional<std::string> Rehearse(const std::function<void()>& call) {
+std::optional<std::string> RunAndFindCaptureObstacle(const std::function<void()>& call) {
   obstacle.reset();
   const at::CallbackHandle observer = at::addThreadLocalCallback(
       at::RecordFunctionCallback(Observe).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
