@@ -39,6 +39,8 @@ beforeAll(async () => {
 
   const dependencies = Object.entries(readJson('package-lock.json').packages)
     .filter(([path, { dev, devOptional }]) => path.lastIndexOf('node_modules/') === 0 && !dev && !devOptional)
+    // The lock file also lists optional packages for other platforms, which are not installed.
+    .filter(([path, { optional }]) => !optional || existsSync(join(root, path)))
     .map(([path]) => copyPackage(join(root, path), join(scratch, 'dependencies', path)));
   const packed = (await npm(['pack', '--silent', copy, ...dependencies], scratch)).trim().split('\n');
   tarball = join(scratch, packed[0]);
