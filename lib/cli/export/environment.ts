@@ -47,7 +47,8 @@ function pipArguments(version: string, needsTimm: boolean): string[] {
   if (needsTimm) return [`${torch},!=${version}+cpu`, TIMM];
   if (process.platform !== 'linux') return [torch];
   // PyPI's torch for Linux brings gigabytes of CUDA libraries, so take the CPU build from PyTorch's own index.
-  return [`${torch}+cpu`, '--find-links', `${wheelIndex(false).replace(/\/$/, '')}/torch/`];
+  // Where only a mirror is reachable, pip tries that index again for every package, so keep the retries few.
+  return [`${torch}+cpu`, '--retries', '1', '--find-links', `${wheelIndex(false).replace(/\/$/, '')}/torch/`];
 }
 
 /** The environment's interpreter, with the PyTorch of LibTorch's `version`. Making the environment needs consent. */

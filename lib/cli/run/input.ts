@@ -75,7 +75,8 @@ async function openText(name: string, utf8: Chunks): Promise<Input> {
   const isEnough = (text: string) => isJson(text) || isBinary(text) || linesIn(text).length > HEAD_LINES;
   const [head, text] = await peek(utf8, (bytes) => isEnough(bytes.toString()));
   const start = head.toString();
-  if (isBinary(start)) throw badInput(`${name} is a binary file, or UTF-16 without a BOM. ${FORMATS_READ}`);
+  if (isBinary(start))
+    throw badInput(`${name} is a binary file, UTF-16 without a BOM, or text with control characters. ${FORMATS_READ}`);
   return { name, text, head: isJson(start) || start.trim() === '' ? undefined : linesIn(start) };
 }
 
