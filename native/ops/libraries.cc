@@ -23,7 +23,7 @@ std::vector<std::string> LibrariesUsingTorch() {
   std::erase_if(paths, [](const std::string& path) {
     void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
     if (library == nullptr) return true;
-    // A handle finds the symbols of its dependencies too. This one is LibTorch's, and that one a compiled model's.
+    // dlsym also searches a library's dependencies. The first symbol is LibTorch's, and the second a compiled model's.
     const bool wanted = dlsym(library, "aoti_torch_dtype_float32") && !dlsym(library, "AOTInductorModelContainerRun");
     dlclose(library);
     return !wanted;

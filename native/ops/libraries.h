@@ -9,7 +9,7 @@ namespace ltn {
 // The open libraries that link LibTorch, whichever thread or copy of this package opened them. Linux only.
 std::vector<std::string> LibrariesUsingTorch();
 
-// Runs `open`, unless another library has been opened since `known` were listed. Says whether it did.
+// Runs `open` only if LibrariesUsingTorch still lists `known` libraries, and returns whether it ran.
 bool OpenIfUnchanged(size_t known, const std::function<void()>& open);
 
 }  // namespace ltn

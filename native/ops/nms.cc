@@ -20,13 +20,13 @@ struct NmsBox {
     const T width = std::max<T>(0, std::min(right, other.right) - std::max(left, other.left));
     const T height = std::max<T>(0, std::min(bottom, other.bottom) - std::max(top, other.top));
     const T shared = width * height;
-    // Most pairs are apart, and need no division.
+    // Most pairs do not overlap, and need no division.
     if (shared == 0 && threshold >= 0) return false;
     return shared / (Area() + other.Area() - shared) > threshold;
   }
 };
 
-// A block's boxes are compared with those kept before it in parallel, and then with one another in order.
+// Each block of boxes is compared in parallel with the boxes kept from earlier blocks, and then serially with itself.
 template <class T>
 std::vector<int64_t> KeepBestBoxes(const at::Tensor& corners, const at::Tensor& ranking, double threshold) {
   const auto* boxes = static_cast<const NmsBox<T>*>(corners.const_data_ptr());

@@ -1,6 +1,5 @@
-// Defining an operator twice in the dispatcher aborts the process, so `torchvision::` is never defined there. The
-// stand-ins are known to TorchScript's own registry, which allows doubles, and give way to the real library call by
-// call.
+// Defining an operator twice in the dispatcher aborts the process, so `torchvision::` is never defined there. Our
+// implementations go in TorchScript's registry, which allows duplicates, and each call prefers the real library.
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torch/csrc/jit/runtime/custom_operator.h>
@@ -21,7 +20,7 @@ constexpr const char* kRoiAlignSchema =
     "roi_align(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width, "
     "int sampling_ratio, bool aligned) -> Tensor";
 
-// The real library may lack the device, and on the CPU it lacks some half types.
+// Runs the real torchvision kernel if it is loaded and supports the device and dtype. Returns whether it ran.
 bool RanInTorchvision(const char* name, size_t arguments, Stack& stack) {
   const auto real = c10::Dispatcher::singleton().findSchema({name, ""});
   if (!real) return false;
@@ -52,7 +51,7 @@ void RoiAlignOperation(Stack& stack) {
   stack.emplace_back(RoiAlign(images, regions, options));
 }
 
-// torchvision's box_iou names this in a branch that its detectors never take, so they must load without it.
+// torchvision's box_iou names this operator in a branch that its detectors never take, so it must exist for loading.
 void RotatedIouOperation(Stack& stack) {
   const auto real = c10::Dispatcher::singleton().findSchema({"torchvision::box_iou_rotated", ""});
   TORCH_CHECK(real, "Unknown builtin op: torchvision::box_iou_rotated");
@@ -63,7 +62,7 @@ torch::jit::Operator AsTorchvision(const char* schema, void (*operation)(Stack&)
   return {std::string("torchvision::") + schema, torch::jit::Operation(operation), c10::AliasAnalysisKind::FROM_SCHEMA};
 }
 
-const torch::jit::RegisterOperators kVisionStandIns(
+const torch::jit::RegisterOperators kVisionOperators(
     {AsTorchvision(kNmsSchema, NmsOperation), AsTorchvision(kRoiAlignSchema, RoiAlignOperation),
      AsTorchvision("box_iou_rotated(Tensor boxes1, Tensor boxes2) -> Tensor", RotatedIouOperation)});
 
@@ -77,7 +76,7 @@ void AsBoxedKernel(const c10::OperatorHandle&, Stack* stack) {
 void OfferVisionToDispatcher() {
   static std::once_flag once;
   std::call_once(once, [] {
-    // Another copy of this package may have been first.
+    // Another copy of this package may have defined the operators already.
     if (c10::Dispatcher::singleton().findSchema({"libtorch_node::nms", ""})) return;
     auto* library = new torch::Library(torch::Library::FRAGMENT, "libtorch_node", std::nullopt, __FILE__, __LINE__);
     library->def(kNmsSchema, torch::CppFunction::makeFromBoxedFunction<AsBoxedKernel<NmsOperation>>());

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kRoiMostSamples = 1 << 24;
 constexpr int64_t kRoiBinsPerThread = 4096;
 
-// Where the bins of one region sample along one axis. Samples outside the image are left out, as they add nothing.
+// The sample positions of one region's bins along one axis. Samples outside the image add nothing, and are left out.
 template <class T>
 struct RoiAxis {
   struct Sample {
@@ -30,9 +30,9 @@ struct RoiAxis {
     per_bin = static_cast<int64_t>(std::max(wanted, 0.0));
     for (int64_t bin = 0; bin < bin_count; ++bin) {
       for (int64_t index = 0; index < per_bin; ++index) {
-        const T place = start + bin * step + (index + static_cast<T>(0.5)) * step / static_cast<T>(per_bin);
-        if (place < -1 || place > pixels) continue;
-        const T inside = std::clamp<T>(place, 0, pixels - 1);
+        const T position = start + bin * step + (index + static_cast<T>(0.5)) * step / static_cast<T>(per_bin);
+        if (position < -1 || position > pixels) continue;
+        const T inside = std::clamp<T>(position, 0, pixels - 1);
         const int64_t before = std::min(static_cast<int64_t>(inside), pixels - 1);
         const T part = inside - before;
         bins[bin].push_back({before, std::min(before + 1, pixels - 1), 1 - part, part});
@@ -48,7 +48,7 @@ struct RoiAxis {
 template <class T>
 class RoiSampler {
  public:
-  void Aim(const T* box, int64_t height, int64_t width, const RoiAlignOptions& options) {
+  void Prepare(const T* box, int64_t height, int64_t width, const RoiAlignOptions& options) {
     const RoiAxis<T> rows(box[1], box[3], height, options.height, options);
     const RoiAxis<T> columns(box[0], box[2], width, options.width, options);
     samples_per_bin_ = std::max<int64_t>(rows.per_bin * columns.per_bin, 1);
@@ -112,7 +112,7 @@ void PoolRegions(const at::Tensor& images, const at::Tensor& regions, const RoiA
       if (plane == from || channel == 0) {
         TORCH_CHECK(region[0] >= 0 && static_cast<double>(region[0]) < images.size(0), "roi_align: a box names image ",
                     region[0], " of ", images.size(0));
-        sampler.Aim(region + 1, height, width, options);
+        sampler.Prepare(region + 1, height, width, options);
       }
       const auto image = static_cast<int64_t>(region[0]);
       sampler.Pool(pixels + (image * channels + channel) * height * width, pooled + plane * bins);

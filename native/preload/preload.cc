@@ -1,5 +1,5 @@
-// A first, tiny addon that links nothing of LibTorch. It opens LibTorch by absolute path, so the real addon needs
-// neither an rpath nor LD_LIBRARY_PATH, and it tells which LibTorch version that addon was built for.
+// A tiny addon that is loaded first and does not link LibTorch. It opens LibTorch by absolute path, so that the real
+// addon needs neither an rpath nor LD_LIBRARY_PATH, and it reports which LibTorch version that addon was built for.
 
 #include <napi.h>
 

@@ -33,7 +33,7 @@ inline constexpr std::array<DType, 15> kDTypes{{
     {"complex128", at::kComplexDouble},
 }};
 
-// The size of the table for a dtype that JavaScript does not have.
+// Returns kDTypes.size() for a dtype that JavaScript does not have.
 inline size_t DTypeCode(at::ScalarType type) {
   return std::find_if(kDTypes.begin(), kDTypes.end(), [&](auto& each) { return each.type == type; }) - kDTypes.begin();
 }

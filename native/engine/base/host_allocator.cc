@@ -23,7 +23,7 @@ namespace ltn {
 #ifdef LTN_CACHES_BLOCKS
 namespace {
 
-// posix_memalign bypasses malloc's fast path, so blocks of a few cache lines are kept as well.
+// posix_memalign bypasses malloc's fast path, so blocks of up to this many cache lines are cached too.
 constexpr size_t kMaxSmallLines = 16;
 constexpr size_t kMaxSmallBlocks = 256;
 constexpr size_t kMinCachedBytes = 128 << 10;
@@ -35,7 +35,7 @@ constexpr size_t kMinForeignBytes = 64 << 10;
 
 thread_local std::function<void*(size_t)> provider;
 
-// The blocks of a provider that LibTorch has not let go of.
+// The blocks from a ForeignMemory provider that LibTorch still holds.
 class ForeignBlocks {
  public:
   static ForeignBlocks& Get() {
@@ -68,11 +68,11 @@ class ForeignBlocks {
   std::set<void*> blocks_;
 };
 
-// A cache that grows by a token in each call then fits the block of the last. Pages that are never touched cost
-// nothing.
+// Over-allocates so that a KV cache, which grows by a token per call, fits the previous call's block. Pages that are
+// never touched cost nothing.
 size_t WithRoomToGrow(size_t bytes) { return bytes > kMaxCachedBytes ? bytes : bytes + bytes / 8; }
 
-// Its blocks are plain malloc blocks, like those of LibTorch's own allocator, so either can free the other's.
+// Its blocks are plain malloc blocks, like those of LibTorch's allocator, so either allocator can free the other's.
 class HostAllocator final : public c10::Allocator {
  public:
   // Never destroyed: tensors outlive static destructors.
@@ -148,7 +148,7 @@ class HostAllocator final : public c10::Allocator {
     return data;
   }
 
-  // The newest block that fits, which is the likeliest to be in the processor's cache.
+  // Takes the newest cached block that fits, which is the likeliest to be in the CPU's cache.
   void* Take(size_t bytes) {
     const std::lock_guard lock(mutex_);
     for (auto block = blocks_.end(); block != blocks_.begin();) {
@@ -194,7 +194,7 @@ void InstallHostAllocator() {
 void ReleaseHostCache() {
   HostAllocator::Get().Release();
 #ifdef __GLIBC__
-  // Otherwise malloc keeps the blocks that lie between others.
+  // Without this call, malloc keeps free blocks that lie between used ones.
   malloc_trim(0);
 #endif
 }

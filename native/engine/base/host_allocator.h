@@ -1,5 +1,5 @@
-// malloc gives large blocks straight back to the kernel, so each call would fault every page of its activations in
-// again. This allocator keeps a bounded number of them for the next call.
+// A caching CPU allocator. malloc returns large blocks straight to the kernel, so each call would page-fault all its
+// activations in again. This allocator keeps a bounded number of blocks for the next call.
 #pragma once
 
 #include <cstddef>
@@ -7,16 +7,16 @@
 
 namespace ltn {
 
-// Leaves alone a process in which something else has already replaced LibTorch's allocator.
+// Does nothing if something else in the process has already replaced LibTorch's allocator.
 void InstallHostAllocator();
 
 void ReleaseHostCache();
 
-// For fresh memory that is about to be written: one page fault in place of 512.
+// Call on fresh memory that is about to be written. A huge page takes one page fault instead of 512.
 void AskForHugePages(void* data, size_t bytes);
 
-// While it lives, this thread's large tensors lie in memory that `provide` gives, which may answer null. So an operator
-// can write its result straight into an ArrayBuffer. The memory is never freed here.
+// While this object lives, the thread's large tensors are allocated by `provide`, which may return null to decline. An
+// operator can thus write its result straight into an ArrayBuffer. This allocator never frees provided memory.
 class ForeignMemory {
  public:
   explicit ForeignMemory(std::function<void*(size_t)> provide);

@@ -1,5 +1,5 @@
-// Keeps an addon that is built on a recent Linux to the symbols of glibc 2.28 and GCC 8, which PyTorch's wheels ask
-// for. CMake puts it before every file. scripts/prebuilds.ts checks the outcome.
+// Restricts an addon built on a recent Linux to the symbols of glibc 2.28 and GCC 8, which PyTorch's wheels require.
+// CMake includes this header before every file, and scripts/prebuilds.ts checks the result.
 #pragma once
 
 #if defined(__linux__) && __has_include(<bits/c++config.h>)
@@ -17,7 +17,7 @@
 #endif
 
 #if defined(__GLIBC__) && defined(LTN_FIRST_GLIBC)
-// These got new versions when they moved into libc or were made faster. The linker would take the newest.
+// These symbols got new versions when they moved into libc or were made faster. The linker would pick the newest.
 #define LTN_USE_VERSION(name, version) __asm__(".symver " #name "," #name "@" version)
 LTN_USE_VERSION(dladdr, LTN_FIRST_GLIBC);
 LTN_USE_VERSION(dlclose, LTN_FIRST_GLIBC);
@@ -30,7 +30,7 @@ LTN_USE_VERSION(pthread_once, LTN_FIRST_GLIBC);
 // std::condition_variable::wait
 LTN_USE_VERSION(_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE, "GLIBCXX_3.4.11");
 
-// glibc's flag lets shared_ptr skip atomics in a process of one thread, which Node never is.
+// Defines glibc 2.32's flag, which lets shared_ptr skip atomics in a single-threaded process. Node is never one.
 extern "C" {
 [[gnu::weak, gnu::visibility("hidden")]] char __libc_single_threaded = 0;
 }

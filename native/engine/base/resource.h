@@ -9,7 +9,7 @@
 
 namespace ltn {
 
-// What is alive in the whole process, for memory().
+// The process-wide counts of live objects, for memory().
 struct LiveCounts {
   std::atomic<int64_t> models{0};
   std::atomic<int64_t> tensors{0};
@@ -18,7 +18,7 @@ struct LiveCounts {
 };
 inline LiveCounts live;
 
-// Something that travels beside the tape, and that JavaScript may hold by a handle.
+// A native object that crosses to or from JavaScript as an attachment of the tape, and that a handle may hold.
 class Resource {
  public:
   Resource() = default;
@@ -26,11 +26,11 @@ class Resource {
   Resource& operator=(const Resource&) = delete;
   virtual ~Resource() = default;
 
-  // The memory that the garbage collector should know it can free.
+  // The size to report to the garbage collector.
   virtual int64_t Bytes() const { return 0; }
 };
 
-// A dense tensor that nothing else refers to, and that nothing writes. On a device, its kernels have finished.
+// A dense tensor that nothing else refers to or writes. On a device, the kernels that compute it have finished.
 class HeldTensor : public Resource {
  public:
   explicit HeldTensor(at::Tensor tensor) : tensor(std::move(tensor)), bytes_(this->tensor.nbytes()) { Count(1); }
@@ -49,8 +49,8 @@ class HeldTensor : public Resource {
   const int64_t bytes_;
 };
 
-// A tensor that a sequence carries, or a generator's cache. JavaScript gets a handle and its layout, on the CPU too,
-// but never its elements.
+// A tensor that stays in the addon between calls, such as a sequence's state or a KV cache. JavaScript gets a handle
+// and the layout but never the elements, even on the CPU.
 class KeptTensor : public HeldTensor {
  public:
   using HeldTensor::HeldTensor;

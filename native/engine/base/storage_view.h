@@ -4,7 +4,7 @@
 
 namespace ltn {
 
-// A tensor over the storage of another. `set_` would do, but not every device has it. The caller checks the bounds.
+// A tensor over another tensor's storage. Not every device implements `set_`. The caller must check the bounds.
 inline at::Tensor ViewOfStorage(const at::Tensor& other, at::ScalarType dtype, at::IntArrayRef sizes,
                                 at::IntArrayRef strides, int64_t offset) {
   auto tensor = at::detail::make_tensor<c10::TensorImpl>(c10::Storage(other.storage()), other.key_set(),

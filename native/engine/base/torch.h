@@ -1,4 +1,4 @@
-// The LibTorch headers that most files need. It is precompiled, since parsing them dominates the build.
+// The LibTorch headers that most files need. This header is precompiled, because parsing them dominates the build.
 #pragma once
 
 #include <ATen/ATen.h>

@@ -8,7 +8,7 @@
 namespace ltn {
 namespace {
 
-// A warning that quotes its input is new on every call.
+// Bounds memory, because a warning that quotes its input can be different on every call.
 constexpr size_t kMaxDistinctWarnings = 1000;
 
 }  // namespace

@@ -19,7 +19,7 @@ inline constexpr const char* kNotBatchable = "TORCH_NOT_BATCHABLE";
 inline constexpr const char* kNotQuantized = "TORCH_NOT_QUANTIZED";
 }  // namespace warning
 
-// Keeps each distinct warning once, until the JavaScript thread that started the work takes it.
+// Queues each distinct warning once, until the JavaScript thread that started the work takes it.
 class WarningLog : public c10::WarningHandler, public std::enable_shared_from_this<WarningLog> {
  public:
   struct Warning {

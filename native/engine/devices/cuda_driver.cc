@@ -6,7 +6,7 @@
 
 namespace ltn {
 
-// c10 has no device-neutral way to ask, so this asks the driver, which LibTorch has opened and started by now.
+// c10 has no device-neutral query, so this function asks the driver, which LibTorch must already have initialized.
 int CudaCapability([[maybe_unused]] int index) {
 #ifdef __linux__
   constexpr int kMajorAttribute = 75;

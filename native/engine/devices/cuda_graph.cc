@@ -46,11 +46,11 @@ const GraphFunctions& Functions() {
   return functions;
 }
 
-// Calls of other threads, such as those of another addon, then neither fail nor spoil the capture.
+// In this capture mode, CUDA calls from other threads, such as another addon's, neither fail nor break the capture.
 constexpr int kThreadLocalMode = 1;
 
-// Destroying a graph frees the workspaces of the stream that captured it, so no call may ever run on that stream. Calls
-// take theirs from the pool of the usual priority.
+// Destroying a graph frees the cuBLAS workspaces of the stream that captured it, so no model call may ever use that
+// stream. It comes from the high-priority pool, whereas calls take theirs from the normal one.
 c10::Stream CaptureStream(c10::Device device) {
   static auto* streams = new std::unordered_map<c10::Device, c10::Stream>;
   if (!streams->contains(device)) {
@@ -70,9 +70,9 @@ bool CudaGraph::IsAvailable() {
   return f.construct && f.destroy && f.begin && f.end && f.replay && f.pool && f.clear_workspaces;
 }
 
-// The capturing stream has no workspace, so cuBLAS takes one from the graph's pool, and the graph remembers its
-// address. Clearing hands it back to that pool, where nothing but a sibling can get it. So no later clearing, and no
-// graph of another pool, can pull it from under this one.
+// The capture stream has no cuBLAS workspace, so cuBLAS allocates one from the graph's pool, and the graph records its
+// address. Clearing the workspaces afterwards returns the memory to that pool, where only a sibling can reuse it. No
+// later clearing, and no graph of another pool, can then invalidate the address.
 CudaGraph::CudaGraph(c10::Device device, CudaGraph* sibling, const std::function<void()>& work) {
   const c10::StreamGuard capturing(CaptureStream(device));
   Functions().construct(object_, /*keep_graph=*/false);

@@ -1,5 +1,5 @@
-// LibTorch's CUDA graphs. The addon links no CUDA library and c10 has no device-neutral form of them, so they are
-// reached by the names of their symbols.
+// LibTorch's CUDA graphs. The addon links no CUDA library and c10 has no device-neutral interface for graphs, so the
+// functions are looked up by their mangled names.
 #pragma once
 
 #include <cstddef>
@@ -16,17 +16,17 @@ class CudaGraph {
  public:
   static bool IsAvailable();
 
-  // Records what `work` launches, and runs none of it. Call it only under a SoleDeviceUse. The graph's memory comes
-  // from a pool of its own, or from that of `sibling`, with which it must then never run at the same time.
+  // Captures the kernels that `work` launches, without running them. Call it only under a SoleDeviceUse. The graph gets
+  // a new memory pool, or shares that of `sibling`. Graphs that share a pool must never run at the same time.
   CudaGraph(c10::Device device, CudaGraph* sibling, const std::function<void()>& work);
   CudaGraph(const CudaGraph&) = delete;
   ~CudaGraph();
 
-  // On the current stream.
+  // Launches the graph on the current stream.
   void Replay();
 
  private:
-  // An at::cuda::CUDAGraph, which takes a few hundred bytes.
+  // Storage for an at::cuda::CUDAGraph, which takes a few hundred bytes.
   alignas(std::max_align_t) std::byte object_[4096] = {};
 };
 

@@ -57,16 +57,16 @@ c10::DeviceAllocator* WorkingAllocator(const UsedDevice& used) {
   return allocator != nullptr && allocator->initialized() ? allocator : nullptr;
 }
 
-// Counting devices reports a broken driver as a warning on stderr; we return the same words instead.
+// Suppresses the warning that LibTorch prints for a broken driver. CountDevices returns the same text instead.
 struct Silence : c10::WarningHandler {
   void process(const c10::Warning&) override {}
 };
 
-// The driver counts a GPU even where LibTorch holds no kernels that are old enough for it. Empty if one can be used.
+// The driver counts a GPU even if it is too old for all of LibTorch's kernels. Returns "" if some GPU is usable.
 std::string WhyCudaGpusAreTooOld(int count) {
   int newest = 0;
   for (int index = 0; index < count; ++index) newest = std::max(newest, CudaCapability(index));
-  // Every supported LibTorch runs on sm_80, and reading the flags opens cuDNN.
+  // Skip reading the build flags, which loads cuDNN, if possible: every supported LibTorch runs on sm_80.
   if (newest == 0 || newest >= 80) return {};
   const std::string flags = at::detail::getCUDAHooks().showConfig();
   constexpr std::string_view kTarget = "arch=compute_";
@@ -79,7 +79,7 @@ std::string WhyCudaGpusAreTooOld(int count) {
   return c10::str("no kernel image: the GPU is sm_", newest, ", and this LibTorch starts at sm_", oldest);
 }
 
-// at::launch hands on LibTorch's other thread-local settings, but not these.
+// at::launch propagates LibTorch's thread-local settings, but not the stop flag, warning handler or optimizer switch.
 void LaunchFork(std::function<void()> task) {
   WarningLog* log = WarningLog::Current();
   at::launch(
@@ -95,12 +95,12 @@ c10::Stream NewStream(c10::Device device) {
   ThrowIfLost(device);
   try {
     const DeviceUse use;
-    // Otherwise starting the back end makes a context on the first device too.
+    // Without this guard, initializing the back end also creates a context on the first device.
     const c10::DeviceGuard on_device(device);
     at::globalContext().lazyInitDevice(device.type());
     GuardPinnedFrees(device.type());
     const c10::impl::VirtualGuardImpl backend(device.type());
-    // The first stream starts the device, which is too slow to do under the lock.
+    // Getting the first stream initializes the device, which is too slow to do under the lock.
     const c10::Stream stream = backend.getStreamFromGlobalPool(device, false);
     const std::lock_guard lock(TheRegistry().mutex);
     if (!TheRegistry().used.contains(device.str())) {
@@ -133,7 +133,7 @@ DeviceCount CountDevices(const std::string& type_name) {
   const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
   try {
     const int count = c10::impl::VirtualGuardImpl(type).deviceCount();
-    // Starting the back end throws the reason why it found nothing.
+    // If there are no devices, initializing the back end throws an error that gives the reason.
     if (count == 0) at::globalContext().lazyInitDevice(type);
     if (type != c10::kCUDA) return {count, {}};
     static const std::string& too_old = *new std::string(WhyCudaGpusAreTooOld(count));
@@ -229,7 +229,7 @@ void ReleaseCachedMemory() {
 }
 
 OutsideMemory::OutsideMemory(c10::Device device, int64_t bytes) : device_(device), bytes_(bytes) {
-  // LibTorch's allocator words the failure, where the one who takes the memory would only say that something failed.
+  // A trial allocation gives LibTorch's clear out-of-memory error. A compiled package reports only a generic failure.
   at::empty({bytes}, at::device(device).dtype(at::kByte));
   ReleaseCachedMemory();
   CountOutside(device, bytes);

@@ -15,24 +15,24 @@ struct DeviceCount {
 };
 DeviceCount CountDevices(const std::string& type);
 
-// This thread's own stream. cuBLAS keeps a workspace for each pair of thread and stream, and the allocator a cache for
-// each stream, so this bounds both by the threads. The CPU has only its default stream.
+// This thread's stream. cuBLAS keeps a workspace for each pair of thread and stream, and the allocator a cache for each
+// stream, so one stream per thread bounds both. For the CPU, returns the default stream.
 c10::Stream ThreadStream(c10::Device device);
 
-// The one stream for weights and for copies that belong to no model, so that each finds the memory that the last freed.
+// The device's single stream for weights and for copies outside any model. Sharing it lets them reuse freed memory.
 c10::Stream TransferStream(c10::Device device);
 
 // Waits for what this thread has queued on the device.
 void FinishCurrentStream(c10::Device device);
 
-// On a device it runs a fork in place, and so on the caller's stream. LibTorch's own would use the default one,
-// unordered.
+// The interpreter's launcher for forks. On a device, a fork runs inline, on the caller's stream. LibTorch's launcher
+// would use the default stream, with no ordering against the caller's.
 std::function<void(std::function<void()>)> ForkLauncher(c10::Device device);
 
 void MarkLost(c10::Device device, const std::string& reason);
 void ThrowIfLost(c10::Device device);
 std::vector<std::string> LostDevices();
-// Also finds a failure that no call has met yet.
+// Synchronizes with the device, and so also detects a failure that no call has met yet.
 bool HasFailed(c10::Device device);
 
 struct DeviceMemory {
@@ -44,10 +44,10 @@ struct DeviceMemory {
 std::vector<DeviceMemory> MeasureDevices();
 void ReleaseCachedMemory();
 
-// Device memory that something takes from the driver itself, as a compiled package does for its weights.
+// Accounts for device memory that bypasses LibTorch's allocator, as a compiled package's weights do.
 class OutsideMemory {
  public:
-  // Makes room for it in the driver, or throws that the device is out of memory. It counts for as long as this lives.
+  // Frees cached memory to make room, or throws if the device is too full. The bytes count while this object lives.
   OutsideMemory(c10::Device device, int64_t bytes);
   OutsideMemory(const OutsideMemory&) = delete;
   ~OutsideMemory();

@@ -33,11 +33,11 @@ DeviceUse::~DeviceUse() {
   if (gate.is_closed) gate.changed.notify_all();
 }
 
-SoleDeviceUse::SoleDeviceUse(std::chrono::milliseconds patience) {
+SoleDeviceUse::SoleDeviceUse(std::chrono::milliseconds timeout) {
   std::unique_lock lock(gate.mutex);
   if (gate.is_closed) return;
   gate.is_closed = true;
-  is_granted_ = gate.changed.wait_for(lock, patience, [] { return gate.threads_inside == 1; });
+  is_granted_ = gate.changed.wait_for(lock, timeout, [] { return gate.threads_inside == 1; });
   gate.is_closed = is_granted_;
   if (!is_granted_) gate.changed.notify_all();
 }

@@ -5,7 +5,7 @@
 
 namespace ltn {
 
-// Every use of a device holds one. It waits while another thread has the devices to itself.
+// A shared lock that every use of a device holds. It waits while another thread holds a SoleDeviceUse.
 class DeviceUse {
  public:
   DeviceUse();
@@ -13,10 +13,11 @@ class DeviceUse {
   ~DeviceUse();
 };
 
-// For a thread that holds a DeviceUse. It keeps new users out, and waits for the others for as long as it is told.
+// Upgrades the thread's DeviceUse to an exclusive lock. It blocks new users and waits up to `timeout` for the current
+// ones. Converts to false if the lock was not granted.
 class SoleDeviceUse {
  public:
-  explicit SoleDeviceUse(std::chrono::milliseconds patience);
+  explicit SoleDeviceUse(std::chrono::milliseconds timeout);
   SoleDeviceUse(const SoleDeviceUse&) = delete;
   ~SoleDeviceUse();
 

@@ -80,7 +80,7 @@ void Lane::Wait() {
   in_flight_.clear();
 }
 
-// An error that has broken the context is sticky: every later wait fails too. No other error is.
+// Finds out whether the error has broken the device's context. Only such an error makes every later wait fail too.
 Failure Lane::Diagnose(Failure failure) {
   if (device().is_cpu() || std::string_view(failure.code) == code::kDeviceLost) return failure;
   for (int attempt = 0; attempt < 2; ++attempt) {

@@ -15,8 +15,8 @@ namespace ltn {
 
 // One operation's use of a device stream. Copies are asynchronous and go through pinned memory.
 //
-// Every operation waits for its stream before it completes, whether it failed or not. That is all the ordering there
-// is between streams: JavaScript only ever holds finished tensors, and no input is freed under a running kernel.
+// Every operation waits for its stream before it completes, even if it failed. No other ordering between streams is
+// needed: JavaScript only ever holds finished tensors, and no input is freed while a kernel reads it.
 class Lane {
  public:
   // With `dtype`, floating-point tensors are cast to it on the way in and to float32 on the way out.
@@ -24,14 +24,14 @@ class Lane {
   Lane(const Lane&) = delete;
   ~Lane();
 
-  // The lane on a device that this thread is running, or null.
+  // The lane that this thread is running on a device other than the CPU, or null.
   static Lane* Current();
 
   c10::Stream stream() const { return stream_; }
   c10::Device device() const { return stream_.device(); }
   std::optional<at::ScalarType> dtype() const { return dtype_; }
 
-  // The tensor on this lane's device. With `copies` it is new memory, even if it was there already.
+  // Moves the tensor to this lane's device. With `copies`, the result is new memory even if the tensor was there.
   at::Tensor BringIn(at::Tensor tensor, bool copies, bool casts = true);
 
   // The result can be read after Wait().
@@ -39,15 +39,15 @@ class Lane {
 
   void Wait();
 
-  // The same view of the host's copy, for a view of integers that this lane uploaded. Otherwise undefined.
+  // For a view of an integer tensor that this lane uploaded, the same view of the host's copy. Otherwise undefined.
   at::Tensor HostCopyOf(const at::Tensor& tensor) const;
-  // Says that `copy` has the elements and the layout of `original`.
+  // Records that `copy` has the elements and layout of `original`, so that HostCopyOf works for `copy` too.
   void NoteCopy(const at::Tensor& copy, const at::Tensor& original);
 
-  // Lets go of it when the lane ends, and so after its last kernel.
+  // Keeps the object alive until the lane ends, and so until its last kernel has finished.
   void Hold(std::shared_ptr<void> thing) { held_.push_back(std::move(thing)); }
 
-  // Runs `work` on this lane, and throws what it throws as a Failure.
+  // Runs `work` on this lane, and rethrows any exception as a Failure, with the code `otherwise` by default.
   template <class Work>
   auto Run(const char* otherwise, Work&& work) {
     try {
@@ -69,7 +69,7 @@ class Lane {
   c10::OptionalStreamGuard guard_;
   Lane* outer_ = nullptr;
   std::vector<at::Tensor> in_flight_;
-  // Each on the device, and on the host.
+  // The uploaded integer tensors, each paired with its copy on the host.
   std::vector<std::pair<at::Tensor, at::Tensor>> integers_;
   std::vector<std::shared_ptr<void>> held_;
 };

@@ -12,7 +12,7 @@
 namespace ltn {
 namespace {
 
-// A smaller input costs less to copy again than to find a block for.
+// For a smaller input, a second copy costs less than finding a spare block.
 constexpr size_t kMinSpareBytes = 64 << 10;
 constexpr size_t kMaxSpareBlocks = 32;
 
@@ -20,11 +20,11 @@ void FreeQuietly(c10::DeleterFnPtr deleter, void* context) noexcept {
   try {
     if (context != nullptr) deleter(context);
   } catch (...) {
-    // The block is lost with the device.
+    // The device has failed, so the block is leaked.
   }
 }
 
-// Stands before the back end's allocator, and changes only the deleter of its blocks.
+// Wraps the back end's allocator, and changes only the deleter of its blocks.
 class GuardedAllocator final : public at::HostAllocator {
  public:
   explicit GuardedAllocator(at::HostAllocator& inner) : inner_(inner) {}
@@ -65,13 +65,13 @@ struct PinnedBlock {
 
 struct Spares {
   std::mutex mutex;
-  // The newest last.
+  // Oldest first.
   std::deque<std::unique_ptr<PinnedBlock>> blocks;
 };
 
 Spares& spares = *new Spares;
 
-void GiveBack(void* context) {
+void ReturnToSpares(void* context) {
   std::unique_ptr<PinnedBlock> block(static_cast<PinnedBlock*>(context));
   if (block->bytes < kMinSpareBytes) return;
   const std::lock_guard lock(spares.mutex);
@@ -84,7 +84,7 @@ void GiveBack(void* context) {
 at::Tensor TensorOver(std::unique_ptr<PinnedBlock> block, size_t bytes) {
   void* data = block->memory.get();
   return at::for_blob(data, {static_cast<int64_t>(bytes)})
-      .context(block.release(), GiveBack)
+      .context(block.release(), ReturnToSpares)
       .options(at::dtype(at::kByte))
       .target_device(at::kCPU)
       .make_tensor();
@@ -121,7 +121,7 @@ at::Tensor NewStaging(c10::Device device, size_t bytes) {
                     bytes);
 }
 
-bool IsStaging(const at::Tensor& tensor) { return tensor.storage().data_ptr().get_deleter() == GiveBack; }
+bool IsStaging(const at::Tensor& tensor) { return tensor.storage().data_ptr().get_deleter() == ReturnToSpares; }
 
 void ReleaseSpareStaging() {
   const std::lock_guard lock(spares.mutex);

@@ -1,20 +1,20 @@
-// Pinned host memory, which a device can copy from and to while the host goes on.
+// Pinned host memory, which a device can copy from and to asynchronously.
 #pragma once
 
 #include "engine/base/torch.h"
 
 namespace ltn {
 
-// CUDA records an event as it frees pinned memory. On a failed device that throws, which in a destructor ends the
-// process. After this call it does not, for the pinned tensors that a model makes either.
+// Makes freeing pinned memory safe on a failed device, even for tensors that a model pins itself. CUDA's allocator
+// records an event on each free, which throws on a failed device, and a throw in a destructor ends the process.
 void GuardPinnedFrees(c10::DeviceType type);
 
-// A tensor of bytes for one copy, which must have finished before the tensor is dropped. It does not own its memory, so
-// Pack copies a result out of it, and users keep no pinned pages.
+// A pinned byte tensor for one copy, which must finish before the tensor is dropped. The tensor does not own its
+// memory, so Pack copies a result out of it, and users never hold pinned pages.
 at::Tensor NewStaging(c10::Device device, size_t bytes);
 
-// The same from the blocks that earlier copies left, or undefined. It never calls the driver, so the event loop may put
-// a large input straight into it.
+// Like NewStaging, but only reuses a spare block, and returns an undefined tensor if none fits. It never calls the
+// driver, so the event loop can use it to stage a large input.
 at::Tensor TakeSpareStaging(c10::Device device, size_t bytes);
 
 bool IsStaging(const at::Tensor& tensor);

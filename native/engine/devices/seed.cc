@@ -1,5 +1,5 @@
-// Every kernel that draws random numbers ends in an operator with a `Generator?` parameter, and callers such as `randn`
-// and `dropout` reach it through the dispatcher. So a dispatch key that is on only for seeded calls can fill that in.
+// Every kernel that draws random numbers ends in an operator with a `Generator?` parameter, which callers such as
+// `randn` and `dropout` reach through the dispatcher. A dispatch key that only seeded calls enable fills it in.
 #include "engine/devices/seed.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -17,7 +17,7 @@ namespace {
 constexpr c10::DispatchKey kSeeded = c10::DispatchKey::CustomRNGKeyId;
 constexpr c10::DispatchKeySet kAfterSeeded(c10::DispatchKeySet::FULL_AFTER, kSeeded);
 
-// LibTorch hands its "debug info" on to forks, which a thread_local of ours would not reach.
+// Stored as LibTorch's thread-local "debug info", which is propagated to forks, unlike a thread_local of ours.
 class Generators : public c10::DebugInfoBase {
  public:
   explicit Generators(uint64_t seed) : seed_(seed) {}
@@ -46,14 +46,14 @@ void SupplyGenerator(const c10::OperatorHandle& op, c10::DispatchKeySet keys, to
   const auto& parameters = op.schema().arguments();
   const auto arguments = stack->end() - parameters.size();
   c10::IValue& generator = arguments[std::ranges::find_if(parameters, IsGenerator) - parameters.begin()];
-  // An operator without a tensor, such as `randperm`, makes one and calls another.
+  // An operator with no tensor argument, such as `randperm`, allocates a tensor and then calls one that has.
   const auto tensor = std::find_if(arguments, stack->end(), std::mem_fn(&c10::IValue::isTensor));
   auto* own = static_cast<Generators*>(c10::ThreadLocalDebugInfo::get(c10::DebugInfoKind::PRODUCER_INFO));
   if (generator.isNone() && tensor != stack->end() && own != nullptr) generator = own->For(tensor->toTensor().device());
   op.redispatchBoxed(keys & kAfterSeeded, stack);
 }
 
-// A GPU's fused dropout takes no generator.
+// A GPU's fused dropout takes no generator, so seeded calls use this version.
 std::tuple<at::Tensor, at::Tensor> UnfusedDropout(const at::Tensor& input, double p, std::optional<bool> train) {
   if (!train.value_or(true)) return {input.clone(), at::ones_like(input, at::kBool)};
   const at::Tensor mask = at::empty_like(input, at::kBool).bernoulli_(1 - p);
@@ -62,7 +62,7 @@ std::tuple<at::Tensor, at::Tensor> UnfusedDropout(const at::Tensor& input, doubl
 
 void Intercept() {
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-  // Another copy of the addon has done all this, and its kernels serve this one too.
+  // Another copy of the addon has already registered these kernels, and they serve this copy too.
   if (dispatcher.hasBackendFallbackForDispatchKey(kSeeded)) return;
   // Never destroyed: calls may be running at exit.
   (new torch::Library(torch::Library::IMPL, "_", kSeeded, __FILE__, __LINE__))

@@ -13,7 +13,7 @@ namespace ltn {
 using SeededGenerators = std::shared_ptr<c10::DebugInfoBase>;
 SeededGenerators GeneratorsFor(uint64_t seed);
 
-// While it lives, this thread and its forks draw from these generators. Other threads go on using the default ones.
+// While this guard lives, the thread and its forks draw from `generators`. Other threads keep using the default ones.
 class SeedGuard {
  public:
   explicit SeedGuard(SeededGenerators generators);

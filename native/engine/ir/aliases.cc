@@ -9,22 +9,22 @@ namespace {
 
 using c10::TypeKind;
 
-// Deeper types are taken to hold anything. Classes can hold themselves.
+// Types nested deeper than this are assumed to hold anything. The limit is needed because classes can be recursive.
 constexpr int kMaxTypeDepth = 16;
 
-bool IsChoice(const c10::TypePtr& type) {
+bool IsUnion(const c10::TypePtr& type) {
   return type->kind() == TypeKind::OptionalType || type->kind() == TypeKind::UnionType;
 }
 
-bool SaysNothing(const c10::TypePtr& type) {
+bool IsDynamicType(const c10::TypePtr& type) {
   const TypeKind kind = type->kind();
   return kind == TypeKind::AnyType || kind == TypeKind::AnyListType || kind == TypeKind::AnyTupleType ||
          kind == TypeKind::AnyClassType || kind == TypeKind::InterfaceType;
 }
 
 bool MayHold(const c10::TypePtr& whole, const c10::TypePtr& part, bool nested, int depth = 0) {
-  if (SaysNothing(whole) || depth > kMaxTypeDepth) return true;
-  // Tuples and futures convert to wider types of their kind. Lists and dicts do not.
+  if (IsDynamicType(whole) || depth > kMaxTypeDepth) return true;
+  // Tuples and futures are covariant, so they can convert to wider types. Lists and dicts are invariant.
   const bool converts = part->kind() == TypeKind::TupleType || part->kind() == TypeKind::FutureType;
   if (whole->kind() == part->kind() && (converts || *c10::unshapedType(whole) == *c10::unshapedType(part))) return true;
   const auto inner = whole->containedTypes();
@@ -32,9 +32,9 @@ bool MayHold(const c10::TypePtr& whole, const c10::TypePtr& part, bool nested, i
          std::any_of(inner.begin(), inner.end(), [&](auto& each) { return MayHold(each, part, true, depth + 1); });
 }
 
-// Whether a value of this static type can be that region.
+// Whether a value of this static type can refer to the region.
 bool Fits(const Region& region, const c10::TypePtr& type) {
-  if (IsChoice(type)) {
+  if (IsUnion(type)) {
     const auto members = type->containedTypes();
     return std::any_of(members.begin(), members.end(), [&](auto& member) { return Fits(region, member); });
   }
@@ -43,15 +43,16 @@ bool Fits(const Region& region, const c10::TypePtr& type) {
     return region.kind == Region::kTensor && type->kind() == TypeKind::TensorType;
   }
   if (region.kind == Region::kModule) return region.type->isSubtypeOf(*type);
-  return !type->is_module() && (SaysNothing(type) || MayHold(region.type, type, region.nested));
+  return !type->is_module() && (IsDynamicType(type) || MayHold(region.type, type, region.nested));
 }
 
-// As a list of sizes does. Its region may stand for other containers too, but this value leads nowhere.
+// True for a list of sizes, for example. Such a value reaches no other region, even if its region has fields.
 bool HoldsOnlyScalars(const c10::TypePtr& type) {
   return type->kind() == TypeKind::ListType && !HasMemory(type->containedType(0));
 }
 
-// The interpreter's own list and dict operators declare their aliases well, and ATen's always return a new list.
+// Here schemas can be trusted: TorchScript's list and dict operators declare their aliases, and ATen's return new
+// lists.
 bool ReturnsNewContainer(const Node* node, const Value* output) {
   const c10::FunctionSchema* schema = node->maybeSchema();
   if (!node->kind().is_aten() || schema == nullptr || output->offset() >= schema->returns().size()) return false;
@@ -66,7 +67,7 @@ bool HasMemory(const c10::TypePtr& type) {
   const TypeKind kind = type->kind();
   if (kind == TypeKind::TensorType || kind == TypeKind::ListType || kind == TypeKind::DictType) return true;
   const auto inner = type->containedTypes();
-  return kind == TypeKind::ClassType || SaysNothing(type) || std::any_of(inner.begin(), inner.end(), HasMemory);
+  return kind == TypeKind::ClassType || IsDynamicType(type) || std::any_of(inner.begin(), inner.end(), HasMemory);
 }
 
 Aliases::Aliases(const ModuleTree& tree, const std::vector<GraphPtr>& graphs) : tree_(tree) {
@@ -155,7 +156,7 @@ Regions Aliases::Reachable(c10::ArrayRef<Value*> values) const {
 Regions Aliases::WrittenBy(Node* node) const {
   Regions written;
   for (Value* target : MutatedInputs(node)) {
-    // Changing a list leaves its items as they are, but for operators that take lists of tensors to write.
+    // Mutating a list does not mutate its items, except in ATen operators that write a list of tensors.
     const bool deep = IsOpaque(node) || IsTensor(target) || (node->maybeOperator() && node->maybeOperator()->isC10Op());
     written.merge(deep ? Reachable({target}) : Regions(Of(target)));
   }
@@ -224,7 +225,7 @@ void Aliases::Visit(Node* node) {
 
 void Aliases::VisitOperator(Node* node) {
   if (!AllocatesResult(node) && !MutatedInputs(node).empty()) {
-    // It may put its other inputs into what it changes, as `append` and `set_` do.
+    // A mutating operator may store its other inputs in its target, as `append` and `set_` do.
     const Regions inputs = Reachable(node->inputs());
     for (Region* target : WrittenBy(node)) {
       if (IsOpaque(node) && target->kind == Region::kTensor) continue;

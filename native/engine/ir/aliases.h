@@ -13,7 +13,7 @@
 
 namespace ltn {
 
-// Stands for all the memory of one kind that one place in the code makes, or that one location held at load.
+// An abstract memory location: all the memory of one kind that one node allocates, or that one Location held at load.
 struct Region;
 using Regions = std::set<Region*>;
 
@@ -22,20 +22,20 @@ struct Region {
 
   Kind kind;
   c10::TypePtr type;
-  // It stands for the containers inside a value of `type` too, as it must where the code does not show them being made.
+  // The region also covers the containers nested in a value of `type`, because the graph does not show their creation.
   bool nested = false;
   // At most one of these three is set.
   const Value* made_by = nullptr;
   std::optional<Location> location;
   ModuleId module = nullptr;
-  // What each attribute may hold. The items of a list, dict or tuple are under the empty name.
+  // The regions that each attribute may hold. The items of a list, dict or tuple are under the empty name.
   std::map<std::string, Regions> fields;
 };
 
-// A points-to analysis: which regions each value of some inlined graphs may be. It ignores the order of the nodes.
+// A flow-insensitive points-to analysis: the regions that each value of some inlined graphs may refer to.
 //
-// LibTorch's AliasDb does not serve. It believes schemas, which hide some aliases; it sees one graph, where state
-// passes between methods; and it lumps all that comes out of a module into one wildcard, so it cannot name a location.
+// LibTorch's AliasDb is not enough. It trusts schemas, which omit some aliases. It sees one graph, whereas state passes
+// between methods. And it merges all of a module's attributes into one wildcard, so it cannot name a location.
 class Aliases {
  public:
   // Each graph takes the root module, and then the caller's arguments.
@@ -47,13 +47,13 @@ class Aliases {
   Regions Reachable(Regions regions) const;
   Regions Reachable(c10::ArrayRef<Value*> values) const;
 
-  // The regions that a node changes in place. A module is among them only if the node is opaque.
+  // The regions that a node mutates in place. Modules are included only if the node is opaque.
   Regions WrittenBy(Node* node) const;
 
-  // The regions that may be seen or changed where the graphs do not show it: in a later call, or by opaque code.
+  // The regions that may be read or written outside the graphs' view: in a later call, or by opaque code.
   Regions Escaping() const;
 
-  // The attributes of modules that a GetAttr or SetAttr may mean.
+  // The module attributes that a GetAttr or SetAttr node may access.
   Locations AccessedBy(const Node* access) const;
 
  private:
@@ -74,7 +74,7 @@ class Aliases {
   bool changed_ = true;
 };
 
-// Whether a value of this type can be, or hold, something that changes in place.
+// Whether a value of this type can be, or contain, something mutable.
 bool HasMemory(const c10::TypePtr& type);
 
 inline bool Overlap(const Regions& some, const Regions& others) {

@@ -14,10 +14,10 @@ namespace {
 
 bool IsBuiltIn(const Node* node) { return node->kind().is_aten() || node->kind().is_prim(); }
 
-// A schema's silence proves nothing: type_as, dropout, einsum, dequantize and many more may return their input, and
-// theirs do not say so. So an operator counts as allocating only on evidence. PyTorch gives two kinds: a "structured"
-// kernel, whose result is made before it runs, and the "core" tag, whose operators compilers rely on to be functional.
-bool DispatcherVouchesFor(c10::Symbol kind) {
+// A schema without alias annotations proves nothing: type_as, dropout, einsum, dequantize and many more may return
+// their input. An operator counts as allocating only if it has a "structured" kernel, whose result is allocated before
+// it runs, or the "core" tag, whose operators compilers rely on to be functional.
+bool IsStructuredOrCore(c10::Symbol kind) {
   for (const auto& overload : torch::jit::getAllOperatorsFor(kind)) {
     const auto handle = c10::Dispatcher::singleton().findSchema(overload->schema().operator_name());
     if (!handle || handle->schema().hasAnyAliasInfo()) continue;
@@ -29,7 +29,7 @@ bool DispatcherVouchesFor(c10::Symbol kind) {
   return false;
 }
 
-// Common operators that have neither mark, and that do allocate. One that is missing here only costs speed.
+// Common operators that allocate but have neither a structured kernel nor the core tag. An omission only costs speed.
 bool IsListedAsAllocating(std::string_view name) {
   // clang-format off
   static const auto* names = new std::unordered_set<std::string_view>{
@@ -49,13 +49,13 @@ bool IsListedAsAllocating(std::string_view name) {
   return names->contains(name);
 }
 
-// `add_` is judged as `add` is.
+// Maps `add_` to `add`, so that both are classified alike.
 std::string WithoutInPlaceMark(std::string name) {
   if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
   return name;
 }
 
-// Normalisation updates its running statistics without its schema saying so.
+// In training mode, a normalization updates its running statistics, although its schema declares no write.
 bool UpdatesStatistics(const Node* node) {
   if (InputNamed(node, "running_mean") == nullptr || InputNamed(node, "running_var") == nullptr) return false;
   const Value* training = InputNamed(node, "training");
@@ -93,7 +93,7 @@ bool AllocatesResult(const Node* node) {
   if (qualified.starts_with("torchvision::")) return Is(node, {"nms", "roi_align", "roi_pool", "deform_conv2d"});
   if (qualified.starts_with("libtorch_node::")) return !IsOwnCast(node);
   if (qualified.starts_with("quantized::")) return qualified.find("_norm") != qualified.npos || Is(node, {"prelu"});
-  // With one operand, it may return a view.
+  // With one operand, einsum may return a view.
   if (Is(node, {"einsum"}))
     return BuildsContainer(node->input(1)->node()) && node->input(1)->node()->inputs().size() > 1;
   const c10::FunctionSchema* schema = node->maybeSchema();
@@ -112,14 +112,14 @@ bool AllocatesResult(const Node* node) {
   const auto [verdict, is_new] = verdicts->try_emplace(node->kind());
   if (is_new) {
     const std::string name = WithoutInPlaceMark(node->kind().toUnqualString());
-    verdict->second = IsListedAsAllocating(name) || DispatcherVouchesFor(c10::Symbol::aten(name));
+    verdict->second = IsListedAsAllocating(name) || IsStructuredOrCore(c10::Symbol::aten(name));
   }
   return verdict->second;
 }
 
 std::vector<Value*> AliasedInputs(Node* node) {
   if (AllocatesResult(node)) return UpdatesStatistics(node) ? std::vector<Value*>() : MutatedInputs(node);
-  // The other tensor of these gives only a dtype or a shape.
+  // These operators read only a dtype or a shape from their second tensor.
   if (node->kind().is_aten() && Is(node, {"to", "type_as", "view_as", "expand_as", "reshape_as"})) {
     return {node->input(0)};
   }

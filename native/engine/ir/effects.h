@@ -1,4 +1,4 @@
-// What one operator does to memory. Schemas say part of it, and these functions assume the worst about the rest.
+// An operator's effects on memory. Schemas declare some effects, and these functions assume the worst about the others.
 #pragma once
 
 #include <vector>
@@ -7,31 +7,31 @@
 
 namespace ltn {
 
-// Runs code that the graph does not show, which may keep or change anything that its inputs lead to.
+// Whether the node runs code that the graph does not show, which may retain or mutate anything its inputs reach.
 bool IsOpaque(const Node* node);
 
-// The inputs that a node changes in place. For an opaque node, that is all of them.
+// The inputs that a node mutates in place. For an opaque node, all its inputs.
 std::vector<Value*> MutatedInputs(Node* node);
 
-// Whether the operator is known never to hand back, or to keep, the memory of an input that it does not write.
+// Whether the operator is known never to return or retain the memory of an input, other than one that it writes.
 bool AllocatesResult(const Node* node);
 
-// The inputs whose memory may turn up in the node's results.
+// The inputs whose memory the node's results may share.
 std::vector<Value*> AliasedInputs(Node* node);
 
-// LibTorch says so of attention and recurrent layers even where their dropout is off.
+// Like Node::isNondeterministic, but false for attention and recurrent layers whose dropout is off.
 bool DrawsRandomNumbers(const Node* node);
 
-// Hands on its one input under another static type.
+// Whether the node returns its one input under another static type.
 bool IsTypeRefinement(const Node* node);
 
-// Was put in for the `dtype` option. Each output is the input at its position, or a copy with the same strides.
+// Whether the node is a cast that the `dtype` option inserted. Output i is input i, or a copy with the same strides.
 bool IsOwnCast(const Node* node);
 
-// Takes an item, or all the items, out of the container that is its first input.
+// Whether the node reads one item, or all items, from the container that is its first input.
 bool ExtractsItem(const Node* node);
 
-// Puts its inputs, if it has any, into a new container.
+// Whether the node creates a container, which holds the node's inputs.
 bool BuildsContainer(const Node* node);
 
 }  // namespace ltn

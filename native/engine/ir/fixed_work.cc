@@ -14,7 +14,7 @@ bool IsOrHoldsTensors(const c10::TypePtr& type) {
          std::ranges::any_of(type->containedTypes(), IsOrHoldsTensors);
 }
 
-// Operators that are made of others carry no tags.
+// Composite operators have no tags, so they are listed by name.
 bool ReadsElementsOnHost(const Node* node) {
   if (Is(node, {"Int", "Float", "Bool", "IntImplicit", "FloatImplicit", "ScalarImplicit", "ComplexImplicit", "item",
                 "is_nonzero", "tolist", "format", "str", "nonzero_numpy", "argwhere", "unique_dim_consecutive",

@@ -9,13 +9,13 @@
 
 namespace ltn {
 
-// Whether the same operators run, on the same sizes and the same weights, whenever the shapes of an optimised method's
-// tensors and its other arguments are the same. If not, what stands in the way, worded to follow "it".
+// A method's work is fixed if the same operators run, on the same sizes and weights, whenever its tensors' shapes and
+// its other arguments are the same. Returns nothing if so, and otherwise a phrase that follows the word "it".
 //
-// Indexing depends on the data only if it is given a mask, which a graph does not show. So that is let through.
+// Indexing is accepted. It depends on the data only when given a boolean mask, and a graph does not show dtypes.
 std::optional<std::string> WhyWorkIsNotFixed(Graph& graph);
 
-// Whether the sizes of an operator's results, or the steps that it takes, depend on the elements of its inputs.
+// Whether an operator's result sizes or control flow depend on the elements of its inputs.
 bool DependsOnElements(const c10::OperatorHandle& handle);
 
 }  // namespace ltn

@@ -1,4 +1,4 @@
-// Small questions about graphs and modules that several analyses and passes ask.
+// Small queries on graphs and modules, shared by the analyses and the passes.
 #pragma once
 
 #include <torch/csrc/jit/ir/constants.h>
@@ -34,14 +34,14 @@ inline void CollectNodes(Block* block, std::vector<Node*>& nodes) {
   }
 }
 
-// In program order, nested blocks included. It is a copy, so the caller may edit the graph.
+// All nodes in program order, including those of nested blocks. The list is a copy, so the caller may edit the graph.
 inline std::vector<Node*> AllNodes(Graph& graph) {
   std::vector<Node*> nodes;
   CollectNodes(graph.block(), nodes);
   return nodes;
 }
 
-// Calls visit(graph) for a graph and for those that it forks.
+// Calls visit(graph) for a graph and, recursively, for the subgraphs of its forks.
 template <class Visit>
 void ForEachGraph(const GraphPtr& graph, const Visit& visit) {
   visit(graph);
@@ -84,7 +84,7 @@ inline bool IsTensor(const Value* value) { return value->type()->kind() == c10::
 
 inline bool IsNone(const Value* value) { return value->type()->kind() == c10::TypeKind::NoneType; }
 
-// As in `a is b`, where neither is None.
+// Whether the node is `a is b` or `a is not b`, where neither operand is None.
 inline bool ComparesIdentity(const Node* node) {
   return Is(node, {"__is__", "__isnot__"}) && !IsNone(node->input(0)) && !IsNone(node->input(1));
 }
@@ -99,7 +99,7 @@ inline std::optional<at::Tensor> ConstantTensor(const Value* value) {
   return constant->toTensor();
 }
 
-// A constant, or what an attribute held when the model was loaded.
+// The value of a constant, or the current value of an attribute below `root`. Empty for any other value.
 inline std::optional<c10::IValue> StoredValue(const Value* value, const ObjectPtr& root) {
   if (value->type() == root->type()) return root;
   const Node* node = value->node();
@@ -119,8 +119,8 @@ inline Value* InputNamed(const Node* node, std::string_view name) {
   return index ? const_cast<Node*>(node)->input(*index) : nullptr;
 }
 
-// A constant that shares the value's memory, or null if it cannot be one. Its tensors are new ones, since a constant
-// may not require a gradient, and PackedOriginals goes by how many tensors a storage has.
+// Inserts a constant that shares the value's memory, or returns null if that is impossible. Tensors are detached,
+// because a constant must not require a gradient, and because PackedOriginals counts the tensors that use a storage.
 inline Value* InsertSharedConstant(Graph& graph, const c10::IValue& value) {
   const bool detaches = value.isTensor() && value.toTensor().defined() &&
                         (value.toTensor().requires_grad() || value.toTensor().dim() > 0);
@@ -154,7 +154,7 @@ void ForEachPassedValue(Node* node, const Flow& flow) {
   }
 }
 
-// Calls visit(module) for a module and for all below it.
+// Calls visit(module) for a module and all its descendants.
 template <class Visit>
 void ForEachModule(const ObjectPtr& module, const Visit& visit) {
   visit(module);
@@ -163,7 +163,7 @@ void ForEachModule(const ObjectPtr& module, const Visit& visit) {
   }
 }
 
-// Every graph in the module's file, as it was compiled: not inlined.
+// Every graph in the module's file, as compiled and not inlined.
 inline std::vector<GraphPtr> AllGraphs(const torch::jit::Module& module) {
   std::vector<GraphPtr> graphs;
   for (torch::jit::Function* function : module._ivalue()->compilation_unit()->get_functions()) {

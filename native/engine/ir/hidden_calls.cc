@@ -15,12 +15,12 @@ constexpr int kMaxRounds = 8;
 void ExposeFork(Node* fork) {
   Graph& graph = *fork->owningGraph();
   Value* result = torch::jit::insertGraph(graph, *fork->g(attr::Subgraph), fork->inputs()).at(0);
-  // Any operator that the analyses do not know will do: they take its result to hold its input.
+  // A placeholder operator. The analyses assume that an unknown operator's result may hold its input.
   Node* future = graph.insertNode(graph.create(c10::Symbol::prim("Future"), {result}));
   fork->output()->replaceAllUsesWith(future->output()->setType(fork->output()->type()));
 }
 
-// Calls the method of the first class that the object is an instance of.
+// Inserts a chain of Ifs that inlines the method of whichever class the object has.
 Value* InsertDispatch(Graph& graph, c10::ArrayRef<c10::ClassTypePtr> classes, const std::string& name,
                       std::vector<Value*> inputs, const c10::TypePtr& result) {
   if (classes.size() == 1) {
@@ -40,7 +40,7 @@ Value* InsertDispatch(Graph& graph, c10::ArrayRef<c10::ClassTypePtr> classes, co
   return choice->output()->setType(result);
 }
 
-// False where the code is C++, or the object's class is not known.
+// Returns false if the method is written in C++, or the object's class is unknown.
 bool ExposeMethodCall(const Aliases& aliases, Node* call) {
   const std::string name = call->kind() == prim::CallMethod ? call->s(attr::name)
                            : call->kind() == prim::Enter    ? "__enter__"

@@ -9,12 +9,12 @@
 namespace ltn {
 namespace {
 
-// ATen's other operators give the same values for any strides. A custom one promises nothing.
+// The ATen operators not listed here give the same values for any strides. A custom operator may read strides.
 bool ReadsStrides(const Node* node) {
   const std::string_view name = node->kind().toUnqualString();
   if (!node->kind().is_aten() && !node->kind().is_prim()) return !AllocatesResult(node) && !IsOwnCast(node);
   if (node->kind() == aten::view) return node->input(1)->type()->kind() != c10::TypeKind::ListType;
-  // Random numbers are dealt out in the order of memory.
+  // Random numbers are assigned to elements in memory order.
   if (ComparesIdentity(node) || DrawsRandomNumbers(node)) return true;
   return name.find("stride") != name.npos || name.find("resize") != name.npos ||
          name.find("is_contiguous") != name.npos ||
@@ -22,8 +22,8 @@ bool ReadsStrides(const Node* node) {
                    "_reshape_alias", "set_", "is_set_to", "is_non_overlapping_and_dense", "id"});
 }
 
-// Whether its result shares its input's memory does not depend on the strides.
-bool AliasesWhateverTheStrides(Node* node) {
+// Whether the result's aliasing of the input is the same for all strides.
+bool AliasingIgnoresStrides(Node* node) {
   const Value* format = InputNamed(node, "memory_format");
   return AllocatesResult(node) || !node->blocks().empty() || BuildsContainer(node) || ExtractsItem(node) ||
          IsTypeRefinement(node) || IsOwnCast(node) || !MutatedInputs(node).empty() ||
@@ -52,7 +52,7 @@ bool AliasesWhateverTheStrides(Node* node) {
                                                                         "keys"});
 }
 
-// Whether nothing but `user` ever sees this memory. Then it cannot matter whether `user` hands on a view or a copy.
+// Whether only `user` ever reads the value's memory. If so, it cannot matter whether `user` returns a view or a copy.
 bool IsSeenOnlyBy(Value* value, const Node* user) {
   Node* source = value->node();
   const auto looks = [&](const torch::jit::Use& use) { return use.user != user && !Is(use.user, {"size", "dim"}); };
@@ -66,7 +66,7 @@ bool IsSeenOnlyBy(Value* value, const Node* user) {
   });
 }
 
-// A write inside a loop comes after all of the loop.
+// In a loop, any node may run after any other, in a later iteration.
 bool MayRunAfter(const Node* later, const Node* earlier) {
   for (const Node* outer = later->owningBlock()->owningNode(); outer; outer = outer->owningBlock()->owningNode()) {
     if (outer->kind() == prim::Loop && IsInside(earlier, outer)) return true;
@@ -74,7 +74,7 @@ bool MayRunAfter(const Node* later, const Node* earlier) {
   return !later->isBefore(earlier);
 }
 
-// Its result is laid out the same whatever its inputs are.
+// Whether the result's layout is independent of the layouts of the operands.
 bool SetsOwnLayout(Node* node) { return Is(node, {"linear", "embedding"}) || !MutatedInputs(node).empty(); }
 
 }  // namespace
@@ -105,7 +105,7 @@ std::unordered_set<const Value*> FindObservedLayouts(Graph& graph, const ModuleT
   observe(aliases.Escaping());
   for (Node* node : nodes) {
     if (node->inputs().empty()) continue;
-    const bool shows = ReadsStrides(node) || (!AliasesWhateverTheStrides(node) && is_written_after(node) &&
+    const bool shows = ReadsStrides(node) || (!AliasingIgnoresStrides(node) && is_written_after(node) &&
                                               !(IsTensor(node->input(0)) && IsSeenOnlyBy(node->input(0), node)));
     if (shows) observe(aliases.Reachable(node->inputs()));
   }
@@ -130,7 +130,7 @@ void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_se
     const bool is_upstream = view->owningBlock() == graph.block() && view->isBefore(first_layer);
     const bool takes_sizes = view->input(1)->type()->kind() == c10::TypeKind::ListType;
     if (is_upstream || !takes_sizes) continue;
-    // Its input then has Python's strides, and any error should be Python's too.
+    // An observed input keeps PyTorch's strides, so `view` must stay, and fail wherever it fails in Python.
     if (observed.contains(view->input(0))) continue;
     view->replaceWithNewSymbol(aten::reshape);
     view->destroy();

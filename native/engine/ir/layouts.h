@@ -6,17 +6,17 @@
 
 namespace ltn {
 
-// The tensors of a method whose strides could change its answer. A pass may give any other tensor the layout that suits
-// it.
+// The tensors of a method whose strides could change its answer. A pass may give every other tensor any layout.
 //
-// Strides show in two ways. Some operators read them, as `as_strided` does. Others return a view if the strides allow
-// and a copy if not, as `reshape` does, and a later write tells which it was. Most operators lay their result out like
-// their inputs, so what such a tensor was computed from counts too.
+// Strides are observable in two ways. Some operators read them, as `as_strided` does. Others, such as `reshape`, return
+// a view or a copy depending on the strides, and a later write reveals which. Most operators give their result the
+// layout of their inputs, so the tensors from which an observed tensor is computed are observed too.
 //
-// `view` is judged as `reshape`, which the pass must put in its place wherever its input is not in this set.
+// `view` is treated as `reshape`, so a pass that changes layouts must call ReplaceViews.
 std::unordered_set<const Value*> FindObservedLayouts(Graph& graph, const ModuleTree& tree);
 
-// reshape is view wherever view works, and it also works for strides that the model's author never saw.
+// Replaces `view` by `reshape` from `first_layer` on, unless its input is observed. The two agree wherever `view`
+// works, and `reshape` also accepts the strides that a pass introduces.
 void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed);
 
 }  // namespace ltn

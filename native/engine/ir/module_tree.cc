@@ -39,7 +39,7 @@ void ModuleTree::AddContents(const Location& location, const c10::IValue& value)
                                     : tensor.unsafeGetTensorImpl();
     }
     if (memory != nullptr && holders_[memory].insert(location).second) memory_[location].push_back(memory);
-    // True skips what lies inside.
+    // Returning true skips the contents of `part`.
     return part.isCustomClass();
   });
 }

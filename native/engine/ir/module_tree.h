@@ -13,12 +13,12 @@ namespace ltn {
 
 using ModuleId = const c10::ivalue::Object*;
 
-// A place whose contents outlive a call: an attribute of one module, or a constant of a graph. A trace makes a
-// constant of each tensor that is neither a parameter nor a buffer, and may still write to it.
+// A place whose contents outlive a call: an attribute of one module, or a constant of a graph. A trace turns each
+// tensor that is neither a parameter nor a buffer into a constant, and may still write to that constant.
 struct Location {
   ModuleId module = nullptr;
   std::string attribute;
-  // Only without a module.
+  // Set only if `module` is null.
   c10::IValue constant;
 
   auto Key() const {
@@ -32,7 +32,7 @@ using Locations = std::set<Location>;
 inline Location AttributeOf(ModuleId module, const std::string& name) { return {module, name, {}}; }
 inline Location ConstantAt(const c10::IValue& value) { return {nullptr, {}, value}; }
 
-// A model's modules as they were loaded. Analyses ask this and not the modules, which a running call may be writing.
+// A snapshot of a model's modules at load. Analyses use it instead of the modules, which a running call may be writing.
 class ModuleTree {
  public:
   explicit ModuleTree(const torch::jit::Module& module);
@@ -42,10 +42,10 @@ class ModuleTree {
   // The submodule that an attribute held, or null.
   ModuleId Child(ModuleId module, const std::string& name) const;
 
-  // The locations that held the same list or the same tensor memory as this one, itself included.
+  // The locations that shared a container or tensor memory with `location` at load, including `location` itself.
   Locations SharingWith(const Location& location) const;
 
-  // As in "encoder.cache".
+  // The location's dotted path, as in "encoder.cache".
   std::string NameOf(const Location& location) const;
 
  private:

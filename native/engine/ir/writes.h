@@ -6,10 +6,10 @@
 
 namespace ltn {
 
-// What some methods do to their model.
+// The locations of a model that some methods write.
 struct Writes {
   Locations assigned;
-  // With every location that shares memory with one of them.
+  // Includes every location that shares memory with a mutated one.
   Locations changed_in_place;
 
   bool Any() const { return !assigned.empty() || !changed_in_place.empty(); }
@@ -19,7 +19,7 @@ struct Writes {
   bool operator==(const Writes&) const = default;
 };
 
-// The locations whose gradients some method reads. Only those can show that a backward pass added to them.
+// The locations whose gradients some method reads. A backward pass's writes to other gradients are unobservable.
 Locations FindReadGradients(const Aliases& aliases, const std::vector<GraphPtr>& graphs);
 
 // Adds what one node writes.

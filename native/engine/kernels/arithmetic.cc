@@ -9,10 +9,11 @@ namespace ltn {
 
 namespace {
 
-// LibTorch spends about 2 µs making a tensor of the number and an iterator, in which time a plain loop does this many.
+// LibTorch spends about 2 µs on wrapping the number and building an iterator. A plain loop handles this many elements
+// in that time.
 constexpr int64_t kMaxLoopedElements = 1024;
 
-// is_contiguous() ignores axes of size 1, whose strides LibTorch's result would take over from the input.
+// Stricter than is_contiguous(), which ignores axes of size 1. LibTorch's result would inherit their strides.
 bool HasUsualStrides(const at::Tensor& tensor) {
   int64_t expected = 1;
   for (int64_t axis = tensor.dim() - 1; axis >= 0; expected *= tensor.size(axis--)) {

@@ -14,7 +14,7 @@ namespace ltn {
 namespace {
 
 constexpr int64_t kQueriesAtOnce = 48;
-// For fewer queries, packing the keys and values would take longer than using them.
+// With fewer queries, packing the keys and values takes longer than it saves.
 constexpr int64_t kMinQueriesToPack = 4;
 
 at::Tensor WithDenseRows(const at::Tensor& tensor, int64_t length) {
@@ -25,7 +25,7 @@ at::Tensor WithDenseRows(const at::Tensor& tensor, int64_t length) {
   return tensor.expand(sizes).contiguous();
 }
 
-// One thread's work on one head after another.
+// One thread's scratch memory and loop, reused for each head that the thread computes.
 class HeadWork {
  public:
   HeadWork(const Attention& attention, const at::Tensor& output)
@@ -100,14 +100,15 @@ class HeadWork {
     }
   }
 
-  // The padding on the left of a short row in a batch of caches. Its weights are zero, so it need not be read.
+  // The number of masked keys at the start of a row, such as the left padding in a batch of KV caches. Their weights
+  // are zero, so the keys and values need not be read.
   int64_t LeadingHiddenKeys(int64_t batch, int64_t head, int64_t query) const {
     if (masks_.empty() || attention_.changes.back().filler != -std::numeric_limits<double>::infinity()) return 0;
     const bool* flags = masks_.back().second.At(batch, head, query);
     return flags == nullptr ? 0 : std::find(flags, flags + keys_ - 1, !attention_.changes.back().flag) - flags;
   }
 
-  // Turns one query's scores into weights.
+  // Applies the score changes and softmax to one query's scores, in place.
   void Weigh(float* scores, int64_t length, int64_t batch, int64_t head, int64_t query) const {
     const int64_t visible = attention_.is_causal ? std::min(length, query + 1) : length;
     for (size_t index = 0; index < masks_.size(); ++index) {
@@ -158,7 +159,7 @@ bool IsWellFormed(const Attention& attention) {
 }
 
 at::Tensor AttendOnCpu(Attention attention, bool tokens_first) {
-  // An expanded tensor can have any size. Below this bound, no size or count of work here can overflow.
+  // An expanded tensor can have any size. This limit keeps the sizes and work estimates below from overflowing.
   const double width = 1.0 * attention.key.size(3) + attention.value.size(3) + 2 * kQueriesAtOnce;
   TORCH_CHECK_WITH(OutOfMemoryError, width * attention.key.size(2) < 0x1p48, "Attention over ", attention.key.size(2),
                    " keys does not fit in memory.");
@@ -174,7 +175,7 @@ at::Tensor AttendOnCpu(Attention attention, bool tokens_first) {
   const int64_t blocks = CeilDivide(queries, kQueriesAtOnce);
   const int64_t work =
       (queries / blocks + kWorkOfNumber) * keys * (attention.key.size(3) + outputs + 4 * kWorkOfNumber);
-  ShareOut(batches * heads * blocks, work, [&](int64_t first, int64_t end) {
+  ParallelRanges(batches * heads * blocks, work, [&](int64_t first, int64_t end) {
     HeadWork head_work(attention, output);
     for (int64_t index = first; index < end; ++index) {
       const int64_t start = queries * (index % blocks) / blocks;

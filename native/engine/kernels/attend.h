@@ -1,4 +1,4 @@
-// Attention on the CPU, which never holds more than a few rows of scores.
+// Fused attention on the CPU, which holds only a few rows of the score matrix at a time.
 #pragma once
 
 #include <vector>
@@ -7,8 +7,8 @@
 
 namespace ltn {
 
-// One change to the scores: they are multiplied by `factor`, `terms` are added, and where `flags` equal `flag` they
-// become `filler`. Either tensor may be undefined, and each can be broadcast to the scores.
+// One transformation of the scores: multiply by `factor`, add `terms`, then set them to `filler` where `flags` equals
+// `flag`. Both tensors broadcast to the scores, and either may be undefined.
 struct ScoreChange {
   double factor = 1;
   at::Tensor terms = {};
@@ -18,20 +18,21 @@ struct ScoreChange {
 };
 
 struct Attention {
-  // Of batch, heads, tokens and features. Key and value may have a fraction of the heads.
+  // Each is [batch, heads, tokens, features]. The key and value may have fewer heads (grouped-query attention).
   at::Tensor query;
   at::Tensor key;
   at::Tensor value;
   c10::SmallVector<ScoreChange, 4> changes = {};
   bool is_causal = false;
-  // For a query that may attend to nothing, softmax gives NaN, and scaled_dot_product_attention 0.
+  // The result for a fully masked query: NaN for softmax, and 0 for scaled_dot_product_attention.
   float if_masked = 0;
 };
 
-// Whether the sizes and dtypes fit together, on whatever device.
+// Whether the sizes, dtypes and devices are consistent with each other.
 bool IsWellFormed(const Attention& attention);
 
-// For plain floats. With `tokens_first`, the result lies in memory as its transpose of axes 1 and 2 would.
+// Every tensor of numbers must satisfy IsPlainFloat. With `tokens_first`, the result's memory order is [batch, tokens,
+// heads, features].
 at::Tensor AttendOnCpu(Attention attention, bool tokens_first);
 
 }  // namespace ltn

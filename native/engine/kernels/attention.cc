@@ -15,10 +15,11 @@ namespace {
 
 using c10::IValue;
 
-// On a device, getting a mask ready takes as many launches as fusing saves, and only the traffic to memory is won.
+// On a device, preparing a mask takes as many launches as fusing saves. Only the saved memory traffic is a gain, and
+// that needs at least this many scores.
 constexpr int64_t kMinMaskedScoresOnDevice = 1 << 18;
 
-// A number, or the 0-d tensor on the host that tracing makes of one.
+// Reads a number, or the 0-d CPU tensor that tracing turns a number into.
 std::optional<double> NumberOf(const IValue& value) {
   if (value.isDouble() || value.isInt()) return value.toScalar().toDouble();
   if (!value.isTensor()) return std::nullopt;
@@ -49,20 +50,20 @@ at::Tensor AttendOnDevice(const Attention& attention, bool tokens_first) {
     if (change.terms.defined()) mask = mask.defined() ? mask + change.terms : change.terms;
   }
   if (!(scale > 0) || (is_masked && mask.dim() < 2)) return {};
-  // The fused kernels scale the mask once more, and the lowest number would then hide a whole row.
+  // The fused kernels scale the mask again, which would turn the lowest finite number into minus infinity.
   const auto bounded = is_masked ? std::optional(mask.clamp_min(-LargestOf(mask.scalar_type()) / 2)
                                                      .clamp_min(-LargestOf(query.scalar_type()) / 2)
                                                      .to(query.dtype()))
                                  : std::nullopt;
   at::Tensor result = at::scaled_dot_product_attention(query, attention.key, attention.value, bounded, 0, false, scale);
-  // Minus infinity times zero is the NaN that softmax gives for a row that is masked out entirely.
+  // Softmax gives NaN for a fully masked row. Such a row's maximum is minus infinity, which times zero is NaN.
   if (is_masked) result.add_(mask.amax(-1, /*keepdim=*/true).mul_(0));
   return tokens_first ? result : result.contiguous();
 }
 
-class Spelled : public Shortcut {
+class Decomposed : public FusedKernel {
  public:
-  Spelled(std::vector<ScoreStep> steps, bool tokens_first) : steps_(std::move(steps)), tokens_first_(tokens_first) {}
+  Decomposed(std::vector<ScoreStep> steps, bool tokens_first) : steps_(std::move(steps)), tokens_first_(tokens_first) {}
 
   Independence IndependentParts() const override { return {Independence::kAttention}; }
 
@@ -81,7 +82,7 @@ class Spelled : public Shortcut {
              AddChange(step, inputs, attention);
     };
     if (!std::ranges::all_of(steps_, add) || !IsWellFormed(attention)) return {};
-    // A product broadcasts one head, but no other fraction of them.
+    // matmul broadcasts a single key head to all query heads, but rejects any other mismatch.
     if (attention.key.size(1) != attention.query.size(1) && (attention.key.size(1) > 1 || !query.is_cpu())) return {};
     const bool tokens_first = tokens_first_ && !lacks_batch;
     const at::Tensor result = !query.is_cpu()              ? AttendOnDevice(attention, tokens_first)
@@ -101,7 +102,7 @@ class Spelled : public Shortcut {
     }
     auto& changes = attention.changes;
     if (step.kind == ScoreStep::kAdd) {
-      // It shares a pass over the scores with the scaling before it.
+      // An addition shares one pass over the scores with the scaling before it.
       if (changes.empty() || changes.back().terms.defined() || changes.back().flags.defined()) changes.emplace_back();
       if (operand.isTensor()) changes.back().terms = operand.toTensor();
       return operand.isTensor() &&
@@ -109,7 +110,7 @@ class Spelled : public Shortcut {
     }
     const bool scales = step.kind == ScoreStep::kMultiply || step.kind == ScoreStep::kDivide;
     const std::optional<double> number = NumberOf(scales ? operand : inputs[step.filler]);
-    // LibTorch refuses a filler that the dtype cannot hold.
+    // LibTorch rejects a filler that the dtype cannot hold, so leave that case to the original operators.
     if (!number || (scales ? !std::isnormal(static_cast<float>(*number))
                            : std::isfinite(*number) && std::abs(*number) > LargestOf(at::kFloat)))
       return false;
@@ -123,7 +124,7 @@ class Spelled : public Shortcut {
   const bool tokens_first_;
 };
 
-class ScaledDotProduct : public Shortcut {
+class ScaledDotProduct : public FusedKernel {
  public:
   Independence IndependentParts() const override { return {Independence::kAttention}; }
 
@@ -150,9 +151,10 @@ class ScaledDotProduct : public Shortcut {
   }
 };
 
-// With a mask and fewer key heads than query heads, only PyTorch's math kernel applies, and it repeats all the keys and
-// values for each query head. The query heads that share a key head can instead be more queries of one head.
-class FoldedHeads : public Shortcut {
+// Given a mask and fewer key heads than query heads, PyTorch falls back to its math kernel, which repeats the keys and
+// values for each query head. This kernel instead treats the query heads that share a key head as one head with more
+// queries.
+class FoldedHeads : public FusedKernel {
  public:
   Independence IndependentParts() const override { return {Independence::kAttention}; }
 
@@ -182,12 +184,12 @@ class FoldedHeads : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> AttentionWithFoldedHeads() { return std::make_unique<FoldedHeads>(); }
+std::unique_ptr<FusedKernel> AttentionWithFoldedHeads() { return std::make_unique<FoldedHeads>(); }
 
-std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first) {
-  return std::make_unique<Spelled>(std::move(steps), tokens_first);
+std::unique_ptr<FusedKernel> DecomposedAttention(std::vector<ScoreStep> steps, bool tokens_first) {
+  return std::make_unique<Decomposed>(std::move(steps), tokens_first);
 }
 
-std::unique_ptr<Shortcut> ScaledDotProductAttention() { return std::make_unique<ScaledDotProduct>(); }
+std::unique_ptr<FusedKernel> ScaledDotProductAttention() { return std::make_unique<ScaledDotProduct>(); }
 
 }  // namespace ltn

@@ -4,20 +4,22 @@
 #include <optional>
 #include <vector>
 
-#include "engine/kernels/shortcut.h"
+#include "engine/kernels/fused_kernel.h"
 
 namespace ltn {
 
-// One step of attention that is spelled out, between its two products. The numbers are those of the node's inputs.
+// One operator between the two matrix products of attention that a model writes out step by step. `operand` and
+// `filler` are indices into the fused node's inputs.
 struct ScoreStep {
   enum Kind {
     kMultiply,
     kDivide,
     kAdd,
-    // `operand` has the flags, and `filler` what the other scores become, or for kFill those.
+    // `operand` is a boolean mask. kKeep sets the scores to `filler` where the mask is false, and kFill where it is
+    // true.
     kKeep,
     kFill,
-    // `operand` is a dtype, or a tensor of it.
+    // `operand` is a dtype, or a tensor that has the dtype.
     kConvert,
   };
 
@@ -26,13 +28,13 @@ struct ScoreStep {
   size_t filler = 0;
 };
 
-// Each takes the query, the key and the value first. With `tokens_first`, the result may lie as AttendOnCpu says.
+// The first three inputs of each kernel below are the query, the key and the value.
 //
-// softmax(steps(query @ key), -1) @ value, whose key is transposed.
-std::unique_ptr<Shortcut> SpelledAttention(std::vector<ScoreStep> steps, bool tokens_first);
-// scaled_dot_product_attention on the CPU, with all its arguments. Its result lies as its query does.
-std::unique_ptr<Shortcut> ScaledDotProductAttention();
-// The same on a device, for a mask together with `enable_gqa`. Its result is row-major.
-std::unique_ptr<Shortcut> AttentionWithFoldedHeads();
+// softmax(steps(query @ key), -1) @ value, where the key is already transposed. AttendOnCpu explains `tokens_first`.
+std::unique_ptr<FusedKernel> DecomposedAttention(std::vector<ScoreStep> steps, bool tokens_first);
+// scaled_dot_product_attention on the CPU, with all its arguments. The result has the query's memory order.
+std::unique_ptr<FusedKernel> ScaledDotProductAttention();
+// scaled_dot_product_attention on a device, for a mask combined with `enable_gqa`. The result is row-major.
+std::unique_ptr<FusedKernel> AttentionWithFoldedHeads();
 
 }  // namespace ltn

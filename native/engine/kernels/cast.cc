@@ -14,7 +14,7 @@ using c10::IValue;
 
 bool IsFloating(const at::Tensor& tensor) { return tensor.defined() && tensor.is_floating_point(); }
 
-// Tracing makes a 0-d float64 tensor of a Python number, which must not make everything around it float64.
+// Tracing turns a Python number into a 0-d float64 tensor, which must not promote the other operands to float64.
 bool IsNumber(const at::Tensor& tensor) { return tensor.dim() == 0 && tensor.scalar_type() == at::kDouble; }
 
 std::vector<at::ScalarType> FloatingDtypes(std::span<const IValue> operands) {
@@ -45,7 +45,7 @@ at::Tensor CastTensor(const at::Tensor& tensor, CastRule rule, at::ScalarType dt
   if (IsNumber(tensor) && (rule == CastRule::kToFloat32 || rule == CastRule::kToWidest)) return tensor;
   if (rule != CastRule::kMaskToFirst) return tensor.to(dtype);
   if (tensor.is_cpu() && tensor.scalar_type() == at::kFloat && dtype != at::kDouble) return tensor;
-  // float32's lowest number would become minus infinity, and a row of those has no softmax.
+  // Unclamped, float32's lowest number would become minus infinity, and softmax gives NaN for a row of only that.
   return at::where(tensor.isinf(), tensor, tensor.clamp(-LargestOf(dtype), LargestOf(dtype))).to(dtype);
 }
 

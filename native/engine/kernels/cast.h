@@ -4,25 +4,25 @@
 
 namespace ltn {
 
-// How the operator `libtorch_node::cast` makes the floating-point tensors among its inputs agree.
+// How the operator `libtorch_node::cast` picks one dtype for the floating-point tensors among its inputs.
 enum class CastRule : int64_t {
-  // If they differ, all become the model's dtype.
+  // If their dtypes differ, all are cast to the model's dtype.
   kToModel,
-  // If they differ, all become float32, or float64 if one of them is.
+  // If their dtypes differ, all are cast to float32, or to float64 if any is float64.
   kToWidest,
-  // Half precision becomes float32.
+  // Half-precision tensors are cast to float32.
   kToFloat32,
-  // They become what the first is.
+  // All are cast to the dtype of the first.
   kToFirst,
-  // The same for an attention mask, which stays float32 where the device can take that.
+  // Like kToFirst, for an attention mask. A float32 mask stays float32 on the CPU, whose kernel accepts it.
   kMaskToFirst,
 };
 
-// Its inputs are tensors, optional ones and lists of them, then the rule and the model's dtype. It has an output for
-// each of the former.
+// The inputs are the operands (tensors, optional tensors or tensor lists), then the rule and the model's dtype. There
+// is one output for each operand.
 void RunCast(torch::jit::Stack& stack);
 
-// The largest finite number of a floating-point dtype, and the smallest positive one at full precision.
+// The largest finite number of a floating-point dtype, and its smallest positive normal number.
 double LargestOf(at::ScalarType dtype);
 double SmallestOf(at::ScalarType dtype);
 

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMinWinogradChannels = 32;
 
 bool IsDense3x3(const Window& window) {
-  const auto is_dense = [](const Slide& slide) { return slide.size == 3 && slide.stride == 1 && slide.dilation == 1; };
+  const auto is_dense = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
   return is_dense(window.down) && is_dense(window.across);
 }
 
@@ -42,7 +42,7 @@ class MaxPool : public Layer {
     }
     at::Tensor output = NewOutput(images, images.size(1), window_);
     const int64_t height = output.size(2), line = output.size(3) * output.size(1);
-    ForEachShared(images.size(0) * height, line * down.size * across.size * 2, [&](int64_t index) {
+    ParallelForEach(images.size(0) * height, line * down.size * across.size * 2, [&](int64_t index) {
       ChosenKernels()->max_pool(ImageAt(images, index / height), window_, index % height, output.size(3),
                                 output.mutable_data_ptr<float>() + index * line);
     });
@@ -84,8 +84,8 @@ bool PackedConvolution::Fits(const at::Tensor& images) const {
          !(d.keeps_strides && !d.is_1d && LooksChannelsLast(images));
 }
 
-// LibTorch's own channels-last kernels can crash on wide padding, so it gets row-major memory wherever that cannot
-// show.
+// LibTorch's channels-last kernels can crash on wide padding, so the input is made row-major unless the model can
+// observe the strides.
 at::Tensor PackedConvolution::ByLibTorch(const at::Tensor& input) const {
   const Definition& d = definition_;
   const auto [down, across] = d.window;
@@ -113,7 +113,7 @@ at::Tensor PackedConvolution::Apply(const at::Tensor& input, const std::optional
   const Destination to{output.mutable_data_ptr<float>(), output_channels_, FloatsOf(d.scale), FloatsOf(d.bias)};
   method_->Run(ToChannelsLast(images), fuses ? epilogue_.Into(to, second) : to);
   output = laid_out(output);
-  // The strides of its axes of size 1 are then LibTorch's too.
+  // Also give the axes of size 1 the strides that LibTorch would.
   if (d.keeps_strides) output.unsafeGetTensorImpl()->empty_tensor_restride(at::MemoryFormat::Contiguous);
   if (d.is_1d) output = output.squeeze(2);
   return fuses ? output : laid_out(epilogue_.Apply(output, other));

@@ -13,7 +13,7 @@
 namespace ltn {
 namespace {
 
-// Two such activations, times weights of -128, still fit in 16 bits.
+// The sum of two products of this activation and a weight of -128 still fits in 16 bits.
 constexpr uint8_t kLargestSafeActivation = 128;
 
 bool MayOverflow(const at::Tensor& input) {
@@ -26,7 +26,7 @@ bool MayOverflow(const at::Tensor& input) {
   return largest > kLargestSafeActivation;
 }
 
-class FullRange : public Shortcut {
+class FullRange : public FusedKernel {
  public:
   FullRange(int spatial_axes, bool has_relu) : spatial_axes_(spatial_axes), has_relu_(has_relu) {}
 
@@ -47,7 +47,7 @@ class FullRange : public Shortcut {
  private:
   using Weights = std::tuple<at::Tensor, std::optional<at::Tensor>>;
 
-  // Unpacking takes longer than the layer does, so the weights are kept for as long as the module has these.
+  // Unpacking takes longer than running the layer, so the result is cached until the module's packed weights change.
   template <class Packed>
   Weights WeightsOf(const c10::intrusive_ptr<Packed>& packed) const {
     const std::lock_guard lock(mutex_);
@@ -64,7 +64,7 @@ class FullRange : public Shortcut {
     return at::linear(input, weight, bias);
   }
 
-  // The engines run a convolution of one axis as one of two, and give results with their channels last.
+  // PyTorch's engines run a 1-D convolution as a 2-D one, and return channels-last results.
   template <int kAxes>
   at::Tensor Convolve(const at::Tensor& input, const c10::IValue& packed) const {
     const auto layer = packed.toCustomClass<ConvPackedParamsBase<kAxes>>();
@@ -91,7 +91,7 @@ bool Int8EnginesMayOverflow() {
 #endif
 }
 
-std::unique_ptr<Shortcut> FullRangeLayer(int spatial_axes, bool has_relu) {
+std::unique_ptr<FusedKernel> FullRangeLayer(int spatial_axes, bool has_relu) {
   return std::make_unique<FullRange>(spatial_axes, has_relu);
 }
 

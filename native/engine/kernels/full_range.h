@@ -1,17 +1,17 @@
-// Without VNNI, x86's int8 engines add up pairs of products in 16 bits, which overflows once an activation has more
-// than seven bits. A file does not say what it was calibrated for, and any input can pass its calibration.
+// Without VNNI, PyTorch's x86 int8 engines add pairs of products in 16 bits, which can overflow if an activation uses
+// more than seven bits. A file does not record its calibration range, and any input can exceed that range.
 #pragma once
 
 #include <memory>
 
-#include "engine/kernels/shortcut.h"
+#include "engine/kernels/fused_kernel.h"
 
 namespace ltn {
 
 bool Int8EnginesMayOverflow();
 
-// For a `quantized::` linear layer or convolution of an input, packed weights, a scale and a zero point. It computes in
-// float32 for an input that could overflow, and leaves any other to the engine. A linear layer has no spatial axes.
-std::unique_ptr<Shortcut> FullRangeLayer(int spatial_axes, bool has_relu);
+// Guards a `quantized::` linear layer (0 spatial axes) or convolution, whose inputs are a tensor, packed weights, a
+// scale and a zero point. An input that could overflow is computed in float32, and any other by PyTorch's engine.
+std::unique_ptr<FusedKernel> FullRangeLayer(int spatial_axes, bool has_relu);
 
 }  // namespace ltn

@@ -21,7 +21,7 @@ void RunIdCheck(torch::jit::Stack& stack) {
   const int64_t axis = torch::jit::pop(stack).toInt();
   const at::Tensor table = torch::jit::pop(stack).toTensor();
   const at::Tensor ids = torch::jit::pop(stack).toTensor();
-  // The operator itself says what is wrong with an axis.
+  // An invalid axis is left for the lookup operator to report.
   if (axis >= -table.dim() && axis < table.dim()) IdCheck{ids, table.size(axis)}.Run();
 }
 

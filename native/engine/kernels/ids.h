@@ -1,4 +1,4 @@
-// An index that is out of range breaks a GPU for the whole process. Ids that came from the host can be checked there.
+// An out-of-range index makes a GPU unusable for the whole process, so ids that came from the host are checked there.
 #pragma once
 
 #include <vector>
@@ -8,18 +8,18 @@
 namespace ltn {
 
 struct IdCheck {
-  // On the device.
+  // The tensor on the device.
   at::Tensor ids;
   int64_t rows;
 
-  // Throws as the CPU would, if the current lane uploaded these ids and one is out of range.
+  // Throws the CPU's error if the current lane uploaded the ids and one of them is out of range.
   void Run() const;
 
-  // While this points at a list, the checks that this thread runs are added to it.
+  // If set, every check that this thread runs is appended to the list, so that a graph replay can repeat the checks.
   inline static thread_local std::vector<IdCheck>* log = nullptr;
 };
 
-// `libtorch_node::check_ids`, of the ids, the table and its axis.
+// The operator `libtorch_node::check_ids(ids, table, axis)`.
 void RunIdCheck(torch::jit::Stack& stack);
 
 }  // namespace ltn

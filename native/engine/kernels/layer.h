@@ -1,4 +1,4 @@
-// What a node of one of our own operators owns and runs.
+// The objects that implement our own operators. Each node of such an operator owns one.
 #pragma once
 
 #include <optional>
@@ -7,15 +7,15 @@
 
 namespace ltn {
 
-// The parts of its inputs that a kernel computes each by itself. So it can take the parts of several requests at once.
+// Which parts of its inputs a kernel computes independently. Lockstep joins several requests along those parts.
 struct Independence {
   enum Unit {
     kElements,
-    // The last axis.
+    // Rows, which run along the last axis.
     kRows,
-    // The entries on axis 0, once the inputs have at least `rank` axes.
+    // The entries on axis 0, provided that the inputs have at least `rank` axes.
     kSamples,
-    // The same for a query, a key, a value and their masks.
+    // The entries on axis 0 of a query, a key, a value and their masks.
     kAttention,
     // The entries on `input_axis` of the input, and on `state_axis` of the state. Both have `rank` axes.
     kSequences,
@@ -32,13 +32,13 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual Independence IndependentParts() const = 0;
-  // For a kernel of samples that is given its axes as inputs: whether these leave axis 0 of this rank alone.
+  // For a kSamples kernel that takes axes as inputs: whether those axes exclude axis 0 of a tensor of this rank.
   virtual bool KeepsSamplesApart(c10::ArrayRef<c10::IValue>, int64_t) const { return true; }
-  // Replaces its inputs, which are the last on the stack, by its outputs.
+  // Replaces the kernel's inputs, which are on top of the stack, by its outputs.
   virtual void Run(torch::jit::Stack& stack, size_t inputs) = 0;
 };
 
-// An operator with its weights made ready. Its node has two inputs, the second of which is for its epilogue, or None.
+// A kernel with prepared weights and two inputs. The second input is the epilogue's other tensor, or None.
 class Layer : public Kernel {
  public:
   virtual at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) = 0;
@@ -49,20 +49,20 @@ class Layer : public Kernel {
   }
 };
 
-// The steps that follow a linear layer or a convolution in the graph, and that its kernel takes over: an addition of
-// another tensor and an activation, or an activation and a multiplication by another tensor.
+// The operators after a linear layer or a convolution that are fused into it: either adding another tensor and then an
+// activation, or an activation and then multiplying by another tensor.
 struct Epilogue {
   bool multiplies = false;
   // `y += other` keeps y's dtype and shape, where `y + other` promotes and broadcasts.
   bool is_in_place = false;
-  // A result is laid out like its first operand.
+  // Whether `other` is the left operand. The order matters because a result takes its left operand's layout.
   bool other_first = false;
   Activation activation;
 
-  // The same steps by LibTorch's operators, for the inputs that a kernel does not take.
+  // Applies the epilogue with LibTorch's operators, for inputs that the vector kernels cannot handle.
   at::Tensor Apply(at::Tensor y, const std::optional<at::Tensor>& other) const;
 
-  // For a kernel. `other` is undefined, or is laid out like the output.
+  // Adds the epilogue to a vector kernel's destination. `other` must be undefined or have the output's layout.
   Destination Into(Destination to, const at::Tensor& other) const;
 };
 

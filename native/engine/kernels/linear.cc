@@ -23,8 +23,8 @@ class Embedding : public Layer {
     at::DimVector sizes(ids.sizes());
     sizes.push_back(table_->depth());
     at::Tensor output = NewFloats(sizes);
-    // Each number is in a cache line of its own.
-    ForEachShared(ids.numel(), table_->depth() * 16 * kWorkOfNumber, [&](int64_t index) {
+    // The work estimate is high because each number of a row lies in a different cache line.
+    ParallelForEach(ids.numel(), table_->depth() * 16 * kWorkOfNumber, [&](int64_t index) {
       const int64_t id = dense.const_data_ptr<int64_t>()[index];
       TORCH_CHECK_INDEX(id >= 0 && id < table_->columns(), "index out of range in self");
       table_->CopyColumn(id, output.mutable_data_ptr<float>() + index * table_->depth());
@@ -36,7 +36,7 @@ class Embedding : public Layer {
   const std::shared_ptr<const PackedWeight> table_;
 };
 
-// Either may be undefined.
+// Either argument may be undefined.
 at::Tensor Scaled(const at::Tensor& vector, const at::Tensor& scale) {
   if (!vector.defined()) return vector;
   return (scale.defined() ? vector * scale : vector).contiguous();

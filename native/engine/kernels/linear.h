@@ -29,7 +29,7 @@ class PackedLinear : public Layer {
   Independence IndependentParts() const override { return {Independence::kRows, true}; }
   at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) override;
 
-  // For layers of one input, with no other tensor. The threads meet once for them all.
+  // Applies several layers to one input in a single parallel region. No layer's epilogue may have an `other` tensor.
   static void ApplyAll(c10::ArrayRef<PackedLinear*> layers, const at::Tensor& input, torch::jit::Stack& results);
 
  private:
@@ -43,18 +43,18 @@ class PackedLinear : public Layer {
   Job JobFor(const at::Tensor& input) const;
   static void RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input);
 
-  // Without its weight, if that is packed as floats.
+  // The weight is cleared here if `floats_` holds it.
   Definition definition_;
   const int64_t columns_;
   const int64_t depth_;
   std::shared_ptr<const PackedWeight> floats_;
   std::optional<Int8Panels> int8_;
-  // For the destination.
+  // The scale and bias as Destination needs them: including the int8 scales, and with the bias already scaled.
   at::Tensor scale_;
   at::Tensor bias_;
 };
 
-// Reads the rows of an embedding out of the panels of the linear layer that shares its weight.
+// An embedding that reads its rows from the panels of a linear layer with a tied weight.
 std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table);
 
 }  // namespace ltn

@@ -60,7 +60,7 @@ int64_t ShiftOf(int64_t bits) {
 struct NumberRule {
   std::string_view name;
   size_t operands;
-  // For integers and booleans. Without it, they count as floats.
+  // `whole` is for integers and booleans. If it is null, they are converted to floats and go to `real`.
   IValue (*whole)(int64_t, int64_t);
   IValue (*real)(double, double);
 };
@@ -75,7 +75,7 @@ constexpr auto kLarger = [](auto a, auto b) -> IValue { return std::max(a, b); }
 constexpr auto kSmaller = [](auto a, auto b) -> IValue { return std::min(a, b); };
 constexpr auto kIsZero = [](auto a, auto) -> IValue { return a == 0; };
 
-// "pos" comes first. It only converts, which is also all that `int`, `float` and `trunc` do.
+// "pos" must have code 0, which only converts its operand to the result's type. `int`, `float` and `trunc` use it too.
 constexpr NumberRule kNumberRules[] = {
     {"pos", 1, nullptr, nullptr},
     {"add", 2, [](int64_t a, int64_t b) -> IValue { return AddSizes(a, b); },

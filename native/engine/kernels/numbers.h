@@ -1,5 +1,5 @@
-// Python's arithmetic on sizes and other plain numbers. The interpreter's own operators for these end the process on
-// a division by zero, and wrap around where Python's integers grow.
+// Python's arithmetic on sizes and other plain numbers. TorchScript's own operators crash the process on a division by
+// zero, and wrap around on overflow.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,7 @@
 
 namespace ltn {
 
-// The first input of `libtorch_node::number` for a Python function such as "floordiv", and how many operands it has.
+// Identifies a Python function such as "floordiv". `code` is the first input of `libtorch_node::number`.
 struct NumberFunction {
   int64_t code;
   size_t operands;
@@ -19,7 +19,7 @@ std::optional<NumberFunction> FindNumberFunction(std::string_view name);
 // `libtorch_node::number`. Its last input is the c10::TypeKind of its result.
 void RunNumber(torch::jit::Stack& stack);
 
-// A number as a tensor that takes part in type promotion as a number does.
+// Wraps a number in a 0-d tensor that behaves like a Python number in type promotion.
 at::Tensor WrapNumber(const c10::IValue& number);
 
 }  // namespace ltn

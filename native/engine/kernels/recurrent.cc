@@ -69,7 +69,7 @@ class Recurrent : public Kernel {
     return state.size() == (d_.is_lstm ? 2 : 1) && std::ranges::all_of(state, fits);
   }
 
-  // The inputs of all the steps are one product. What is left for each step is that of the hidden state.
+  // One product covers the inputs of all time steps, which leaves only the hidden state's product for each step.
   void RunCell(int64_t index, const at::Tensor& inputs, const std::vector<at::Tensor>& state,
                const at::Tensor& outputs) const {
     const Cell& cell = cells_[index];
@@ -79,86 +79,88 @@ class Recurrent : public Kernel {
     float* from_inputs = scratch.mutable_data_ptr<float>() + 2 * rows * gates;
     Multiply(DenseRows(FloatsOf(inputs), steps * rows, inputs.size(2)), *cell.from_input,
              {from_inputs, gates, nullptr, FloatsOf(cell.input_bias)});
-    const Walk walk{cell,
-                    steps,
-                    rows,
-                    direction == 1,
-                    from_inputs,
-                    scratch.mutable_data_ptr<float>(),
-                    state[0].mutable_data_ptr<float>() + index * rows * units_,
-                    state.back().mutable_data_ptr<float>() + index * rows * units_,
-                    outputs.mutable_data_ptr<float>() + direction * units_};
-    if (!WalkAsTeam(walk)) WalkStepByStep(walk);
+    const Sweep sweep{cell,
+                      steps,
+                      rows,
+                      direction == 1,
+                      from_inputs,
+                      scratch.mutable_data_ptr<float>(),
+                      state[0].mutable_data_ptr<float>() + index * rows * units_,
+                      state.back().mutable_data_ptr<float>() + index * rows * units_,
+                      outputs.mutable_data_ptr<float>() + direction * units_};
+    if (!RunInOneRegion(sweep)) RunStepByStep(sweep);
   }
 
-  // One direction of one layer, through all the steps.
-  struct Walk {
+  // The buffers for running one direction of one layer over all time steps.
+  struct Sweep {
     const Cell& cell;
     int64_t steps;
     int64_t rows;
     bool is_backwards;
     const float* from_inputs;
-    // Room for the gates of two steps.
+    // Scratch space for the hidden-state gates of two steps.
     float* from_hidden;
     float* hidden;
     float* memory;
-    // Null where another thread writes it.
+    // Null if another thread writes the output.
     float* output;
   };
 
-  void UpdateRow(const Walk& walk, int64_t turn, int64_t row, const float* from_hidden) const {
-    const int64_t gates = walk.cell.from_hidden->columns();
-    const int64_t place = (walk.is_backwards ? walk.steps - 1 - turn : turn) * walk.rows + row;
-    const float *of_input = walk.from_inputs + place * gates, *of_hidden = from_hidden + row * gates;
-    float* own = walk.hidden + row * units_;
-    d_.is_lstm ? ChosenKernels()->lstm_cell(of_input, of_hidden, units_, own, walk.memory + row * units_)
+  void UpdateRow(const Sweep& sweep, int64_t step, int64_t row, const float* from_hidden) const {
+    const int64_t gates = sweep.cell.from_hidden->columns();
+    const int64_t position = (sweep.is_backwards ? sweep.steps - 1 - step : step) * sweep.rows + row;
+    const float *of_input = sweep.from_inputs + position * gates, *of_hidden = from_hidden + row * gates;
+    float* own = sweep.hidden + row * units_;
+    d_.is_lstm ? ChosenKernels()->lstm_cell(of_input, of_hidden, units_, own, sweep.memory + row * units_)
                : ChosenKernels()->gru_cell(of_input, of_hidden, units_, own);
-    if (walk.output != nullptr) std::copy_n(own, units_, walk.output + place * directions() * units_);
+    if (sweep.output != nullptr) std::copy_n(own, units_, sweep.output + position * directions() * units_);
   }
 
-  void WalkStepByStep(const Walk& walk) const {
-    const int64_t gates = walk.cell.from_hidden->columns();
-    for (int64_t turn = 0; turn < walk.steps; ++turn) {
-      Multiply(DenseRows(walk.hidden, walk.rows, units_), *walk.cell.from_hidden,
-               {walk.from_hidden, gates, nullptr, FloatsOf(walk.cell.hidden_bias)});
-      ForEachShared(walk.rows, gates * 2 * kWorkOfNumber,
-                    [&](int64_t row) { UpdateRow(walk, turn, row, walk.from_hidden); });
+  void RunStepByStep(const Sweep& sweep) const {
+    const int64_t gates = sweep.cell.from_hidden->columns();
+    for (int64_t step = 0; step < sweep.steps; ++step) {
+      Multiply(DenseRows(sweep.hidden, sweep.rows, units_), *sweep.cell.from_hidden,
+               {sweep.from_hidden, gates, nullptr, FloatsOf(sweep.cell.hidden_bias)});
+      ParallelForEach(sweep.rows, gates * 2 * kWorkOfNumber,
+                      [&](int64_t row) { UpdateRow(sweep, step, row, sweep.from_hidden); });
     }
   }
 
-  // With few rows, starting and joining threads takes as long as a step does. Here they meet once in each step: each
-  // multiplies by its own panels, and then updates a copy of the whole state for itself. False where it would not pay.
-  bool WalkAsTeam([[maybe_unused]] const Walk& walk) const {
+  // With few rows, a parallel region for each step costs as much as the step. This version uses one region, with one
+  // barrier per step: each thread multiplies by its own panels, then updates its own copy of the whole state. Returns
+  // false, having done nothing, if that would not be faster.
+  bool RunInOneRegion([[maybe_unused]] const Sweep& sweep) const {
 #ifdef _OPENMP
     constexpr int64_t kMaxRows = 4;
     constexpr int64_t kMinWeightsForEachThread = 32 * 1024;
-    const Panels& panels = *walk.cell.from_hidden;
-    const int64_t gates = panels.columns(), size = walk.rows * units_;
+    const Panels& panels = *sweep.cell.from_hidden;
+    const int64_t gates = panels.columns(), size = sweep.rows * units_;
     const int threads = std::min<int64_t>(at::get_num_threads(), gates * units_ / kMinWeightsForEachThread);
-    if (threads < 2 || walk.rows > kMaxRows || walk.steps < 2 || at::in_parallel_region()) return false;
+    if (threads < 2 || sweep.rows > kMaxRows || sweep.steps < 2 || at::in_parallel_region()) return false;
     const at::Tensor copies = NewFloats({threads, 2, size});
     float* spare = copies.mutable_data_ptr<float>();
 #pragma omp parallel num_threads(threads)
     {
-      Walk own = walk;
+      Sweep own = sweep;
       if (const int thread = omp_get_thread_num(); thread > 0) {
         own.hidden = spare + 2 * thread * size, own.memory = own.hidden + size, own.output = nullptr;
-        std::copy_n(walk.hidden, size, own.hidden);
-        std::copy_n(walk.memory, size, own.memory);
+        std::copy_n(sweep.hidden, size, own.hidden);
+        std::copy_n(sweep.memory, size, own.memory);
       }
-      for (int64_t turn = 0; turn < walk.steps; ++turn) {
-        // A quick thread may begin the next step while a slow one still reads this step's gates.
-        float* from_hidden = walk.from_hidden + turn % 2 * walk.rows * gates;
-        const Product product{DenseRows(own.hidden, walk.rows, units_), panels.data(), gates, {
+      for (int64_t step = 0; step < sweep.steps; ++step) {
+        // Alternate between two buffers: a fast thread may start the next step while a slow one reads this step's
+        // gates.
+        float* from_hidden = sweep.from_hidden + step % 2 * sweep.rows * gates;
+        const Product product{DenseRows(own.hidden, sweep.rows, units_), panels.data(), gates, {
                                 from_hidden,
                                 gates,
                                 nullptr,
-                                FloatsOf(walk.cell.hidden_bias)
+                                FloatsOf(sweep.cell.hidden_bias)
                               }};
 #pragma omp for schedule(static)
         for (int64_t panel = 0; panel < panels.count(); ++panel)
-          ChosenKernels()->multiply(product, panel, 0, walk.rows);
-        for (int64_t row = 0; row < walk.rows; ++row) UpdateRow(own, turn, row, from_hidden);
+          ChosenKernels()->multiply(product, panel, 0, sweep.rows);
+        for (int64_t row = 0; row < sweep.rows; ++row) UpdateRow(own, step, row, from_hidden);
       }
     }
     return true;
@@ -168,7 +170,7 @@ class Recurrent : public Kernel {
   }
 
   void RunByLibTorch(const at::Tensor& input, const std::vector<at::Tensor>& state, torch::jit::Stack& stack) const {
-    // A trace drops the module's own checks, and oneDNN's LSTM would read past the ends of its weights or its state.
+    // A trace omits the module's shape checks, and oneDNN's LSTM would read past the end of its weights or its state.
     if (!d_.is_cell && input.dim() == 3) {
       const int64_t width = cells_[0].from_input->depth();
       TORCH_CHECK(input.size(2) == width, "input.size(-1) must be equal to input_size. Expected ", width, ", got ",
@@ -194,7 +196,7 @@ class Recurrent : public Kernel {
     push(at::gru(input, state[0], w, d_.has_biases, d_.layers, 0, false, d_.is_bidirectional, d_.is_batch_first));
   }
 
-  // Without its weights.
+  // The weights are cleared here, because `cells_` holds them.
   RecurrentDefinition d_;
   const int64_t units_;
   std::vector<Cell> cells_;

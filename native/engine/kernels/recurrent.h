@@ -8,11 +8,11 @@
 namespace ltn {
 
 struct RecurrentDefinition {
-  // Or else a GRU.
+  // False for a GRU.
   bool is_lstm;
-  // One step of one layer, without an axis for time.
+  // A cell computes one step of one layer, and its input has no time axis.
   bool is_cell;
-  // For each layer and direction: the weights of the input and of the hidden state, and their biases if there are any.
+  // For each layer and direction: the input weight, the hidden weight, and then their two biases if `has_biases`.
   std::vector<at::Tensor> weights;
   bool has_biases;
   int64_t layers = 1;
@@ -20,8 +20,8 @@ struct RecurrentDefinition {
   bool is_batch_first = false;
 };
 
-// Its node takes the input and the state, and has the outputs of LibTorch's operator. Null for weights that it does not
-// take.
+// The kernel takes the input and the state, and has the outputs of LibTorch's operator. Returns null for unsupported
+// weights.
 std::unique_ptr<Kernel> PackRecurrent(RecurrentDefinition definition);
 
 }  // namespace ltn

@@ -1,4 +1,4 @@
-// The operators of our own that passes put into graphs.
+// The `libtorch_node::` operators that passes insert into graphs.
 #pragma once
 
 #include <memory>
@@ -9,15 +9,15 @@
 
 namespace ltn {
 
-// The symbol `libtorch_node::NAME` of an operator in the table, which is registered by then.
+// Returns the symbol `libtorch_node::NAME`. The first call registers all the operators.
 c10::Symbol OwnOperator(std::string_view name);
 
-// A graph's constants cannot be C++ objects, so an empty tensor owns the kernel as its storage's context. That tensor
-// is the last input of the node that runs it.
+// A graph constant cannot be a C++ object, so an empty tensor owns the kernel as its storage's context. That tensor is
+// the last input of the node that runs the kernel.
 at::Tensor OwnerOf(std::unique_ptr<Kernel> kernel);
 Kernel* OwnedBy(const at::Tensor& owner);
 
-// Null for a node that runs none.
+// Returns null for a node that does not run a Kernel.
 Kernel* KernelOf(const Node* node);
 
 }  // namespace ltn

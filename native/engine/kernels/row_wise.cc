@@ -11,7 +11,7 @@
 namespace ltn {
 namespace {
 
-class Normalize : public Shortcut {
+class Normalize : public FusedKernel {
  public:
   explicit Normalize(Normalization how) : how_(std::move(how)) {}
 
@@ -20,14 +20,14 @@ class Normalize : public Shortcut {
   at::Tensor Try(c10::ArrayRef<c10::IValue> inputs) const override {
     const at::Tensor& x = inputs[0].toTensor();
     if (!IsPlainFloat(x) || x.dim() == 0 || x.numel() == 0 || (how_.length > 0 && x.size(-1) != how_.length)) return {};
-    // Layer norm's result is always row-major. The other's is laid out like its input.
+    // Our result is row-major. Layer norm's always is too, but RMS norm's follows the layout of its input.
     if (!how_.centres && !x.is_contiguous()) return {};
     const c10::MaybeOwned<at::Tensor> dense = x.expect_contiguous();
     at::Tensor output = NewFloats(x.sizes());
     const int64_t length = x.size(-1);
     const float *from = FloatsOf(*dense), *gain = FloatsOf(how_.gain), *offset = FloatsOf(how_.offset);
     float* to = output.mutable_data_ptr<float>();
-    ForEachShared(x.numel() / length, (length + 32) * kWorkOfNumber, [&](int64_t row) {
+    ParallelForEach(x.numel() / length, (length + 32) * kWorkOfNumber, [&](int64_t row) {
       ChosenKernels()->normalize(from + row * length, length, how_.centres, how_.epsilon, gain, offset,
                                  to + row * length);
     });
@@ -38,7 +38,7 @@ class Normalize : public Shortcut {
   const Normalization how_;
 };
 
-class Rotate : public Shortcut {
+class Rotate : public FusedKernel {
  public:
   Independence IndependentParts() const override { return {Independence::kSamples}; }
 
@@ -68,7 +68,7 @@ class Rotate : public Shortcut {
     if (output.stride(3) != 1) return {};
     const StridedRows<float> rows(x), cosine_rows(cosines), sine_rows(sines), output_rows(output);
     const int64_t heads = x.size(1), tokens = x.size(2);
-    ForEachShared(x.size(0) * heads, tokens * length * kWorkOfNumber, [&](int64_t index) {
+    ParallelForEach(x.size(0) * heads, tokens * length * kWorkOfNumber, [&](int64_t index) {
       for (int64_t token = 0; token < tokens; ++token) {
         const auto row_of = [&](const StridedRows<float>& each) {
           return each.At(index / heads, index % heads, token);
@@ -82,10 +82,10 @@ class Rotate : public Shortcut {
 
 }  // namespace
 
-std::unique_ptr<Shortcut> NormalizationShortcut(Normalization normalization) {
+std::unique_ptr<FusedKernel> FusedNormalization(Normalization normalization) {
   return std::make_unique<Normalize>(std::move(normalization));
 }
 
-std::unique_ptr<Shortcut> RotationShortcut() { return std::make_unique<Rotate>(); }
+std::unique_ptr<FusedKernel> FusedRotaryEmbedding() { return std::make_unique<Rotate>(); }
 
 }  // namespace ltn

@@ -17,7 +17,7 @@ class StridedRows {
     }
   }
 
-  // Null for one that was made without a tensor.
+  // Returns null if the object was default-constructed.
   Element* At(int64_t batch, int64_t head, int64_t row) const {
     return data_ + batch * strides_[0] + head * strides_[1] + row * strides_[2];
   }

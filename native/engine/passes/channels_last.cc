@@ -9,8 +9,8 @@
 namespace ltn {
 namespace {
 
-// As fast on channels-last memory, and its result is channels-last too.
-bool PassesLayoutOn(const Node* node) {
+// Whether the operator is as fast on channels-last input, and then returns a channels-last result.
+bool PreservesChannelsLast(const Node* node) {
   std::string_view name = node->kind().toUnqualString();
   if (name.ends_with('_')) name.remove_suffix(1);
   // clang-format off
@@ -27,11 +27,11 @@ PackedConvolution* ConvolutionOf(const Node* node) { return dynamic_cast<PackedC
 
 }  // namespace
 
-// This is a matter of speed alone. A convolution whose strides the model could notice keeps Python's in any case.
+// This pass affects only speed. A convolution whose strides the model can observe always keeps PyTorch's strides.
 int KeepChannelsLast(Graph& graph, const PassContext&) {
-  // The values whose users are all at home with channels last. Going backwards, every user is judged before the value.
-  std::unordered_set<const Value*> welcome;
-  // A convolution that was not packed takes another kernel for channels-last memory, which can crash on wide padding.
+  // The values whose users all handle channels-last well. The loop runs backwards, so it visits users before values.
+  std::unordered_set<const Value*> may_be_channels_last;
+  // LibTorch's own convolution picks a different kernel for channels-last input, which can crash on wide padding.
   const bool all_packed = !AnyNode(graph, [](const Node* node) {
     return node->kind().is_aten() && InputNamed(node, "dilation") && InputNamed(node, "weight");
   });
@@ -40,7 +40,8 @@ int KeepChannelsLast(Graph& graph, const PassContext&) {
     return user == graph.return_node() || ConvolutionOf(user) != nullptr ||
            (KernelOf(user) != nullptr && use.offset == 0) || Is(user, {"size", "dim", "dtype", "device"}) ||
            (all_packed && Is(user, {"reshape", "flatten", "permute", "transpose", "squeeze"})) ||
-           (PassesLayoutOn(user) && user->outputs().size() == 1 && welcome.contains(user->output()));
+           (PreservesChannelsLast(user) && user->outputs().size() == 1 &&
+            may_be_channels_last.contains(user->output()));
   };
   const std::vector<Node*> nodes = AllNodes(graph);
   int changes = 0;
@@ -48,7 +49,7 @@ int KeepChannelsLast(Graph& graph, const PassContext&) {
     if ((*node)->outputs().size() != 1) continue;
     const Value* output = (*node)->output();
     if (!std::all_of(output->uses().begin(), output->uses().end(), accepts)) continue;
-    welcome.insert(output);
+    may_be_channels_last.insert(output);
     auto* layer = ConvolutionOf(*node);
     if (layer == nullptr || !layer->LeaveChannelsLast()) continue;
     (*node)->s_(attr::layout, "channels_last");

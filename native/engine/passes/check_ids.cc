@@ -6,7 +6,7 @@
 namespace ltn {
 namespace {
 
-// Its result has all the numbers of its first input and no others, though it may be a copy.
+// Whether the result holds exactly the numbers of the first input, as a view or a copy.
 bool KeepsNumbers(const Node* node) {
   if (!node->kind().is_aten() || node->inputs().empty() || !IsTensor(node->input(0))) return false;
   if (!Is(node, {"to", "_to_copy"})) return Is(node, {"contiguous", "clone", "reshape", "flatten", "view"});
@@ -29,7 +29,7 @@ void CheckIdsOnHost(Graph& graph, const ModuleTree& tree) {
     const bool selects = Is(lookup, {"index_select"});
     if (selects && lookup->input(1)->type()->kind() != c10::TypeKind::IntType) continue;
     Value* ids = lookup->input(selects ? 2 : 1);
-    // The model may clamp its ids in place, and the host's copy would not show that.
+    // The model may clamp its ids in place, and the host's copy would miss that write.
     const auto is_written = [&] { return Overlap(aliases.Of(ids), written); };
     while (!is_written() && KeepsNumbers(ids->node())) ids = ids->node()->input(0);
     if (is_written() || ids->node()->kind() == prim::Constant) continue;

@@ -1,4 +1,4 @@
-// What helps a convolution that cuDNN runs. On the CPU, packing does both.
+// Passes for convolutions that cuDNN runs. On the CPU, PackConvolutions and KeepChannelsLast do the same jobs.
 #include <algorithm>
 #include <vector>
 
@@ -11,15 +11,13 @@ namespace {
 
 // The constant weight of a convolution that is not transposed.
 std::optional<at::Tensor> WeightOf(Node* node) {
-  if (node->maybeSchema() == nullptr || InputNamed(node, "out") != nullptr) return std::nullopt;
-  const Value* transposed = InputNamed(node, "transposed");
-  if (transposed != nullptr && !IsConstant(transposed, false)) return std::nullopt;
+  if (!IsPlainConvolution(node)) return std::nullopt;
   const auto weight = ConstantTensor(BeforeCast(node->input(1)));
   return weight && weight->is_floating_point() && weight->layout() == at::kStrided && weight->dim() >= 3 ? weight
                                                                                                          : std::nullopt;
 }
 
-// Behind its cast, where it has one.
+// Replaces an input by a constant. If the input comes from our cast operator, replaces the cast's input instead.
 void SetConstantInput(Node* node, size_t index, const at::Tensor& tensor) {
   if (Value* given = node->input(index); IsOwnCast(given->node()))
     std::tie(node, index) = std::pair(given->node(), given->offset());
@@ -35,7 +33,7 @@ bool FoldNormInto(Node* convolution) {
   const std::optional<at::Tensor> weight = WeightOf(convolution);
   std::optional<at::Tensor> bias;
   if (!weight || !ReadOptionalTensor(BeforeCast(convolution->input(2)), bias)) return false;
-  AskInputForRank(convolution);
+  RedirectRankQueries(convolution);
   Value* convolved = convolution->output();
   Node* norm = SoleUser(convolved);
   if (norm != nullptr && IsOwnCast(norm) && norm->input(0) == convolved) norm = SoleUser(norm->output(0));
@@ -45,7 +43,7 @@ bool FoldNormInto(Node* convolution) {
   by_channel[0] = -1;
   const at::Tensor scaled = (*weight * affine->scale.view(by_channel)).to(weight->dtype());
   const at::Tensor shifted = (bias ? *bias * affine->scale + affine->offset : affine->offset).to(weight->dtype());
-  // Half precision may not hold the products.
+  // The scaled weights may overflow float16.
   if (weight->scalar_type() == at::kHalf && (scaled.isinf().any() | shifted.isinf().any()).item<bool>()) return false;
   SetConstantInput(convolution, 1, scaled);
   SetConstantInput(convolution, 2, shifted);
@@ -60,7 +58,7 @@ int FoldBatchNorms(Graph& graph, const PassContext&) {
   return std::ranges::count_if(ConvolutionsOf(graph), FoldNormInto);
 }
 
-// Tensor cores want that layout. Given such a weight, cuDNN converts the input once and leaves its result so.
+// Tensor cores need channels-last. Given such a weight, cuDNN converts the input once and returns channels-last too.
 int StoreWeightsChannelsLast(Graph& graph, const PassContext& context) {
   std::vector<Node*> convolutions = ConvolutionsOf(graph);
   std::erase_if(convolutions, [](Node* node) {

@@ -1,5 +1,5 @@
-// LibTorch's constant propagation believes schemas about aliasing, and so shares between calls a tensor that the model
-// goes on to write. It also has no limit on size.
+// Constant folding. LibTorch's own pass trusts schemas about aliasing, so it can share between calls a tensor that the
+// model later writes. It also has no limit on size.
 #include <torch/csrc/jit/passes/constant_propagation.h>
 #include <torch/csrc/jit/passes/dead_code_elimination.h>
 
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/passes/passes.h"
+#include "engine/state/state_copy.h"
 
 namespace ltn {
 namespace {
@@ -17,30 +18,26 @@ namespace {
 using c10::IValue;
 using torch::jit::Stack;
 
-// A constant with more elements is a weight, unless folding itself made it out of numbers.
+// A constant with more elements counts as a weight, unless folding itself generated it from small values.
 constexpr int64_t kMaxSmallElements = 1024;
-// What folding may make out of numbers, such as masks and tables of positions: for one constant, and for all.
+// Limits on what folding may generate from small values, such as masks and position tables: for one constant, and in
+// total.
 constexpr int64_t kMaxMadeBytes = 4 << 20;
 constexpr int64_t kMaxTotalMadeBytes = 32 << 20;
 
 std::vector<at::Tensor> TensorsIn(const Stack& values) {
   std::vector<at::Tensor> tensors;
-  for (const IValue& value : values) {
-    value.visit([&](const IValue& part) {
-      if (part.isTensor() && part.toTensor().defined()) tensors.push_back(part.toTensor());
-      return part.isCustomClass();
-    });
-  }
+  for (const IValue& value : values) ForEachTensorIn(value, [&](const at::Tensor& each) { tensors.push_back(each); });
   return tensors;
 }
 
-// An expanded tensor holds less than it shows, and a slice shows less than its storage holds.
+// The smaller of the logical size and the storage's size, which differ for an expanded tensor and for a slice.
 int64_t BytesOf(const at::Tensor& tensor) {
   const int64_t shown = tensor.numel() * tensor.itemsize();
   return tensor.has_storage() ? std::min<int64_t>(shown, tensor.storage().nbytes()) : shown;
 }
 
-// The memory of the outputs that the inputs did not have already.
+// The bytes of the outputs that do not alias an input.
 int64_t NewBytes(const Stack& inputs, const Stack& outputs) {
   const std::vector<at::Tensor> given = TensorsIn(inputs);
   int64_t bytes = 0;
@@ -54,9 +51,9 @@ int64_t NewBytes(const Stack& inputs, const Stack& outputs) {
   return bytes;
 }
 
-// Runs the operator on tensors without data, so that a huge result is never made. 0 where it has no such form.
+// Runs the operator on meta tensors, so that a huge result is never allocated. Returns 0 if that run fails.
 int64_t PredictNewBytes(Node* node, Stack inputs) {
-  // The size of these comes from their inputs' values.
+  // These operators' result sizes depend on their inputs' values.
   if (Is(node, {"repeat_interleave", "bincount", "one_hot"})) return std::numeric_limits<int64_t>::max();
   const auto without_data = [](const at::Tensor& tensor) { return tensor.defined() ? tensor.to(at::kMeta) : tensor; };
   try {
@@ -74,8 +71,8 @@ int64_t PredictNewBytes(Node* node, Stack inputs) {
   }
 }
 
-// The node may stand in a branch that never runs. Trying it must neither end the process, as a division of integers
-// can, nor fill the memory with copies of a list.
+// The node may be in a branch that never runs, so evaluating it must not crash the process, as an integer division can,
+// or exhaust memory by repeating a list.
 bool IsUnsafeToTry(Node* node, const Stack& inputs) {
   if (inputs.size() < 2) return false;
   if (Is(node, {"remainder", "fmod", "floordiv", "divmod", "__round_to_zero_floordiv", "__range_length"})) {
@@ -89,7 +86,7 @@ bool IsUnsafeToTry(Node* node, const Stack& inputs) {
 
 bool IsPure(Node* node) {
   if (BuildsContainer(node)) return node->kind() != prim::CreateObject;
-  // A custom operator may keep a state of its own.
+  // Custom operators are excluded, because they may have internal state.
   const bool computes = node->kind().is_aten() || (node->kind().is_prim() && node->kind() != prim::GetAttr);
   return computes && !Is(node, {"Constant", "Uninitialized"}) && !node->outputs().empty() && !IsOpaque(node) &&
          !node->hasSideEffects() && !node->isNondeterministic() && MutatedInputs(node).empty();
@@ -97,7 +94,7 @@ bool IsPure(Node* node) {
 
 class Folder {
  public:
-  // `may_fold` is asked about each node before any is changed.
+  // `may_fold` is called for every node before the graph is changed.
   template <class MayFold>
   Folder(Graph& graph, const MayFold& may_fold) {
     for (Node* node : AllNodes(graph)) {
@@ -171,12 +168,13 @@ class Folder {
     });
     int64_t given = 0;
     for (const at::Tensor& tensor : TensorsIn(inputs)) given += BytesOf(tensor);
-    // Weights may be rearranged, but those that a model keeps narrow and expands for each call must stay narrow.
+    // Folding may rearrange a weight but not enlarge it. A model may store weights compactly and expand them per call.
     const int64_t allowed = from_weights ? given + kMaxSmallElements : std::min(kMaxMadeBytes, room_ + given);
     const bool makes_tensors =
         node->kind().is_aten() && std::any_of(node->outputs().begin(), node->outputs().end(), IsTensor);
     if (makes_tensors && PredictNewBytes(node, inputs) > allowed) return;
-    // Nothing comes back if it throws. It will again when it runs, with the model's line.
+    // If the operator throws, there are no outputs. The node stays, and throws at run time with the model's source
+    // line.
     const auto outputs = torch::jit::runNodeIfInputsAreConstant(node, /*ignore_custom_classes=*/true);
     if (!outputs || NewBytes(inputs, *outputs) > allowed) return;
 
@@ -191,7 +189,7 @@ class Folder {
     if (!from_weights) made_.insert(constants.begin(), constants.end());
     const std::unordered_set<Value*> operands(node->inputs().begin(), node->inputs().end());
     Replace(node, constants);
-    // At once, or every step of a chain on a weight would be in memory together.
+    // Free unused operands now, or every intermediate of a chain of operators on a weight would be in memory at once.
     for (Value* operand : operands) {
       if (operand->hasUses()) continue;
       made_.erase(operand);
@@ -200,7 +198,7 @@ class Folder {
   }
 
   std::unordered_set<const Node*> candidates_;
-  // The constants that were made out of numbers and small tensors.
+  // The constants that folding generated from numbers and small tensors.
   std::unordered_set<const Value*> made_;
   int64_t room_ = kMaxTotalMadeBytes;
   int changes_ = 0;
@@ -221,7 +219,7 @@ int FoldScalars(Graph& graph) {
 }
 
 int FoldConstants(Graph& graph, const PassContext& context) {
-  // First, so that a write in a branch that never runs does not count.
+  // Fold scalars first, so that a write in a branch that never runs does not prevent folding.
   const int scalars = FoldScalars(graph);
   const Aliases aliases(context.tree, {graph.shared_from_this()});
   Regions written = aliases.Escaping();

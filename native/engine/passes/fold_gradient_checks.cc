@@ -6,7 +6,7 @@
 namespace ltn {
 namespace {
 
-// A parameter and its views do require a gradient, even in inference mode.
+// Empty if unknown. A parameter and its views report requires_grad even in inference mode.
 std::optional<bool> RequiresGradient(const Aliases& aliases, const Writes& writes, Value* tensor) {
   const Regions& regions = aliases.Of(tensor);
   if (std::none_of(regions.begin(), regions.end(), [](const Region* region) { return region->location; })) return false;
@@ -20,7 +20,7 @@ std::optional<bool> RequiresGradient(const Aliases& aliases, const Writes& write
 int FoldGradientChecks(Graph& graph, const PassContext& context) {
   std::vector<Node*> checks = AllNodes(graph);
   std::erase_if(checks, [](const Node* node) { return node->kind() != prim::requires_grad; });
-  // Even in inference mode, a method can ask for gradients by itself.
+  // Even in inference mode, a method can create tensors that require a gradient.
   const auto asks = [](const Node* node) {
     const Value* wanted = InputNamed(node, "requires_grad");
     return (wanted != nullptr && !IsConstant(wanted, false)) || Is(node, {"CallMethod", "fork"});

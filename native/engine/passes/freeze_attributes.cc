@@ -8,27 +8,28 @@
 namespace ltn {
 namespace {
 
-// A constant is another tensor over the same memory, cut off from autograd. A method could ask about either.
-Locations FindAskedAbout(Graph& graph, const ModuleTree& tree) {
-  std::vector<Node*> questions = AllNodes(graph);
-  std::erase_if(questions, [](const Node* node) {
+// The attributes whose identity or gradient the method inspects. Freezing one would show, because the constant is a
+// different, detached tensor over the same memory.
+Locations FindInspectedAttributes(Graph& graph, const ModuleTree& tree) {
+  std::vector<Node*> inspections = AllNodes(graph);
+  std::erase_if(inspections, [](const Node* node) {
     return !Is(node, {"requires_grad", "grad", "is_leaf"}) && !ComparesIdentity(node);
   });
-  if (questions.empty()) return {};
+  if (inspections.empty()) return {};
   const Aliases aliases(tree, {graph.shared_from_this()});
-  Locations asked;
-  for (Node* question : questions) {
-    for (const Region* region : aliases.Reachable(question->inputs())) {
-      if (region->location) asked.insert(*region->location);
+  Locations inspected;
+  for (Node* inspection : inspections) {
+    for (const Region* region : aliases.Reachable(inspection->inputs())) {
+      if (region->location) inspected.insert(*region->location);
     }
   }
-  return asked;
+  return inspected;
 }
 
 }  // namespace
 
 int FreezeAttributes(Graph& graph, const PassContext& context) {
-  const Locations asked = FindAskedAbout(graph, context.tree);
+  const Locations inspected = FindInspectedAttributes(graph, context.tree);
   std::unordered_map<const Value*, ObjectPtr> objects{{graph.inputs()[0], context.tree.root()}};
   std::map<Location, Value*> constants;
   const std::vector<Node*> nodes = AllNodes(graph);
@@ -38,7 +39,7 @@ int FreezeAttributes(Graph& graph, const PassContext& context) {
     if (node->kind() != prim::GetAttr || !objects.contains(node->input())) continue;
     const ObjectPtr owner = objects[node->input()];
     const Location location = AttributeOf(owner.get(), node->s(attr::name));
-    if (context.writes.Includes(location) || asked.contains(location)) continue;
+    if (context.writes.Includes(location) || inspected.contains(location)) continue;
     const c10::IValue value = owner->getAttr(location.attribute);
     if (value.isObject()) {
       objects[node->output()] = value.toObject();

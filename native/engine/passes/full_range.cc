@@ -16,7 +16,7 @@ int GuardInt8Layers(Graph& graph, const PassContext&) {
   int changes = 0;
   for (Node* node : AllNodes(graph)) {
     if (!std::string_view(node->kind().toQualString()).starts_with("quantized::")) continue;
-    // A layer that quantises its own input can be told to keep to seven bits, as PyTorch's modules tell it.
+    // A dynamically quantized layer limits its input to seven bits if `reduce_range` is set, as PyTorch's modules do.
     const auto reduces = node->schema().argumentIndexWithName("reduce_range");
     if (reduces && torch::jit::toIValue(node->input(*reduces)) != c10::IValue(true)) {
       const torch::jit::WithInsertPoint here(node);
@@ -27,7 +27,7 @@ int GuardInt8Layers(Graph& graph, const PassContext&) {
     const bool has_relu = name.ends_with(kRelu);
     if (has_relu) name.remove_suffix(kRelu.size());
     if (!kSpatialAxes.contains(name)) continue;
-    // Older files also pass a convolution its strides and padding, which the packed weights override.
+    // Older files also pass a convolution's strides and padding, which are ignored in favour of the packed weights'.
     const auto inputs = node->inputs();
     Match match;
     match.Add(node);

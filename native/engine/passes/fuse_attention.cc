@@ -11,22 +11,22 @@
 namespace ltn {
 namespace {
 
-// Whether the result goes straight into a dense copy with its axes in another order, as it does to join the heads.
+// Whether the result is only transposed and then copied, which is how models merge the heads.
 bool IsRearranged(const Value* result) {
   const Node* turn = SoleUser(result);
   const Node* copy = turn != nullptr && Is(turn, {"transpose", "permute"}) ? SoleUser(turn->output()) : nullptr;
   return copy != nullptr && Is(copy, {"contiguous", "reshape", "flatten"}) && copy->input(0) == turn->output();
 }
 
-// Follows the scores from the first product to the second.
-class SpelledAttentionReader {
+// Follows the attention scores from the first matrix product to the second.
+class DecomposedAttentionReader {
  public:
-  explicit SpelledAttentionReader(Node* product)
+  explicit DecomposedAttentionReader(Node* product)
       : scores_(product->output()), inputs_{product->input(0), product->input(1), nullptr} {
     match_.Add(product);
   }
 
-  // The second product, or null.
+  // Returns the second product, or null if the pattern does not match.
   Node* Read() {
     for (Node* node = SoleUser(scores_); node != nullptr; node = SoleUser(scores_)) {
       match_.Add(node);
@@ -48,16 +48,16 @@ class SpelledAttentionReader {
   }
 
   bool Replace(bool tokens_first) {
-    return match_.ReplaceBy("attention", inputs_, SpelledAttention(std::move(steps_), tokens_first));
+    return match_.ReplaceBy("attention", inputs_, DecomposedAttention(std::move(steps_), tokens_first));
   }
 
  private:
-  // A cast of the `dtype` option comes right before its operator, and is one of the steps.
+  // The `dtype` option inserts a cast just before an operator. The cast is part of the match, so use the cast's input.
   Value* Outside(Value* operand) const { return operand->node() == cast_ ? BeforeCast(operand) : operand; }
 
   size_t InputFor(Value* operand) {
     inputs_.push_back(Outside(operand));
-    // Reading a number on a device would wait for it.
+    // Make a device constant a plain number, because reading it at run time would synchronize with the device.
     if (const auto number = ConstantNumber(inputs_.back());
         number && IsTensor(operand) && !ConstantTensor(inputs_.back())->is_cpu()) {
       const torch::jit::WithInsertPoint here(inputs_.back()->node());
@@ -109,21 +109,21 @@ int FuseAttention(Graph& graph, const PassContext& context) {
   for (Node* node : NodesOf(graph, {"matmul", "bmm", "scaled_dot_product_attention"})) {
     if (!Is(node, {"scaled_dot_product_attention"})) {
       if (node->inputs().size() != 2) continue;
-      SpelledAttentionReader reader(node);
+      DecomposedAttentionReader reader(node);
       if (Node* last = reader.Read())
         changes += reader.Replace(IsRearranged(last->output()) && !observed.contains(last->output()));
     } else if (node->inputs().size() == 8 && ConstantNumber(node->input(4)) == 0 &&
                !observed.contains(node->output())) {
       const bool on_cpu = context.device.is_cpu();
       if (!on_cpu && (IsNone(node->input(3)) || torch::jit::toIValue(node->input(7)) == c10::IValue(false))) continue;
-      // LibTorch's own layout depends on which of its kernels it picks.
+      // The fused result's layout may differ from LibTorch's, which depends on the kernel that LibTorch picks.
       if (!std::exchange(has_replaced_views, true)) ReplaceViews(graph, node, observed);
       Match match;
       match.Add(node);
       if (!match.ReplaceBy("attention", node->inputs().vec(),
                            on_cpu ? ScaledDotProductAttention() : AttentionWithFoldedHeads()))
         continue;
-      // It counts as random, and so would not be removed as unused.
+      // LibTorch marks this operator as random, so dead code elimination would not remove it.
       node->destroy();
       ++changes;
     }

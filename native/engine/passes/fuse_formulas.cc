@@ -1,4 +1,4 @@
-// Formulas that models spell out in several operators, each of which would make a pass over memory.
+// Fuses formulas that models write as several operators, each of which would make its own pass over memory.
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -16,7 +16,7 @@ bool IsAbout(const Value* value, double expected) {
   return std::abs(ConstantNumber(value).value_or(0) - expected) <= 1e-7 * expected;
 }
 
-// 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))), with either two of its three factors taken first.
+// 0.5 * x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3))), with 0.5 multiplying either of the other two factors.
 bool FuseTanhGelu(Node* root) {
   Match match;
   Value* x = nullptr;
@@ -41,8 +41,8 @@ bool FuseTanhGelu(Node* root) {
   const bool fits = match.TakeEitherWay(root->output(), "mul", [&](Value* a, Value* b) {
     return (is_gate(b) && is_times(a, 0.5, is_x)) || (is_times(b, 0.5, is_gate) && a == x);
   });
-  if (!fits || !match.IsQuiet()) return false;
-  // gelu refuses integers, and rounds half precision in another way. So x must come from a layer in float32.
+  if (!fits || !match.CanFuse()) return false;
+  // gelu rejects integers, and rounds half precision differently, so x must come from a float32 layer.
   const Node* source = Is(x->node(), {"view", "reshape"}) ? x->node()->input(0)->node() : x->node();
   const auto is_weight = [](const Value* input) { return IsPlainFloat(ConstantTensor(input).value_or(at::Tensor())); };
   if (!Is(source, {"linear", "addmm", "matmul"}) || !std::ranges::any_of(source->inputs(), is_weight)) return false;
@@ -53,7 +53,7 @@ bool FuseTanhGelu(Node* root) {
   return true;
 }
 
-// A gain or an offset. False where it is neither None nor a constant vector that fits.
+// Reads a norm's gain or offset. Returns false unless the value is None or a constant vector of the right length.
 bool ReadVector(const Value* value, Normalization& how, at::Tensor& vector) {
   std::optional<at::Tensor> tensor;
   if (!ReadOptionalTensor(value, tensor)) return false;
@@ -75,7 +75,7 @@ bool FuseNormOperator(Node* node) {
     return false;
   Match match;
   match.Add(node);
-  return match.ReplaceBy("normalization", {node->input(0)}, NormalizationShortcut(std::move(how)));
+  return match.ReplaceBy("normalization", {node->input(0)}, FusedNormalization(std::move(how)));
 }
 
 // x * rsqrt(x.pow(2).mean(-1, keepdim=True) + epsilon), and the gain that may follow.
@@ -113,7 +113,7 @@ bool FuseRmsNorm(Node* root) {
     tail.nodes.push_back(next);
   }
   for (Node* node : tail.nodes) match.Add(node);
-  return match.ReplaceBy("normalization", {x}, NormalizationShortcut(std::move(how)));
+  return match.ReplaceBy("normalization", {x}, FusedNormalization(std::move(how)));
 }
 
 // x * cos + cat(-x[..., half:], x[..., :half]) * sin
@@ -137,11 +137,11 @@ bool FuseRotation(Node* root) {
   };
   const auto is_straight = [&](Value* x, Value* cosines) { return x == inputs[0] && IsTensor(inputs[1] = cosines); };
   const bool fits = match.TakeEitherWay(root->output(), "add", [&](Value* a, Value* b) {
-    // The sum is laid out like its first operand, which must be the one that is laid out like x.
+    // A sum takes its first operand's layout and the kernel's result takes x's, so x * cos must come first.
     return a == root->input(0) && match.TakeEitherWay(b, "mul", is_turned) &&
            match.TakeEitherWay(a, "mul", is_straight) && a->node()->input(0) == inputs[0];
   });
-  return fits && match.ReplaceBy("rotation", inputs, RotationShortcut());
+  return fits && match.ReplaceBy("rotation", inputs, FusedRotaryEmbedding());
 }
 
 }  // namespace
@@ -149,7 +149,7 @@ bool FuseRotation(Node* root) {
 int FuseFormulas(Graph& graph, const PassContext& context) {
   const bool has_any = !NodesOf(graph, {"tanh", "rsqrt", "rms_norm", "layer_norm", "neg"}).empty();
   if (!has_any) return 0;
-  // The strides of axes of size 1 may come out otherwise.
+  // A fused kernel may give different strides to axes of size 1, so skip results whose layout is observed.
   const auto observed = FindObservedLayouts(graph, context.tree);
   int changes = 0;
   for (Node* node : NodesOf(graph, {"mul", "add", "layer_norm", "rms_norm"})) {

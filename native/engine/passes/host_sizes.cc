@@ -1,6 +1,6 @@
-// A trace does its arithmetic on sizes with 0-d tensors, and the loader puts their constants on the device. Then `c //
-// 2` is a kernel, a download and a wait. A group of such steps can have its constants on the host instead, if nothing
-// that leaves the group could tell where it was computed.
+// A trace computes sizes with 0-d tensors, whose constants the loader moves to the device. `c // 2` then costs a kernel
+// launch, a download and a wait. This pass moves the constants of a connected group of such operators back to the host,
+// if no user outside the group can observe which device computed the values.
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -16,7 +16,7 @@ std::optional<at::Tensor> ConstantWithoutAxes(const Value* value) {
   return tensor && tensor->dim() == 0 ? tensor : std::nullopt;
 }
 
-// These take a number on the host beside a tensor on any device.
+// Whether the operator accepts a 0-d CPU tensor together with a tensor on any device.
 bool TakesHostNumbers(const Node* node) {
   return node->kind().is_aten() && Is(node, {"add", "sub", "rsub", "mul", "div", "floor_divide", "remainder", "eq",
                                              "ne", "lt", "le", "gt", "ge"});
@@ -32,7 +32,7 @@ bool GivesNumber(const Node* node) {
   return Is(node, {"Int", "Float", "Bool", "IntImplicit", "FloatImplicit", "ScalarImplicit", "item"});
 }
 
-// The steps that are computed from sizes and constant numbers alone.
+// The nodes whose results depend only on sizes and constant numbers.
 std::unordered_set<Node*> FindSizeSteps(Graph& graph) {
   std::unordered_set<Node*> steps;
   for (Node* node : AllNodes(graph)) {
@@ -46,7 +46,7 @@ std::unordered_set<Node*> FindSizeSteps(Graph& graph) {
   return steps;
 }
 
-// Takes out of `steps` all that are connected with one of them.
+// Removes one connected component from `steps`, and returns it.
 std::vector<Node*> TakeGroup(std::unordered_set<Node*>& steps) {
   std::vector<Node*> group{steps.extract(steps.begin()).value()};
   for (size_t next = 0; next < group.size(); ++next) {
@@ -62,14 +62,14 @@ std::vector<Node*> TakeGroup(std::unordered_set<Node*>& steps) {
 
 bool CanMoveToHost(const std::vector<Node*>& group) {
   const std::unordered_set<const Node*> inside(group.begin(), group.end());
-  const auto is_blind = [&](const torch::jit::Use& use) {
+  const auto ignores_device = [&](const torch::jit::Use& use) {
     const auto is_data = [&](Value* input) { return IsTensor(input) && !inside.contains(input->node()); };
     return inside.contains(use.user) || GivesNumber(use.user) ||
            (TakesHostNumbers(use.user) && std::ranges::any_of(use.user->inputs(), is_data));
   };
   return std::ranges::all_of(group, [&](Node* step) {
-    // A size itself is on the host in any case.
-    return step->kind() == prim::NumToTensor || std::ranges::all_of(step->output()->uses(), is_blind);
+    // NumToTensor always produces a CPU tensor, so this pass changes nothing for its users.
+    return step->kind() == prim::NumToTensor || std::ranges::all_of(step->output()->uses(), ignores_device);
   });
 }
 

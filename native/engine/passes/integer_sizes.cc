@@ -8,7 +8,7 @@ namespace {
 
 constexpr int kMaxSteps = 8;
 
-// The same number as an int, computed at the insertion point. Null unless it is made of sizes and whole constants.
+// Inserts nodes that compute the value as an int. Returns null unless it derives only from sizes and integer constants.
 Value* AsInt(Value* value, int steps_left) {
   Graph& graph = *value->owningGraph();
   if (value->type()->kind() == c10::TypeKind::IntType) return value;
@@ -26,7 +26,7 @@ Value* AsInt(Value* value, int steps_left) {
     return node->input()->type()->kind() == c10::TypeKind::IntType ? node->input() : nullptr;
   const size_t count = node->inputs().size();
   const bool adds = Is(node, {"add", "sub"}) && count == 3 && torch::jit::toIValue(node->input(2)) == c10::IValue(1);
-  // The interpreter's own division would end the process on a zero.
+  // TorchScript's integer division crashes the process on a zero divisor.
   const bool divides = Is(node, {"floor_divide"}) && count == 2 && ConstantNumber(node->input(1)) > 0;
   if (!node->kind().is_aten() || !(adds || divides || (Is(node, {"mul"}) && count == 2))) return nullptr;
   Value *left = AsInt(node->input(0), steps_left - 1), *right = AsInt(node->input(1), steps_left - 1);

@@ -45,13 +45,13 @@ constexpr Pass kPasses[] = {
     {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},
 };
 
-// Naming a pass here makes it fail when it is done, which shows whether it is to blame for an answer.
+// LIBTORCH_NODE_FAIL_PASS disables the named pass by making it fail, to find out whether it causes a wrong answer.
 void FailIfAsked(const Pass& pass) {
   const char* named = std::getenv("LIBTORCH_NODE_FAIL_PASS");
   TORCH_CHECK(named == nullptr || std::string_view(named) != pass.name, "LIBTORCH_NODE_FAIL_PASS names it");
 }
 
-// Null if one more pass failed. It may have left the graph half rewritten, so the caller starts again.
+// Returns nothing if a new pass failed. The pass may have left the graph half rewritten, so the caller starts again.
 std::optional<Optimized> TryPasses(Graph& graph, const PassContext& context,
                                    std::map<std::string, std::string>& failures) {
   Optimized optimized{graph.copy(), {}};
@@ -64,7 +64,7 @@ std::optional<Optimized> TryPasses(Graph& graph, const PassContext& context,
     }
     try {
       report.changes = pass.run(*optimized.graph, context);
-      // Patterns count a value's users, and the interpreter keeps even unused constants alive.
+      // Unused nodes would keep later patterns from matching, and unused constants would stay in memory.
       if (report.changes > 0) RemoveUnusedNodes(*optimized.graph);
       FailIfAsked(pass);
     } catch (...) {

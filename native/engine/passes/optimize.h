@@ -20,7 +20,7 @@ struct Optimized {
   std::vector<PassReport> reports;
 };
 
-// Runs the passes on a copy of the graph. One that throws is left out, and its report says why.
+// Runs the passes on a copy of the graph. A pass that throws is skipped, and its report gives the reason.
 Optimized Optimize(Graph& graph, const PassContext& context);
 
 }  // namespace ltn

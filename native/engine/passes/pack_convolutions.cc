@@ -14,13 +14,14 @@ namespace {
 
 using Definition = PackedConvolution::Definition;
 
-// Beside a quarter of the convolutions' own weights. A process that has LibTorch open is four times as large already.
+// The Winograd budget is this much plus a quarter of the convolutions' weights. LibTorch alone takes four times this.
 constexpr int64_t kFreeWinogradBytes = 32 << 20;
-// Keeps the products of a window's numbers far from overflow.
+// Keeps products of sizes, strides, paddings and dilations far from overflow.
 constexpr int64_t kMaxWindowNumber = 1 << 20;
 
-// Reads one part of both slides. The first axis of a 1-D window keeps what it has.
-bool ReadSlides(const Node* node, const char* name, int64_t least, bool is_1d, Window& window, int64_t Slide::* part) {
+// Reads the argument `name` into one field of both axes of the window. For a 1-D window, `down` is left unchanged.
+bool ReadWindowField(const Node* node, const char* name, int64_t least, bool is_1d, Window& window,
+                     int64_t WindowAxis::* part) {
   const auto constant = torch::jit::toIValue(InputNamed(node, name));
   const std::vector<int64_t> numbers =
       constant && constant->isIntList() ? constant->toIntVector() : std::vector<int64_t>();
@@ -32,9 +33,7 @@ bool ReadSlides(const Node* node, const char* name, int64_t least, bool is_1d, W
 }
 
 bool ReadConvolution(const Node* node, Definition& d) {
-  if (node->maybeSchema() == nullptr || InputNamed(node, "out") != nullptr) return false;
-  const Value* transposed = InputNamed(node, "transposed");
-  if (transposed != nullptr && !IsConstant(transposed, false)) return false;
+  if (!IsPlainConvolution(node)) return false;
   const at::Tensor weight = ConstantTensor(node->input(1)).value_or(at::Tensor());
   d.groups = torch::jit::constant_as<int64_t>(InputNamed(node, "groups")).value_or(0);
   std::optional<at::Tensor> bias;
@@ -47,9 +46,9 @@ bool ReadConvolution(const Node* node, Definition& d) {
   if (bias) d.bias = bias->contiguous();
   d.weight = d.is_1d ? weight.unsqueeze(2) : weight;
   d.window = {{d.weight.size(2), 1, 0, 1}, {d.weight.size(3), 1, 0, 1}};
-  return ReadSlides(node, "stride", 1, d.is_1d, d.window, &Slide::stride) &&
-         ReadSlides(node, "padding", 0, d.is_1d, d.window, &Slide::padding) &&
-         ReadSlides(node, "dilation", 1, d.is_1d, d.window, &Slide::dilation);
+  return ReadWindowField(node, "stride", 1, d.is_1d, d.window, &WindowAxis::stride) &&
+         ReadWindowField(node, "padding", 0, d.is_1d, d.window, &WindowAxis::padding) &&
+         ReadWindowField(node, "dilation", 1, d.is_1d, d.window, &WindowAxis::dilation);
 }
 
 bool FoldBatchNorm(Node* norm, const Value* convolved, Definition& d) {
@@ -85,9 +84,9 @@ int PackConvolutions(Graph& graph, const PassContext& context) {
   const auto first = std::ranges::find_if(layers, [](const Found& layer) { return !layer.definition.keeps_strides; });
   if (first != layers.end()) ReplaceViews(graph, first->node, observed);
   for (auto& [node, definition, method] : layers) {
-    AskInputForRank(node);
+    RedirectRankQueries(node);
     Chain chain(node);
-    // The steps that follow lay their results out by rules of their own.
+    // If the strides are observed, fuse nothing more: each following operator has its own rule for its result's layout.
     if (!definition.keeps_strides) {
       Node* next = chain.Next();
       if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
@@ -103,14 +102,14 @@ int ReplaceMaxPooling(Graph& graph, const PassContext&) {
   int changes = 0;
   for (Node* node : NodesOf(graph, {"max_pool2d"})) {
     Window window{};
-    const auto read = [&](const char* name, int64_t least, int64_t Slide::* part) {
-      return ReadSlides(node, name, least, false, window, part);
+    const auto read = [&](const char* name, int64_t least, int64_t WindowAxis::* part) {
+      return ReadWindowField(node, name, least, false, window, part);
     };
     const auto stride = torch::jit::toIValue(InputNamed(node, "stride"));
-    const bool is_known = stride && read("kernel_size", 1, &Slide::size) &&
-                          read(stride->toIntVector().empty() ? "kernel_size" : "stride", 1, &Slide::stride) &&
-                          read("padding", 0, &Slide::padding) && read("dilation", 1, &Slide::dilation);
-    const auto is_simple = [](const Slide& slide) { return slide.dilation == 1 && slide.padding <= slide.size / 2; };
+    const bool is_known = stride && read("kernel_size", 1, &WindowAxis::size) &&
+                          read(stride->toIntVector().empty() ? "kernel_size" : "stride", 1, &WindowAxis::stride) &&
+                          read("padding", 0, &WindowAxis::padding) && read("dilation", 1, &WindowAxis::dilation);
+    const auto is_simple = [](const WindowAxis& axis) { return axis.dilation == 1 && axis.padding <= axis.size / 2; };
     if (!is_known || !is_simple(window.down) || !is_simple(window.across) ||
         !IsConstant(InputNamed(node, "ceil_mode"), false))
       continue;

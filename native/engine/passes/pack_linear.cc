@@ -17,7 +17,7 @@ struct LinearOperands {
   std::optional<at::Tensor> bias;
 };
 
-// linear, and the two ways to spell it with the weights transposed.
+// Reads `linear`, or an `addmm` or `matmul` by a transposed weight.
 LinearOperands ReadLinear(Node* node) {
   LinearOperands operands;
   const auto is_one = [&](size_t index) { return torch::jit::toIValue(node->input(index)) == c10::IValue(1); };
@@ -36,7 +36,7 @@ LinearOperands ReadLinear(Node* node) {
   return {};
 }
 
-// Linear layers of one input.
+// Runs several linear layers on the same input.
 class Siblings : public Kernel {
  public:
   void Add(const Node* node) {
@@ -55,19 +55,19 @@ class Siblings : public Kernel {
   std::vector<PackedLinear*> layers_;
 };
 
-// Their results are all in memory at once, where each might have been freed before the next was made.
+// Limits memory: joined layers' results all exist at once, whereas separate ones could be freed in turn.
 constexpr size_t kMaxSiblings = 4;
 
 bool IsLoneLinear(const Node* node) {
   return dynamic_cast<PackedLinear*>(KernelOf(node)) != nullptr && IsNone(node->input(1));
 }
 
-// The layers that read the same input as this one, from it on.
+// `first`, and the later linear layers that read the same input.
 std::vector<Node*> SiblingsFrom(Node* first) {
   std::vector<Node*> nodes{first};
   for (const torch::jit::Use& use : first->input(0)->uses()) {
     if (use.user != first && IsLoneLinear(use.user) && use.user->output()->hasUses() && nodes.size() < kMaxSiblings &&
-        IsQuietBetween(first, use.user))
+        HasNoWritesBetween(first, use.user))
       nodes.push_back(use.user);
   }
   return nodes;
@@ -102,7 +102,7 @@ int JoinSiblingLayers(Graph& graph, const PassContext&) {
     if (nodes.size() < 2) continue;
     auto siblings = std::make_unique<Siblings>();
     for (const Node* each : nodes) siblings->Add(each);
-    // It goes before the last of these, which must so be the earliest.
+    // InsertKernel inserts before the last node that it is given, so reverse the list to insert before the earliest.
     Node* joined = InsertKernel("linears", std::vector(nodes.rbegin(), nodes.rend()), {node->input(0)},
                                 std::move(siblings), nodes.size());
     for (size_t index = 0; index < nodes.size(); ++index)

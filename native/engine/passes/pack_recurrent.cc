@@ -16,7 +16,7 @@ std::optional<RecurrentDefinition> ReadCell(const Node* node) {
   return cell;
 }
 
-// Not for a packed sequence.
+// Returns nothing for the PackedSequence overload.
 std::optional<RecurrentDefinition> ReadLayers(const Node* node) {
   if (InputNamed(node, "batch_first") == nullptr || !IsConstant(InputNamed(node, "train"), false)) return std::nullopt;
   const auto constant = [&](const char* name) { return torch::jit::toIValue(InputNamed(node, name)); };

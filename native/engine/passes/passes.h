@@ -1,6 +1,5 @@
-// Graph passes, one to a file. None knows a particular model, lowers precision, or changes what aliases what.
-// An optimising pass takes an inlined method whose first input is the root module, and returns how many places it
-// changed.
+// The graph passes. No pass is specific to one model, lowers precision, or changes which tensors alias each other. An
+// optimizing pass takes an inlined method whose first input is the root module, and returns how many changes it made.
 #pragma once
 
 #include <vector>
@@ -13,68 +12,68 @@ struct PassContext {
   const ModuleTree& tree;
   const Writes& writes;
   c10::Device device;
-  // The one exception to what is said above: linear layers are to round to int8.
+  // Quantize linear layers to int8. This is the only case in which a pass lowers precision.
   bool quantize = false;
 };
 
-// No result requires a gradient in inference, so a branch on that need not keep a layer from being fused.
+// Replaces `requires_grad` checks by constants, so that branching on one does not prevent fusion.
 int FoldGradientChecks(Graph& graph, const PassContext& context);
 
 // Turns the attributes that no method writes into constants, which share the module's memory.
 int FreezeAttributes(Graph& graph, const PassContext& context);
 
-// Computes what depends only on constants, unless it is large or something may write to it.
+// Precomputes values that depend only on constants, unless they are large or may be written.
 int FoldConstants(Graph& graph, const PassContext& context);
 
-// The same for numbers, flags and strings alone, which nothing can write to. It drops the branches that they rule out.
+// Folds only numbers, booleans and strings, which are immutable, and removes the branches that they rule out.
 int FoldScalars(Graph& graph);
 
-// A trace computes with sizes as 0-d tensors, which takes a hundred times as long as with ints.
+// Rewrites a trace's size arithmetic from 0-d tensors to ints, which are about a hundred times faster.
 int ComputeSizesAsInts(Graph& graph, const PassContext& context);
 
-// Dropout in evaluation mode returns its input, and would only stand between a layer and what can be fused with it.
+// Removes dropout in evaluation mode, which returns its input and would block fusion.
 int RemoveIdleDropout(Graph& graph, const PassContext& context);
 
-// Runs attention by one kernel, whether it is spelled out in products and a softmax or, on the CPU, is an operator.
+// Fuses attention that is written as two products and a softmax, and replaces scaled_dot_product_attention.
 int FuseAttention(Graph& graph, const PassContext& context);
 
-// The same for layer norm, RMS norm, rotary embeddings and the tanh form of GELU.
+// Fuses layer norm, RMS norm, rotary embeddings and the tanh form of GELU.
 int FuseFormulas(Graph& graph, const PassContext& context);
 
-// Runs products with constant float32 weights on packed weights, fused with a following scale and Epilogue.
+// Packs the constant float32 weights of matrix products, and fuses a following scale and Epilogue.
 int PackLinearLayers(Graph& graph, const PassContext& context);
 
-// Runs packed linear layers of one input, such as attention's three, as one operator.
+// Joins packed linear layers that have the same input, such as attention's three projections, into one operator.
 int JoinSiblingLayers(Graph& graph, const PassContext& context);
 
-// Lets an embedding read the packed copy of its weight, if a linear layer has made one. The original can then be freed.
+// Makes an embedding read a linear layer's packed copy of their tied weight, so that the original can be freed.
 int ShareTiedEmbeddings(Graph& graph, const PassContext& context);
 
 // Packs LSTMs and GRUs, and their cells.
 int PackRecurrentLayers(Graph& graph, const PassContext& context);
 
-// Packs 1-D and 2-D convolutions, which take in a following batch norm and Epilogue.
+// Packs 1-D and 2-D convolutions, and fuses a following batch norm and Epilogue.
 int PackConvolutions(Graph& graph, const PassContext& context);
 
-// Pools channels-last images without finding the indices, as LibTorch would.
+// Replaces max_pool2d by a kernel for channels-last images that skips the indices, which LibTorch always computes.
 int ReplaceMaxPooling(Graph& graph, const PassContext& context);
 
-// Lets packed convolutions hand on channels-last memory, where what follows is as fast on it.
+// Lets packed convolutions return channels-last results, where the operators that follow are as fast on them.
 int KeepChannelsLast(Graph& graph, const PassContext& context);
 
-// On a device: takes a batch norm into the weights of the convolution before it.
+// On a device: folds a batch norm into the weights of the preceding convolution.
 int FoldBatchNorms(Graph& graph, const PassContext& context);
 
-// On a device: lays out the half-precision weights of 2-D convolutions with their channels last.
+// On a device: makes the half-precision weights of 2-D convolutions channels-last.
 int StoreWeightsChannelsLast(Graph& graph, const PassContext& context);
 
-// Keeps the layers of a file that PyTorch quantised from overflowing, on a processor where they could.
+// Guards the layers of a model that PyTorch quantized against overflow, on CPUs without VNNI.
 int GuardInt8Layers(Graph& graph, const PassContext& context);
 
 // Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
 int LoopScalarArithmetic(Graph& graph, const PassContext& context);
 
-// Removes unused nodes, but never a write. LibTorch's usual way also drops the writes that it believes nobody sees.
+// Removes unused nodes, but never a write. LibTorch's graph-level pass also removes writes that it believes are unseen.
 void RemoveUnusedNodes(Graph& graph);
 
 // Points the device constants that tracing baked in at the device in use.
@@ -83,18 +82,18 @@ void RetargetDevices(Graph& graph, c10::Device device, bool traced);
 // For a device: keeps a trace's arithmetic on sizes on the host.
 int KeepSizesOnHost(Graph& graph);
 
-// For a device: checks the ids of an embedding before it runs, where they are an argument as it came from the host.
-// Run it last, since RemoveUnusedNodes would drop the checks.
+// For a device: checks an embedding's ids on the host before the lookup, if they are an unmodified argument. Run this
+// pass last, because RemoveUnusedNodes would drop the checks.
 void CheckIdsOnHost(Graph& graph, const ModuleTree& tree);
 
-// Lets a StopScope end a call between operators and in each turn of a loop, once the call has made all its writes to
-// the model. Run it last too.
+// Inserts checks of the StopScope between operators and in each loop iteration, after the method's last write to the
+// model. Run this pass last too.
 void AddStopPoints(Graph& graph, const PassContext& context);
 
-// The positions, not counting self, of each Tuple[T] that an inlined method only turns into [t].
+// The positions, not counting self, of each Tuple[T] parameter that an inlined method only converts to a list [t].
 std::vector<int64_t> FindWidenableParameters(Graph& graph);
 
-// Makes such a parameter the list itself, and returns its new type.
+// Changes such a parameter's type to the list's, and returns the new type.
 c10::TypePtr WidenParameter(Graph& graph, int64_t position);
 
 }  // namespace ltn

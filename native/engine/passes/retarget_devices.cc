@@ -3,25 +3,25 @@
 namespace ltn {
 namespace {
 
-// A traced part of a scripted module is known by its factories, for which the tracer spells out every argument.
+// Detects a factory call in a traced part of a scripted module: the tracer passes every argument, even `pin_memory`.
 bool LooksTraced(Node* node) {
   const Value* pinned = InputNamed(node, "pin_memory");
   return pinned != nullptr && IsConstant(pinned, false);
 }
 
 bool IsBakedIn(Node* node, Value* given, c10::Device device, bool traced) {
-  // The loader moves a module's tensors, and leaves an attribute such as self.device saying where they were.
+  // The loader moves a module's tensors, but an attribute such as self.device still names their old device.
   Node* source = given->node();
   if (source->kind() == prim::GetAttr) {
     return IsModule(source->input()) && given->type()->kind() == c10::TypeKind::DeviceObjType;
   }
   const auto baked = torch::jit::toIValue(given);
   if (!baked || !baked->isDevice() || baked->toDevice() == device || baked->toDevice().is_meta()) return false;
-  // A script that names the CPU means it.
+  // In scripted code, the author named the CPU on purpose. In a trace, it is only where the example ran.
   return !baked->toDevice().is_cpu() || traced || LooksTraced(node);
 }
 
-// These want their second argument on the CPU whatever the device is.
+// Whether the operator needs its second argument on the CPU, whatever the device.
 bool TakesHostArgument(Node* node) {
   return Is(node, {"_pack_padded_sequence", "_pad_packed_sequence", "tensor_split"}) &&
          node->input(1)->type()->kind() == c10::TypeKind::TensorType;

@@ -8,7 +8,7 @@
 namespace ltn {
 namespace {
 
-// A number, or the 0-d tensor that tracing makes of one.
+// Reads a number, or the 0-d tensor that tracing turns a number into.
 std::optional<float> NumberIn(const c10::IValue& operand) {
   const bool wrapped = operand.isTensor() && operand.toTensor().defined() && operand.toTensor().dim() == 0 &&
                        operand.toTensor().layout() == at::kStrided && !operand.toTensor().is_quantized();

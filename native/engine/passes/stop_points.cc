@@ -10,11 +10,11 @@ namespace {
 // A stop point costs about a twentieth of the cheapest operator.
 constexpr int kOperatorsBetweenStops = 4;
 
-// The last node of the graph's own block in which the model may be written, or null.
+// The last top-level node that may write the model, or that contains such a node. Null if there is none.
 Node* FindLastWrite(Graph& graph, const PassContext& context) {
   if (!context.writes.Any()) return nullptr;
   const Aliases aliases(context.tree, {graph.shared_from_this()});
-  // The constants that a trace writes have become inputs, and look like arguments.
+  // LiftWrittenConstants has made a trace's written constants into inputs, which look like arguments here.
   const bool writes_constants =
       std::ranges::any_of(context.writes.changed_in_place, [](const Location& each) { return each.module == nullptr; });
   Node* last = nullptr;

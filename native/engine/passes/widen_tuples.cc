@@ -5,7 +5,7 @@
 namespace ltn {
 namespace {
 
-// The node that builds [t] from a parameter (t,), if that is all the method does with it.
+// The node that builds the list [t] from a parameter (t,), if that is the parameter's only use.
 Node* SoleListOf(Value* parameter) {
   const auto tuple = parameter->type()->cast<c10::TupleType>();
   if (!tuple || tuple->schema() || tuple->elements().size() != 1) return nullptr;
@@ -13,7 +13,7 @@ Node* SoleListOf(Value* parameter) {
   if (unpack == nullptr || !Is(unpack, {"TupleUnpack", "TupleIndex"})) return nullptr;
   Node* list = SoleUser(unpack->output());
   if (list == nullptr || list->kind() != prim::ListConstruct || list->inputs().size() != 1) return nullptr;
-  // Inside a loop, each turn would need a list of its own.
+  // Inside a loop, each iteration would need a new list.
   const bool runs_once = list->owningBlock() == parameter->owningGraph()->block();
   return runs_once && *list->output()->type()->containedType(0) == *tuple->elements()[0] ? list : nullptr;
 }

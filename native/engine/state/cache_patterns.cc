@@ -12,7 +12,7 @@
 namespace ltn {
 namespace {
 
-// For each attribute, the nodes that may assign it. One that is also changed in place is left out.
+// For each attribute, the nodes that may assign it. Attributes that are also mutated in place are left out.
 std::map<Location, std::vector<Node*>> FindAssignments(const Aliases& aliases, const Writes& writes,
                                                        const std::vector<GraphPtr>& graphs) {
   std::map<Location, std::vector<Node*>> assignments;
@@ -36,16 +36,16 @@ bool IsReadOf(const Aliases& aliases, const Value* value, const Location& locati
   return read->kind() == prim::GetAttr && aliases.AccessedBy(read) == Locations{location};
 }
 
-// Equal for two blocks that do the same steps on the same constants. Inlining copies a statement once for each call of
-// its function, and the copies may be given different arguments.
-std::string SpellComputation(Block* block) {
+// A string that is equal for two blocks that run the same operators on the same constants. Inlining copies a statement
+// once for each call of its function, and the copies may get different arguments.
+std::string Fingerprint(Block* block) {
   std::vector<Node*> nodes;
   CollectNodes(block, nodes);
   std::unordered_set<const Node*> listed(nodes.begin(), nodes.end());
   std::unordered_map<const Value*, size_t> numbers;
   std::ostringstream text;
   text.precision(17);
-  const auto spell = [&](Value* value) { text << ' ' << numbers.try_emplace(value, numbers.size()).first->second; };
+  const auto print_id = [&](Value* value) { text << ' ' << numbers.try_emplace(value, numbers.size()).first->second; };
   for (size_t index = 0; index < nodes.size(); ++index) {
     Node* node = nodes[index];
     text << '\n' << node->kind().toQualString();
@@ -53,9 +53,9 @@ std::string SpellComputation(Block* block) {
     if (const auto constant = node->kind() == prim::Constant ? torch::jit::toIValue(node->output()) : std::nullopt) {
       constant->isTensor() ? text << constant->internalToPointer() : text << *constant;
     }
-    for (Value* output : node->outputs()) spell(output);
+    for (Value* output : node->outputs()) print_id(output);
     for (Value* input : node->inputs()) {
-      spell(input);
+      print_id(input);
       if (!listed.insert(input->node()).second) continue;
       nodes.push_back(input->node());
       for (Block* inner : input->node()->blocks()) CollectNodes(inner, nodes);
@@ -89,7 +89,7 @@ std::optional<LazyFill> ReadLazyFill(const Aliases& aliases, Block* filling) {
   return fill;
 }
 
-// What a value is a cast or a move of, if nothing else uses that. Otherwise null.
+// If the value is a chain of casts or device moves, returns the chain's input, provided that has no other use.
 const Value* CastSource(const Value* value) {
   const Node* cast = value->node();
   if (!cast->kind().is_aten() || !Is(cast, {"to", "type_as"}) || SoleUser(cast->input(0)) == nullptr) return nullptr;
@@ -97,7 +97,7 @@ const Value* CastSource(const Value* value) {
   return earlier != nullptr ? earlier : cast->input(0);
 }
 
-// The same for a new list that one loop over another fills with a cast of each item.
+// Like CastSource, for a new list that one loop fills with a cast of each item of another list.
 const Value* ListCastSource(const Value* list) {
   if (list->node()->kind() != prim::ListConstruct || !list->node()->inputs().empty()) return nullptr;
   std::vector<Node*> changes;
@@ -126,8 +126,7 @@ std::map<const Node*, LazyFill> FindLazyFills(const Aliases& aliases, const Writ
     const auto found = assignments.find(location);
     return found != assignments.end() && std::all_of(found->second.begin(), found->second.end(), [&](Node* other) {
              Block* block = other->owningBlock();
-             return block == filling ||
-                    (ReadLazyFill(aliases, block) && SpellComputation(block) == SpellComputation(filling));
+             return block == filling || (ReadLazyFill(aliases, block) && Fingerprint(block) == Fingerprint(filling));
            });
   };
   std::map<const Node*, LazyFill> fills;

@@ -10,11 +10,11 @@ namespace {
 
 using c10::TypeKind;
 
-// Every call's tensors are on the model's device.
-bool AsksDevice(const Node* node) { return Is(node, {"device", "is_cuda", "is_cpu"}); }
+// A device does not depend on the call, since every call's tensors are on the model's device.
+bool ReadsDevice(const Node* node) { return Is(node, {"device", "is_cuda", "is_cpu"}); }
 
-// Whether the result depends on the form of an input, and not on its elements.
-bool AsksForm(const Node* node, size_t index) {
+// Whether the result depends only on the input's structure (type, shape, length or keys), and not on its elements.
+bool ReadsStructure(const Node* node, size_t index) {
   if (Is(node, {"isinstance", "__is__", "__isnot__"})) return true;
   if (index > 0)
     return Is(node, {"to", "type_as", "view_as", "expand_as", "reshape_as"}) && IsTensor(node->input(index));
@@ -26,7 +26,7 @@ bool AsksForm(const Node* node, size_t index) {
                    "empty_like", "full_like", "new_zeros", "new_ones", "new_empty", "new_full"});
 }
 
-bool AsksDtype(const Node* node, size_t index) {
+bool ReadsDtype(const Node* node, size_t index) {
   return Is(node, {"dtype", "layout", "is_floating_point"}) ||
          (index > 0 && Is(node, {"to", "type_as"}) && IsTensor(node->input(index)));
 }
@@ -39,8 +39,8 @@ bool SizesFromValues(const Node* node) {
          (Is(node, {"where"}) && node->inputs().size() == 1);
 }
 
-// Whether a value of this type can be used as a size. A tensor's elements decide a size only in SizesFromValues'
-// operators.
+// Whether a value of this type can be used as a size. Tensors are excluded, because their elements decide a size only
+// in the operators that SizesFromValues lists.
 bool IsNumeric(const c10::TypePtr& type) {
   const auto inner = type->containedTypes();
   const TypeKind kind = type->kind();
@@ -58,7 +58,7 @@ bool Origin::Join(const Origin& other) {
   const size_t before = history.size();
   if (this != &other) history.insert(other.history.begin(), other.history.end());
   bool changed = history.size() != before;
-  for (bool Origin::* flag : {&Origin::values, &Origin::sized_by_values, &Origin::arguments, &Origin::steered,
+  for (bool Origin::* flag : {&Origin::values, &Origin::sized_by_values, &Origin::arguments, &Origin::control_dependent,
                               &Origin::quotient, &Origin::rounded_quotient}) {
     if (other.*flag) changed |= !std::exchange(this->*flag, true);
   }
@@ -68,7 +68,7 @@ bool Origin::Join(const Origin& other) {
 Origin Origin::AsCondition() const {
   Origin decided;
   decided.values = decided.sized_by_values = values;
-  decided.steered = steered || arguments;
+  decided.control_dependent = control_dependent || arguments;
   decided.history = history;
   return decided;
 }
@@ -79,15 +79,15 @@ Origin OriginOfResult(const Node* node, size_t first_input, const std::function<
   int from_arguments = 0;
   for (size_t index = first_input; index < node->inputs().size(); ++index) {
     Value* value = const_cast<Node*>(node)->input(index);
-    Origin input = origin_of(value, !passes_on && !AsksForm(node, index));
-    if (AsksDtype(node, index)) {
+    Origin input = origin_of(value, !passes_on && !ReadsStructure(node, index));
+    if (ReadsDtype(node, index)) {
       input.values = input.sized_by_values = false;
-    } else if (AsksForm(node, index)) {
+    } else if (ReadsStructure(node, index)) {
       input.values = input.sized_by_values;
     }
     input.sized_by_values |= input.values && (SizesFromValues(node) || IsNumeric(value->type()));
     from_arguments += input.arguments;
-    if (AsksDevice(node)) {
+    if (ReadsDevice(node)) {
       result.history = input.history;
     } else {
       result.Join(input);
@@ -96,14 +96,10 @@ Origin OriginOfResult(const Node* node, size_t first_input, const std::function<
   result.values |= DrawsRandomNumbers(node);
   result.quotient |= node->kind() == aten::div && from_arguments == 2;
   if (node->kind() == aten::round && result.quotient && !result.values) {
-    result.arguments = result.steered = false;
+    result.arguments = result.control_dependent = false;
     result.rounded_quotient = true;
   }
   return result;
-}
-
-bool ReadsElements(const Node* node, size_t index) {
-  return !AsksForm(node, index) && !AsksDtype(node, index) && !AsksDevice(node);
 }
 
 bool IsDictName(const Value* value) {

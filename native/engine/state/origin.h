@@ -8,39 +8,38 @@ namespace ltn {
 
 // What a value may depend on.
 struct Origin {
-  // The elements of the call's tensors, its numbers and strings, or chance.
+  // It depends on the elements of the call's tensors, on the call's numbers or strings, or on random numbers.
   bool values = false;
-  // Its own sizes or length depend on those too, as those of `x[x > 0]` do.
+  // Even its shape or length depends on such values, as that of `x[x > 0]` does.
   bool sized_by_values = false;
-  // Anything about the arguments, their sizes and dtypes included.
+  // It depends on anything about the arguments, including their sizes and dtypes.
   bool arguments = false;
-  // The arguments chose a branch or a number of turns on the way to it.
-  bool steered = false;
-  // It was computed from one size divided by another, and from such a quotient after rounding.
+  // It is control-dependent on the arguments: they chose a branch or a loop's iteration count.
+  bool control_dependent = false;
+  // It was computed from one size divided by another, and (`rounded_quotient`) that quotient was then rounded.
   bool quotient = false;
   bool rounded_quotient = false;
-  // The locations whose contents, as earlier calls left them, it depends on.
+  // The locations whose contents from earlier calls it depends on.
   Locations history;
 
-  // Says whether that changed anything.
+  // Merges `other` into this origin, and returns whether anything changed.
   bool Join(const Origin& other);
 
-  // The origin that a branch on this value gives to all that the branch decides.
+  // The origin that branching on this value adds to every value that depends on the branch.
   Origin AsCondition() const;
 
-  // Whether every call computes the same value. A rounded quotient of two sizes is taken to be such a value: it is how
-  // a detector finds the strides of its own backbone.
-  bool IsInvariant() const { return !values && !arguments && history.empty() && (!steered || rounded_quotient); }
+  // Whether every call computes the same value. A rounded quotient of two sizes is assumed to be invariant, because
+  // that is how a detector finds the strides of its backbone.
+  bool IsInvariant() const {
+    return !values && !arguments && history.empty() && (!control_dependent || rounded_quotient);
+  }
 };
 
-// The origin of what an operator computes from its inputs, starting at `first_input`. `origin_of(input, deep)` gives
-// that of an input, with what it holds or without.
+// The origin of an operator's result, from its inputs starting at `first_input`. `origin_of(input, deep)` gives an
+// input's origin, which with `deep` includes the origins of the input's contents.
 Origin OriginOfResult(const Node* node, size_t first_input, const std::function<Origin(Value*, bool)>& origin_of);
 
-// False where an operator only asks an input for its sizes, dtype or device.
-bool ReadsElements(const Node* node, size_t index);
-
-// The name in `for name, item in dict.items()`, which tells no more than keys() does.
+// Whether the value is the name in `for name, item in dict.items()`, which reveals no more than keys() does.
 bool IsDictName(const Value* value);
 
 }  // namespace ltn

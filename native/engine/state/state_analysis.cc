@@ -15,14 +15,14 @@ namespace {
 
 using LazyFills = std::map<const Node*, LazyFill>;
 
-// These replace what was there without reading it.
+// Whether the operator replaces its target's contents without reading them.
 bool Overwrites(const Node* node) { return Is(node, {"_set_item", "clear", "SetAttr"}); }
 
-// Follows each value's Origin through the methods, in program order, until nothing changes. When a call starts, every
-// written attribute has itself as its history, and an assignment replaces that with the origin of the new value.
+// A data-flow analysis that propagates each value's Origin through the methods to a fixed point. When a call starts,
+// each written attribute's history is that attribute itself. An assignment replaces it by the new value's origin.
 //
-// A location is state if its history reaches a result, an error or a write, or if it is given the caller's values,
-// which attribute() would show. What remains is a cache.
+// A location is state if its history reaches a result, an error or a write, or if it receives the caller's values,
+// which attribute() would expose. Every other written location is a cache.
 class StateFinder {
  public:
   StateFinder(const Aliases& aliases, const Writes& writes, const LazyFills& fills, const std::set<const Node*>& recast)
@@ -40,7 +40,7 @@ class StateFinder {
   }
 
   const Locations& state() const { return state_; }
-  // The lazy fills that turned out to depend on the call. The verdict holds only if there are none.
+  // The lazy fills that turned out to depend on the call. state() is valid only if there are none.
   const std::set<const Node*>& refuted() const { return refuted_; }
 
  private:
@@ -55,7 +55,7 @@ class StateFinder {
     return earlier;
   }
 
-  // For a place that either of two paths may have led to.
+  // Merges the slots of two control-flow paths, and returns whether `into` changed.
   static bool JoinSlots(Slots& into, const Slots& other) {
     bool changed = false;
     for (const auto& [location, origin] : other) changed |= into.try_emplace(location, SlotIn({}, location)).second;
@@ -66,7 +66,7 @@ class StateFinder {
   void Add(Origin& into, const Origin& more) { changed_ |= into.Join(more); }
   void Observe(const Origin& origin) { state_.insert(origin.history.begin(), origin.history.end()); }
 
-  // `field` picks one attribute of an object, so that sizes stay clean beside the images that they belong to.
+  // `field` selects one attribute of an object, so that a field of sizes is not tainted by a field of images beside it.
   void JoinChanges(Origin& into, Region* region, const std::string* field) {
     if (region->location && writes_.changed_in_place.contains(*region->location))
       into.history.insert(*region->location);
@@ -81,7 +81,8 @@ class StateFinder {
     return origin;
   }
 
-  // What decides whether the current node runs. A branch decides nothing about memory that is made inside it.
+  // The origin of the conditions that decide whether the current node runs. A branch that contains `made_by` is left
+  // out, because memory allocated inside a branch does not exist outside it.
   Origin Control(const Value* made_by = nullptr) const {
     Origin control;
     for (const auto& [branch, condition] : conditions_) {
@@ -109,16 +110,16 @@ class StateFinder {
   void VisitIf(Node* node) {
     const Origin tested = OriginOf(node->input(0), true);
     Origin condition = tested.AsCondition();
-    // An assertion chooses no value, only whether there is one. VisitRaise sees to its history.
+    // An assertion selects no value; it only decides whether the call fails. VisitRaise handles its history.
     const bool asserts = std::any_of(node->blocks().begin(), node->blocks().end(), Raises);
-    if (asserts) condition.values = condition.sized_by_values = condition.steered = false;
+    if (asserts) condition.values = condition.sized_by_values = condition.control_dependent = false;
     conditions_.emplace_back(node, condition);
     Slots other = slots_;
     Visit(node->blocks()[0]);
     std::swap(slots_, other);
     Visit(node->blocks()[1]);
     conditions_.pop_back();
-    // The arm that raises leads nowhere.
+    // The assignments in an arm that raises never reach the code after the If.
     if (Raises(node->blocks()[1])) slots_ = other;
     if (!asserts) JoinSlots(slots_, other);
 
@@ -133,8 +134,8 @@ class StateFinder {
     });
   }
 
-  // If the test reads only what the fill assigns, and the fill always computes the same, then the attributes hold
-  // that after the If in every call, whichever arm ran.
+  // If the test reads only attributes that the fill assigns, and the fill always computes the same values, then the
+  // attributes hold those values after the If in every call, whichever arm ran.
   void CheckFill(const Node* node, const LazyFill& fill, Origin tested) {
     for (const auto& [location, value] : fill.assigned) {
       tested.history.erase(location);
@@ -151,7 +152,7 @@ class StateFinder {
     tested.Join(OriginOf(body->outputs()[0], true));
     const Origin condition = tested.AsCondition();
     Add(values_[body->inputs()[0]], condition);
-    // The body may run not at all, or after itself.
+    // The body may run any number of times, including zero.
     Slots& around = loops_.try_emplace(node, slots_).first->second;
     changed_ |= JoinSlots(around, slots_);
     slots_ = around;
@@ -195,7 +196,7 @@ class StateFinder {
     if (origin.values) state_.insert(location);
   }
 
-  // Whether a call fails is part of its answer. A fill may check its arguments before it has assigned anything.
+  // Whether a call fails is part of its result. The exception is a lazy fill's checks before its first assignment.
   void VisitRaise(Node* node) {
     for (const auto& [branch, condition] : conditions_) {
       const auto fill = fills_.find(branch);
@@ -236,7 +237,7 @@ class StateFinder {
   std::unordered_map<const Region*, std::map<std::string, Origin>> changes_;
   Slots slots_;
   std::unordered_map<const Node*, Slots> loops_;
-  // Of the branches and loops around the current node, outermost first.
+  // The conditions of the branches and loops around the current node, outermost first.
   std::vector<std::pair<const Node*, Origin>> conditions_;
   Locations state_;
   std::set<const Node*> refuted_;
@@ -246,7 +247,7 @@ class StateFinder {
 Locations FindState(const Aliases& aliases, const Writes& writes, const std::vector<GraphPtr>& graphs) {
   LazyFills fills = FindLazyFills(aliases, writes, graphs);
   const std::set<const Node*> recast = FindRecastReads(aliases, writes, graphs);
-  // Each lazy fill is taken for a cache until the analysis shows otherwise, and then it starts again without that one.
+  // Assume that every lazy fill is a cache. If the analysis refutes some, repeat it without them.
   while (true) {
     StateFinder finder(aliases, writes, fills, recast);
     finder.Run(graphs);
@@ -270,7 +271,7 @@ StateAnalysis AnalyseState(const ModuleTree& tree, const std::vector<GraphPtr>& 
   const Locations read_gradients = FindReadGradients(aliases, graphs);
   StateAnalysis analysis{{}, std::vector<MethodState>(graphs.size())};
   std::vector<Writes> by_method(graphs.size());
-  // What opaque code or a backward pass writes has no origin to follow.
+  // Writes by opaque code or a backward pass have no origin to follow, so they always count as state.
   Writes unseen;
   for (size_t index = 0; index < graphs.size(); ++index) {
     for (Node* node : AllNodes(*graphs[index])) {

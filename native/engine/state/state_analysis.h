@@ -1,4 +1,4 @@
-// Tells a model's state from its caches. docs/internals/state-analysis.md works through an example.
+// Distinguishes a model's state from its caches. docs/internals/state-analysis.md works through an example.
 #pragma once
 
 #include <vector>
@@ -10,16 +10,16 @@ namespace ltn {
 struct MethodState {
   // The state that the method writes. Caches are left out.
   Locations writes;
-  // Whether any state that some method writes can reach this one.
+  // Whether the method reads state that any method writes.
   bool reads = false;
-  // For each argument, whether a tensor in it may be changed, now or after the module has kept it.
+  // For each argument, whether a tensor in it may be mutated, in this call or later through a reference in the module.
   std::vector<bool> writes_argument;
 };
 
 struct StateAnalysis {
-  // Of all the methods together, caches included.
+  // The writes of all the methods, including writes to caches.
   Writes writes;
-  // In the order of the graphs.
+  // One entry for each graph, in the same order.
   std::vector<MethodState> methods;
 };
 

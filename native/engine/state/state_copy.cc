@@ -26,7 +26,7 @@ struct Extent {
   int64_t alignment;
 };
 
-// IValue::deepcopy would part views from their bases, and tie the copy of a parameter to the original's gradient.
+// IValue::deepcopy would separate views from their bases, and tie a parameter's copy to the original's gradient.
 class StateCopier {
  public:
   explicit StateCopier(const Writes& writes) : writes_(writes) {}
@@ -66,7 +66,7 @@ class StateCopier {
     return copy;
   }
 
-  // The copies of the tensors in this extent's storage will lie in a copy of the extent.
+  // Copies the extent's bytes. Later copies of tensors in that storage become views of those bytes.
   void CopyExtent(const Extent& extent) {
     const int64_t begin = extent.begin / extent.alignment * extent.alignment;
     storages_[extent.user.storage().unsafeGetStorageImpl()] = {
@@ -74,13 +74,13 @@ class StateCopier {
   }
 
   std::map<ModuleId, ObjectPtr> modules;
-  // A tensor is then copied only if its storage already has been.
+  // If set, a tensor is copied only if its storage already has been.
   bool copies_only_known = false;
 
  private:
   struct CopiedBytes {
     at::Tensor bytes;
-    // Where they begin in the original storage.
+    // The offset of `bytes` in the original storage.
     int64_t begin;
   };
 
@@ -131,7 +131,7 @@ void CopyChangedValues(std::vector<IValue>& values, c10::function_ref<bool(size_
   const at::NoGradGuard no_grad;
   const Writes none;
   StateCopier copier(none);
-  // The copier knows values by their addresses, so the originals must outlive it.
+  // The copier identifies values by address, so the originals must stay alive while it works.
   const std::vector<IValue> originals = values;
   for (const bool changed : {true, false}) {
     copier.copies_only_known = !changed;

@@ -9,36 +9,36 @@
 
 namespace ltn {
 
-// A second set of all that a model's methods write, over the same weights.
+// A copy of everything that a model's methods write, which shares the model's weights.
 struct StateCopy {
   ObjectPtr root;
-  // In the place of each graph constant that is written.
+  // The copy of each graph constant that is written.
   std::map<Location, c10::IValue> constants;
   // The copy of each module.
   std::map<ModuleId, ObjectPtr> modules;
 
-  // Swaps a value with what stands here for a location of the original.
+  // Swaps `value` with this copy's value for a location of the original model.
   void Swap(const Location& location, c10::IValue& value);
 };
 
-// Deep copies. What shared memory among them still does.
+// Makes deep copies. Values that shared memory with each other still do.
 std::vector<c10::IValue> CopyValues(const std::vector<c10::IValue>& values);
 
-// Replaces the values at the positions that `is_changed` by deep copies. The others stay as they are, but for the parts
-// that they share with those, which they then share with the copies.
+// Replaces the values at the indices for which `is_changed` holds by deep copies. The other values are not copied, but
+// any part that they shared with a copied value is redirected to the copy.
 void CopyChangedValues(std::vector<c10::IValue>& values, c10::function_ref<bool(size_t)> is_changed);
 
-// Gives the tensors that use only part of a storage a copy of that part, so that they keep no more memory alive than
-// they need, and none of another request's. What shared memory among them still does.
+// Replaces tensors that use only part of a storage by a copy of that part, so that they keep no unused memory alive,
+// such as another request's. Tensors that shared memory with each other still do.
 void TrimStorages(std::vector<c10::IValue>& values);
 
-// At any depth, but not inside an object of a C++ class.
+// Visits tensors at any depth, except inside objects of C++ classes.
 void ForEachTensorIn(const c10::IValue& value, c10::function_ref<void(const at::Tensor&)> visit);
 
-// Copies the modules, and what `writes` changes in place. Tensors that shared memory still do.
+// Copies the modules, and the values that `writes` mutates in place. Tensors that shared memory still do.
 StateCopy CopyState(const ObjectPtr& root, const Writes& writes);
 
-// Makes each constant that `writes` changes a further input of the graph, and lists them in the order of the inputs.
+// Turns each constant that `writes` mutates into an extra input of the graph, and returns them in input order.
 std::vector<Location> LiftWrittenConstants(Graph& graph, const Writes& writes);
 
 }  // namespace ltn

@@ -29,19 +29,19 @@ using Clock = std::chrono::steady_clock;
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
-// A shorter call has used no second thread.
+// A shorter call has not used a second thread.
 constexpr microseconds kMinWatchedCall{25};
-// What happens in a longer gap between calls says nothing about them.
+// Delays during a longer gap between calls say nothing about the calls, so they are discarded.
 constexpr milliseconds kMaxGap{2};
 constexpr microseconds kReadingIntervalForEachThread{500};
-// Long enough for a burst of the collector or the compiler not to count.
-constexpr milliseconds kVerdictAfter{60};
+// The measurement window, long enough that a burst of garbage collection or JIT compilation does not count.
+constexpr milliseconds kMeasurementWindow{60};
 constexpr double kMinCoresLost = 0.4;
-constexpr milliseconds kShortestRetreat{250};
-constexpr milliseconds kLongestRetreat{4000};
+constexpr milliseconds kShortestBackoff{250};
+constexpr milliseconds kLongestBackoff{4000};
 
-// For the whole process, since all its teams share the cores.
-class Retreat {
+// The reduced team size and when it expires. It is process-wide, because all teams share the cores.
+class Backoff {
  public:
   int SizeAt(Clock::time_point now, int full) const {
     return now < until_.load() ? std::min(size_.load(), full) : full;
@@ -49,8 +49,8 @@ class Retreat {
 
   void ShrinkTo(int size, Clock::time_point now) {
     const std::lock_guard lock(mutex_);
-    const bool is_still_crowded = now < until_.load() + kLongestRetreat / 4;
-    length_ = is_still_crowded ? std::min(2 * length_, kLongestRetreat) : kShortestRetreat;
+    const bool is_still_crowded = now < until_.load() + kLongestBackoff / 4;
+    length_ = is_still_crowded ? std::min(2 * length_, kLongestBackoff) : kShortestBackoff;
     size_ = size;
     until_ = now + length_;
   }
@@ -62,10 +62,10 @@ class Retreat {
   std::atomic<Clock::time_point> until_{};
 };
 
-Retreat retreat;
+Backoff backoff;
 std::atomic<bool> is_supported{true};
 
-// How long the members of one thread's team have waited for cores.
+// Measures how long the threads of one team have waited for a core.
 class TeamMeter {
  public:
   ~TeamMeter() { Close(); }
@@ -73,12 +73,12 @@ class TeamMeter {
   void BeginCall(Clock::time_point now) {
     const Clock::duration gap = now - last_call_ended_;
     if (gap > kMaxGap) return Restart(now);
-    // Between calls, JavaScript takes the core of a thread that only spins, which costs nothing.
+    // Between calls, JavaScript displaces a thread that is only spinning, which costs nothing. Discount that time.
     waited_ -= gap;
     watched_ -= gap;
   }
 
-  // Now and then, the cores that the team has lacked.
+  // At the end of each measurement window, returns the average number of cores that the team lacked.
   std::optional<double> EndCall(Clock::time_point now, int size) {
     last_call_ended_ = now;
     if (now - read_at_ < size * kReadingIntervalForEachThread) return std::nullopt;
@@ -89,7 +89,7 @@ class TeamMeter {
     }
     waited_ += *total - std::exchange(total_, *total);
     watched_ += now - std::exchange(read_at_, now);
-    if (watched_ < kVerdictAfter) return std::nullopt;
+    if (watched_ < kMeasurementWindow) return std::nullopt;
     return 1.0 * std::exchange(waited_, {}).count() / std::exchange(watched_, {}).count();
   }
 
@@ -115,7 +115,7 @@ class TeamMeter {
     read_at_ = now;
   }
 
-  // Nothing once a member has ended. The second number in each file is its time in line, in nanoseconds.
+  // The team's total run-queue delay, which is each file's second number, in nanoseconds. Empty if a thread has ended.
   std::optional<Clock::duration> Read() const {
     std::chrono::nanoseconds total{};
     for (const int file : files_) {
@@ -147,10 +147,10 @@ YieldingTeam::YieldingTeam() {
   const int full = ThreadCount();
   if (full == 1 || ThreadCountIsFixed() || !is_supported) return;
   start_ = Clock::now();
-  size_ = retreat.SizeAt(start_, full);
+  size_ = backoff.SizeAt(start_, full);
   if (size_ > 1) meter.BeginCall(start_);
   if (size_ == full) return;
-  // LibTorch sets a thread's count when it is first asked for it, which would undo this.
+  // LibTorch initializes a thread's count on first use. Trigger that now, or it would undo SetTeamSize.
   at::get_num_threads();
   SetTeamSize(size_);
 }
@@ -159,7 +159,7 @@ YieldingTeam::~YieldingTeam() {
   if (size_ == 0) return;
   const Clock::time_point now = Clock::now();
   const auto lost = size_ > 1 && now - start_ >= kMinWatchedCall ? meter.EndCall(now, size_) : std::nullopt;
-  if (lost >= kMinCoresLost) retreat.ShrinkTo(std::max(1, size_ - static_cast<int>(std::ceil(*lost))), now);
+  if (lost >= kMinCoresLost) backoff.ShrinkTo(std::max(1, size_ - static_cast<int>(std::ceil(*lost))), now);
   if (size_ != ThreadCount()) SetTeamSize(ThreadCount());
 }
 #else

@@ -1,14 +1,14 @@
-// The threads of a team wait for one another after every operator. If one of them must share its core, each wait can
-// last a slice of the scheduler's time, and a model runs several times slower than on one thread. So the default thread
-// count gives way: Linux says how long each thread has stood in line for a core, and the team shrinks by the cores that
-// it has not been getting. From time to time it tries them again.
+// Shrinks the OpenMP team when other processes compete for the cores. A team's threads wait for each other after every
+// operator, so if one shares its core, each wait can last a scheduler time slice, and a model runs several times slower
+// than on one thread. Linux reports each thread's run-queue delay, and the team drops as many threads as the cores it
+// has been missing. After a back-off period it tries the full size again.
 #pragma once
 
 #include <chrono>
 
 namespace ltn {
 
-// Surrounds one call on the CPU. It does nothing where the user has fixed the thread count.
+// Wraps one call on the CPU. Does nothing if the user has fixed the thread count.
 class YieldingTeam {
  public:
   YieldingTeam();
@@ -16,7 +16,7 @@ class YieldingTeam {
   ~YieldingTeam();
 
  private:
-  // 0 where it does nothing.
+  // The team's size for this call, or 0 if the object does nothing.
   int size_ = 0;
   std::chrono::steady_clock::time_point start_;
 };

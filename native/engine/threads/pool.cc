@@ -24,7 +24,7 @@ namespace ltn {
 namespace {
 
 constexpr int kUsualMostThreads = 8;
-// A caller that awaits one call after another is back within this time, and then finds the thread awake.
+// How long an idle thread spins. A caller that awaits one call after another submits the next within this time.
 constexpr std::chrono::microseconds kStayAwake{100};
 constexpr std::chrono::milliseconds kKeepTeam{500};
 constexpr std::chrono::milliseconds kKeepCache{5000};
@@ -38,21 +38,21 @@ struct Worker {
   std::condition_variable wake;
 };
 
-// Over all the pools.
+// Counts the tasks of all the pools.
 std::atomic<int> unfinished_tasks{0};
 std::atomic<bool> is_exiting{false};
 
-// Starts no more tasks, and says whether those running have finished in time.
-bool Drain(std::chrono::milliseconds patience) {
+// Stops new tasks from starting, and returns whether the running ones finished within the timeout.
+bool Drain(std::chrono::milliseconds timeout) {
   is_exiting = true;
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (IsAnyTaskRunning() && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   return !IsAnyTaskRunning();
 }
 
-// Counts a task before it looks, so that Drain either sees the task or stops it.
+// Counts the task before checking `is_exiting`, so that Drain either sees the task or prevents it from starting.
 bool MayStartTask() {
   ++unfinished_tasks;
   if (!is_exiting) return true;
@@ -117,9 +117,9 @@ class Pool {
   }
 
   std::unique_ptr<Task> AwaitTask(Worker& worker) {
-    const auto bedtime = std::chrono::steady_clock::now() + kStayAwake;
+    const auto spin_until = std::chrono::steady_clock::now() + kStayAwake;
     const auto ready = [&] { return worker.has_task.load(std::memory_order_acquire); };
-    while (!ready() && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    while (!ready() && std::chrono::steady_clock::now() < spin_until) std::this_thread::yield();
     const auto sleeps_through = [&](std::chrono::milliseconds time) {
       std::unique_lock lock(mutex_);
       return !worker.wake.wait_for(lock, time, ready);
@@ -163,7 +163,7 @@ class Pool {
 
   std::mutex mutex_;
   std::deque<Worker> workers_;
-  // A stack: the thread that ran last has the warm caches and the OpenMP team.
+  // Used as a stack, because the thread that ran last has warm caches and an OpenMP team.
   std::vector<Worker*> idle_;
   std::deque<std::unique_ptr<Task>> waiting_;
   int most_threads_ = kUsualMostThreads;

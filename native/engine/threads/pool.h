@@ -1,5 +1,5 @@
-// The inference threads. libuv's pool would stall file and DNS work, and each thread that ever ran a model keeps
-// memory, so these are few, shared by all the models of a device, and started only when all others are busy.
+// The inference threads. Running models on libuv's pool would stall file and DNS work. Each thread that has run a model
+// keeps memory, so the threads are few, shared by a device's models, and started only when all others are busy.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -12,11 +12,11 @@ class Task {
  public:
   virtual ~Task() = default;
   virtual void Run() noexcept = 0;
-  // Called once the thread counts as free again, so that work which this announces lands on the same, warm thread.
+  // Called after the thread is marked idle, so that work submitted in response runs on the same, warm thread.
   virtual void Finish() noexcept = 0;
 };
 
-// Each device has threads of its own, so a busy one starves no other, and a thread keeps memory on one device only.
+// Each device has its own pool, so a busy device starves no other, and a thread keeps memory on one device only.
 void Submit(c10::Device device, std::unique_ptr<Task> task);
 
 // Lets the pool grow beyond its usual size, for a model that is to run this many calls at once.
@@ -24,8 +24,8 @@ void AllowThreads(c10::Device device, int count);
 
 bool IsAnyTaskRunning();
 
-// While a process has more OpenMP threads than cores, all of them sleep after every operator, which triples the time of
-// a small call. So a thread that is going to compute for a while sends away the teams of the idle ones.
+// Ends the OpenMP teams of idle threads. Call it before a long computation: while a process has more OpenMP threads
+// than cores, all of them sleep after every operator, which triples the time of a small call.
 void DismissIdleTeams();
 
 // Called by every JavaScript thread. Keeps exit() from destroying LibTorch under a running task.

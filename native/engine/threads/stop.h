@@ -1,4 +1,4 @@
-// Stopping a running call that its caller has given up on.
+// Cancellation of a running call.
 #pragma once
 
 #include <atomic>
@@ -9,7 +9,8 @@ namespace ltn {
 
 using StopFlag = std::shared_ptr<std::atomic<bool>>;
 
-// While it lives, graphs on this thread fail at their next stop point once the flag is set. Null never stops them.
+// While this scope lives, a graph on this thread fails at its next stop point once the flag is set. The flag may be
+// null.
 class StopScope {
  public:
   explicit StopScope(StopFlag flag) : outer_(std::exchange(current_, std::move(flag))) {}

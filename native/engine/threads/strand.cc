@@ -12,7 +12,7 @@ class Strand::PostedTask : public Task {
 
   void Run() noexcept override { task_->Run(); }
 
-  // The task announces its result first, so that results of a serial model arrive in order.
+  // The task delivers its result before the next task starts, so that a serial model's results arrive in order.
   void Finish() noexcept override {
     task_->Finish();
     strand_->Release();
@@ -47,8 +47,7 @@ void Strand::Acquire() {
     ++running_;
     return;
   }
-  // The event loop is blocked while this thread waits, so it goes to the front unless the model's calls must stay in
-  // order.
+  // The event loop is blocked while this thread waits, so the thread jumps the queue unless calls must stay in order.
   waiting_.insert(serial_ ? waiting_.end() : waiting_.begin(), nullptr);
   granted_.wait(lock, [&] { return turn_granted_; });
   turn_granted_ = false;

@@ -16,10 +16,10 @@ class Strand : public std::enable_shared_from_this<Strand> {
 
   void Post(std::unique_ptr<Task> task);
 
-  // From now on, calls run one at a time and synchronous ones wait for all that were made before them.
+  // From this call on, calls run one at a time, and a synchronous call waits for all earlier calls.
   void Serialize();
 
-  // A turn for the calling thread itself.
+  // Holds one of the strand's slots for a synchronous call, which runs on the calling thread.
   class Turn {
    public:
     explicit Turn(Strand& strand) : strand_(strand) { strand_.Acquire(); }
@@ -39,7 +39,7 @@ class Strand : public std::enable_shared_from_this<Strand> {
   const c10::Device device_;
   std::mutex mutex_;
   std::condition_variable granted_;
-  // Null stands for a thread that waits in Acquire. Only the model's JavaScript thread does, so there is at most one.
+  // A null entry is a thread waiting in Acquire. Only the model's JavaScript thread waits, so there is at most one.
   std::deque<std::unique_ptr<Task>> waiting_;
   bool turn_granted_ = false;
   bool serial_ = false;

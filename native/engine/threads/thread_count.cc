@@ -18,7 +18,7 @@ namespace {
 std::atomic<int> chosen_count{0};
 std::atomic<bool> count_is_fixed{false};
 std::mutex setting;
-// -1 until this thread computes, and again once its team is dismissed.
+// The count applied to this thread, or -1 if the thread has no team: before it computes, and after a release.
 thread_local int applied = -1;
 
 void SetInterOp(int count) {
@@ -39,7 +39,7 @@ void SetThreadCounts(int intra_op, int inter_op, bool is_fixed) {
   if (inter_op > 0) SetInterOp(inter_op);
   if (intra_op > 0) count_is_fixed = is_fixed;
   if (intra_op <= 0 || intra_op == chosen_count) return;
-  // set_num_threads also starts a second pool, for mobile kernels, so spare it where it would change nothing.
+  // set_num_threads also starts a second pool, for mobile kernels, so skip the call if it would change nothing.
   if (chosen_count != 0 || intra_op != at::get_num_threads()) at::set_num_threads(intra_op);
   chosen_count = intra_op;
 }
@@ -60,7 +60,7 @@ void ApplyThreadCount() {
 void ReleaseOpenMpThreads() {
   if (std::exchange(applied, -1) == -1) return;
 #ifdef __linux__
-  // Only GNU's runtime needs this, and only there does it leave the other threads' teams alone.
+  // Only GNU's OpenMP runtime needs the pause. In LLVM's and Intel's, it would also end other threads' teams.
   static const auto pause = dlsym(RTLD_DEFAULT, "__kmpc_fork_call") == nullptr
                                 ? reinterpret_cast<int (*)(int)>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"))
                                 : nullptr;

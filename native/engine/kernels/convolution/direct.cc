@@ -16,7 +16,7 @@ at::Tensor WithBorder(const at::Tensor& images, int64_t above, int64_t beside) {
   const int64_t margin = beside * channels, lines = padded.size(2);
   const float* from = FloatsOf(images);
   float* start = padded.mutable_data_ptr<float>();
-  ForEachShared(images.size(0) * lines, line * kWorkOfNumber, [&](int64_t index) {
+  ParallelForEach(images.size(0) * lines, line * kWorkOfNumber, [&](int64_t index) {
     const int64_t y = index % lines - above;
     float* to = start + index * (line + 2 * margin);
     if (y < 0 || y >= height) return static_cast<void>(std::fill_n(to, line + 2 * margin, 0));
@@ -37,7 +37,7 @@ class Direct : public ConvolutionMethod {
     const auto [down, across] = window_;
     const at::Tensor padded = WithBorder(images, down.padding, across.padding);
     const int64_t channels = images.size(1), line = padded.size(3) * channels;
-    // The pixels of one line of a window follow one another in memory, unless there are gaps or other groups between.
+    // A line of a window is contiguous in memory, unless dilation or other groups' channels separate its pixels.
     const int64_t pixels_in_run = groups_ == 1 && across.dilation == 1 ? across.size : 1;
     std::vector<int64_t> run_starts;
     for (int64_t y = 0; y < down.size; ++y) {
@@ -55,7 +55,7 @@ class Direct : public ConvolutionMethod {
                  height,
                  down.stride * line,
                  padded.size(2) * line};
-    // Windows that are evenly spaced throughout, as those of one pixel are, need no arithmetic to be found.
+    // If all windows are evenly spaced, as with a 1 x 1 kernel, they are plain matrix rows.
     if (windows.line_stride == width * windows.stride && windows.image_stride == height * windows.line_stride)
       windows.width = 0;
     const int64_t panels = weight_->count();

@@ -5,13 +5,13 @@
 namespace ltn {
 namespace {
 
-// For each image. The threads share the longer side.
+// Transposes each image as a `rows` x `columns` matrix. The threads split the longer side.
 void TransposeEach(const at::Tensor& from, int64_t rows, int64_t columns, const at::Tensor& to) {
   constexpr int64_t kStrip = 64;
   const int64_t strips = CeilDivide(std::max(rows, columns), kStrip);
   const float* source = FloatsOf(from);
   float* target = to.mutable_data_ptr<float>();
-  ForEachShared(from.size(0) * strips, kStrip * std::min(rows, columns) * 2 * kWorkOfNumber, [&](int64_t index) {
+  ParallelForEach(from.size(0) * strips, kStrip * std::min(rows, columns) * 2 * kWorkOfNumber, [&](int64_t index) {
     const int64_t image = index / strips * rows * columns, start = index % strips * kStrip;
     const int64_t row = rows >= columns ? start : 0, column = start - row;
     ChosenKernels()->transpose(
@@ -34,7 +34,7 @@ at::Tensor ToChannelsLast(const at::Tensor& images) {
   return result;
 }
 
-// contiguous() would leave the strides of axes of size 1 as they are, and those may still look channels-last.
+// contiguous() is not enough: it keeps the strides of axes of size 1, which may still look channels-last.
 at::Tensor ToRowMajor(const at::Tensor& tensor) {
   if (tensor.layout() != at::kStrided || (tensor.is_contiguous() && !LooksChannelsLast(tensor))) return tensor;
   if (!IsPlainFloat(tensor) || tensor.dim() != 4 || !tensor.is_contiguous(at::MemoryFormat::ChannelsLast)) {
@@ -49,9 +49,9 @@ Image ImageAt(const at::Tensor& images, int64_t index) {
   return {FloatsOf(images) + index * (images.numel() / images.size(0)), images.size(2), images.size(3), images.size(1)};
 }
 
-int64_t OutputSize(int64_t size, const Slide& slide) {
-  const int64_t slack = size + 2 * slide.padding - slide.dilation * (slide.size - 1) - 1;
-  return slack < 0 ? 0 : slack / slide.stride + 1;
+int64_t OutputSize(int64_t size, const WindowAxis& axis) {
+  const int64_t slack = size + 2 * axis.padding - axis.dilation * (axis.size - 1) - 1;
+  return slack < 0 ? 0 : slack / axis.stride + 1;
 }
 
 }  // namespace ltn

@@ -1,4 +1,4 @@
-// The ways to compute a 2-D convolution. Each takes and gives images with their channels last.
+// The algorithms for a 2-D convolution. All take and return channels-last images.
 #pragma once
 
 #include <atomic>
@@ -12,26 +12,26 @@ namespace ltn {
 class ConvolutionMethod {
  public:
   virtual ~ConvolutionMethod() = default;
-  // Beyond having the right channels, and room for the window.
+  // Any further condition on the input. The caller checks the channel count and that the window fits.
   virtual bool Takes(const at::Tensor&) const { return true; }
-  // A row of the destination is a pixel.
+  // Each row of the destination is one output pixel.
   virtual void Run(const at::Tensor& images, const Destination& to) = 0;
-  // For the inputs that are left to LibTorch.
+  // The original weight, for inputs that fall back to LibTorch.
   virtual at::Tensor Weight() const = 0;
 };
 
-// A matrix product whose rows are the windows, which are read where they lie. The weight has its channels last.
+// A matrix product whose rows are the windows, read in place with no im2col copy. The weight is channels-last.
 std::unique_ptr<ConvolutionMethod> DirectConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
                                                      int64_t groups);
 
-// For as many groups as there are channels, on both sides.
+// For a convolution with one input channel and one output channel in each group.
 std::unique_ptr<ConvolutionMethod> DepthwiseConvolution(const at::Tensor& weight, const Window& window);
 
-// The bytes that a method's layers may still spend on Winograd's weights, which are four times as large.
+// The bytes that a model method's layers may still spend on Winograd weights, which are four times the original size.
 using WinogradBudget = std::shared_ptr<std::atomic<int64_t>>;
 
-// For a dense 3 x 3 window with a stride of 1, in a quarter of the multiplications. It takes the same weight, and
-// is direct for small images, for tiles with outliers, and once the budget has run out.
+// For a 3 x 3 window with stride and dilation 1, in a quarter of the multiplications. Takes the same weight as
+// DirectConvolution, and falls back to it for small images, for tiles with outliers, and once the budget is spent.
 std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
                                                        WinogradBudget budget);
 

@@ -20,13 +20,13 @@ at::Tensor CallBoxed(const char* name, torch::jit::Stack stack) {
 }
 
 // oneDNN's channels-last kernels can crash on an output that only padding contributes to.
-bool EveryWindowMeetsInput(int64_t size, const Slide& slide) {
-  const int64_t reach = slide.dilation * (slide.size - 1);
-  if (slide.padding > reach) return false;
-  // A dilated window can step over an input that is narrower than its gaps.
-  for (int64_t start = -slide.padding; size < slide.dilation && start + reach < size + slide.padding;
-       start += slide.stride) {
-    if ((start % slide.dilation + slide.dilation) % slide.dilation >= size) return false;
+bool EveryWindowMeetsInput(int64_t size, const WindowAxis& axis) {
+  const int64_t reach = axis.dilation * (axis.size - 1);
+  if (axis.padding > reach) return false;
+  // A dilated window can miss an input that is narrower than the dilation.
+  for (int64_t start = -axis.padding; size < axis.dilation && start + reach < size + axis.padding;
+       start += axis.stride) {
+    if ((start % axis.dilation + axis.dilation) % axis.dilation >= size) return false;
   }
   return true;
 }
@@ -39,16 +39,18 @@ class OneDnn : public ConvolutionMethod {
   at::Tensor Weight() const override { return weight_; }
 
   bool Takes(const at::Tensor& images) const override {
-    // oneDNN's AVX-512 kernels get an output of one column wrong, if there is a stride along the width.
+    // oneDNN's AVX-512 kernels compute a one-column output wrongly if the horizontal stride is above 1.
     if (window_.across.stride > 1 && OutputSize(images.size(3), window_.across) == 1) return false;
     return EveryWindowMeetsInput(images.size(2), window_.down) && EveryWindowMeetsInput(images.size(3), window_.across);
   }
 
-  // Its own ReLU turns NaN into 0, which would hide a bad input behind a plausible answer. So it only sums.
+  // oneDNN's fused ReLU turns NaN into 0, which would hide a bad input. So oneDNN only convolves, and our kernel
+  // applies the epilogue.
   void Run(const at::Tensor& images, const Destination& to) override {
-    const auto both = [&](int64_t Slide::* part) { return std::vector{window_.down.*part, window_.across.*part}; };
-    const auto padding = both(&Slide::padding), stride = both(&Slide::stride), dilation = both(&Slide::dilation);
-    // The best layout depends on the image's size. Where a later input wants another, oneDNN converts on each call.
+    const auto both = [&](int64_t WindowAxis::* part) { return std::vector{window_.down.*part, window_.across.*part}; };
+    const auto padding = both(&WindowAxis::padding), stride = both(&WindowAxis::stride),
+               dilation = both(&WindowAxis::dilation);
+    // The best weight layout depends on the image size. If a later size prefers another, oneDNN converts on each call.
     std::call_once(packing_, [&] {
       const std::vector<int64_t> one_image{1, images.size(1), images.size(2), images.size(3)};
       packed_ =
@@ -59,7 +61,7 @@ class OneDnn : public ConvolutionMethod {
         ToChannelsLast(CallBoxed(kConvolve, {images, packed_, none, padding, stride, dilation, groups_, "none",
                                              c10::List<std::optional<at::Scalar>>(), none}));
     const int64_t channels = sums.size(1), width = sums.size(3);
-    ForEachShared(sums.size(0) * sums.size(2), width * channels * kWorkOfNumber, [&](int64_t line) {
+    ParallelForEach(sums.size(0) * sums.size(2), width * channels * kWorkOfNumber, [&](int64_t line) {
       ChosenKernels()->finish(FloatsOf(sums) + line * width * channels, channels, width, channels, line * width, 0, to);
     });
   }

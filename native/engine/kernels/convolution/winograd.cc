@@ -1,5 +1,5 @@
-// The image is cut into tiles of 4 x 4 outputs. Each tile's 6 x 6 inputs are transformed, which leaves 36 independent
-// matrix products over the channels, and the 36 sums are transformed back. That is 36 multiplications for 144.
+// Winograd's F(4x4, 3x3). The output is split into tiles of 4 x 4. Each tile's 6 x 6 inputs are transformed, multiplied
+// in 36 independent matrix products over the channels, and transformed back: 36 multiplications instead of 144.
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -13,19 +13,19 @@
 namespace ltn {
 namespace {
 
-constexpr int64_t kPlaces = kWinogradInputs * kWinogradInputs;
+constexpr int64_t kPoints = kWinogradInputs * kWinogradInputs;
 // With fewer tiles in an image, reading the larger weights costs more than the multiplications that are saved.
 constexpr int64_t kMinTiles = 12;
-// What a thread transforms at once stays in its second-level cache.
+// The size of a block of transformed tiles that fits a thread's L2 cache.
 constexpr int64_t kBlockTileFloats = 96 * 1024;
 // A block of fewer tiles would spend its time reading the weights.
 constexpr int64_t kMinBlockTiles = 24;
 constexpr int64_t kMaxBlockTiles = 96;
-// The numbers of a channel with no weights to speak of must still not overflow in the transform.
+// A floor on a channel's importance, so that huge inputs are detected even in a channel with near-zero weights.
 constexpr double kMinImportance = 1e-9;
 
-// Row p gives the value of a polynomial of three coefficients at point p, over the product of its distances to the
-// others.
+// The weight transform. Along one axis, row p evaluates a quadratic at interpolation point p, and divides by the
+// product of that point's distances to the other points.
 at::Tensor WeightTransform() {
   const std::vector<double> points{0, kWinogradNear, -kWinogradNear, kWinogradFar, -kWinogradFar};
   std::vector<double> rows;
@@ -56,8 +56,8 @@ class Winograd : public ConvolutionMethod {
     if (pays) std::call_once(packing_, [&] { Pack(); });
     if (!pays || !weights_) return direct_->Run(images, to);
     const int64_t tiles = images.size(0) * grid.down * grid.across, threads = at::get_num_threads();
-    const int64_t fitting = kBlockTileFloats / kPlaces / (weights_->depth() + weights_->columns());
-    // With enough tiles each thread has blocks of its own. Otherwise they all work on each block.
+    const int64_t fitting = kBlockTileFloats / kPoints / (weights_->depth() + weights_->columns());
+    // With enough tiles, each thread takes whole blocks. Otherwise all threads work on each block together.
     const bool is_apart = tiles >= threads * kMinBlockTiles && fitting >= kMinBlockTiles / 2;
     const int64_t blocks =
         is_apart ? RoundUp(CeilDivide(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles)), threads)
@@ -70,7 +70,7 @@ class Winograd : public ConvolutionMethod {
   }
 
  private:
-  // The output's pixels, and its tiles.
+  // The output's size in pixels (height, width) and in tiles (down, across).
   struct Grid {
     int64_t height;
     int64_t width;
@@ -80,10 +80,10 @@ class Winograd : public ConvolutionMethod {
 
   struct Tile {
     Image image;
-    // The corner of its inputs, which may lie in the padding.
+    // The top left corner of the tile's inputs, which may lie in the padding.
     int64_t top;
     int64_t left;
-    // Of its outputs.
+    // The size of the tile's outputs, and the index of the first output pixel.
     int64_t height;
     int64_t width;
     int64_t first_output;
@@ -95,20 +95,20 @@ class Winograd : public ConvolutionMethod {
     if (budget_->fetch_sub(bytes) < bytes) return static_cast<void>(*budget_ += bytes);
     const at::Tensor largest = weight.abs().amax({0, 2, 3});
     importance_ = (largest / largest.max()).clamp_min(kMinImportance).contiguous();
-    weights_.emplace(WeightTransform().mm(weight.reshape({-1, 9}).t()).view({-1, weight.size(1)}), kPlaces);
+    weights_.emplace(WeightTransform().mm(weight.reshape({-1, 9}).t()).view({-1, weight.size(1)}), kPoints);
   }
 
   void RunTiles(const at::Tensor& images, const Grid& grid, int64_t first, int64_t end, const Destination& to) const {
     const VectorKernels& kernels = *ChosenKernels();
     const int64_t count = end - first, depth = weights_->depth(), columns = weights_->columns(),
                   panels = weights_->count();
-    // An odd number of cache lines apart, or the 36 planes would compete for a few sets of the cache.
+    // Planes are an odd number of cache lines apart, or all 36 would map to the same few cache sets.
     const int64_t input_plane = RoundUp(count * depth, 32) + 16, sum_plane = RoundUp(count * columns, 32) + 16;
-    const at::Tensor scratch = NewFloats({kPlaces, input_plane + sum_plane});
+    const at::Tensor scratch = NewFloats({kPoints, input_plane + sum_plane});
     float* inputs = scratch.mutable_data_ptr<float>();
-    float* sums = inputs + kPlaces * input_plane;
+    float* sums = inputs + kPoints * input_plane;
     const auto for_each_tile = [&](int64_t channels, const auto& use) {
-      ForEachShared(count, kPlaces * channels * kWorkOfNumber, [&](int64_t index) {
+      ParallelForEach(count, kPoints * channels * kWorkOfNumber, [&](int64_t index) {
         const int64_t line = (first + index) / grid.across, image = line / grid.down;
         const int64_t y = line % grid.down * kWinogradOutputs, x = (first + index) % grid.across * kWinogradOutputs;
         use(index,
@@ -117,27 +117,28 @@ class Winograd : public ConvolutionMethod {
                  std::min<int64_t>(kWinogradOutputs, grid.width - x), (image * grid.height + y) * grid.width + x});
       });
     };
-    std::array<bool, kMaxBlockTiles> is_even;
+    std::array<bool, kMaxBlockTiles> has_no_outliers;
     for_each_tile(depth, [&](int64_t index, const Tile& tile) {
-      is_even[index] = kernels.winograd_input(tile.image, tile.top, tile.left, tile.height, tile.width,
-                                              FloatsOf(importance_), inputs + index * depth, input_plane);
+      has_no_outliers[index] = kernels.winograd_input(tile.image, tile.top, tile.left, tile.height, tile.width,
+                                                      FloatsOf(importance_), inputs + index * depth, input_plane);
     });
-    ForEachShared(kPlaces * panels, count * depth * kernels.panel_width, [&](int64_t index) {
-      const int64_t place = index / panels;
-      kernels.multiply({DenseRows(inputs + place * input_plane, count, depth),
-                        weights_->data(place),
+    ParallelForEach(kPoints * panels, count * depth * kernels.panel_width, [&](int64_t index) {
+      const int64_t point = index / panels;
+      kernels.multiply({DenseRows(inputs + point * input_plane, count, depth),
+                        weights_->data(point),
                         columns,
-                        {sums + place * sum_plane, columns}},
+                        {sums + point * sum_plane, columns}},
                        index % panels, 0, count);
     });
     for_each_tile(columns, [&](int64_t index, const Tile& tile) {
-      if (!is_even[index]) return RunDirectly(tile, grid.width, to);
+      if (!has_no_outliers[index]) return RunDirectly(tile, grid.width, to);
       kernels.winograd_output(sums + index * columns, sum_plane, columns, tile.height, tile.width, tile.first_output,
                               grid.width, to);
     });
   }
 
-  // For a tile with a NaN or an outlier, which must reach only the outputs whose windows hold it.
+  // Computes a tile by direct convolution, so that a NaN or an outlier affects only the outputs whose windows contain
+  // it.
   void RunDirectly(const Tile& tile, int64_t line, const Destination& to) const {
     const auto& [data, height, width, channels] = tile.image;
     const int64_t patch_line = kWinogradInputs * channels;
@@ -165,7 +166,7 @@ class Winograd : public ConvolutionMethod {
   const WinogradBudget budget_;
   std::once_flag packing_;
   std::optional<Panels> weights_;
-  // For each input channel, its largest weight over that of all.
+  // For each input channel, its largest weight divided by the largest weight of all channels.
   at::Tensor importance_;
 };
 

@@ -8,7 +8,7 @@
 namespace ltn {
 namespace {
 
-// Whole vectors for `quantize`, and so whole words too.
+// `quantize` writes whole vectors. A multiple of the lanes is also the multiple of four that the product needs.
 int64_t PaddedDepth(int64_t depth) { return RoundUp(depth, ChosenKernels()->lanes); }
 
 }  // namespace
@@ -16,13 +16,13 @@ int64_t PaddedDepth(int64_t depth) { return RoundUp(depth, ChosenKernels()->lane
 Int8Rows::Int8Rows(const float* rows, int64_t count, int64_t depth)
     : bytes_(at::detail::empty_cpu({count, PaddedDepth(depth)}, at::kByte)), scales_(count) {
   uint8_t* bytes = bytes_.mutable_data_ptr<uint8_t>();
-  ForEachShared(count, depth * kWorkOfNumber, [&](int64_t row) {
+  ParallelForEach(count, depth * kWorkOfNumber, [&](int64_t row) {
     scales_[row] = ChosenKernels()->quantize(rows + row * depth, depth, bytes + row * PaddedDepth(depth));
   });
 }
 
 bool Int8Panels::CanHold(const at::Tensor& weight) {
-  // The sums have 32 bits.
+  // A deeper product could overflow the 32-bit sums.
   constexpr int64_t kMaxDepth = INT32_MAX / (255 * 127);
   return ChosenKernels()->multiply_int8 != nullptr && weight.size(1) <= kMaxDepth &&
          weight.sum().isfinite().item<bool>();
@@ -33,7 +33,7 @@ Int8Panels::Int8Panels(const at::Tensor& weight) {
   const int64_t columns = weight.size(0), depth = PaddedDepth(weight.size(1));
   packed_ = NewWeightMemory({RoundUp(columns, kernels.lanes), depth / 4}, at::kInt);
   std::vector<at::Tensor> sums, steps;
-  // A panel at a time, so that no float copy of a whole weight is made.
+  // Quantize one panel at a time, to avoid a float copy of the whole weight.
   for (const at::Tensor& part : weight.split(kernels.panel_width)) {
     steps.push_back((part.abs().amax(1) / kernels.int8_limit).clamp_min(1e-37));
     const at::Tensor whole =

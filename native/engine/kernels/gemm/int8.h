@@ -1,5 +1,5 @@
-// Products in int8. Each column of the weights and each row of the input has a scale of its own, so that a row's answer
-// never depends on the others in its batch.
+// Matrix products in int8. Each weight column and each input row has its own scale, so a row's result never depends on
+// the other rows in its batch.
 #pragma once
 
 #include <vector>
@@ -20,12 +20,12 @@ class Int8Rows {
 
 class Int8Panels {
  public:
-  // Of a linear layer's weight.
+  // Quantizes and packs a linear layer's weight.
   explicit Int8Panels(const at::Tensor& weight);
 
   static bool CanHold(const at::Tensor& weight);
 
-  // What one unit of each column stands for. It belongs in the destination's `scale`.
+  // The quantization scale of each column. The caller must include it in the destination's `scale`.
   const at::Tensor& steps() const { return steps_; }
   Int8Product Times(const Int8Rows& rows, const Destination& to) const;
 

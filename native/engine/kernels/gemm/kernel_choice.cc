@@ -4,7 +4,7 @@
 
 namespace ltn {
 
-// By LibTorch's own choice, so that ATEN_CPU_CAPABILITY governs these kernels too.
+// Follows LibTorch's choice of instruction set, so that ATEN_CPU_CAPABILITY governs our kernels too.
 const VectorKernels* ChosenKernels() {
   static const std::optional<VectorKernels> chosen = []() -> std::optional<VectorKernels> {
 #if defined(LTN_HAS_KERNELS_avx2)

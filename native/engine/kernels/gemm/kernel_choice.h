@@ -8,7 +8,7 @@
 
 namespace ltn {
 
-// Null where there are none for this processor.
+// The kernels for this CPU's instruction set, or null if there are none.
 const VectorKernels* ChosenKernels();
 
 // Whether a kernel may read the tensor's memory as floats.
@@ -18,10 +18,10 @@ inline bool IsPlainFloat(const at::Tensor& tensor) {
          !at::autocast::is_autocast_enabled(at::kCPU);
 }
 
-// Row-major, and past the dispatcher.
+// Allocates an uninitialized row-major tensor without going through the dispatcher.
 inline at::Tensor NewFloats(at::IntArrayRef sizes) { return at::detail::empty_cpu(sizes, at::kFloat); }
 
-// Null for a tensor that is undefined.
+// Returns null for an undefined tensor.
 inline const float* FloatsOf(const at::Tensor& tensor) {
   return tensor.defined() ? tensor.const_data_ptr<float>() : nullptr;
 }
@@ -29,21 +29,21 @@ inline const float* FloatsOf(const at::Tensor& tensor) {
 inline int64_t CeilDivide(int64_t count, int64_t size) { return (count + size - 1) / size; }
 inline int64_t RoundUp(int64_t count, int64_t size) { return CeilDivide(count, size) * size; }
 
-// What moving or finishing one number costs, in multiplications of the matrix kernel.
+// The cost of copying or post-processing one number, measured in multiplications of the matrix kernel.
 constexpr int64_t kWorkOfNumber = 8;
 
-// Calls use(first, end) for a range of the items on each thread. `work` is that of one item, in multiplications.
+// Splits the items among the threads, and calls use(first, end) on each. `work` is one item's cost in multiplications.
 template <class Use>
-void ShareOut(int64_t items, int64_t work, const Use& use) {
+void ParallelRanges(int64_t items, int64_t work, const Use& use) {
   // Below this, waking a second thread costs more than it saves.
-  constexpr int64_t kMinSharedWork = 100'000;
-  at::parallel_for(0, items, CeilDivide(kMinSharedWork, std::max<int64_t>(work, 1)), use);
+  constexpr int64_t kMinParallelWork = 100'000;
+  at::parallel_for(0, items, CeilDivide(kMinParallelWork, std::max<int64_t>(work, 1)), use);
 }
 
-// The same with use(item).
+// Like ParallelRanges, but calls use(item) for each item.
 template <class Use>
-void ForEachShared(int64_t items, int64_t work, const Use& use) {
-  ShareOut(items, work, [&](int64_t first, int64_t end) {
+void ParallelForEach(int64_t items, int64_t work, const Use& use) {
+  ParallelRanges(items, work, [&](int64_t first, int64_t end) {
     for (int64_t item = first; item < end; ++item) use(item);
   });
 }

@@ -8,28 +8,28 @@ namespace {
 constexpr int64_t kTileRows = 6;
 // Reading the weights takes as long as multiplying this many rows by them.
 constexpr int64_t kRowsOfReading = 2;
-// The rows that a thread takes through all the panels stay in its second-level cache meanwhile.
+// The size of a block of rows that stays in a thread's L2 cache while the thread multiplies it by every panel.
 constexpr int64_t kBlockFloats = 96 * 1024;
 constexpr int64_t kMinBlockRows = 96;
 constexpr int64_t kMaxBlockRows = 192;
 
 }  // namespace
 
-// The work is a line of tiles: block by block of rows, and in a block panel by panel. Each thread takes one stretch of
-// it. So threads share the rows where there are many, and otherwise the panels, of which each then reads only its own.
+// Tiles are ordered by block of rows, then by panel, and each thread takes one contiguous range. With many rows the
+// threads therefore split the rows. With few they split the panels, and each thread reads only its own weights.
 void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth,
                         c10::function_ref<void(int64_t, int64_t, int64_t)> multiply) {
   const int64_t tiles = CeilDivide(rows, kTileRows);
   const int64_t blocks = CeilDivide(rows, std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxBlockRows));
   const int64_t work =
       (std::min(rows, kTileRows) + kRowsOfReading) * (depth + kWorkOfNumber) * ChosenKernels()->panel_width;
-  ShareOut(tiles * panels, work, [&](int64_t next, int64_t end) {
+  ParallelRanges(tiles * panels, work, [&](int64_t next, int64_t end) {
     for (int64_t block = 0; next < end; ++block) {
       const int64_t first_tile = tiles * block / blocks, height = tiles * (block + 1) / blocks - first_tile;
       while (next < std::min(end, (first_tile + height) * panels)) {
-        const int64_t place = next - first_tile * panels, tile = first_tile + place % height;
+        const int64_t position = next - first_tile * panels, tile = first_tile + position % height;
         const int64_t count = std::min(first_tile + height - tile, end - next);
-        multiply(place / height, tile * kTileRows, std::min((tile + count) * kTileRows, rows));
+        multiply(position / height, tile * kTileRows, std::min((tile + count) * kTileRows, rows));
         next += count;
       }
     }

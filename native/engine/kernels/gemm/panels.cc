@@ -24,7 +24,7 @@ KnownWeights& known_weights = *new KnownWeights;
 template <class Move>
 void Panels::ForEachPanel(float* weight, const Move& move) const {
   const VectorKernels& kernels = *ChosenKernels();
-  ForEachShared(packed_.size(0) * count(), depth_ * kernels.panel_width * kWorkOfNumber, [&](int64_t index) {
+  ParallelForEach(packed_.size(0) * count(), depth_ * kernels.panel_width * kWorkOfNumber, [&](int64_t index) {
     const int64_t group = index / count(), first = index % count() * kernels.panel_width;
     const int64_t columns = std::min(kernels.panel_width, columns_ - first);
     move(weight + (group * columns_ + first) * depth_, columns, const_cast<float*>(data(group)) + first * depth_,

@@ -7,18 +7,17 @@
 
 namespace ltn {
 
-// Right matrices of products, laid out as `Product` wants them.
+// The right-hand matrix of a product, one for each group, packed in the layout that `Product` describes.
 class Panels {
  public:
-  // As in a linear layer's weight, the first axis counts the columns: those of each group in turn. The others are the
-  // depth.
+  // As in a linear layer's weight, axis 0 indexes the columns, group after group. The other axes form the depth.
   explicit Panels(const at::Tensor& weight, int64_t groups = 1);
 
-  // False where a few columns would be padded to many times their size.
+  // Whether the weight can be packed. False if it has so few columns that padding would multiply its size.
   static bool AreWorthMaking(const at::Tensor& weight, int64_t groups = 1);
 
   const float* data(int64_t group = 0) const { return packed_.const_data_ptr<float>() + group * packed_.stride(0); }
-  // Of one group.
+  // The number of columns, and of panels, in one group.
   int64_t columns() const { return columns_; }
   int64_t count() const { return CeilDivide(columns_, ChosenKernels()->panel_width); }
   int64_t depth() const { return depth_; }
@@ -28,7 +27,7 @@ class Panels {
   void CopyColumn(int64_t column, float* to) const;
 
  private:
-  // Calls move(rows of the weight, their number, the panel, its width) for each panel.
+  // Calls move(first weight row, row count, panel, panel width) for each panel.
   template <class Move>
   void ForEachPanel(float* weight, const Move& move) const;
 
@@ -38,18 +37,18 @@ class Panels {
   const at::Tensor packed_;
 };
 
-// The panels of a model's weight. Layers and methods that have the same weight share them.
+// The panels of a model's weight, shared by all the layers and methods that use the same weight.
 class PackedWeight : public Panels {
  public:
   static std::shared_ptr<const PackedWeight> Of(const at::Tensor& weight, int64_t groups = 1);
-  // Null unless a layer has packed it already.
+  // Returns null unless a layer has already packed the weight.
   static std::shared_ptr<const PackedWeight> Existing(const at::Tensor& weight);
-  // All that were made from this memory. Each holds one reference to it.
+  // All the packed weights that were made from this storage. Each holds one reference to the storage.
   static std::vector<std::shared_ptr<const PackedWeight>> MadeFrom(const c10::Storage& storage);
 
   PackedWeight(const at::Tensor& weight, int64_t groups);
 
-  // Whether the weight is all of its storage, which `Restore` can then fill again.
+  // Whether the weight fills its whole storage. If so, `Restore` can rebuild the storage's contents from the panels.
   bool IsWholeStorage() const { return is_whole_storage_; }
   void Restore() const;
 

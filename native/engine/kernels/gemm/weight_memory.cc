@@ -23,7 +23,7 @@ constexpr int64_t kMinMappedBytes = 128 << 10;
 constexpr int64_t kHugePageBytes = 2 << 20;
 constexpr int64_t kRegionBytes = 64 << 20;
 
-// The next whole pages of the current region, or null. Whoever takes them unmaps them.
+// Takes the next whole pages of the current region, or returns null. The caller must unmap them.
 char* TakePages(int64_t bytes) {
   static std::mutex& mutex = *new std::mutex;
   static char *next = nullptr, *end = nullptr;

@@ -1,12 +1,12 @@
-// A decoder reads all its weights for every token, which goes faster from huge pages. Most weights are about one such
-// page long, so they are laid end to end.
+// Memory for packed weights. A decoder reads all its weights for every token, which is faster from huge pages. Most
+// weights are only about one huge page long, so they are allocated end to end in large regions.
 #pragma once
 
 #include "engine/base/torch.h"
 
 namespace ltn {
 
-// Row-major, and not yet filled.
+// Returns an uninitialized row-major tensor.
 at::Tensor NewWeightMemory(at::IntArrayRef sizes, at::ScalarType dtype);
 
 }  // namespace ltn

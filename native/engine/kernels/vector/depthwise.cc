@@ -1,4 +1,4 @@
-// A convolution of each channel by itself, on an image with its channels last.
+// Depthwise convolution of a channels-last image.
 #include "engine/kernels/vector/isa.h"
 
 namespace ltn::LTN_ISA {
@@ -7,7 +7,7 @@ namespace {
 // Enough independent sums to keep the multipliers busy.
 constexpr int kPixelsAtOnce = 8;
 
-// The sums of one vector of channels for some neighbouring pixels. Only at a border must it ask which inputs exist.
+// Computes one vector of channels for several adjacent pixels. Only the kAtBorder version checks for padding.
 template <int kPixels, bool kAtBorder>
 LTN_INLINE void SumPixels(const Image& image, const Window& window, const float* weights, int64_t line, int64_t first,
                           int64_t channel, int64_t count, float* tile) {
@@ -20,22 +20,22 @@ LTN_INLINE void SumPixels(const Image& image, const Window& window, const float*
     for (int64_t tap_x = 0; tap_x < across.size; ++tap_x) {
       const Floats weight = Load(weights + (tap_y * across.size + tap_x) * channels + channel, count);
       const int64_t x = first * across.stride - across.padding + tap_x * across.dilation;
-      const int64_t place = (y * image.width + x) * channels + channel;
+      const int64_t offset = (y * image.width + x) * channels + channel;
       LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) {
         if (kAtBorder && static_cast<uint64_t>(x + pixel * across.stride) >= static_cast<uint64_t>(image.width))
           continue;
-        sums[pixel] += weight * Load(image.data + (place + pixel * apart), count);
+        sums[pixel] += weight * Load(image.data + (offset + pixel * apart), count);
       }
     }
   }
   LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) Store(tile + pixel * kPanelWidth, sums[pixel]);
 }
 
-// The same for a usual window, whose width and stride are known: each input is then loaded once for all its pixels.
+// Like SumPixels, for a window whose width and stride are compile-time constants. Each input is loaded only once.
 template <int kPixels, int kSize, int kStride>
 [[gnu::noinline]] void SlidePixels(const Image& image, const Window& window, const float* weights, int64_t line,
                                    int64_t first, int64_t channel, float* tile) {
-  const Slide& down = window.down;
+  const WindowAxis& down = window.down;
   const int64_t channels = image.channels, width = image.width, left = first * kStride - window.across.padding;
   Floats sums[kPixels] = {};
   for (int64_t tap_y = 0; tap_y < down.size; ++tap_y) {
@@ -44,11 +44,11 @@ template <int kPixels, int kSize, int kStride>
     Floats taps[kSize];
     LTN_UNROLLED for (int tap = 0; tap < kSize; ++tap) taps[tap] =
         Load(weights + (tap_y * kSize + tap) * channels + channel);
-    int64_t place = (y * width + left) * channels + channel;
-    _Pragma("GCC unroll 32") for (int x = 0; x < (kPixels - 1) * kStride + kSize; ++x, place += channels) {
+    int64_t offset = (y * width + left) * channels + channel;
+    _Pragma("GCC unroll 32") for (int x = 0; x < (kPixels - 1) * kStride + kSize; ++x, offset += channels) {
       if (static_cast<uint64_t>(left + x) >= static_cast<uint64_t>(width)) [[unlikely]]
         continue;
-      const Floats input = Load(image.data + place);
+      const Floats input = Load(image.data + offset);
       LTN_UNROLLED for (int tap = 0; tap < kSize; ++tap) {
         if (x >= tap && (x - tap) % kStride == 0 && (x - tap) / kStride < kPixels)
           sums[(x - tap) / kStride] += taps[tap] * input;
@@ -58,9 +58,9 @@ template <int kPixels, int kSize, int kStride>
   LTN_UNROLLED for (int pixel = 0; pixel < kPixels; ++pixel) Store(tile + pixel * kPanelWidth, sums[pixel]);
 }
 
-// Null for a window that is not a usual one.
+// The SlidePixels specialization for this window, or null if there is none.
 template <int kPixels>
-auto SliderFor(const Slide& across) -> decltype(&SlidePixels<kPixelsAtOnce, 3, 1>) {
+auto SpecializationFor(const WindowAxis& across) -> decltype(&SlidePixels<kPixelsAtOnce, 3, 1>) {
   if constexpr (kPixels + 1 >= kPixelsAtOnce) {
     if (across.dilation > 1 || across.stride > 2) return nullptr;
     if (across.size == 3) return across.stride == 1 ? SlidePixels<kPixels, 3, 1> : SlidePixels<kPixels, 3, 2>;
@@ -74,15 +74,16 @@ template <int kPixels, bool kAtBorder>
 [[gnu::noinline]] void DepthwisePixels(const Image& image, const Window& window, const float* weights, int64_t line,
                                        int64_t first, int64_t row, const Destination& to) {
   alignas(64) float tile[kPixels * kPanelWidth];
-  const auto slide = SliderFor<kPixels>(window.across);
+  const auto specialized = SpecializationFor<kPixels>(window.across);
   for (int64_t start = 0; start < image.channels; start += kPanelWidth) {
     const int64_t end = Min(start + kPanelWidth, image.channels);
     FetchDestination(kPixels, end - start, row, start, to);
     int64_t channel = start;
     for (; channel + kLanes <= end; channel += kLanes) {
       float* sums = tile + channel - start;
-      slide != nullptr ? slide(image, window, weights, line, first, channel, sums)
-                       : SumPixels<kPixels, kAtBorder>(image, window, weights, line, first, channel, kLanes, sums);
+      specialized != nullptr
+          ? specialized(image, window, weights, line, first, channel, sums)
+          : SumPixels<kPixels, kAtBorder>(image, window, weights, line, first, channel, kLanes, sums);
     }
     if (channel < end)
       SumPixels<kPixels, true>(image, window, weights, line, first, channel, end - channel, tile + channel - start);
@@ -92,7 +93,7 @@ template <int kPixels, bool kAtBorder>
 
 void Depthwise(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,
                const Destination& to) {
-  const Slide& across = window.across;
+  const WindowAxis& across = window.across;
   for (int64_t first = 0, left = CeilDivide(width, kPixelsAtOnce); left > 0; --left) {
     const int64_t pixels = CeilDivide(width - first, left);
     const int64_t leftmost = first * across.stride - across.padding;

@@ -3,9 +3,9 @@
 namespace ltn::LTN_ISA {
 namespace {
 
-// The common case, without a test for each vector. A layer with few inputs spends as long here as on its sums.
+// The common case, with no branch for each vector. A layer with few inputs spends as long here as on its products.
 template <int kVectors, bool kAdds>
-void ClampWholeVectors(const float* sums, int64_t stride, int64_t rows, int64_t place, int64_t first_column,
+void ClampWholeVectors(const float* sums, int64_t stride, int64_t rows, int64_t offset, int64_t first_column,
                        const Destination& to) {
   const bool clamps = to.activation.kind == Activation::kClamp;
   const float low = clamps ? to.activation.low : -kInfinity, high = clamps ? to.activation.high : kInfinity;
@@ -16,11 +16,11 @@ void ClampWholeVectors(const float* sums, int64_t stride, int64_t rows, int64_t 
   }
   float* output = to.output;
   const float* residual = to.residual;
-  for (const int64_t line = to.stride; rows > 0; --rows, sums += stride, place += line) {
+  for (const int64_t line = to.stride; rows > 0; --rows, sums += stride, offset += line) {
     LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
       Floats value = Load(sums + v * kLanes) * scale[v] + bias[v];
-      if constexpr (kAdds) value += Load(residual + place + v * kLanes);
-      Store(output + place + v * kLanes, Clamp(value, low, high));
+      if constexpr (kAdds) value += Load(residual + offset + v * kLanes);
+      Store(output + offset + v * kLanes, Clamp(value, low, high));
     }
   }
 }
@@ -37,20 +37,20 @@ void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, in
       run(sums, stride, rows, first_row * given.stride + first_column, first_column, given);
     });
   }
-  // A copy, which the stores below cannot change.
+  // A local copy, so that the compiler knows that the stores below cannot change it.
   const Destination to = given;
   const auto finish = [&](auto activate) __attribute__((always_inline)) {
     for (int64_t column = 0; column < columns; column += kLanes) {
       const int64_t count = columns - column;
       const Floats scale = to.scale != nullptr ? Load(to.scale + first_column + column, count) : Splat(1);
       const Floats bias = to.bias != nullptr ? Load(to.bias + first_column + column, count) : Floats{};
-      int64_t place = first_row * to.stride + first_column + column;
-      for (int64_t row = 0; row < rows; ++row, place += to.stride) {
+      int64_t offset = first_row * to.stride + first_column + column;
+      for (int64_t row = 0; row < rows; ++row, offset += to.stride) {
         Floats value = Load(sums + row * stride + column, count) * scale + bias;
-        if (to.residual != nullptr) value += Load(to.residual + place, count);
+        if (to.residual != nullptr) value += Load(to.residual + offset, count);
         value = activate(value);
-        if (to.gate != nullptr) value *= Load(to.gate + place, count);
-        Store(to.output + place, value, count);
+        if (to.gate != nullptr) value *= Load(to.gate + offset, count);
+        Store(to.output + offset, value, count);
       }
     }
   };

@@ -7,10 +7,10 @@ namespace ltn::LTN_ISA {
 
 LTN_INLINE Floats Clamp(Floats x, float low, float high) { return Min(Splat(high), Max(Splat(low), x)); }
 
-// Adding this and taking it away again rounds to a whole number, which is meanwhile in the sum's low bits.
+// Adding and then subtracting this constant rounds a float to an integer. The sum holds that integer in its low bits.
 constexpr float kRounder = 12582912.f;
 
-// 2^n times the Taylor series of the remainder.
+// Writes x as n ln 2 + r, and returns 2^n times the Taylor series of exp(r).
 LTN_INLINE Floats Exp(Floats x) {
   constexpr float kLowest = -87.3f, kHighest = 88.3f;
   const Floats bounded = Clamp(x, kLowest, kHighest);
@@ -26,7 +26,7 @@ LTN_INLINE Floats Exp(Floats x) {
 
 LTN_INLINE Floats Sigmoid(Floats x) { return 1.f / (1.f + Exp(-x)); }
 
-// Near zero the difference would cancel, so a series takes over.
+// Near zero the exponential formula loses digits to cancellation, so a Taylor series is used there.
 LTN_INLINE Floats Tanh(Floats x) {
   const Floats square = x * x;
   const Floats series =

@@ -1,4 +1,4 @@
-// Kernels over images with their channels last, where a vector is some channels of one pixel.
+// Kernels for channels-last images. A vector holds consecutive channels of one pixel.
 #include "engine/kernels/vector/isa.h"
 
 namespace ltn::LTN_ISA {
@@ -23,11 +23,11 @@ void MaxPool(const Image& image, const Window& window, int64_t line, int64_t wid
   }
 }
 
-// Winograd's method evaluates inputs and weights, as polynomials, at 0, ±near, ±far and infinity, multiplies them
-// there, and interpolates the products. near * far is 1, and the sum of their squares 2.5.
+// Winograd's method treats inputs and weights as polynomials, evaluates them at 0, ±near, ±far and infinity, multiplies
+// the values, and interpolates the products. The constants below rely on near² = 0.5 and far² = 2.
 constexpr auto kNear = static_cast<float>(kWinogradNear), kFar = static_cast<float>(kWinogradFar);
 
-// In place, on six vectors that are `apart`.
+// The input transform along one axis, in place, on six vectors with a stride of `apart`.
 LTN_INLINE void TransformSix(Floats* d, int apart) {
   const Floats d0 = d[0], d1 = d[apart], d2 = d[2 * apart], d3 = d[3 * apart], d4 = d[4 * apart], d5 = d[5 * apart];
   const Floats near_even = d4 - 2.f * d2, near_odd = d3 - 2.f * d1;
@@ -40,7 +40,7 @@ LTN_INLINE void TransformSix(Floats* d, int apart) {
   d[5 * apart] = d1 - 2.5f * d3 + d5;
 }
 
-// The same from six products to four outputs.
+// The output transform along one axis, in place, from six products to four outputs.
 LTN_INLINE void InterpolateSix(Floats* m, int apart) {
   const Floats near_sum = m[apart] + m[2 * apart], near_gap = m[apart] - m[2 * apart];
   const Floats far_sum = m[3 * apart] + m[4 * apart], far_gap = m[3 * apart] - m[4 * apart];
@@ -52,7 +52,7 @@ LTN_INLINE void InterpolateSix(Floats* m, int apart) {
 
 constexpr int kSide = kWinogradInputs;
 
-// As integers, the magnitudes of floats keep their order, and NaN is the largest.
+// A float's absolute value as integer bits, which order as the floats do, with NaN the largest.
 LTN_INLINE Ints Magnitude(Floats x) { return reinterpret_cast<Ints>(x) & INT32_MAX; }
 
 LTN_INLINE float LargestMagnitude(Ints x) {
@@ -60,9 +60,9 @@ LTN_INLINE float LargestMagnitude(Ints x) {
   return Largest(finite);
 }
 
-// Every input of a tile goes into all its outputs, and cancels out again only up to rounding. That leaves an error in
-// proportion to the tile's largest input. So the window of each output must hold an input of about that size.
-LTN_INLINE bool IsEvenEnough(const Ints* magnitudes, int64_t height, int64_t width) {
+// Whether a tile is free of outliers. Every input contributes to all of a tile's outputs and cancels only up to
+// rounding, so the error is proportional to the largest input. Each output's window must hold an input near that size.
+LTN_INLINE bool HasNoOutliers(const Ints* magnitudes, int64_t height, int64_t width) {
   constexpr float kMaxRatio = 32;
   // Far enough below the largest float that the transforms cannot overflow.
   constexpr float kMaxMagnitude = 1e24f;
@@ -74,12 +74,13 @@ LTN_INLINE bool IsEvenEnough(const Ints* magnitudes, int64_t height, int64_t wid
     all = Max(all, Max(across[row][0], across[row][kWinogradOutputs - 1]));
   }
   const float largest = LargestMagnitude(all);
-  bool is_even = largest < kMaxMagnitude;
+  bool has_no_outliers = largest < kMaxMagnitude;
   for (int64_t y = 0; y < height; ++y) {
     for (int64_t x = 0; x < width; ++x)
-      is_even &= largest <= kMaxRatio * LargestMagnitude(Max(Max(across[y][x], across[y + 1][x]), across[y + 2][x]));
+      has_no_outliers &=
+          largest <= kMaxRatio * LargestMagnitude(Max(Max(across[y][x], across[y + 1][x]), across[y + 2][x]));
   }
-  return is_even;
+  return has_no_outliers;
 }
 
 bool WinogradInput(const Image& given, int64_t top, int64_t left, int64_t height, int64_t width,
@@ -110,7 +111,7 @@ bool WinogradInput(const Image& given, int64_t top, int64_t left, int64_t height
       }
     }
   }
-  return IsEvenEnough(magnitudes, height, width);
+  return HasNoOutliers(magnitudes, height, width);
 }
 
 void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width, int64_t first,

@@ -1,4 +1,4 @@
-// The matrix product of unsigned bytes and signed ones, tiled as product.cc is.
+// The matrix product of uint8 inputs and int8 weights, tiled as in product.cc.
 #include "engine/kernels/vector/functions.h"
 
 namespace ltn::LTN_ISA {
@@ -6,12 +6,12 @@ namespace ltn::LTN_ISA {
 #ifdef __x86_64__
 namespace {
 
-// Adds to each lane the four products of its bytes. Without VNNI, pairs of products pass through 16 bits.
+// Adds the four products of each lane's bytes to that lane. Without VNNI, pairs of products are summed in 16 bits.
 template <bool kHasVnni>
 LTN_INLINE Ints AddProductsOfBytes(Ints sums, Ints inputs, Ints weights) {
 #ifdef __AVX512F__
   if constexpr (kHasVnni) {
-    // Spelled out, so that the compiler uses VNNI nowhere else.
+    // Inline assembly avoids enabling VNNI for the file, where the compiler might use it on CPUs that lack it.
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(inputs), "v"(weights));
     return sums;
   }
@@ -23,7 +23,7 @@ LTN_INLINE Ints AddProductsOfBytes(Ints sums, Ints inputs, Ints weights) {
 #endif
 }
 
-// AVX2 needs two of its sixteen registers for the steps in between.
+// AVX2 gets fewer rows, because it needs two of its sixteen registers for intermediate results.
 constexpr int kInt8TileRows = kLanes == 8 ? 4 : 6;
 
 template <bool kHasVnni, int kRows, int kVectors>
@@ -73,7 +73,7 @@ void MultiplyInt8(const Int8Product& product, int64_t panel, int64_t row, int64_
   }
 }
 
-// The range has zero in it, which so stays exact. A row with NaN or an infinity gets a step of NaN.
+// The range always includes zero, so zero is represented exactly. A row with NaN or an infinity gets a step of NaN.
 RowScale Quantize(const float* row, int64_t length, uint8_t* bytes) {
   Floats highest{}, lowest{}, poison{};
   for (int64_t index = 0; index < length; index += kLanes) {

@@ -1,7 +1,7 @@
-// Vectors of the instruction set that this file is being compiled for, which LTN_ISA names.
+// Vector primitives for the instruction set that this file is being compiled for, which LTN_ISA names.
 //
-// Code here must not use the standard library's templates. The linker keeps one copy of each, and might keep one with
-// instructions that the processor lacks.
+// Code in this folder must not use the standard library's templates. The linker keeps one copy of each instantiation,
+// and might keep one with instructions that the CPU lacks.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@
 
 namespace ltn::LTN_ISA {
 
-// A tile of six rows of a panel fills three quarters of the registers with sums, and leaves room for a row of weights.
+// A tile of six rows by one panel fills three quarters of the registers with sums, leaving room for a row of weights.
 #if defined(__AVX512F__)
 constexpr int kLanes = 16;
 constexpr int kPanelVectors = 4;
@@ -57,13 +57,13 @@ LTN_INLINE Vector Load(const void* from) {
 
 LTN_INLINE void Store(float* to, Floats value) { __builtin_memcpy(to, &value, sizeof value); }
 
-// All bits are set in the first `count` lanes.
+// A mask with all bits set in the first `count` lanes.
 LTN_INLINE Ints FirstLanes(int64_t count) {
   static constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return Load<Ints>(kNumbers) < static_cast<int32_t>(Min<int64_t>(count, kLanes));
 }
 
-// These touch at most `count` numbers. The other lanes are read as zeros.
+// These overloads access at most `count` numbers. Load fills the remaining lanes with zeros.
 LTN_INLINE Floats Load(const float* from, int64_t count) {
   if (count >= kLanes) [[likely]]
     return Load(from);
@@ -90,7 +90,7 @@ LTN_INLINE void Store(float* to, Floats value, int64_t count) {
 #endif
 }
 
-// Combines the lanes in pairs, and the pairs in pairs.
+// Reduces the lanes to one number by a balanced tree of `combine`.
 template <class Combine>
 LTN_INLINE float Reduce(Floats x, Combine combine) {
   using Four = float __attribute__((vector_size(16)));
@@ -110,7 +110,7 @@ LTN_INLINE float Largest(Floats x) {
   return Reduce(x, [](auto a, auto b) { return Max(a, b); });
 }
 
-// A number known when compiling.
+// A compile-time integer, in place of std::integral_constant.
 template <int kNumber>
 struct Fixed {
   static constexpr int value = kNumber;
@@ -125,14 +125,14 @@ LTN_INLINE void WithFixed(int64_t number, const Use& use) {
   use(Fixed<kMost>());
 }
 
-// Asks for the memory that Finish will touch, which then arrives while the sums are made.
+// Prefetches the memory that Finish will access, so that it arrives while the sums are being computed.
 LTN_INLINE void FetchDestination(int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
                                  const Destination& to) {
   constexpr int64_t kFloatsInLine = 16;
-  for (int64_t place = first_row * to.stride + first_column; rows > 0; --rows, place += to.stride) {
+  for (int64_t offset = first_row * to.stride + first_column; rows > 0; --rows, offset += to.stride) {
     for (int64_t column = 0; column < columns; column += kFloatsInLine) {
-      __builtin_prefetch(to.output + place + column, 1);
-      if (to.residual != nullptr) __builtin_prefetch(to.residual + place + column);
+      __builtin_prefetch(to.output + offset + column, 1);
+      if (to.residual != nullptr) __builtin_prefetch(to.residual + offset + column);
     }
   }
 }
@@ -140,7 +140,7 @@ LTN_INLINE void FetchDestination(int64_t rows, int64_t columns, int64_t first_ro
 void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
             const Destination& to);
 
-// Each file adds its own.
+// Each source file fills in its own entries of the table.
 void AddProducts(VectorKernels& kernels);
 void AddInt8Products(VectorKernels& kernels);
 void AddDepthwise(VectorKernels& kernels);

@@ -1,7 +1,7 @@
-// The inner loops of our own operators. The files of this folder know nothing of LibTorch or of threads, and are
-// compiled once for each instruction set. All memory is float32 unless it says otherwise.
+// The inner loops of our own operators. The files in this folder use neither LibTorch nor threads, and are compiled
+// once for each instruction set. All data is float32 unless stated otherwise.
 //
-// A row's result never depends on which other rows are computed with it, or on how the work is shared out.
+// A row's result never depends on which other rows are computed with it, or on how the work is split among threads.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +17,12 @@ struct Activation {
   float high = 0;
 };
 
-// Where sums go: output = activation(sum * scale + bias + residual) * gate. Null leaves a step out.
+// Where sums are stored, and how: output = activation(sum * scale + bias + residual) * gate. Null skips a step.
 struct Destination {
   float* output = nullptr;
-  // Between rows, in `residual` and `gate` too.
+  // The row stride of `output`, `residual` and `gate`.
   int64_t stride = 0;
-  // One for each column.
+  // `scale` and `bias` have one number for each column.
   const float* scale = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;
@@ -35,19 +35,19 @@ struct Rows {
   const float* data = nullptr;
   int64_t count = 0;
   int64_t stride = 0;
-  // A row is `runs` stretches of `run_length` numbers, at these offsets from its start. Null is one run at 0.
+  // A row consists of `runs` contiguous runs of `run_length` numbers, at the offsets `run_starts`. Null means offset 0.
   int64_t run_length = 0;
   int64_t runs = 1;
   const int64_t* run_starts = nullptr;
-  // With a `width`, that many rows make a line, and `height` lines an image.
+  // If `width` is not zero, `width` rows make up one line of an image, and `height` lines one image.
   int64_t width = 0;
   int64_t height = 0;
   int64_t line_stride = 0;
   int64_t image_stride = 0;
 };
 
-// The right matrix is cut into panels of `panel_width` columns, each stored row by row. The last has only as many whole
-// vectors as it needs.
+// The right matrix is split into panels of `panel_width` columns, each stored row-major. The last panel is padded only
+// to a whole number of vectors.
 struct Product {
   Rows rows;
   const float* panels = nullptr;
@@ -55,13 +55,13 @@ struct Product {
   Destination to;
 };
 
-// A row as bytes: each number is `step * (byte - zero)`.
+// How a row was quantized: each number is `step * (byte - zero)`.
 struct RowScale {
   float step;
   int32_t zero;
 };
 
-// Its panels hold four consecutive rows of each column in one word. The step of each column belongs in `to.scale`.
+// Each 32-bit word of a panel holds four consecutive rows of one column. `to.scale` must include the columns' scales.
 struct Int8Product {
   const uint8_t* rows = nullptr;
   const RowScale* row_scales = nullptr;
@@ -74,7 +74,7 @@ struct Int8Product {
   Destination to;
 };
 
-// One image with its channels last.
+// One channels-last image.
 struct Image {
   const float* data;
   int64_t height;
@@ -83,7 +83,7 @@ struct Image {
 };
 
 // How a window moves along one axis.
-struct Slide {
+struct WindowAxis {
   int64_t size;
   int64_t stride;
   int64_t padding;
@@ -91,14 +91,14 @@ struct Slide {
 };
 
 struct Window {
-  Slide down;
-  Slide across;
+  WindowAxis down;
+  WindowAxis across;
 };
 
 // Winograd's F(4x4, 3x3) turns 6 x 6 inputs into 4 x 4 outputs.
 constexpr int kWinogradInputs = 6;
 constexpr int kWinogradOutputs = 4;
-// Beside 0 and infinity, it interpolates at plus and minus these. They lose fewer digits than the usual 1 and 2.
+// The interpolation points are 0, infinity, and plus and minus these two, which round less than the usual 1 and 2.
 constexpr double kWinogradNear = 0.70710678118654752;
 constexpr double kWinogradFar = 1.41421356237309505;
 
@@ -106,27 +106,27 @@ struct VectorKernels {
   int64_t lanes;
   int64_t panel_width;
 
-  // Takes a block of sums, whose rows are `stride` apart, to its place in the output.
+  // Applies the destination's steps to a block of sums, whose rows are `stride` apart, and stores the results.
   void (*finish)(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row,
                  int64_t first_column, const Destination& to);
-  // Each computes one panel of the output, for some of its rows.
+  // `multiply` and `multiply_int8` compute a range of rows of one panel of the output.
   void (*multiply)(const Product& product, int64_t panel, int64_t first_row, int64_t end_row);
-  // Null where the processor has no instructions for it.
+  // Null if the instruction set has no int8 kernel.
   void (*multiply_int8)(const Int8Product& product, int64_t panel, int64_t first_row, int64_t end_row);
   // The largest weight that multiply_int8 can take without overflow.
   int int8_limit;
   // Fills `bytes` up to a multiple of `lanes`.
   RowScale (*quantize)(const float* row, int64_t length, uint8_t* bytes);
 
-  // Each computes one line of `width` output pixels. `weights` has the channels of each place in the window in turn.
+  // `depthwise` and `max_pool` compute one line of `width` output pixels. `weights` is [window y, window x, channel].
   void (*depthwise)(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,
                     const Destination& to);
   void (*max_pool)(const Image& image, const Window& window, int64_t line, int64_t width, float* output);
-  // The 36 vectors of channels for the tile whose corner is here, `plane` apart. False if one of its `height` x `width`
-  // outputs could be spoilt by an input outside its window. `importance` weighs each channel for that, from 0 to 1.
+  // Transforms the input tile at (`top`, `left`) into 36 channel vectors, `plane` apart. Returns false if an outlier
+  // could spoil one of the `height` x `width` outputs. `importance` weights each channel in that test, from 0 to 1.
   bool (*winograd_input)(const Image& image, int64_t top, int64_t left, int64_t height, int64_t width,
                          const float* importance, float* transformed, int64_t plane);
-  // Writes `height` x `width` pixels of a tile, whose lines are `line` rows of `to` apart, starting at row `first`.
+  // Writes a tile's `height` x `width` pixels, starting at row `first` of `to`. Image lines are `line` rows apart.
   void (*winograd_output)(const float* sums, int64_t plane, int64_t channels, int64_t height, int64_t width,
                           int64_t first, int64_t line, const Destination& to);
 
@@ -135,11 +135,11 @@ struct VectorKernels {
                     const float* offset, float* output);
   // row * cosines + (-second half, first half) * sines.
   void (*rotate)(const float* row, int64_t length, const float* cosines, const float* sines, float* output);
-  // Each takes the gates in PyTorch's order, and updates the state in place.
+  // The gates are in PyTorch's order. The state is updated in place.
   void (*lstm_cell)(const float* from_input, const float* from_hidden, int64_t units, float* hidden, float* cell);
   void (*gru_cell)(const float* from_input, const float* from_hidden, int64_t units, float* hidden);
 
-  // These work in place. `terms` may be null.
+  // The next three work in place. `terms` may be null.
   void (*scale_and_add)(float* row, int64_t length, float factor, const float* terms);
   void (*fill_where)(float* row, int64_t length, const bool* flags, bool flag, float value);
   // A row that is all minus infinity gives `if_masked`.
@@ -147,14 +147,14 @@ struct VectorKernels {
 
   // output[i] is the dot product of `row` and row i of `matrix`.
   void (*dot_rows)(const float* row, const Rows& matrix, float* output);
-  // The rows of `matrix`, each times its weight, summed.
+  // output is the sum over i of weights[i] times row i of `matrix`.
   void (*weigh_rows)(const float* weights, const Rows& matrix, float* output);
   // to[column][row] = from[row][column].
   void (*transpose)(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                     int64_t to_stride);
 };
 
-// Only those for the processor's family are linked.
+// Only the instruction sets of the target architecture are linked.
 namespace avx512 {
 VectorKernels Kernels();
 }

@@ -1,8 +1,8 @@
-// The matrix product. oneDNN's is as fast on large inputs, but it looks a primitive up on every call and generates code
-// for every new number of rows, and both cost more than a small model does.
+// The float32 matrix product. oneDNN's is as fast on large inputs, but it looks up a primitive on every call and
+// generates code for every new number of rows, and each costs more than running a small model.
 //
-// A tile keeps its sums in registers while it walks down the panel. The tiles of a chunk of rows take turns on one
-// block of the panel, which so comes from memory once, and each of them fetches a share of the next block meanwhile.
+// A tile keeps its sums in registers while it walks down the panel. All tiles in a chunk of rows process one block of
+// the panel before moving on, so the block is read from memory once. Each tile prefetches part of the next block.
 #include "engine/kernels/vector/isa.h"
 
 namespace ltn::LTN_ISA {
@@ -11,9 +11,9 @@ namespace {
 constexpr int kTileRows = 6;
 constexpr int64_t kChunkRows = 32 * kTileRows;
 constexpr int64_t kBlockFloats = 16 * 1024;
-// A longer run of additions would lose more digits than PyTorch's product does.
+// Accumulating more products in one float would lose more digits than PyTorch's product does.
 constexpr int64_t kMaxBlockDepth = 384;
-// A row of the widest panels is four cache lines, and two or three tiles must be able to fetch them all.
+// A row of the widest panels is four cache lines, and as few as two or three tiles must be able to prefetch them all.
 constexpr int kFetchesInStep = kPanelWidth > 32 ? 2 : 1;
 
 // The rows of a panel from `first` to `end`.
@@ -23,7 +23,7 @@ struct Block {
   int64_t end;
 };
 
-// A walk through memory that is needed later. It may run past the end, which a prefetch does not mind.
+// A cursor for prefetching. It may run past the end of the weights, which is harmless for a prefetch.
 struct Lookahead {
   uintptr_t address;
   int64_t step;
@@ -32,7 +32,7 @@ struct Lookahead {
 template <int kRows, int kVectors>
 [[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead,
                                float* tile) {
-  // Each block starts from zero. Added one by one to the sum of the earlier blocks, its products would lose digits.
+  // Each block's sum starts from zero. Adding small products one by one to a large running sum would lose digits.
   Floats sums[kRows][kVectors];
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
     LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = Floats{};
@@ -45,7 +45,7 @@ template <int kRows, int kVectors>
     const float* inputs[kRows];
     LTN_UNROLLED for (int r = 0; r < kRows; ++r) inputs[r] = starts[r] + offset;
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; ++k, weights += kVectors * kLanes) {
-      // One row uses the weights as fast as any cache can give them, and the processor fetches ahead by itself.
+      // A tile of one row is limited by memory bandwidth, and leaves prefetching to the hardware.
       LTN_UNROLLED for (int line = 0; line < (kRows > 1 ? kFetchesInStep : 0); ++line) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead.address), 0, 2);
         ahead.address += ahead.step;
@@ -88,7 +88,7 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
   const float* starts[kChunkRows];
   FindStarts(product.rows, first_row, count, starts);
   alignas(64) float sums[kChunkRows * kPanelWidth];
-  // Tiles of even height, since a last tile of one row would wait for its own sums.
+  // Balance the tiles' heights, because a last tile of one row would stall on the latency of its own additions.
   const int64_t tiles = CeilDivide(count, kTileRows), low = count / tiles, higher = count % tiles;
   const int64_t block_depth = CeilDivide(depth, CeilDivide(depth, Min(kBlockFloats / kWidth, kMaxBlockDepth)));
   const int64_t step = Min<int64_t>(CeilDivide(kWidth * sizeof(float), tiles * kFetchesInStep), 64);

@@ -4,7 +4,7 @@
 namespace ltn::LTN_ISA {
 namespace {
 
-// Calls step(index, count) for each vector of a row. For all but the last, the compiler knows that it is whole.
+// Calls step(index, count) for each vector of a row. For all but the last, `count` is a compile-time constant.
 template <class Step>
 LTN_INLINE void ForVectors(int64_t length, const Step& step) {
   int64_t index = 0;
@@ -14,11 +14,11 @@ LTN_INLINE void ForVectors(int64_t length, const Step& step) {
 
 #define LTN_STEP [&](int64_t at, int64_t count) __attribute__((always_inline))
 
-// A float that a long run of numbers is added to soon drops their last digits. So sums are made in blocks of this many
-// steps, and only the blocks' sums are added to the total.
+// A long float accumulation loses the low digits of its terms. Sums are therefore computed in blocks of this many
+// steps, and the blocks' sums are added to the total.
 constexpr int64_t kStepsInBlock = 32;
 
-// The sum of term(index, count) over the vectors of a row, whose lanes past `count` are left out.
+// The sum of term(index, count) over the vectors of a row. Lanes past `count` are ignored.
 template <class Term>
 LTN_INLINE double SumOver(int64_t length, const Term& term) {
   double total = 0;
@@ -39,8 +39,8 @@ void Normalize(const float* row, int64_t length, bool centres, float epsilon, co
   const auto mean_from = [&](float origin) {
     return SumOver(length, LTN_STEP { return Load(row + at, count) - origin; }) / length;
   };
-  // The mean is `rough + rest`. Measuring from a number of the row keeps a large mean from costing digits, and
-  // measuring again from the result repairs what an untypical first number has cost.
+  // The mean is `rough + rest`. Subtracting the row's first number keeps a large mean from costing digits. The second
+  // pass corrects the error that remains if the first number is an outlier.
   const float rough = centres ? row[0] + mean_from(row[0]) : 0;
   const float rest = centres ? mean_from(rough) : 0;
   const auto gap = LTN_STEP { return Load(row + at, count) - rough - rest; };
@@ -171,8 +171,7 @@ LTN_INLINE Floats Interleave(Floats a, Floats b) {
 #endif
 }
 
-// Interleaving each vector of the first half with its partner in the second, log2(lanes) times over, transposes a
-// square.
+// Transposes square blocks by interleaving vector i with vector i + lanes / 2, repeated log2(lanes) times.
 void Transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < rows; row += kLanes) {
     for (int64_t column = 0; column < columns; column += kLanes) {

@@ -43,7 +43,7 @@ std::optional<Activation> ReadActivation(const Node* node) {
 
 }  // namespace
 
-bool IsQuietBetween(const Node* first, const Node* last) {
+bool HasNoWritesBetween(const Node* first, const Node* last) {
   if (first->owningBlock() != last->owningBlock() || !first->isBefore(last)) return false;
   for (Node* between = const_cast<Node*>(first)->next(); between != last; between = between->next()) {
     if (MayChangeTensors(between)) return false;
@@ -67,7 +67,8 @@ Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Val
 
 Node* Chain::Next() const {
   Node* user = SoleUser(result());
-  return user != nullptr && user->kind().is_aten() && user->outputs().size() == 1 && IsQuietBetween(nodes.back(), user)
+  return user != nullptr && user->kind().is_aten() && user->outputs().size() == 1 &&
+                 HasNoWritesBetween(nodes.back(), user)
              ? user
              : nullptr;
 }
@@ -90,7 +91,7 @@ bool Chain::TakeOther(std::string_view operation) {
     return false;
   const bool is_first = next->input(0) == result();
   Value* second = next->input(is_first ? 1 : 0);
-  // A number is no tensor of the result's shape.
+  // The epilogue needs a tensor of the result's shape, which rules out a scalar.
   if (!IsTensor(second) || ConstantNumber(second) || (Is(next, {in_place}) && !is_first)) return false;
   epilogue = {!has_alpha, Is(next, {in_place}), !is_first, epilogue.activation};
   other = second;
@@ -100,7 +101,7 @@ bool Chain::TakeOther(std::string_view operation) {
 
 bool Chain::TakeActivation() {
   Node* next = Next();
-  // An activation does the same before a change of shape as after it.
+  // An activation commutes with a reshape, so it can be moved before one.
   Node* reshaping =
       next != nullptr && Is(next, {"view", "reshape"}) && next->input(1)->type()->kind() == c10::TypeKind::ListType
           ? next

@@ -1,4 +1,4 @@
-// Replacing an operator and the steps after it by one Layer.
+// Replaces an operator and the operators that follow it by one Layer.
 #pragma once
 
 #include <memory>
@@ -9,11 +9,11 @@
 
 namespace ltn {
 
-// Whether the nodes are in one block, in this order, and nothing between them may change a tensor. What the first does
-// can then be done at the second.
-bool IsQuietBetween(const Node* first, const Node* last);
+// Whether `first` precedes `last` in one block, and no node between them may write a tensor. If so, the work of `first`
+// can be moved to `last`.
+bool HasNoWritesBetween(const Node* first, const Node* last);
 
-// A node `libtorch_node::NAME` that runs the kernel, and stands for these steps, before the last of them.
+// Inserts a `libtorch_node::NAME` node that runs the kernel in place of `steps`, just before `steps.back()`.
 Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Value*> inputs,
                    std::unique_ptr<Kernel> kernel, size_t outputs = 1);
 
@@ -27,14 +27,14 @@ struct Chain {
   Epilogue epilogue;
 
   Value* result() const { return nodes.back()->output(); }
-  // The node that could come next, or null. Nothing may change a tensor on the way, since the whole chain will run
-  // there.
+  // The node that could extend the chain, or null. No write may intervene, because the whole chain will run at the
+  // position of its last node.
   Node* Next() const;
-  // Takes in a multiplication by a constant vector of this length, and returns that. Undefined where none follows.
+  // If a multiplication by a constant vector of this length follows, appends it and returns the vector.
   at::Tensor TakeScale(int64_t length);
-  // Takes in as many steps of an Epilogue as follow.
+  // Appends as many of the following nodes as fit an Epilogue.
   void TakeEpilogue();
-  // Puts a node that runs the layer in the place of the last one, and destroys them all.
+  // Replaces all the chain's nodes by one node that runs the layer, at the position of the last.
   Node* ReplaceBy(const char* name, Value* input, std::unique_ptr<Layer> layer) const;
 
  private:

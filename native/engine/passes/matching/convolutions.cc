@@ -4,6 +4,12 @@
 
 namespace ltn {
 
+bool IsPlainConvolution(const Node* node) {
+  if (node->maybeSchema() == nullptr || InputNamed(node, "out") != nullptr) return false;
+  const Value* transposed = InputNamed(node, "transposed");
+  return transposed == nullptr || IsConstant(transposed, false);
+}
+
 std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at::Tensor& weight) {
   if (norm == nullptr || norm->kind() != aten::batch_norm || BeforeCast(norm->input(0)) != convolved)
     return std::nullopt;
@@ -25,7 +31,7 @@ std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at
   return Affine{scale, offset ? *offset - *mean * scale : -*mean * scale};
 }
 
-void AskInputForRank(Node* convolution) {
+void RedirectRankQueries(Node* convolution) {
   for (const torch::jit::Use& use : torch::jit::use_list(convolution->output()->uses())) {
     if (use.user->kind() == aten::dim) use.user->replaceInput(0, convolution->input(0));
   }

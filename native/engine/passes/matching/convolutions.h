@@ -1,4 +1,4 @@
-// What the passes over convolutions have in common, on the CPU and on a device.
+// Helpers shared by the convolution passes for the CPU and for devices.
 #pragma once
 
 #include <optional>
@@ -7,15 +7,20 @@
 
 namespace ltn {
 
+// Whether a convolution node is neither transposed nor an `out=` overload.
+bool IsPlainConvolution(const Node* node);
+
 // In evaluation mode a batch norm is a factor and an offset for each channel.
 struct Affine {
   at::Tensor scale;
   at::Tensor offset;
 };
-// For a node, or null, that is such a norm of a convolution's result, with constants like the convolution's weight.
+// Empty unless `norm`, which may be null, is an evaluation-mode batch norm of `convolved` whose constants match the
+// weight's dtype and channels.
 std::optional<Affine> ReadBatchNorm(Node* norm, const Value* convolved, const at::Tensor& weight);
 
-// A scripted batch norm checks the rank of its input, which a convolution does not change.
-void AskInputForRank(Node* convolution);
+// Redirects `dim()` calls on the result to the input, which has the same rank. A scripted batch norm makes such a call,
+// and that second use would prevent fusion.
+void RedirectRankQueries(Node* convolution);
 
 }  // namespace ltn

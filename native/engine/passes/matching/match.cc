@@ -15,16 +15,16 @@ Node* Match::Take(Value* value, std::initializer_list<std::string_view> names, s
   return fits ? nodes_.emplace_back(node) : nullptr;
 }
 
-bool Match::IsQuiet() {
+bool Match::CanFuse() {
   if (!std::ranges::all_of(nodes_, [&](const Node* node) { return node->owningBlock() == nodes_[0]->owningBlock(); }))
     return false;
   std::ranges::sort(nodes_, [](const Node* a, const Node* b) { return a != b && a->isBefore(b); });
   nodes_.erase(std::unique(nodes_.begin(), nodes_.end()), nodes_.end());
-  return nodes_.size() == 1 || IsQuietBetween(nodes_.front(), nodes_.back());
+  return nodes_.size() == 1 || HasNoWritesBetween(nodes_.front(), nodes_.back());
 }
 
-bool Match::ReplaceBy(const char* name, std::vector<Value*> inputs, std::unique_ptr<Shortcut> shortcut) {
-  if (!IsQuiet()) return false;
+bool Match::ReplaceBy(const char* name, std::vector<Value*> inputs, std::unique_ptr<FusedKernel> kernel) {
+  if (!CanFuse()) return false;
   const auto steps = std::make_shared<Graph>();
   std::unordered_map<Value*, Value*> copies;
   for (Value* input : inputs) copies[input] = steps->addInput()->setType(input->type());
@@ -41,8 +41,8 @@ bool Match::ReplaceBy(const char* name, std::vector<Value*> inputs, std::unique_
   }
   Value* result = nodes_.back()->output();
   steps->registerOutput(copies[result]);
-  shortcut->SetPlainSteps(steps);
-  result->replaceAllUsesWith(InsertKernel(name, nodes_, std::move(inputs), std::move(shortcut))->output());
+  kernel->SetFallback(steps);
+  result->replaceAllUsesWith(InsertKernel(name, nodes_, std::move(inputs), std::move(kernel))->output());
   return true;
 }
 

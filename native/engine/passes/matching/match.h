@@ -1,21 +1,21 @@
-// Recognising a formula, from its result backwards, and putting a Shortcut in its place.
+// Matches a formula backwards from its result, and replaces it by a FusedKernel.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "engine/kernels/shortcut.h"
+#include "engine/kernels/fused_kernel.h"
 #include "engine/passes/matching/chain.h"
 
 namespace ltn {
 
 class Match {
  public:
-  // The node that makes this value, if it is one of these operators with so many inputs. It joins the match.
+  // If one of these operators, with this many inputs, produces the value, adds that node to the match and returns it.
   Node* Take(Value* value, std::initializer_list<std::string_view> names, size_t inputs);
   void Add(Node* node) { nodes_.push_back(node); }
 
-  // For a product, or a sum without a factor: whether fits(a, b) holds for its operands in either order.
+  // Matches a `mul`, or an `add` with alpha 1, if fits(a, b) holds for its operands in either order.
   template <class Fits>
   bool TakeEitherWay(Value* value, std::string_view name, const Fits& fits) {
     const size_t before = nodes_.size();
@@ -29,11 +29,11 @@ class Match {
     return false;
   }
 
-  // Whether all its steps could be done at the last.
-  bool IsQuiet();
+  // Whether all the matched nodes can run at the position of the last one.
+  bool CanFuse();
 
-  // Replaces the last step's result, if IsQuiet. The shortcut gets `inputs`, and then whatever else the steps read.
-  bool ReplaceBy(const char* name, std::vector<Value*> inputs, std::unique_ptr<Shortcut> shortcut);
+  // Replaces the last node's result, if CanFuse. The kernel gets `inputs`, then any other values that the nodes read.
+  bool ReplaceBy(const char* name, std::vector<Value*> inputs, std::unique_ptr<FusedKernel> kernel);
 
  private:
   std::vector<Node*> nodes_;

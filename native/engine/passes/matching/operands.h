@@ -7,13 +7,13 @@
 
 namespace ltn {
 
-// Reads a constant Optional[Tensor]. False where it is not constant.
+// Reads a constant Optional[Tensor]. Returns false if the value is not constant.
 inline bool ReadOptionalTensor(const Value* value, std::optional<at::Tensor>& tensor) {
   tensor = ConstantTensor(value);
   return tensor.has_value() || IsNone(value);
 }
 
-// A constant number, or the 0-d tensor that tracing makes of one.
+// Reads a constant number, or the 0-d tensor that tracing turns a number into.
 inline std::optional<double> ConstantNumber(const Value* value) {
   const c10::IValue constant = torch::jit::toIValue(value).value_or(c10::IValue());
   if (constant.isInt() || constant.isDouble()) return constant.toScalar().toDouble();
@@ -23,7 +23,7 @@ inline std::optional<double> ConstantNumber(const Value* value) {
   return is_number ? std::optional(tensor->item<double>()) : std::nullopt;
 }
 
-// What a cast of the `dtype` option was given for this value. Any other value is itself.
+// If the value comes from a cast that the `dtype` option inserted, returns the cast's input, and otherwise the value.
 inline Value* BeforeCast(Value* value) {
   return IsOwnCast(value->node()) ? value->node()->input(value->offset()) : value;
 }

@@ -9,25 +9,23 @@
 
 namespace ltn {
 
-// A faster way through some steps of a graph. For the inputs that it does not take, those very steps run.
-class Shortcut : public Kernel {
+// One kernel that replaces several operators of a graph. For inputs that it cannot handle, the original operators run.
+class FusedKernel : public Kernel {
  public:
-  // Undefined for inputs that it does not take.
+  // Returns an undefined tensor for inputs that the kernel cannot handle.
   virtual at::Tensor Try(c10::ArrayRef<c10::IValue> inputs) const = 0;
 
-  void SetPlainSteps(const std::shared_ptr<torch::jit::Graph>& steps) {
-    plain_steps_ = torch::jit::Code(steps, "steps");
-  }
+  void SetFallback(const std::shared_ptr<torch::jit::Graph>& steps) { fallback_ = torch::jit::Code(steps, "steps"); }
 
   void Run(torch::jit::Stack& stack, size_t inputs) final {
     at::Tensor result = Try(torch::jit::last(stack, inputs));
-    if (!result.defined()) return torch::jit::InterpreterState(plain_steps_).run(stack);
+    if (!result.defined()) return torch::jit::InterpreterState(fallback_).run(stack);
     torch::jit::drop(stack, inputs);
     stack.emplace_back(std::move(result));
   }
 
  private:
-  torch::jit::Code plain_steps_;
+  torch::jit::Code fallback_;
 };
 
 }  // namespace ltn
