@@ -24,32 +24,14 @@ bool ReadsStrides(const Node* node) {
 
 // Whether the result's aliasing of the input is the same for all strides.
 bool AliasingIgnoresStrides(Node* node) {
+  if (Is(node, {"select", "slice", "narrow", "permute", "transpose", "t", "squeeze", "unsqueeze", "expand", "expand_as",
+                "split", "split_with_sizes", "chunk", "ConstantChunk", "unbind", "detach", "type_as"}))
+    return true;
   const Value* format = InputNamed(node, "memory_format");
   return AllocatesResult(node) || !node->blocks().empty() || BuildsContainer(node) || ExtractsItem(node) ||
          IsTypeRefinement(node) || IsOwnCast(node) || !MutatedInputs(node).empty() ||
-         (Is(node, {"to"}) && (!format || IsNone(format))) || Is(node, {"GetAttr",
-                                                                        "select",
-                                                                        "slice",
-                                                                        "narrow",
-                                                                        "permute",
-                                                                        "transpose",
-                                                                        "t",
-                                                                        "squeeze",
-                                                                        "unsqueeze",
-                                                                        "expand",
-                                                                        "expand_as",
-                                                                        "split",
-                                                                        "split_with_sizes",
-                                                                        "chunk",
-                                                                        "ConstantChunk",
-                                                                        "unbind",
-                                                                        "detach",
-                                                                        "type_as",
-                                                                        "size",
-                                                                        "list",
-                                                                        "items",
-                                                                        "values",
-                                                                        "keys"});
+         (Is(node, {"to"}) && (!format || IsNone(format))) ||
+         Is(node, {"GetAttr", "size", "list", "items", "values", "keys"});
 }
 
 // Whether only `user` ever reads the value's memory. If so, it cannot matter whether `user` returns a view or a copy.

@@ -136,12 +136,10 @@ class ScaledDotProduct : public FusedKernel {
     if (!IsPlainFloat(attention.query) || attention.query.dim() != 4 || inputs[4].toDouble() != 0 ||
         (mask && (attention.is_causal || mask->dim() < 2)))
       return {};
-    ScoreChange& change = attention.changes.emplace_back(
-        ScoreChange{inputs[6].toOptional<double>().value_or(1 / std::sqrt(attention.query.size(3))),
-                    {},
-                    {},
-                    false,
-                    -std::numeric_limits<double>::infinity()});
+    ScoreChange& change = attention.changes.emplace_back();
+    change.factor = inputs[6].toOptional<double>().value_or(1 / std::sqrt(attention.query.size(3)));
+    change.flag = false;
+    change.filler = -std::numeric_limits<double>::infinity();
     if (mask) (mask->is_floating_point() ? change.terms : change.flags) = *mask;
     if (!IsWellFormed(attention) || !IsAllPlainFloat(attention) ||
         (!shares_heads && attention.key.size(1) != attention.query.size(1)))

@@ -151,12 +151,8 @@ class Recurrent : public Kernel {
         // Alternate between two buffers: a fast thread may start the next step while a slow one reads this step's
         // gates.
         float* from_hidden = sweep.from_hidden + step % 2 * sweep.rows * gates;
-        const Product product{DenseRows(own.hidden, sweep.rows, units_), panels.data(), gates, {
-                                from_hidden,
-                                gates,
-                                nullptr,
-                                FloatsOf(sweep.cell.hidden_bias)
-                              }};
+        const Destination to{from_hidden, gates, nullptr, FloatsOf(sweep.cell.hidden_bias)};
+        const Product product{DenseRows(own.hidden, sweep.rows, units_), panels.data(), gates, to};
 #pragma omp for schedule(static)
         for (int64_t panel = 0; panel < panels.count(); ++panel)
           ChosenKernels()->multiply(product, panel, 0, sweep.rows);
