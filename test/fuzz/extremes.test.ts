@@ -1,4 +1,4 @@
-// Our kernels on long rows, outliers, NaN and absurd sizes, beside PyTorch's own operators in float32 and in float64.
+// Compares our kernels with PyTorch's operators, in float32 and float64, on long rows, outliers, NaN and absurd sizes.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { loadSync, tensor } from '../../dist/index.js';
@@ -10,7 +10,6 @@ import { check } from './support.js';
 
 const count = (shape) => shape.reduce((a, b) => a * b);
 const weight = (shape, change = (value) => value) => ({ shape, data: noise(count(shape), 7).map(change) });
-const hasKernels = process.arch === 'x64';
 
 const ROWS = {
   noise: (value) => value,
@@ -23,7 +22,7 @@ const ROWS = {
   'an infinity': (value, at) => (at === 1 ? Number.POSITIVE_INFINITY : value),
 };
 
-// In each, `x` is one row of length `N`, and `w` two more.
+// In each formula, `x` is one row of length `N`, and `w` is a weight of two such rows.
 const attention = (queries) =>
   `torch.scaled_dot_product_attention(torch.ones([1, 1, ${queries}, 1], dtype=ops.prim.dtype(x)), torch.view(torch.select(w, 0, 0), [1, 1, -1, 1]), torch.view(x, [1, 1, -1, 1]))`;
 const REDUCTIONS = {
@@ -53,7 +52,7 @@ test.each(Object.entries(REDUCTIONS))("%s is about as accurate as PyTorch's, at 
       expect(ours.data.findIndex((value, at) => Number.isFinite(value) !== Number.isFinite(exact.data[at]))).toBe(-1);
       const scale = exact.data.reduce((most, value) => Math.max(most, Math.abs(value) || 0), 0);
       if (!Number.isFinite(scale)) return;
-      // A sum may cancel, and is then judged by the size of its terms. PyTorch's error is often smaller by luck.
+      // PyTorch's error can be tiny by luck, so the limit has a floor. A sum may cancel, so its floor follows its terms.
       const terms = /linear/.test(formula) ? x.data.reduce((sum, value) => sum + Math.abs(value), 0) / 2 : 0;
       const floor = 2e-6 * Math.max(scale, terms || 0, /attention/.test(formula) ? 1 : 0);
       expect(largestError(ours, exact)).toBeLessThanOrEqual(Math.max(4 * largestError(theirs, exact), floor));
@@ -62,7 +61,7 @@ test.each(Object.entries(REDUCTIONS))("%s is about as accurate as PyTorch's, at 
   await check(property, Math.ceil(programRuns / 100));
 });
 
-test('a pixel that is NaN or huge changes no output of a convolution beyond its reach', async () => {
+test('a pixel that is NaN or huge changes only the outputs of a convolution whose windows contain it', async () => {
   const odd = fc.constantFrom(Number.NaN, Number.NEGATIVE_INFINITY, -3.4e38, 1e9, -9999, 300, 20);
   const size = fc.integer({ min: 14, max: 23 });
   const pixel = fc.tuple(fc.nat(1), fc.nat(31), fc.nat(13), fc.nat(13));
@@ -89,33 +88,34 @@ test('a pixel that is NaN or huge changes no output of a convolution beyond its 
   await check(property, Math.ceil(programRuns / 40));
 });
 
-test
-  .runIf(hasKernels)
-  .each([
-    ...[1, 8].flatMap((queries) =>
-      [2 ** 58, 2 ** 61].map(
-        (keys) =>
-          `torch.scaled_dot_product_attention(big([1, 1, ${queries}, 1]), big([1, 1, ${BigInt(keys)}, 1]), big([1, 1, ${BigInt(keys)}, 1]))`,
-      ),
+test.each([
+  ...[1, 8].flatMap((queries) =>
+    [2 ** 58, 2 ** 61].map(
+      (keys) =>
+        `torch.scaled_dot_product_attention(big([1, 1, ${queries}, 1]), big([1, 1, ${BigInt(keys)}, 1]), big([1, 1, ${BigInt(keys)}, 1]))`,
     ),
-    `torch.linear(big([${2n ** 57n}, 32]), self.w, None)`,
-    `torch.layer_norm(big([${2n ** 57n}, 32]), [32], None, None, 1e-05)`,
-    `torch.conv2d(big([1, 32, ${2 ** 28}, ${2 ** 29}]), self.taps, None, [1, 1], [1, 1])`,
-    `torch.gru(big([${2n ** 57n}, 1, 32]), torch.zeros([1, 1, 32]), [self.gates, self.gates], False, 1, 0., False, False, False)[0]`,
-  ])('%s is an error, and the process lives', async (formula) => {
+  ),
+  `torch.linear(big([${2n ** 57n}, 32]), self.w, None)`,
+  `torch.layer_norm(big([${2n ** 57n}, 32]), [32], None, None, 1e-05)`,
+  `torch.conv2d(big([1, 32, ${2 ** 28}, ${2 ** 29}]), self.taps, None, [1, 1], [1, 1])`,
+  `torch.gru(big([${2n ** 57n}, 1, 32]), torch.zeros([1, 1, 32]), [self.gates, self.gates], False, 1, 0., False, False, False)[0]`,
+])('%s is an error, and the process lives', async (formula) => {
   const body = [`return [${formula.replaceAll('big(', 'torch.expand(x, ')}]`];
   const file = scriptFile(body, { w: weight([32, 32]), taps: weight([32, 32, 3, 3]), gates: weight([96, 32]) });
   await expect(loadSync(file, { device: 'cpu' }).forward([1])).rejects.toThrow(/memory|overflow/i);
 });
 
-test.runIf(hasKernels).each([
+test.each([
   [8, 1, 'Expected 4, got 8'],
   [4, 2, 'Expected hidden size'],
-])('an LSTM without its checks refuses a width of %i with %i rows of state', async (width, rows, message) => {
-  const state = `torch.zeros([1, ${rows}, 4])`;
-  const body = [
-    `return [torch.lstm(x, [${state}, ${state}], [self.gates, self.gates], False, 1, 0., False, False, False)[0]]`,
-  ];
-  const model = loadSync(scriptFile(body, { gates: weight([16, 4]) }), { device: 'cpu' });
-  await expect(model.forward([[Array(width).fill(1)]])).rejects.toThrow(message);
-});
+])(
+  "a traced LSTM, which lacks the module's checks, refuses a width of %i with %i rows of state",
+  async (width, rows, message) => {
+    const state = `torch.zeros([1, ${rows}, 4])`;
+    const body = [
+      `return [torch.lstm(x, [${state}, ${state}], [self.gates, self.gates], False, 1, 0., False, False, False)[0]]`,
+    ];
+    const model = loadSync(scriptFile(body, { gates: weight([16, 4]) }), { device: 'cpu' });
+    await expect(model.forward([[Array(width).fill(1)]])).rejects.toThrow(message);
+  },
+);

@@ -1,4 +1,4 @@
-// Each kernel at sizes that fill vectors, tiles and threads, on memory of any layout.
+// Compares each kernel with the unoptimised graph, at sizes that fill vectors, tiles and threads, in any layout.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { checkPrograms, programRuns } from './both-forms.js';
@@ -21,7 +21,7 @@ test.each([
   ['convolution1d', tokens, ['conv1d gelu']],
   ['denseConvolution', images, ['max-pooling']],
   ['depthwise', images, ['conv2d relu6']],
-])('%s gives the plain answer', async (name, shapes, expected) => {
+])('%s matches the unoptimised graph', async (name, shapes, expected) => {
   const layout = fc.constantFrom(unchanged, unchanged, unchanged, permutation, slice);
   const steps = fc.tuple(fc.tuple(layout, choices), fc.tuple(fc.constant(LAYERS[name]), choices));
   expect(await checkPrograms(programsOf(shapes, steps), Math.ceil(programRuns / 4))).toEqual(

@@ -1,4 +1,4 @@
-// Steps of a random program that spell out what the optimiser has a kernel for, with near misses among them.
+// Steps of a random program that contain the patterns which the optimiser fuses, and near misses of those patterns.
 import type { Program } from './programs.js';
 
 const list = (items: unknown[]) => `[${items.join(', ')}]`;
@@ -8,7 +8,7 @@ const ACTIVATIONS = ['relu', 'gelu', 'silu', 'sigmoid', 'tanh', 'hardswish', 're
 // A small epsilon would magnify the rounding of earlier layers in a row that is nearly constant.
 const EPSILON = 0.25;
 
-/** What may follow a linear layer or a convolution. */
+/** Adds random operators of the kinds that are fused into a linear layer or a convolution. */
 function epilogue(p: Program, { name, shape }) {
   const scaled = p.below(4) === 3 ? `torch.mul(${name}, ${p.weight([shape[3]])})` : name;
   const summed = p.below(3) === 2 ? `torch.add(${scaled}, ${p.weight(shape)})` : scaled;
@@ -41,12 +41,12 @@ function norm(p: Program) {
   const { name: x, shape } = p.operand();
   const row = shape.slice(p.below(6) === 5 ? 2 : 3);
   const mean = `torch.mean(torch.pow(${x}, 2), [${p.pick([-1, -1, -1, 2])}], True)`;
-  const spelled = `torch.mul(${x}, torch.rsqrt(torch.add(${mean}, ${EPSILON})))`;
+  const decomposed = `torch.mul(${x}, torch.rsqrt(torch.add(${mean}, ${EPSILON})))`;
   const forms = [
     () => `torch.layer_norm(${x}, ${list(row)}, ${maybeWeight(p, row)}, ${maybeWeight(p, row)}, ${EPSILON})`,
     () => `torch.rms_norm(${x}, ${list(row)}, ${maybeWeight(p, row)}, ${EPSILON})`,
-    () => spelled,
-    () => `torch.mul(${p.weight(p.below(4) ? row : [1])}, ${spelled})`,
+    () => decomposed,
+    () => `torch.mul(${p.weight(p.below(4) ? row : [1])}, ${decomposed})`,
   ];
   p.define(p.pick(forms)(), shape);
 }
@@ -64,7 +64,7 @@ function attention(p: Program) {
   const [rows, heads, queries, features] = query.shape;
   const isSelf = p.below(2);
   const [keys, outputs] = isSelf ? [queries, features] : [p.pick([1, 2, 17, 70]), p.pick([features, 5, 66])];
-  const isSpelled = p.below(2);
+  const isDecomposed = p.below(2);
   const shared = !isSelf && p.below(3) === 2 ? 1 : heads;
   const [key, value] = [features, outputs].map((size) => (isSelf ? query.name : p.weight([rows, shared, keys, size])));
   const terms = p.weight(
@@ -77,7 +77,7 @@ function attention(p: Program) {
   );
   const visible = `torch.gt(${terms}, -0.1)`;
   const shape = query.shape.with(3, outputs);
-  if (isSpelled) {
+  if (isDecomposed) {
     const product = `torch.matmul(${query.name}, torch.transpose(${key}, 2, 3))`;
     const scaled = p.pick([product, `torch.div(${product}, 4.)`, `torch.mul(${product}, 0.125)`]);
     const masked = p.pick([
@@ -135,8 +135,8 @@ function recurrent(p: Program) {
   p.define(`torch.reshape(${hasMore ? `${all}[0]` : all}, ${list(result)})`, result);
 }
 
-/** The window of one axis, and the size that it leaves. No output lies wholly in the padding. */
-function slide(p: Program, size: number, maxKernel: number) {
+/** A random window along one axis, and its output size. No output lies wholly in the padding. */
+function windowAxis(p: Program, size: number, maxKernel: number) {
   const kernel = Math.min(1 + p.below(maxKernel), size);
   const [stride, padding] = [1 + p.below(2), p.below(Math.floor(kernel / 2) + 1)];
   return { kernel, stride, padding, result: Math.floor((size + 2 * padding - kernel) / stride) + 1 };
@@ -146,14 +146,14 @@ function convolution1d(p: Program) {
   const { name, shape } = p.operand();
   const groups = p.pick([1, 1, shape[2]]);
   const channels = groups > 1 ? groups : p.pick([1, 7, 33]);
-  const { kernel, stride, padding, result } = slide(p, shape[3], 5);
+  const { kernel, stride, padding, result } = windowAxis(p, shape[3], 5);
   const weights = `${p.weight([channels, shape[2] / groups, kernel])}, ${maybeWeight(p, [channels])}`;
   const layer = `torch.conv1d(torch.flatten(${name}, 0, 1), ${weights}, [${stride}], [${padding}], [1], ${groups})`;
   const sizes = [shape[0], shape[1], channels, result];
   p.define(`torch.reshape(${p.pick([layer, `torch.gelu(${layer})`])}, ${list(sizes)})`, sizes);
 }
 
-/** A 3 x 3 convolution, which is Winograd's with enough channels, and the pooling that often follows. */
+/** A 3 x 3 convolution, which uses Winograd's method if it has enough channels, and the pooling that often follows. */
 function denseConvolution(p: Program) {
   const { name, shape } = p.operand();
   const [channels, padding] = [p.pick([shape[1], 32, 45]), Math.min(...shape.slice(2)) < 3 ? 1 : p.below(3)];
@@ -161,7 +161,7 @@ function denseConvolution(p: Program) {
   const sizes = [shape[0], channels, ...shape.slice(2).map((size) => size + 2 * padding - 2)];
   const layer = epilogue(p, p.define(`torch.conv2d(${name}, ${weights}, [1, 1], [${padding}, ${padding}])`, sizes));
   if (p.below(2)) return;
-  const axes = sizes.slice(2).map((size) => slide(p, size, 3));
+  const axes = sizes.slice(2).map((size) => windowAxis(p, size, 3));
   const window = ['kernel', 'stride', 'padding'].map((field) => list(axes.map((axis) => axis[field])));
   p.define(`torch.max_pool2d(${layer.name}, ${window.join(', ')})`, [
     shape[0],
@@ -183,7 +183,7 @@ function depthwise(p: Program) {
   );
 }
 
-/** As a trace writes `(x.size(3) * 3 - 7) // 2`. */
+/** Size arithmetic in the form that a trace gives `(x.size(3) * 3 - 7) // 2`. */
 function tracedSize(p: Program) {
   const { name, shape } = p.operand();
   const whole = (value) => `ops.prim.NumToTensor(torch.mul(self.one, ${value}))`;

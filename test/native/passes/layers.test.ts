@@ -4,9 +4,8 @@ import { exact, expectClose, expectError, modelPath, readAnswers, runNode } from
 
 const open = (name, options = {}) => loadSync(modelPath(`passes/${name}`), { device: 'cpu', ...options });
 const close = { atol: 2e-6, rtol: 2e-6 };
-const hasKernels = process.arch === 'x64';
 
-/** The operators that each fused node of a method stands for. */
+/** For each fused node of a method, the operators that it replaced. */
 function fused(model, method) {
   const nodes = model
     .method(method)
@@ -28,7 +27,7 @@ describe.each(['linears', 'convolutions', 'convolutions_traced', 'attention'])('
   });
 });
 
-describe.runIf(hasKernels)('packing linear layers', () => {
+describe('packing linear layers', () => {
   const model = open('linears');
 
   test.each([
@@ -39,34 +38,39 @@ describe.runIf(hasKernels)('packing linear layers', () => {
     ['residual_in_place', ['linear add_']],
     ['transposed', ['matmul addmm']],
     ['tanh_gelu', ['linear gelu']],
-  ])('fires on %s', (method, nodes) => expect(fused(model, method)).toEqual(nodes));
+  ])('fuses %s', (method, nodes) => expect(fused(model, method)).toEqual(nodes));
 
   test.each(['scaled_residual', 'used_twice', 'input_changed'])('fuses nothing more in %s', (method) => {
     expect(fused(model, method)).toEqual(['linear']);
   });
 
-  test.each(['given_weight', 'doubles'])('does not fire on %s', (method) => expect(fused(model, method)).toEqual([]));
+  test.each(['given_weight', 'doubles'])('does not pack %s', (method) => expect(fused(model, method)).toEqual([]));
 
-  test("fails with PyTorch's words for an input that does not fit", async () => {
+  test("fails with PyTorch's message for an input that does not fit", async () => {
     await expectError(model.forward([[1, 2]]), { code: 'ERR_TORCH_EXECUTION', message: ['cannot be multiplied'] });
     await expectError(model.forward(tensor(Array(9).fill(1n))), { code: 'ERR_TORCH_EXECUTION', message: ['dtype'] });
   });
 
-  test.each(['avx2', 'default'])("gives PyTorch's answers on a CPU with %s", async (capability) => {
-    const { args, result } = readAnswers('passes/linears').gelu;
-    const run = await runNode(
-      `const gelu = torch.loadSync(modelPath('passes/linears'), { device: 'cpu' }).method('gelu');
+  // Every arm64 CPU has NEON, so the kernels apply there at LibTorch's lowest capability too.
+  const packsByCapability = process.arch === 'arm64' ? { default: true } : { avx2: true, default: false };
+  test.each(Object.entries(packsByCapability))(
+    "gives PyTorch's answers on a CPU with %s",
+    async (capability, packs) => {
+      const { args, result } = readAnswers('passes/linears').gelu;
+      const run = await runNode(
+        `const gelu = torch.loadSync(modelPath('passes/linears'), { device: 'cpu' }).method('gelu');
       const { data, shape } = ${JSON.stringify(args[0])};
       console.log(JSON.stringify([gelu.listing().includes('libtorch_node::'), gelu.callSync(torch.tensor(data, shape, 'float32'))]));`,
-      { env: { ATEN_CPU_CAPABILITY: capability } },
-    );
-    const [packed, { data, shape }] = JSON.parse(run.stdout);
-    expect(packed).toBe(capability === 'avx2');
-    expectClose(tensor(data, shape, 'float32'), result, close);
-  });
+        { env: { ATEN_CPU_CAPABILITY: capability } },
+      );
+      const [packed, { data, shape }] = JSON.parse(run.stdout);
+      expect(packed).toBe(packs);
+      expectClose(tensor(data, shape, 'float32'), result, close);
+    },
+  );
 });
 
-test('attention is fused unless its weights are used, or lie on another axis', () => {
+test('attention is fused unless its softmax has another user or another axis', () => {
   const model = open('attention');
   expect(fused(model, 'forward')).toEqual(['matmul div add softmax matmul']);
   for (const method of ['with_weights', 'other_axis']) expect(fused(model, method)).toEqual(['mul']);
@@ -77,7 +81,7 @@ describe('freezing', () => {
     expect(open('linears').method('doubles').listing()).not.toContain('GetAttr');
   });
 
-  test('spares a weight that is written through another attribute', async () => {
+  test('skips a weight that is written through another attribute', async () => {
     const model = open('learner');
     expect(fused(model, 'forward')).toEqual([]);
     for (const { args, result } of readAnswers('passes/learner').steps)
@@ -99,14 +103,14 @@ test('arithmetic with a constant number becomes a loop that gives the same bits'
   expect(fused(model, 'other_arithmetic')).toEqual([]);
 });
 
-test('dropout is removed only where it is idle', () => {
+test('dropout is removed only in evaluation mode', () => {
   const model = open('linears');
   expect(model.method('residual').listing()).not.toContain('dropout');
   expect(model.method('noisy').listing()).toContain('aten::dropout');
   expectClose(model.method('noisy').callSync([3], false), tensor([3]), exact);
 });
 
-describe.runIf(hasKernels)('packing convolutions', () => {
+describe('packing convolutions', () => {
   const model = open('convolutions');
 
   test('folds the batch norm and the addition, and keeps channels last throughout', () => {
@@ -123,15 +127,13 @@ describe.runIf(hasKernels)('packing convolutions', () => {
     expect(model.method('batch_statistics').listing()).toContain('aten::batch_norm');
   });
 
-  test.each(['written_through_view', 'strides'])('restores the usual layout for %s', (method) => {
+  test.each(['written_through_view', 'strides'])('restores the row-major layout for %s', (method) => {
     expect(fused(model, method)).toEqual(['conv2d']);
   });
 
-  test.each(['transposed', 'given_weight'])('does not fire on %s', (method) =>
-    expect(fused(model, method)).toEqual([]),
-  );
+  test.each(['transposed', 'given_weight'])('does not pack %s', (method) => expect(fused(model, method)).toEqual([]));
 
-  test("fails with PyTorch's words for an input that does not fit", async () => {
+  test("fails with PyTorch's message for an input that does not fit", async () => {
     const plain = model.method('plain');
     const zeros = (...shape) => tensor(new Float32Array(shape.reduce((a, b) => a * b)), shape);
     await expectError(plain.call(zeros(1, 2, 4, 4)), { code: 'ERR_TORCH_EXECUTION', message: ['3 channels'] });

@@ -1,4 +1,4 @@
-// A packed weight's original is freed. Whatever reads it afterwards must find it whole.
+// Packing a weight frees the original, which must be restored exactly for any later reader.
 import { test } from 'vitest';
 import { loadSync, tensor } from '../../../dist/index.js';
 import { noise } from '../../fuzz/programs.js';
