@@ -15,5 +15,5 @@ const env = { ...process.env, LIBTORCH_NODE_BUILD: build, LIBTORCH_NODE_SANITIZE
 execFileSync(process.execPath, [join(root, 'scripts', 'setup.mjs')], { env, stdio: 'inherit' });
 
 /** @type {typeof import('../lib/runtime/builds.js')} */
-const { ADDON_FILE, PRELOAD_FILE } = createRequire(import.meta.url)('../dist/runtime/builds.js');
-for (const file of [ADDON_FILE, PRELOAD_FILE]) copyFileSync(join(build, 'Release', file), join(products, file));
+const { BUILD_FILES } = createRequire(import.meta.url)('../dist/runtime/builds.js');
+for (const file of BUILD_FILES) copyFileSync(join(build, 'Release', file), join(products, file));

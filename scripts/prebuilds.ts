@@ -2,9 +2,8 @@
 // only rebuilds an existing prebuild, so that a stale one never ships beside newer JavaScript. With --portable, it
 // fails unless the prebuild runs on every Linux that PyTorch's wheel runs on.
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { namedBuildFolder, PYTHON_STUB_FILE } from '../lib/runtime/builds.js';
 import { PACKAGE_ROOT, PLATFORM } from '../lib/runtime/platform.js';
 import { needsBeyondWheels } from './system-needs.js';
 
@@ -26,8 +25,6 @@ function makePrebuild(): void {
   const env = { ...headers, ...process.env, npm_config_loglevel: 'error' };
   execFileSync(process.execPath, args, { env, stdio: ['ignore', 2, 2] });
   rmSync(scratch, { recursive: true });
-  const stub = join(namedBuildFolder() ?? join(PACKAGE_ROOT, 'build'), 'Release', PYTHON_STUB_FILE);
-  if (process.platform === 'linux') copyFileSync(stub, join(prebuild, PYTHON_STUB_FILE));
   console.error(`Made ${prebuild}`);
   const needs =
     process.platform === 'linux'

@@ -101,12 +101,12 @@ async function getLibTorch() {
 /** @param {import('../lib/runtime/libtorch.js').LibTorch} libtorch */
 async function compileAddon(libtorch) {
   /** @type {typeof import('../lib/runtime/builds.js')} */
-  const { ADDON_FILE, PRELOAD_FILE, fingerprint, namedBuildFolder } = require('../dist/runtime/builds.js');
+  const { BUILD_FILES, fingerprint, namedBuildFolder } = require('../dist/runtime/builds.js');
   const folder = namedBuildFolder() ?? join(root, 'build');
   const switches = { LIBTORCH_NODE_TESTS: true, LIBTORCH_NODE_SANITIZE: process.env.LIBTORCH_NODE_SANITIZE === '1' };
   // One addon serves every copy and build of a LibTorch version, so the path is no input.
   const inputs = [libtorch.version, switches, fingerprint('CMakeLists.txt', 'native', 'test/gpu/stand-in')];
-  const hasOutput = [ADDON_FILE, PRELOAD_FILE].every((file) => existsSync(join(folder, 'Release', file)));
+  const hasOutput = BUILD_FILES.every((file) => existsSync(join(folder, 'Release', file)));
   await unlessCurrent(join(folder, 'setup.stamp'), inputs, hasOutput, () =>
     step(`compiling the addon against LibTorch ${libtorch.version} (a few minutes the first time)`, () => {
       // CMake refuses a build folder that was configured in another place.

@@ -24,7 +24,7 @@ test('the tarball works with neither a compiler nor Python', async () => {
   const folder = temporaryFolder();
   await succeed('npm', ['run', 'prebuilds'], { cwd: root });
   const prebuild = join(root, 'prebuilds', PLATFORM);
-  expect(readdirSync(prebuild)).toEqual(['libtorch-node.glibc.node', 'preload.so']);
+  expect(readdirSync(prebuild)).toEqual(['libtorch-node.glibc.node', 'preload.so', 'python_stub.so']);
   for (const file of readdirSync(prebuild)) expect(readFileSync(join(prebuild, file)).includes('.symtab')).toBe(false);
   const tarball = (await succeed('npm', ['pack', '--silent', '--pack-destination', folder], { cwd: root })).trim();
   const { cwd } = await installInto(join(folder, tarball));

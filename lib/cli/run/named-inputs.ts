@@ -1,7 +1,7 @@
 // Binds named values (keys of a file, NAME=FILE, and columns) to arguments, by the server's rules for input names.
 import type { Method } from '../../index.js';
 import { factsOf } from '../../model/method-facts.js';
-import { ArgumentBuilder, findPlace, formOf, type Place } from '../../serve/binding/arguments.js';
+import { ArgumentBuilder, type ArgumentPlace, findPlace, formOf } from '../../serve/binding/arguments.js';
 import { missingInput, unknownName } from '../../serve/binding/contract.js';
 import { InputNames } from '../../serve/binding/input-names.js';
 import { SignatureInputs } from '../../serve/binding/signature-inputs.js';
@@ -46,7 +46,7 @@ export class NamedInputs {
   }
 
   /** Undefined for an unknown name, and for a dict key that the model is known not to read. */
-  placeOf(name: string): Place | undefined {
+  placeOf(name: string): ArgumentPlace | undefined {
     const place = this.names.byName(name);
     return place && this.names.leafAt(place) && place;
   }
@@ -103,19 +103,19 @@ export class NamedInputs {
     return asArgumentErrors(() => this.#served?.bind(requestFromDocument(value, DEFAULT_LIMITS).inputs).args);
   }
 
-  #parameter(position: number, origin: string): Place {
+  #parameter(position: number, origin: string): ArgumentPlace {
     const { signature } = this.names;
     const name = signature.parameters[position]?.name;
     if (name === undefined)
       throw invalid(`${origin} is one too many: the method takes ${plural(position, 'argument')}.`);
-    const place = findPlace(signature, [name]) as Place;
+    const place = findPlace(signature, [name]) as ArgumentPlace;
     if (!['dict', 'namedtuple', 'tuple'].includes(place.type.kind)) return place;
     throw invalid(
       `${origin} is one array, and ${name} takes several. Give an .npz, or name each, as in KEY=${origin}.`,
     );
   }
 
-  #keyed(key: string): Place {
+  #keyed(key: string): ArgumentPlace {
     // numpy.savez names its positional arrays arr_0, arr_1 and so on.
     const position = /^arr_(\d+)$/.exec(key)?.[1];
     const place = this.placeOf(key) ?? (position === undefined ? undefined : this.names.byPosition(Number(position)));

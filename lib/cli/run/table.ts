@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { CsvError, type Options, parse } from 'csv-parse';
 import { parse as parseAll } from 'csv-parse/sync';
 import { say } from '../../install/progress.js';
-import { ArgumentBuilder, type Place } from '../../serve/binding/arguments.js';
+import { ArgumentBuilder, type ArgumentPlace } from '../../serve/binding/arguments.js';
 import { TorchError } from '../../support/errors.js';
 import { listNames, messageOf, plural } from '../../support/text.js';
 import { printable } from '../output.js';
@@ -132,7 +132,7 @@ function readerOf(name: string, header: Header, inputs: NamedInputs, keep: reado
       ];
     };
   }
-  const places = used.map(([, column]) => inputs.placeOf(column) as Place);
+  const places = used.map(([, column]) => inputs.placeOf(column) as ArgumentPlace);
   const [missing] = names.missing(places);
   if (missing !== undefined)
     throw badInput(`${name} has no column ${JSON.stringify(missing)}. It has ${listNames(columns)}.`);

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, parse } from 'node:path';
 import type { Command } from 'commander';
 import { say } from '../../install/progress.js';
+import { decodeText } from '../../support/decode.js';
 import { TorchError } from '../../support/errors.js';
 import { addOpLibraryOption, readingOptions, repeated, withModel } from '../model-options.js';
 import { print } from '../output.js';
@@ -19,7 +20,7 @@ const usageError = (message: string) => new TorchError('ERR_TORCH_ARGUMENT', mes
 
 /** Drops carriage returns and a BOM, which Git or an editor may have added to the generated text. */
 function readModule(file: string): string | undefined {
-  return existsSync(file) ? readFileSync(file, 'utf8').replace(/^\uFEFF|\r/g, '') : undefined;
+  return existsSync(file) ? decodeText(readFileSync(file), file).replaceAll('\r', '') : undefined;
 }
 
 function check(file: string, wanted: string): void {

@@ -1,11 +1,11 @@
 // Sharing calls among a model's copies on several devices.
 import { hasCode, TorchError } from '../../support/errors.js';
-import { type Type, typesInside } from '../../values/schema/types.js';
+import { innerTypes, type Type } from '../../values/schema/types.js';
 import type { NativeModel } from './native-model.js';
 
 /** Whether values of the type can hold a class instance, which only the copy that made it can accept. */
 export function holdsClass(type: Type): boolean {
-  return type.kind === 'class' || typesInside(type).some(holdsClass);
+  return type.kind === 'class' || innerTypes(type).some(holdsClass);
 }
 
 /** The first of the candidates with the lowest load. */
@@ -24,7 +24,7 @@ const ABORTED_CALL_WEIGHT = 2 ** 20;
 const nextTurns = new WeakMap<NativeModel, number>();
 
 /** The index of the copy for a new sequence. Copies take turns, skipping any that are lost or may be stuck. */
-export function takeTurn(first: NativeModel): number {
+export function copyForNewSequence(first: NativeModel): number {
   const { copies } = first;
   const next = nextTurns.get(first) ?? 0;
   const inOrder = copies.map((_, step) => (next + step) % copies.length);

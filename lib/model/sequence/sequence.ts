@@ -7,7 +7,7 @@ import { readOptions } from '../../values/input/options.js';
 import { formatPath, type Path } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
 import { disposeKept } from '../../values/tree/kept-in.js';
-import { takeTurn } from '../core/copies.js';
+import { copyForNewSequence } from '../core/copies.js';
 import { dottedPath } from '../core/dotted-path.js';
 import type { Invoker } from '../core/invoker.js';
 import type { NativeModel } from '../core/native-model.js';
@@ -177,7 +177,7 @@ export function startSequence(
     ...methods.toSorted((a, b) => Number(b === 'forward') - Number(a === 'forward')),
   ];
   const mayMove = first.copies.length > 1 && !paths.some((path) => openFirst(path).hasClasses);
-  const copy = mayMove ? takeTurn(first) : 0;
+  const copy = mayMove ? copyForNewSequence(first) : 0;
   const model = first.copies[copy] as NativeModel;
   const setup: SequenceSetup = {
     model,

@@ -29,8 +29,6 @@ export interface ArgumentPlace {
   readonly type: Type;
 }
 
-export type Place = ArgumentPlace;
-
 export function findPlace(
   signature: SignatureDescription,
   [name, ...rest]: readonly Step[],

@@ -67,11 +67,3 @@ export function sealType(type: Type): Type {
   }
   return Object.freeze(Object.defineProperty(type, 'toString', { value: typeToString }));
 }
-
-/** The types that a type is made of. */
-export function typesInside(type: Type): readonly Type[] {
-  if ('element' in type) return [type.element];
-  if ('fields' in type) return type.fields.map((field) => field.type);
-  if (type.kind === 'dict') return [type.key, type.value];
-  return type.kind === 'tuple' ? type.elements : type.kind === 'union' ? type.members : [];
-}
