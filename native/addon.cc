@@ -12,6 +12,7 @@ Napi::Object Initialize(Napi::Env, Napi::Object exports) {
   ltn::InstallHostAllocator();
   exports["libtorchVersion"] = TORCH_VERSION;
   ltn::ExportModelFunctions(exports);
+  ltn::ExportSamplerFunctions(exports);
   ltn::ExportTensorFunctions(exports);
   ltn::ExportProcessFunctions(exports);
   ltn::ExportVocabulary(exports);

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from exporter.refusal import Refusal, first_line
 
-PACKAGES = {"torch", "transformers", "timm", "torchvision"}
+PACKAGES = {"torch", "transformers", "timm", "torchvision", "peft"}
 
 
 def read_arguments() -> argparse.Namespace:
@@ -42,7 +42,7 @@ def main() -> int:
     if not arguments.verbose:
         silence_libraries()
     try:
-        # Only now, so that a missing package is reported like any other failure.
+        # Imported here, so that a missing package is reported like any other failure.
         from exporter.tasks import export_model
 
         export_model(arguments)

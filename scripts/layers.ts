@@ -10,7 +10,7 @@ export const LAYERS = [
   'native/ops',
   ...under(
     'native/engine',
-    'lockstep/values lockstep/rules lockstep program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats model',
+    'lockstep/values lockstep/rules lockstep program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats sampling model',
   ),
   ...['native/bridge', 'native/preload', 'native'],
   ...under('lib', 'support formats/archive runtime install'),
@@ -18,7 +18,7 @@ export const LAYERS = [
   'lib/bridge',
   ...under('lib/batching', 'settings intake schedule join .'),
   ...under('lib/formats', 'common manifest pytree operators torchscript exported aoti/source aoti .'),
-  ...under('lib', 'ops model/core model/sequence model typed generate .'),
+  ...under('lib', 'ops model/core model/sequence model typed generate/schema generate .'),
   ...under(
     'lib/serve',
     'protocol settings binding config backends backends/torch backends/javascript repository core http grpc .',

@@ -21,6 +21,7 @@ const open = createRequire(__filename);
 async function ours(file: string, quantize: 'int8' | undefined): Promise<Answer> {
   const { load }: typeof Torch = open('../../dist/index.js');
   const { generator }: typeof Generate = open('../../dist/generate/index.js');
+  // Prompts repeat from turn to turn, but none holds an earlier one's answer, so no prefix is reused.
   const lm = generator(await load(file, { device: 'cpu', quantize }), { endTokens: [] });
   return async (prompt, maxTokens) => {
     const ids: number[] = [];

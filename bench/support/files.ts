@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
@@ -32,3 +33,19 @@ export const decoderFile = (name: string): string =>
 /** The token ids that bench/paragraphs.py writes. */
 export const corpusFile = (): string =>
   join(exportOnce('paragraphs.py', join(benchFolder, 'paragraphs')), 'paragraphs.json');
+
+/** SmolLM2 for node-llama-cpp. */
+export const ggufFile = (): string => join(exportOnce('gguf_model.py', join(benchFolder, 'gguf')), 'float32.gguf');
+
+const LLAMA_CPP_VERSION = '3.21.1';
+
+/** The entry file of node-llama-cpp. It is large, so only the benchmark that needs it installs it. */
+export function llamaCppModule(): string {
+  const folder = join(benchFolder, 'node-llama-cpp');
+  const entry = join(folder, 'node_modules', 'node-llama-cpp', 'dist', 'index.js');
+  const names = ['node-llama-cpp', `@node-llama-cpp/${process.platform}-${process.arch}`];
+  const options = ['--prefix', folder, '--ignore-scripts', '--omit=optional', '--no-audit'];
+  const packages = names.map((name) => `${name}@${LLAMA_CPP_VERSION}`);
+  if (!existsSync(entry)) execFileSync('npm', ['install', ...options, ...packages], { stdio: ['ignore', 2, 2] });
+  return entry;
+}

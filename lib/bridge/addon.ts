@@ -1,6 +1,7 @@
 import { loadAddon } from '../runtime/load-addon.js';
 import type { Handle } from '../support/handles.js';
 import { type Failure, toError } from './failures.js';
+import type { SampleRequest, SamplerStep } from './sampler.js';
 
 /** The values that travel beside the tape: large buffers and handles. */
 export type Attachments = (ArrayBuffer | ArrayBufferView | Handle)[];
@@ -91,14 +92,18 @@ export interface StepCall {
   returnsStateOnError?: boolean;
 }
 
-/** Writes directly into the kept tensors of the argument at `position`. */
-interface InPlaceCall {
-  kind: 'inPlace';
-  position: number;
+/**
+ * A decoder's step for one sequence. It writes the kept tensors of the argument at position `cache` in place, and
+ * returns the pair of the `Sample` and the step's new state.
+ */
+interface DecoderCall {
+  kind: 'decoder';
+  cache: number;
+  sample: SampleRequest | undefined;
 }
 
 /** native/engine/model/call_options.h is the other side. */
-export type NativeCallOptions = CommonCallOptions & (PlainCall | WarmUpCall | StepCall | InPlaceCall);
+export type NativeCallOptions = CommonCallOptions & (PlainCall | WarmUpCall | StepCall | DecoderCall);
 
 export interface NativeDevices {
   count: number;
@@ -162,7 +167,8 @@ export interface Addon {
   convert(ticket: Ticket, device: string, dtype: string, tape: OwnTape, attachments: Attached): Outcome;
   keep: KeptOperation;
   overwrite: KeptOperation;
-  sample: KeptOperation;
+  newSampler(steps: readonly SamplerStep[]): Handle<'sampler'>;
+  acceptTokens(sampler: Handle<'sampler'>, tokens: readonly number[]): void;
   overloads(name: string): Outcome;
   operatorNames(): string[];
   /** `allocate` makes the buffers of large results. They need not be zeroed. */
@@ -220,7 +226,8 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   lockstepReport: true,
   keep: true,
   overwrite: true,
-  sample: true,
+  newSampler: false,
+  acceptTokens: false,
   overloads: true,
   operate: true,
   takeTurn: true,

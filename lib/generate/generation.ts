@@ -4,9 +4,13 @@ export interface Token {
   id: number;
   /** What this token adds to the answer, which may be nothing yet. Empty where the file holds no tokenizer. */
   text: string;
+  /** With `logprobs`: the natural logarithm of the model's own probability, before any penalty or temperature. */
+  logprob?: number;
+  /** With `logprobs`: the likeliest tokens at this place, with the likeliest first. */
+  alternatives?: { id: number; text: string; logprob: number }[];
 }
 
-/** The model's end token, one of `stop`, or `maxTokens` or a full context. */
+/** 'end' is the model's end token, and 'stop' one of `stop`. 'length' is `maxTokens` or a full context. */
 export type FinishReason = 'end' | 'stop' | 'length';
 
 /** The tokens of one answer. Leaving a `for await` loop early ends the generation. */

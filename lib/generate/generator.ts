@@ -1,16 +1,24 @@
 import { type BatcherStats, Counters } from '../batching/settings/stats.js';
 import { addon } from '../bridge/addon.js';
+import { leastBusy } from '../model/core/copies.js';
 import { Method } from '../model/method.js';
 import type { Model } from '../model/model.js';
 import { TorchError } from '../support/errors.js';
-import type { Tally } from './batch.js';
 import { Decoder } from './decoder.js';
+import { Engine, type Totals } from './engine.js';
 import { type Generation, TokenQueue } from './generation.js';
-import { type GenerateOptions, type GeneratorOptions, type Prompt, readSettings, type Settings } from './options.js';
-import { Planner } from './plan.js';
+import {
+  type GenerateOptions,
+  type GeneratorOptions,
+  type GeneratorSettings,
+  type Prompt,
+  readGeneratorSettings,
+  readSettings,
+} from './options.js';
+import { PromptReader } from './prompt.js';
 import { Request } from './request.js';
-import { Scheduler } from './scheduler.js';
-import { readModel } from './tokenizer.js';
+import { Constraint } from './schema/constraint.js';
+import { readModel, TOKENIZER_FILE } from './tokenizer.js';
 
 const NO_GRAPHS =
   "A generator's steps run without CUDA graphs, because their cache is longer after every token. Load the model without cudaGraphs.";
@@ -21,30 +29,34 @@ export interface GeneratorStats extends Omit<BatcherStats, 'checkCalls' | 'check
   tokens: number;
   /** Tokens of prompts that the decoder has read. */
   promptTokens: number;
+  /** Tokens of prompts that it did not have to read, because an earlier generation had. */
+  reusedTokens: number;
   /** Generations that have a place now. */
   running: number;
-  /** The native memory that they hold now. */
+  /** The native memory of their KV caches and of the reusable prefixes. */
   cacheBytes: number;
 }
 
 /** Streams tokens for many callers at once. Make one with `generator(model)`. */
 export class TextGenerator {
   readonly #model: Model;
-  readonly #settings: Settings;
-  readonly #planner: Planner;
+  readonly #settings: GeneratorSettings;
+  readonly #decoder: Decoder;
   /** One for each of the model's devices. */
-  readonly #schedulers: Scheduler[];
-  readonly #tally: Tally = { calls: new Counters(), promptTokens: 0, tokens: 0 };
+  readonly #engines: Engine[];
+  readonly #totals: Totals = { calls: new Counters(), promptTokens: 0, reusedTokens: 0, tokens: 0 };
   #isClosed = false;
 
   /** @internal */
   constructor(model: Model, options: unknown) {
     this.#model = model;
-    this.#settings = readSettings(model.manifest, options);
+    this.#settings = readGeneratorSettings(model.manifest, options);
     const decoders = model.devices.map((_, copy) => new Decoder(model, copy));
-    this.#planner = new Planner(model, decoders[0] as Decoder, this.#settings);
-    this.#schedulers = decoders.map((decoder) => new Scheduler(decoder, this.#settings, this.#tally));
-    const { cudaGraphs, device } = Method.invokerOf(model.method('forward')).model.settings;
+    this.#decoder = decoders[0] as Decoder;
+    this.#engines = decoders.map((decoder) => new Engine(decoder, this.#settings, this.#totals));
+    const native = Method.invokerOf(model.method('forward')).model;
+    for (const engine of this.#engines) native.closeOnDispose(engine);
+    const { cudaGraphs, device } = native.settings;
     if (cudaGraphs && device.startsWith('cuda')) process.emitWarning(NO_GRAPHS, { code: 'TORCH_NOT_CAPTURED' });
   }
 
@@ -52,12 +64,23 @@ export class TextGenerator {
   generate(prompt: Prompt, options?: GenerateOptions): Generation {
     const queue = new TokenQueue();
     try {
-      const plan = this.#planner.plan(prompt, options);
-      const scheduler = this.#schedulerWithRoom();
-      plan.signal?.throwIfAborted();
-      this.#tally.calls.requests++;
-      if (plan.maxTokens === 0) queue.finish('length');
-      else scheduler.add(new Request(plan, this.#settings, queue));
+      const given = readSettings(this.#settings, options);
+      given.signal?.throwIfAborted();
+      const prepared = new PromptReader(this.#model, this.#decoder, given).read(prompt);
+      const { schema, endTokens } = given;
+      const tokenizerFile = this.#model.extraFiles[TOKENIZER_FILE];
+      const constraint = schema === undefined ? undefined : new Constraint(tokenizerFile, schema, endTokens);
+      const settings = constraint ? { ...given, endTokens: constraint.endTokens } : given;
+      const engines = this.#enginesWithRoom();
+      given.signal?.throwIfAborted();
+      if (settings.maxTokens === 0) {
+        queue.finish('length');
+      } else {
+        const request = new Request(prepared, settings, constraint, queue);
+        const warm = engines.length > 1 ? engines.find((engine) => engine.isWarmFor(request)) : undefined;
+        (warm ?? leastBusy(engines, ({ pending }) => pending)).add(request);
+      }
+      this.#totals.calls.requests++;
     } catch (error) {
       queue.fail(error);
     }
@@ -65,38 +88,36 @@ export class TextGenerator {
   }
 
   stats(): GeneratorStats {
-    const total = (name: 'pending' | 'queued' | 'bytes') => this.#schedulers.reduce((sum, each) => sum + each[name], 0);
-    const { calls, tokens, promptTokens } = this.#tally;
+    const total = (name: 'pending' | 'queued' | 'bytes') => this.#engines.reduce((sum, each) => sum + each[name], 0);
+    const { calls, ...tokens } = this.#totals;
     const { checkCalls: _calls, checkMs: _ms, ...counted } = calls.read(total('queued'));
     return {
       ...counted,
-      tokens,
-      promptTokens,
+      ...tokens,
       running: total('pending') - total('queued'),
       cacheBytes: total('bytes'),
     };
   }
 
-  /** Refuses new generations, and waits for accepted ones to be made. The model stays loaded. */
+  /** Refuses new generations, waits for the accepted ones, and frees the reusable prefixes. The model stays loaded. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    await Promise.all(this.#schedulers.map((scheduler) => scheduler.whenIdle()));
+    await Promise.all(this.#engines.map((engine) => engine.close()));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  #schedulerWithRoom(): Scheduler {
+  #enginesWithRoom(): Engine[] {
     if (this.#isClosed) throw new TorchError('ERR_TORCH_DISPOSED', 'This generator was closed. Make a new one.');
     // Throws once the model is disposed.
     this.#model.method('forward');
     const { maxQueueSize } = this.#settings;
     const lost = addon().lostDevices();
-    const working = this.#schedulers.filter((_, copy) => !lost.includes(this.#model.devices[copy] as string));
-    const candidates = working.length > 0 ? working : this.#schedulers;
-    const scheduler = candidates.reduce((best, each) => (each.pending < best.pending ? each : best));
-    if (scheduler.queued < maxQueueSize) return scheduler;
+    const working = this.#engines.filter((_, copy) => !lost.includes(this.#model.devices[copy] as string));
+    const engines = (working.length > 0 ? working : this.#engines).filter(({ queued }) => queued < maxQueueSize);
+    if (engines.length > 0) return engines;
     const message = `${maxQueueSize} generations are waiting. Try again shortly, or raise maxQueueSize.`;
     throw new TorchError('ERR_TORCH_QUEUE_FULL', message);
   }

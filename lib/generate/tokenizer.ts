@@ -1,13 +1,18 @@
 import { tokenId } from '../formats/manifest/generation.js';
 import { Model } from '../model/model.js';
 import { TorchError } from '../support/errors.js';
-import { isPlainObject } from '../support/objects.js';
+import { optionalPackage } from '../support/optional-package.js';
 import { messageOf } from '../support/text.js';
 import { tensor } from '../values/input/create-tensor.js';
 import { argumentError } from '../values/input/mismatch.js';
-import { flag, listOf, readOptions, satisfying } from '../values/input/options.js';
+import { flag, listOf, readOptions, record, satisfying } from '../values/input/options.js';
 import type { Tensor } from '../values/tensor/tensor.js';
-import type { ChatMessage } from './options.js';
+import { type ChatMessage, ChatTemplate } from './chat-template.js';
+
+export interface ChatOptions {
+  /** Given to the chat template, such as `enable_thinking` or `tools`. */
+  templateVariables?: Readonly<Record<string, unknown>>;
+}
 
 export interface TextOptions {
   /** The second text of a pair, such as the passage that a reranker scores for a query. */
@@ -40,36 +45,18 @@ interface Marked {
   token_type_ids?: number[];
 }
 
-interface Template {
-  render(variables: object): string;
-}
-
-const TOKENIZER_FILE = 'tokenizer.json';
+/** @internal */
+export const TOKENIZER_FILE = 'tokenizer.json';
 const CONFIG_FILE = 'tokenizer_config.json';
 const anyText = satisfying<string>('a string', (value) => typeof value === 'string');
-
-function optionalPackage<Exports>(name: string): Exports {
-  try {
-    return require(name) as Exports;
-  } catch (cause) {
-    const message = `Text needs the optional package ${name}. Run npm install ${name}, or pass token ids.`;
-    throw new TorchError('ERR_TORCH_RUNTIME', message, { cause });
-  }
-}
-
-function readMessage(message: unknown, where: string): object {
-  if (isPlainObject(message) && typeof message.role === 'string' && typeof message.content === 'string') return message;
-  throw argumentError(where, 'an object with the strings role and content', message);
-}
 
 /** The tokenizer that a model's file holds. Get it from `tokenizer(model)`. */
 export class Tokenizer {
   /** The most tokens that the model reads at once. */
   readonly maxLength: number;
   readonly #library: Library;
-  readonly #config: Record<string, unknown>;
   readonly #parameters: readonly string[];
-  #template: Template | undefined;
+  readonly #template: ChatTemplate;
 
   /** @internal */
   constructor(model: Model) {
@@ -78,8 +65,9 @@ export class Tokenizer {
       '@huggingface/tokenizers',
     );
     try {
-      this.#config = JSON.parse(files[CONFIG_FILE]?.toString() ?? '{}');
-      this.#library = new Library(JSON.parse(String(files[TOKENIZER_FILE])), this.#config);
+      const config = JSON.parse(files[CONFIG_FILE]?.toString() ?? '{}');
+      this.#library = new Library(JSON.parse(String(files[TOKENIZER_FILE])), config);
+      this.#template = new ChatTemplate(config);
     } catch (cause) {
       const message = `The model's ${TOKENIZER_FILE} cannot be read: ${messageOf(cause)}`;
       throw new TorchError('ERR_TORCH_MODEL_FILE', message, { cause });
@@ -90,12 +78,13 @@ export class Tokenizer {
   }
 
   /** The ids of a text with the model's special tokens, or of a chat that the model is to answer. */
-  encode(text: string | readonly ChatMessage[]): number[] {
+  encode(text: string | readonly ChatMessage[], options?: ChatOptions): number[] {
+    const { templateVariables } = readOptions('options', options, { templateVariables: record });
     if (typeof text === 'string') return this.#ids(this.#marked(this.#library.tokenize(text), null).tokens);
-    return this.encodeBare(this.render(text));
+    return this.encodeBare(this.render(text, templateVariables));
   }
 
-  /** @internal Without special tokens other than those that the text spells. */
+  /** @internal Adds no special tokens, but reads those that are written in the text. */
   encodeBare(text: string): number[] {
     return this.#ids(this.#library.tokenize(text));
   }
@@ -104,7 +93,7 @@ export class Tokenizer {
   decode(ids: ArrayLike<number | bigint>): string {
     if (typeof ids !== 'object' || ids === null) throw argumentError('ids', 'an array of token ids', ids);
     if (ids.length === 0) return '';
-    // The clean-up changes text that was already streamed, and transformers no longer does it either.
+    // Cleaning up spaces would change text that was already streamed. transformers 5 leaves it off by default too.
     const options = { skip_special_tokens: true, clean_up_tokenization_spaces: false };
     return this.#library.decode(listOf(tokenId)(Array.from(ids), 'ids'), options);
   }
@@ -140,24 +129,12 @@ export class Tokenizer {
   }
 
   /** @internal The text of a chat, by the model's template. */
-  render(chat: unknown): string {
-    const messages = listOf(readMessage)(chat, 'messages');
-    const { chat_template: source, ...specialTokens } = this.#config;
-    if (typeof source !== 'string') {
-      throw new TorchError('ERR_TORCH_ARGUMENT', 'This model has no chat template. Give it a text instead.');
-    }
-    const { Template } = optionalPackage<{ Template: new (source: string) => Template }>('@huggingface/jinja');
-    try {
-      this.#template ??= new Template(source);
-      return this.#template.render({ ...specialTokens, messages, add_generation_prompt: true });
-    } catch (cause) {
-      const message = `The model's chat template does not take these messages: ${messageOf(cause)}`;
-      throw new TorchError('ERR_TORCH_ARGUMENT', message, { cause });
-    }
+  render(chat: unknown, variables: object | undefined): string {
+    return this.#template.render(chat, variables);
   }
 }
 
-/** The shorter keeps up to half of the room, and the longer gets the rest. Of two alike, the first is the shorter. */
+/** The shorter text keeps up to half of the room, and the longer gets the rest. In a tie, the first counts as shorter. */
 function cutLongestFirst(first: string[], second: string[], excess: number): void {
   const room = Math.max(first.length + second.length - excess, 0);
   const [shorter, longer] = first.length > second.length ? [second, first] : [first, second];

@@ -20,6 +20,12 @@ export function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
   return true;
 }
 
+export function commonPrefixLength(one: readonly number[], other: readonly number[]): number {
+  let length = 0;
+  while (length < one.length && one[length] === other[length]) length++;
+  return length;
+}
+
 /** A Map or a WeakMap. */
 interface Store<K, V> {
   has(key: K): boolean;

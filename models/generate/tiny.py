@@ -1,19 +1,17 @@
 """Tiny transformers models with random weights, saved by the package's own exporter, and what transformers answers."""
 
-import argparse
-import tempfile
-import zipfile
-from pathlib import Path
+import copy
 from typing import Any
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from models.support import MODELS, write_answers
-from python.exporter.tasks import export_model
+from models.generate._settings import BART_SETTINGS, LLAMA_SETTINGS, drawn_shares, under_settings
+from models.generate._shared import END, PAD, START, export
+from models.generate._templates import rendered_templates
+from models.support import write_answers
 
-PAD, END, START = 0, 1, 2
 CORPUS = ["the cat sat on the mat", "a dog and a cat ran to the old red barn", "one two three, then stop."]
 CHAT_TEMPLATE = (
     "{% for message in messages %}<s>{{ message.role }}: {{ message.content }}</s>{% endfor %}"
@@ -45,24 +43,6 @@ def make_tokenizer(marks_texts: bool) -> Any:
     )
 
 
-def export(name: str, model: Any, tokenizer: Any) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, name)
-        for part in filter(None, (model, tokenizer)):
-            part.save_pretrained(folder)
-        switches = dict.fromkeys(("trust_remote_code", "no_tokenizer", "verbose"), False)
-        options = {"task": None, "revision": None, "dtype": "float32", **switches}
-        export_model(argparse.Namespace(name=str(folder), folder=folder, **options))
-        target = MODELS / "generate" / f"{name}.pt2"
-        with zipfile.ZipFile(folder / "model.pt2") as saved, zipfile.ZipFile(target, "w") as small:
-            for record in saved.namelist():
-                if not record.endswith("/serialization_id"):
-                    method = zipfile.ZIP_DEFLATED if record.endswith(".json") else zipfile.ZIP_STORED
-                    small.writestr(zipfile.ZipInfo(record), saved.read(record), method)
-        if name == "tagger":
-            (MODELS / "generate" / "tagger_checks.json").write_text((folder / "checks.json").read_text() + "\n")
-
-
 def greedy(model: Any, prompt: list[int]) -> list[int]:
     """Up to the end token, which is left out, or to the first near tie."""
     options = {"do_sample": False, "output_scores": True, "return_dict_in_generate": True}
@@ -79,15 +59,25 @@ def generations(model: Any) -> list[dict[str, list[int]]]:
     return [{"prompt": prompt, "tokens": greedy(model, prompt)} for prompt in prompts]
 
 
-def drawn_shares(model: Any, prompt: list[int]) -> list[dict[str, Any]]:
-    """The probabilities of the first token, under transformers' own processors."""
-    cases = []
-    for temperature, top_k, top_p in ((1.0, 0, 1.0), (0.5, 0, 1.0), (2.0, 5, 1.0), (1.0, 0, 0.6), (1.5, 20, 0.7)):
-        options = {"do_sample": True, "output_scores": True, "return_dict_in_generate": True, "max_new_tokens": 1}
-        output = model.generate(torch.tensor([prompt]), temperature=temperature, top_k=top_k, top_p=top_p, **options)
-        shares = [round(share, 8) or float(share > 0) * 1e-8 for share in output.scores[0][0].softmax(-1).tolist()]
-        cases.append({"prompt": prompt, "temperature": temperature, "topK": top_k, "topP": top_p, "shares": shares})
-    return cases
+def logprobs(model: Any, prompt: list[int]) -> dict[str, Any]:
+    output = model.generate(torch.tensor([prompt]), max_new_tokens=4, output_logits=True, return_dict_in_generate=True)
+    return {"prompt": prompt, "steps": torch.cat(output.logits).log_softmax(-1)}
+
+
+def rounding_errors(model: Any) -> dict[str, Any]:
+    """The log-probabilities after some prompts, and how far PyTorch's own bfloat16 and int8 are from them."""
+    prompts = [torch.randint(3, 300, (length,)).tolist() for length in PROMPT_LENGTHS[2:]]
+
+    def after_prompts(variant: Any) -> torch.Tensor:
+        return torch.stack([variant(torch.tensor([each])).logits[0, -1].float().log_softmax(-1) for each in prompts])
+
+    exact = after_prompts(model)
+    variants = {
+        "bfloat16": copy.deepcopy(model).bfloat16(),
+        "int8": torch.ao.quantization.quantize_dynamic(model, {torch.nn.Linear}),
+    }
+    errors = {name: (after_prompts(each) - exact).square().mean().sqrt().item() for name, each in variants.items()}
+    return {"prompts": prompts, "logprobs": exact, "errors": errors}
 
 
 def llama() -> dict[str, Any]:
@@ -104,7 +94,15 @@ def llama() -> dict[str, Any]:
         {"prompt": given, "ids": ids, "tokens": (tokens := greedy(model, ids)), "text": tokenizer.decode(tokens, True)}
         for given, ids in zip([*TEXTS, CHAT], prompts)
     ]
-    return {"llama": generations(model), "texts": texts, "shares": drawn_shares(model, [7, 8, 9])}
+    return {
+        "llama": generations(model),
+        "texts": texts,
+        "shares": drawn_shares(model, [7, 8, 9]),
+        "llama_settings": under_settings(model, LLAMA_SETTINGS),
+        "logprobs": logprobs(model, [7, 8, 9]),
+        "templates": rendered_templates(tokenizer),
+        "rounding": rounding_errors(model),
+    }
 
 
 def t5() -> dict[str, Any]:
@@ -117,7 +115,7 @@ def t5() -> dict[str, Any]:
 
 
 def bart() -> dict[str, Any]:
-    """It counts positions by itself, so it cannot share steps. Its folder has no tokenizer."""
+    """It counts positions by the length of its cache, so padding would change its answers. It has no tokenizer."""
     sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
     sides = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
     ids = {"pad_token_id": PAD, "eos_token_id": END, "decoder_start_token_id": START, "forced_eos_token_id": None}
@@ -126,7 +124,7 @@ def bart() -> dict[str, Any]:
     )
     model = transformers.BartForConditionalGeneration(config).eval()
     export("bart", model, None)
-    return {"bart": generations(model)}
+    return {"bart": generations(model), "bart_settings": under_settings(model, BART_SETTINGS)}
 
 
 def tagger() -> dict[str, Any]:

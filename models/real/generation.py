@@ -1,4 +1,4 @@
-"""What transformers' `generate` answers for four pretrained models, each with eight unlike prompts."""
+"""What transformers' `generate` answers for pretrained models: greedily, and under their own settings."""
 
 import io
 import subprocess
@@ -21,6 +21,13 @@ TEXTS = [
     "The capital of France is",
     *(STORY * count for count in (2, 6, 14)),
 ]
+ARTICLE = (
+    "The village's shared garden had its best season in ten years, its keepers said on Monday. A wet spring and a warm "
+    "July gave early crops of beans and squash, and the tomatoes did very well. Forty families rent plots there, and "
+    "twelve more are waiting for one. The council has offered a second field by the river, but it floods most winters, "
+    "and the keepers want drains dug first. A decision is expected in October. Until then, spare vegetables will go to "
+    "the school kitchen, which has cut its food bill by a fifth since the arrangement began."
+)
 RATE = 16_000
 SPEECHES = [
     ("en", "Hello."),
@@ -71,6 +78,25 @@ def translator(name: str) -> list[dict[str, Any]]:
     return [{"prompt": each, **greedy(model, tokenizer, tokenizer(each, return_tensors="pt"), 1)} for each in prompts]
 
 
+def own_settings(name: str, kind: Any, prompts: list[Any]) -> list[dict[str, Any]]:
+    """With nothing passed to `generate` but a length, and only where the model states none."""
+    model = kind.from_pretrained(name, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    limit = None if model.generation_config.max_length else 2 * NEW_TOKENS
+
+    def case(prompt: Any) -> dict[str, Any]:
+        if isinstance(prompt, str):
+            inputs = tokenizer(prompt, return_tensors="pt")
+        else:
+            inputs = tokenizer.apply_chat_template(prompt, add_generation_prompt=True, return_tensors="pt")
+        output = model.generate(**inputs, **({"max_new_tokens": limit} if limit else {}))[0]
+        tokens = output if model.config.is_encoder_decoder else output[inputs["input_ids"].shape[1] :]
+        text = tokenizer.decode(tokens, True, clean_up_tokenization_spaces=False)
+        return {"prompt": prompt, "maxTokens": limit, "text": text}
+
+    return [case(prompt) for prompt in prompts]
+
+
 def listener(name: str) -> list[dict[str, Any]]:
     model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(name)
     processor = transformers.AutoProcessor.from_pretrained(name)
@@ -86,10 +112,14 @@ def listener(name: str) -> list[dict[str, Any]]:
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     chats = [[{"role": "user", "content": text}] for text in ("Name three colours.", f"Sum this up: {STORY * 3}")]
+    seq2seq, causal = transformers.AutoModelForSeq2SeqLM, transformers.AutoModelForCausalLM
     answers = {
         "distilgpt2": decoder("distilbert/distilgpt2", TEXTS),
         "smollm2": decoder("HuggingFaceTB/SmolLM2-135M-Instruct", [*TEXTS[:4], *chats, *TEXTS[6:]]),
         "t5": translator("google-t5/t5-small"),
         "whisper": listener("openai/whisper-tiny"),
+        "facebook/bart-large-cnn": own_settings("facebook/bart-large-cnn", seq2seq, [ARTICLE, ARTICLE[:330]]),
+        "google-t5/t5-small": own_settings("google-t5/t5-small", seq2seq, [f"summarize: {ARTICLE}"]),
+        "HuggingFaceTB/SmolLM2-135M-Instruct": own_settings("HuggingFaceTB/SmolLM2-135M-Instruct", causal, chats),
     }
     write_answers(OUTPUT / "generation", answers)

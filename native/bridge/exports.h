@@ -12,6 +12,7 @@
 namespace ltn {
 
 void ExportModelFunctions(Napi::Object exports);
+void ExportSamplerFunctions(Napi::Object exports);
 void ExportTensorFunctions(Napi::Object exports);
 void ExportProcessFunctions(Napi::Object exports);
 void ExportVocabulary(Napi::Object exports);
@@ -19,6 +20,15 @@ void ExportVocabulary(Napi::Object exports);
 using Arguments = const Napi::CallbackInfo&;
 
 inline std::string Text(Napi::Value value) { return value.As<Napi::String>(); }
+
+// Undefined counts as an empty array.
+template <class Read>
+auto ReadEach(Napi::Value value, const Read& read) {
+  std::vector<decltype(read(value))> items;
+  const uint32_t count = value.IsUndefined() ? 0 : value.As<Napi::Array>().Length();
+  for (uint32_t index = 0; index < count; ++index) items.push_back(read(value.As<Napi::Array>().Get(index)));
+  return items;
+}
 
 inline Napi::Value ToJs(Napi::Env env, const std::vector<std::string>& texts) {
   auto array = Napi::Array::New(env);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -10,15 +11,6 @@
 
 namespace ltn {
 namespace {
-
-// Undefined counts as an empty array.
-template <class Read>
-auto ReadEach(Napi::Value value, const Read& read) {
-  std::vector<decltype(read(value))> items;
-  const uint32_t count = value.IsUndefined() ? 0 : value.As<Napi::Array>().Length();
-  for (uint32_t index = 0; index < count; ++index) items.push_back(read(value.As<Napi::Array>().Get(index)));
-  return items;
-}
 
 std::vector<std::string> ReadTexts(Napi::Value value) { return ReadEach(value, Text); }
 
@@ -71,11 +63,32 @@ StepCall ReadStepCall(Napi::Object given) {
   return {ReadState(given["state"]), given.Get("returnsStateOnError").ToBoolean()};
 }
 
+DecoderCall ReadDecoderCall(Napi::Object given) {
+  DecoderCall call{given.Get("cache").As<Napi::Number>().Uint32Value(), nullptr, {}};
+  if (!given.Get("sample").IsObject()) return call;
+  const auto sample = given.Get("sample").As<Napi::Object>();
+  call.sampler = Unwrap<Sampler>(sample["sampler"]);
+  SampleRequest& request = call.request;
+  request.count = std::max<int64_t>(sample.Get("count").As<Napi::Number>().Int64Value(), 1);
+  bool lossless = true;
+  if (const auto seed = sample.Get("seed"); seed.IsBigInt()) {
+    request.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);
+    request.stream = sample.Get("stream").As<Napi::Number>().Int64Value();
+  }
+  if (const auto count = sample.Get("logprobs"); count.IsNumber())
+    request.logprobs = count.As<Napi::Number>().Int64Value();
+  if (const auto allowed = sample.Get("allowed"); allowed.IsTypedArray()) {
+    const auto words = allowed.As<Napi::Int32Array>();
+    request.allowed.assign(words.Data(), words.Data() + words.ElementLength());
+  }
+  return call;
+}
+
 CallKind ReadCallKind(Napi::Object given) {
   const Napi::Value name = given["kind"];
   const std::string kind = name.IsUndefined() ? "plain" : Text(name);
   if (kind == "step") return ReadStepCall(given);
-  if (kind == "inPlace") return InPlaceCall{given.Get("position").As<Napi::Number>().Uint32Value()};
+  if (kind == "decoder") return ReadDecoderCall(given);
   return kind == "warmUp" ? CallKind(WarmUpCall()) : PlainCall();
 }
 

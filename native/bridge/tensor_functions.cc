@@ -7,7 +7,6 @@
 #include "engine/model/convert.h"
 #include "engine/model/kept_tensors.h"
 #include "engine/model/operator_call.h"
-#include "engine/model/sample.h"
 
 namespace ltn {
 namespace {
@@ -62,7 +61,6 @@ void ExportTensorFunctions(Napi::Object exports) {
   Export<Convert>(exports, "convert");
   Export<OnDevice<KeepTensors>>(exports, "keep");
   Export<OnDevice<OverwriteTensors>>(exports, "overwrite");
-  Export<OnDevice<SampleRows>>(exports, "sample");
   Export<Overloads>(exports, "overloads");
   Export<OperatorNames>(exports, "operatorNames");
   Export<Operate>(exports, "operate");

@@ -1,4 +1,4 @@
-"""What an export makes: the archive, and the eager model's answers, which Node then compares it with."""
+"""What an export makes: the archive, and the eager model's answers, with which Node then compares the archive."""
 
 import base64
 import contextlib
@@ -17,8 +17,8 @@ from torch.export.pt2_archive._package import package_pt2
 
 from .refusal import Refusal, first_line
 
-RECORD_FILE = "libtorch-node.json"
-RECORD_VERSION = 1
+MANIFEST_FILE = "libtorch-node.json"
+MANIFEST_VERSION = 2
 # Lets PyTorch work out each size's range. Unlike Dim.AUTO, it fails where the model would fix the size.
 ANY = Dim.DYNAMIC
 
@@ -28,7 +28,7 @@ def say(text: str) -> None:
 
 
 def encode(value: Any) -> Any:
-    """Tensors for JSON. Their bytes are exact, and a third of the length of decimals."""
+    """Writes a tensor into JSON as base64, which is exact and a third as long as decimals."""
     if not isinstance(value, Tensor):
         raise TypeError(f"{type(value).__name__} is not JSON")
     data = value.contiguous().flatten().view(torch.uint8).numpy().tobytes()
@@ -38,10 +38,10 @@ def encode(value: Any) -> Any:
 
 def drop_unused_weights(program: ExportedProgram) -> None:
     """Each program is saved with all its module's weights, so an encoder and a decoder would each hold both."""
-    # These only repeat a dtype that the exporter saw, and would keep unused work alive.
+    # These assertions only repeat a dtype that torch.export saw, and they would keep unused nodes alive.
     for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
         program.graph.erase_node(node)
-    # Attention counts as drawing random numbers, and would otherwise be kept too.
+    # Attention may apply dropout, so PyTorch counts it as random and by default keeps it even when it is unused.
     program.graph.eliminate_dead_code(lambda node: node.is_impure(impure_random=False))
     placeholders = [node for node in program.graph.nodes if node.op == "placeholder"]
     specs = program.graph_signature.input_specs
@@ -53,8 +53,20 @@ def drop_unused_weights(program: ExportedProgram) -> None:
     program.graph_module.recompile()
 
 
+def use_builtin_grouped_mm(program: ExportedProgram) -> None:
+    """A mixture of experts multiplies each token by its chosen experts alone, in one grouped product.
+
+    PyTorch can run that product in any dtype, but can trace it only in bfloat16. So transformers traces an operator of
+    its own in its place, which exists only in Python.
+    """
+    for node in program.graph.nodes:
+        if str(node.target) == "transformers.grouped_mm_fallback.default":
+            node.target = torch.ops.aten._grouped_mm.default
+    program.graph_module.recompile()
+
+
 def drop_origins(program: ExportedProgram) -> None:
-    """Stack traces hold the paths of this machine, and the example may be large."""
+    """Stack traces hold paths of the exporting machine, and the example inputs may be large."""
     program.example_inputs = None
     for module in program.graph_module.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else []:
@@ -64,7 +76,7 @@ def drop_origins(program: ExportedProgram) -> None:
 
 @dataclass
 class Archive:
-    record: dict[str, Any]
+    manifest: dict[str, Any]
     verbose: bool
     programs: dict[str, ExportedProgram] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
@@ -81,15 +93,15 @@ class Archive:
             fix = "Add --verbose to see where, or export it by hand as docs/exporting.md shows."
             raise Refusal(f"torch.export cannot export this architecture: {first_line(error)} {fix}") from error
         drop_unused_weights(program)
+        use_builtin_grouped_mm(program)
         drop_origins(program)
         self.programs["model" if method == "forward" else method] = program
 
-    def expect(self, method: str, request: dict[str, Any], result: Any, encoded: Any = None) -> None:
-        """`encoded` is a request for `encode`, whose result completes this one."""
-        self.checks["calls"].append({"method": method, "request": request, "result": result, "encoded": encoded})
+    def expect(self, method: str, request: dict[str, Any], result: Any) -> None:
+        self.checks["calls"].append({"method": method, "request": request, "result": result})
 
     def save(self, folder: Path) -> None:
-        files = {**self.files, RECORD_FILE: json.dumps({"version": RECORD_VERSION, **self.record})}
+        files = {**self.files, MANIFEST_FILE: json.dumps({"version": MANIFEST_VERSION, **self.manifest})}
         with (folder / "model.pt2").open("wb") as file:
             package_pt2(file, exported_programs=self.programs, extra_files=files)
         (folder / "checks.json").write_text(json.dumps(self.checks, default=encode))

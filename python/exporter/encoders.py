@@ -72,7 +72,7 @@ def add_text_model(archive: Archive, module: TextModel, tokenizer: Any, max_leng
         request = padded_text(config, lengths, has_types)
         archive.expect("forward", request, module(**request))
     rules = {name: {"pad": pad_id(config) if name == "input_ids" else 0} for name in example}
-    archive.record["batching"] = {"forward": rules}
+    archive.manifest["batching"] = {"forward": rules}
     add_tokenizer(archive, tokenizer, limit, takes_pairs=True)
 
 
@@ -95,7 +95,7 @@ def classification(archive: Archive, source: Source) -> None:
     model = source.model(transformers.AutoModelForSequenceClassification)
     module = TextModel(model, lambda output, _: with_probabilities(model.config, output.logits))
     add_text_model(archive, module, source.tokenizer())
-    archive.record["labels"] = labels_of(model.config)
+    archive.manifest["labels"] = labels_of(model.config)
 
 
 def reranking(archive: Archive, source: Source) -> None:
@@ -113,5 +113,5 @@ def token_classification(archive: Archive, source: Source) -> None:
         model, lambda output, _: {"logits": output.logits.float(), "probabilities": output.logits.float().softmax(-1)}
     )
     add_text_model(archive, module, source.tokenizer())
-    archive.record["labels"] = labels_of(model.config)
-    archive.record["batching"]["forward"]["result.*"] = {"trimTo": "input_ids"}
+    archive.manifest["labels"] = labels_of(model.config)
+    archive.manifest["batching"]["forward"]["result.*"] = {"trimTo": "input_ids"}

@@ -89,4 +89,4 @@ def image_classification(archive: Archive, source: Source) -> None:
     for rows in (1, 3):
         pixels = torch.randn(rows, channels, *size)
         archive.expect("forward", {"pixel_values": pixels}, module(pixels))
-    archive.record.update(labels=labels_of(model.config), image=settings)
+    archive.manifest.update(labels=labels_of(model.config), image=settings)

@@ -1,4 +1,4 @@
-"""Failures that are worded for the user. It imports nothing, since PyTorch may be what is missing."""
+"""Failures that are worded for the user. This file imports nothing, since PyTorch may be what is missing."""
 
 
 class Refusal(Exception):

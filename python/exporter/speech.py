@@ -31,11 +31,11 @@ def add_features(archive: Archive, source: Source) -> None:
         say("Export does not know how this model's audio is prepared, so the file will take input_features only.")
         return
     extractor = source.load(transformers.AutoFeatureExtractor)
-    # Padding by a negative length would cut a longer recording short in silence.
+    # The maximum makes the file refuse a longer recording, which padding by a negative length would silently cut.
     samples = torch.export.Dim("samples", max=extractor.n_samples)
     archive.add("features", Features(extractor), {"audio": torch.randn(2, 999)}, {"audio": {0: ANY, 1: samples}})
     for length in (extractor.sampling_rate, extractor.n_samples):
         audio = torch.randn(1, length) / 10
         features = extractor(audio[0].numpy(), sampling_rate=extractor.sampling_rate, return_tensors="pt")
         archive.expect("features", {"audio": audio}, {"input_features": features["input_features"]})
-    archive.record["audio"] = {"sampleRate": extractor.sampling_rate, "maxSamples": extractor.n_samples}
+    archive.manifest["audio"] = {"sampleRate": extractor.sampling_rate, "maxSamples": extractor.n_samples}

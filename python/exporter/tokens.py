@@ -19,7 +19,7 @@ NO_LIMIT = 10**8
 
 
 def position_limit(model: Any) -> int | None:
-    """The tokens that a table of positions has room for. RoBERTa and its kin count from after the padding id."""
+    """How many tokens the position embeddings cover. Models like RoBERTa number positions from the padding id + 1."""
     tables = [
         table
         for name, table in model.named_modules()
@@ -44,10 +44,12 @@ def add_tokenizer(archive: Archive, tokenizer: Any, max_length: int | None, take
         return
     special = {name: str(token) for name, token in tokenizer.special_tokens_map.items() if name.endswith("_token")}
     templates = tokenizer.chat_template
-    template = templates.get("default") if isinstance(templates, dict) else templates
+    named = templates if isinstance(templates, dict) else {"default": templates}
+    template = named.get("default")
+    for_tools = {"tool_use_chat_template": named["tool_use"]} if "tool_use" in named else {}
     archive.files["tokenizer.json"] = backend.to_str()
-    archive.files["tokenizer_config.json"] = json.dumps({**special, "chat_template": template})
-    archive.record["text"] = {"maxLength": max_length}
+    archive.files["tokenizer_config.json"] = json.dumps({**special, "chat_template": template, **for_tools})
+    archive.manifest["text"] = {"maxLength": max_length}
     pairs: list[tuple[str, str | None]] = [(text, None) for text in SAMPLE_TEXTS]
     for text, pair in pairs + ([(SAMPLE_TEXTS[0], SAMPLE_TEXTS[1])] if takes_pairs else []):
         ids = tokenizer(text, pair, truncation=pair is not None, max_length=max_length if pair else None)["input_ids"]
@@ -58,7 +60,7 @@ def add_tokenizer(archive: Archive, tokenizer: Any, max_length: int | None, take
 
 
 def made_up_ids(config: Any, *shape: int) -> Tensor:
-    """Special tokens, which some models look for, lie at the two ends of a vocabulary."""
+    """Random ids from the middle of the vocabulary. Its two ends hold special tokens, which some models act on."""
     size = config.get_text_config().vocab_size
     return torch.randint(size // 8, size // 2, shape)
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { Detokenizer } from '../../dist/generate/detokenizer.js';
 import { tokenizer } from '../../dist/generate/index.js';
-import { Speller } from '../../dist/generate/speller.js';
 import { load, tensor } from '../../dist/index.js';
 import { exact, expectClose, expectError } from '../helpers/index.js';
 import { answers, fileOf, idsFor, open, read } from './support.js';
@@ -57,11 +57,11 @@ test('the pieces add up to the text before the first stop, and never split a cha
     fc.string({ unit: fc.constantFrom('the', ' cat', 'a', ' ', 'é', '東', '🙂'), ...options });
   const stopsOf = fc.array(textOf({ minLength: 1, maxLength: 3 }), { maxLength: 1 });
   const property = fc.property(textOf(), textOf({ size: 'medium' }), stopsOf, (prompt, text, stops) => {
-    const speller = new Speller((ids) => texter.decode(ids), texter.encode(prompt), stops);
+    const detokenizer = new Detokenizer((ids) => texter.decode(ids), texter.encode(prompt), stops);
     const ids = texter.encode(text);
     const pieces = [];
     const take = ({ tokens, stopped }) => pieces.push(...tokens) >= 0 && stopped;
-    const stopped = ids.some((id) => take(speller.add(id))) || take(speller.finish());
+    const stopped = ids.some((id) => take(detokenizer.add({ id, text: '' }))) || take(detokenizer.finish());
     expect(stopped).toBe(stops.some((stop) => text.includes(stop)));
     expect(pieces.map((piece) => piece.text).join('')).toBe(stopped ? text.split(stops[0])[0] : text);
     expect(pieces.map(({ id }) => id)).toEqual(stopped ? ids.slice(0, pieces.length) : ids);
@@ -77,12 +77,12 @@ test('a word keeps its space where the decoder drops that of a first word', () =
       .map((id) => words[id])
       .join('')
       .replace(/^ /, '');
-  const spell = (prompt, ids) => {
-    const speller = new Speller(decode, prompt, []);
-    return ids.flatMap((id) => speller.add(id).tokens.map(({ text }) => text)).join('');
+  const textOf = (prompt, ids) => {
+    const detokenizer = new Detokenizer(decode, prompt, []);
+    return ids.flatMap((id) => detokenizer.add({ id, text: '' }).tokens.map(({ text }) => text)).join('');
   };
-  expect(spell([1], [0, 2, 3, 2, 4])).toBe(' world  world!');
-  expect(spell([0], [1, 2])).toBe('Hello world');
+  expect(textOf([1], [0, 2, 3, 2, 4])).toBe(' world  world!');
+  expect(textOf([0], [1, 2])).toBe('Hello world');
 });
 
 test("an encoder reads the prompt, or else `inputs`, after which the prompt is the answer's beginning", async () => {
@@ -100,7 +100,7 @@ test("an encoder reads the prompt, or else `inputs`, after which the prompt is t
   await expectError(read(lm.generate([], { inputs: twoRows })), { code: 'ERR_TORCH_ARGUMENT', message: '2 rows' });
 });
 
-test("a file's tokenizer makes Python's inputs, and its rules pad and trim with no options", async () => {
+test("a file's tokenizer makes Python's inputs, and texts of unlike lengths share calls", async () => {
   await using model = await load(fileOf('tagger'), { device: 'cpu' });
   const requests = answers.tagger.map(({ text, pair }) =>
     tokenizer(model).inputs(text, { pair: pair ?? undefined, truncate: true }),

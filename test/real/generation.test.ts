@@ -36,6 +36,36 @@ describe.each(Object.entries(MODELS))('%s', (key, name) => {
   });
 });
 
+test.each(['facebook/bart-large-cnn', MODELS.t5, MODELS.smollm2])(
+  "%s gives transformers' text under its own settings",
+  async (name) => {
+    const cases = pythonAnswers('generation')[name];
+    await using model = await load(exportedFile(name), { device: 'cpu' });
+    const lm = generator(model);
+    const answer = async ({ prompt, maxTokens }) =>
+      (await read(lm.generate(prompt, { maxTokens: maxTokens ?? undefined }))).text;
+    expect(await Promise.all(cases.map(answer))).toEqual(cases.map(({ text }) => text));
+  },
+);
+
+test("SmolLM2 does not read a chat's earlier turns again, and answers in JSON that fits a schema", async () => {
+  await using model = await load(exportedFile(MODELS.smollm2), { device: 'cpu' });
+  const [lm, fresh] = [generator(model), generator(model)];
+  const chat = [{ role: 'user', content: 'Name a river in Europe, in one sentence.' }];
+  const first = await read(lm.generate(chat, { maxTokens: 64 }));
+  const earlier = lm.stats().promptTokens + first.ids.length;
+  chat.push({ role: 'assistant', content: first.text }, { role: 'user', content: 'Give its name and length as JSON.' });
+  const properties = {
+    name: { type: 'string', maxLength: 30 },
+    kilometres: { type: 'integer', minimum: 1, maximum: 7000 },
+  };
+  const schema = { type: 'object', properties, required: ['name', 'kilometres'] };
+  const second = await read(lm.generate(chat, { schema }));
+  expect(lm.stats().reusedTokens).toBe(earlier);
+  expect(second).toEqual(await read(fresh.generate(chat, { schema })));
+  expect(JSON.parse(second.text)).toEqual({ name: expect.any(String), kilometres: expect.any(Number) });
+});
+
 test('the server transcribes a recording', async () => {
   const [{ audio, text }] = pythonAnswers('generation').whisper;
   const server = await start(exportedFile(MODELS.whisper));

@@ -1,19 +1,19 @@
-// Holds a new file to the answers that the eager model gave in Python, on the runtime that will run it.
-import { type ChatMessage, generator, tokenizer } from '../../generate/index.js';
+// Compares a new file, on the runtime that will run it, with the answers that the eager model gave in Python.
+import { type ChatMessage, tokenizer } from '../../generate/index.js';
 import { type DType, type Model, ops, Tensor } from '../../index.js';
 import { hasCode } from '../../support/errors.js';
 import { isPlainObject, sameItems } from '../../support/objects.js';
 import { spellShape } from '../../support/text.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
+import { type GenerationCheck, inGenerations } from './compare-generations.js';
 
 type Named = Record<string, unknown>;
 
 /** As python/exporter/archive.py writes them. */
 export interface Checks {
-  calls: { method: string; request: Named; result: unknown; encoded: Named | null }[];
+  calls: { method: string; request: Named; result: unknown }[];
   texts: { text: string | ChatMessage[]; pair: string | null; ids: number[] }[];
-  /** A margin is by how much a token beat the next best, as a share of its logit. */
-  generations: { prompt: number[]; inputs: Named | null; tokens: number[]; margins: number[] }[];
+  generations: GenerationCheck[];
 }
 
 /** As a share of the largest expected value. Rounding alone stays well under these. */
@@ -49,28 +49,13 @@ function differenceOf(actual: unknown, expected: unknown, path: string, toleranc
 }
 
 async function inCalls(model: Model, { calls }: Checks, tolerance: number): Promise<string | undefined> {
-  for (const { method, request, result, encoded } of calls) {
-    const memory = encoded && (await model.method<unknown[], Named>('encode').run(encoded));
-    const actual = await model.method(method).run({ ...request, ...memory });
+  for (const { method, request, result } of calls) {
+    const actual = await model.method(method).run(request);
     const difference = differenceOf(actual, result, 'result', tolerance);
     const [name, first] = Object.entries(request)[0] as [string, Tensor];
     if (difference) return `for ${name} of ${spellShape(first.shape)}, ${method}'s ${difference}`;
   }
   return undefined;
-}
-
-async function inGenerations(model: Model, { generations }: Checks, tolerance: number): Promise<string | undefined> {
-  if (generations.length === 0) return undefined;
-  const lm = generator(model, { promptChunk: 8, endTokens: [] });
-  const compare = async ({ prompt, inputs, tokens, margins }: Checks['generations'][number]) => {
-    const made: number[] = [];
-    const options = { maxTokens: tokens.length, temperature: 0, ...(inputs && { inputs }) };
-    for await (const { id } of lm.generate(prompt, options)) made.push(id);
-    const first = tokens.findIndex((id, index) => id !== made[index]);
-    const wasNearTie = (margins[first] ?? 1) <= 2 * tolerance;
-    return first < 0 || wasNearTie ? undefined : `it generates [${made}], and transformers [${tokens}]`;
-  };
-  return (await Promise.all(generations.map(compare))).find(Boolean);
 }
 
 function inTexts(model: Model, { texts }: Checks): string | undefined {
@@ -90,7 +75,8 @@ function inTexts(model: Model, { texts }: Checks): string | undefined {
 /** The first way in which the file differs, if there is one. `skip` is told what cannot be compared. */
 export async function findDifference(model: Model, checks: Checks, dtype: Precision, skip: (reason: string) => void) {
   const tolerance = TOLERANCES[dtype];
-  const difference = (await inCalls(model, checks, tolerance)) ?? (await inGenerations(model, checks, tolerance));
+  const difference =
+    (await inCalls(model, checks, tolerance)) ?? (await inGenerations(model, checks.generations, dtype));
   try {
     return difference ?? inTexts(model, checks);
   } catch (error) {

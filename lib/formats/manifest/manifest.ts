@@ -10,8 +10,19 @@ const FILE = 'libtorch-node.json';
 
 type Fields = Readonly<Record<string, unknown>>;
 
+/**
+ * Version 1 said whether callers could be padded, which they never are. For a greedy model, `export` also wrote a topK
+ * of 0 where transformers has 50, which matters once a caller passes a temperature.
+ */
+function fromVersion1(older: Fields): Fields {
+  if (!isPlainObject(older.generation)) return older;
+  const { sharesSteps, ...generation } = older.generation;
+  const lostTopK = 'source' in older && sharesSteps !== undefined && generation.temperature === 0;
+  return { ...older, generation: lostTopK ? { ...generation, topK: 50 } : generation };
+}
+
 /** The first turns version 1 into version 2, and so on. A new version adds one here. */
-const MIGRATIONS: readonly ((older: Fields) => Fields)[] = [];
+const MIGRATIONS: readonly ((older: Fields) => Fields)[] = [fromVersion1];
 const VERSION = MIGRATIONS.length + 1;
 
 /** The fields that this package reads, each with its check. Any others are for the user's program. */

@@ -9,6 +9,10 @@ import type { Handle } from '../../support/handles.js';
 import { setOwn } from '../../support/objects.js';
 import { ModelState } from './state.js';
 
+interface Dependent {
+  close(): Promise<void>;
+}
+
 export interface ModelSettings {
   readonly format: Format;
   readonly device: string;
@@ -29,6 +33,7 @@ export class NativeModel {
   /** Calls that have not ended, counted only where there are several copies. Infinite once its device is lost. */
   pendingCalls = 0;
   readonly #handle: Handle<'model'>;
+  readonly #dependents = new Set<WeakRef<Dependent>>();
   #disposal: Promise<void> | undefined;
   #whenReleased: (() => void) | undefined;
 
@@ -89,6 +94,12 @@ export class NativeModel {
     if (!this.state.hasBacklog) this.#whenReleased?.();
   }
 
+  /** For whatever holds native memory on the model's behalf. The model does not keep it from being collected. */
+  closeOnDispose(dependent: Dependent): void {
+    for (const each of this.#dependents) if (!each.deref()) this.#dependents.delete(each);
+    this.#dependents.add(new WeakRef(dependent));
+  }
+
   dispose(): Promise<void> {
     this.#disposal ??= this.#close();
     return this.#disposal;
@@ -102,6 +113,7 @@ export class NativeModel {
     }
     const others = this.copies.slice(1).map((other) => other.dispose());
     await Promise.all([perform((ticket) => addon().close(ticket, this.#handle)), ...others]);
+    await Promise.all([...this.#dependents].map((each) => each.deref()?.close()));
   }
 
   /** For a model that no caller has seen yet. */

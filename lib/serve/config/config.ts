@@ -77,7 +77,7 @@ export function ignoredIn(config: ModelConfig, text: string, name: string): stri
   return [
     ...new Set(ignoredFields),
     ...parameters
-      .filter((key) => kind !== 'torch' || !['INFERENCE_MODE', 'CONTEXT_LENGTH'].includes(key))
+      .filter((key) => kind !== 'torch' || !['INFERENCE_MODE', 'CONTEXT_LENGTH', 'MAX_CACHE_BYTES'].includes(key))
       .map((key) => `the parameter ${quote(key)}`),
     config.name !== '' && config.name !== name && `the name ${quote(config.name)}`,
     kind !== 'torch' && merging && 'dynamic_batching',

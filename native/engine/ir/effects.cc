@@ -44,7 +44,7 @@ bool IsListedAsAllocating(std::string_view name) {
       "zero", "zeros_like", "ones_like", "empty_like", "rand_like", "randn_like", "new_zeros", "new_ones", "new_full",
       "new_empty", "tensor", "normal", "uniform", "bernoulli", "index_fill", "clip", "quantize_per_tensor",
       "__and__", "__or__", "__xor__", "__iand__", "__ior__", "__ixor__", "_index_put_impl", "_convolution_mode",
-      "mv", "inner", "cdist", "cosine_similarity", "vstack", "hstack", "tile", "grid_sampler", "stft"};
+      "_grouped_mm", "mv", "inner", "cdist", "cosine_similarity", "vstack", "hstack", "tile", "grid_sampler", "stft"};
   // clang-format on
   return names->contains(name);
 }

@@ -100,7 +100,7 @@ class HeadWork {
     }
   }
 
-  // The number of masked keys at the start of a row, such as the left padding in a batch of KV caches. Their weights
+  // The number of masked keys at the start of a row, such as left padding or those outside a window. Their weights
   // are zero, so the keys and values need not be read.
   int64_t LeadingHiddenKeys(int64_t batch, int64_t head, int64_t query) const {
     if (masks_.empty() || attention_.changes.back().filler != -std::numeric_limits<double>::infinity()) return 0;

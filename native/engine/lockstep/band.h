@@ -36,6 +36,8 @@ class Band {
 
   const std::span<Member> members;
   const int64_t max_value_bytes;
+  // The callers will read what the method writes into its arguments, so it must not run on copies of them.
+  bool writes_in_place = false;
   // Indexed by Instruction::site.
   std::vector<WayCounts> counts;
 

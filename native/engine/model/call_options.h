@@ -4,6 +4,7 @@
 #include <optional>
 #include <variant>
 
+#include "engine/model/decoder_step.h"
 #include "engine/model/step.h"
 #include "engine/wire/pack.h"
 
@@ -23,12 +24,7 @@ struct StepCall {
   bool returns_state_on_error = false;
 };
 
-// Writes directly into the kept tensors of one argument. No kept tensor of any argument is copied.
-struct InPlaceCall {
-  size_t position;
-};
-
-using CallKind = std::variant<PlainCall, WarmUpCall, StepCall, InPlaceCall>;
+using CallKind = std::variant<PlainCall, WarmUpCall, StepCall, DecoderCall>;
 
 // Mirrors NativeCallOptions in lib/bridge/addon.ts.
 struct CallOptions : PackOptions {

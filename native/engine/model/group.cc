@@ -48,6 +48,9 @@ Group::Group(Program& program, Callable& method, const LoadOptions& options, con
     }
   }
   if (count > 0 && AllAre<StepCall>()) slots_ = program.Slots();
+  // A lone decoder step is quicker in LibTorch's interpreter.
+  is_decoding_ = count > 1 && AllAre<DecoderCall>();
+  if (is_decoding_) uses_ = DecoderTensorUses(method, std::get<DecoderCall>(requests_[0].kind).cache);
 }
 
 template <class Kind>
@@ -56,8 +59,8 @@ bool Group::AllAre() const {
 }
 
 Packet Group::Run(const CallAlone& call_alone) {
-  // Lockstep handles a group of plain calls or a group of steps. Any other group runs one request at a time.
-  if (slots_ || AllAre<PlainCall>()) {
+  // Lockstep handles plain calls, sequence steps or decoder steps. Any other group runs one request at a time.
+  if (slots_ || is_decoding_ || AllAre<PlainCall>()) {
     const c10::InferenceMode inference(!options_.grad);
     Lane lane(ThreadStream(options_.device));
     std::shared_ptr<State> sequence_state;
@@ -88,6 +91,13 @@ void Group::RunInLockstep(GroupRunner& runner) {
   BandPlanner& planner = method_.history()->planner;
   std::optional<YieldingTeam> team;
   if (options_.optimize && device.is_cpu()) team.emplace();
+  if (is_decoding_) {
+    // The generator has already limited the tokens of this step, and each further band would read the weights again.
+    std::vector<size_t> all(requests_.size());
+    std::iota(all.begin(), all.end(), 0);
+    RunBand(runner, all);
+    return runner.Finish();
+  }
   const std::vector<size_t> pilot = planner.Pilot(sizes_, device);
   if (!pilot.empty()) RunBand(runner, pilot);
 
@@ -130,6 +140,7 @@ void Group::RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int ban
     lane.Run(code::kExecution, [&] {
       std::vector<Member> members = Unpack(requests, lane, runner.ExposesArguments());
       Band band(members, max_value_bytes);
+      if (is_decoding_) return RunDecoderSteps(runner, requests, band, lane);
       const auto measure = c10::make_scope_exit([&] {
         if (band.largest_value() > 0) method_.history()->planner.Measured(size, band.largest_value());
       });
@@ -158,6 +169,18 @@ std::vector<Member> Group::Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bo
   }
   BringInTogether(on_host, lane, separate_storages);
   return members;
+}
+
+// A step writes only its new columns, so one that is run again, in a smaller band or alone, gives the same result.
+void Group::RunDecoderSteps(GroupRunner& runner, c10::ArrayRef<size_t> requests, Band& band, Lane& lane) {
+  std::vector<DecoderStep> steps;
+  for (size_t index = 0; index < requests.size(); ++index)
+    steps.emplace_back(std::get<DecoderCall>(requests_[requests[index]].kind), band.members[index].arguments);
+  band.writes_in_place = true;
+  runner.Run(band);
+  for (const uint32_t id : *band.live()) steps[id].TakeResult(std::move(band.members[id].result), lane);
+  lane.Wait();
+  for (const uint32_t id : *band.live()) requests_[requests[id]].outcome = steps[id].Finish(lane);
 }
 
 void Group::PackResults(c10::ArrayRef<size_t> requests, std::vector<Member>& members, Lane& lane) {

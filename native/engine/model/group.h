@@ -60,13 +60,15 @@ class Group {
   void RunSideBySide(GroupRunner& runner, const BandPlan& plan);
   void RunBand(GroupRunner& runner, c10::ArrayRef<size_t> requests, int bands_at_once = 1);
   std::vector<Member> Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bool separate_storages);
+  void RunDecoderSteps(GroupRunner& runner, c10::ArrayRef<size_t> requests, Band& band, Lane& lane);
   void PackResults(c10::ArrayRef<size_t> requests, std::vector<Member>& members, Lane& lane);
   Packet JoinOutcomes();
 
   Program& program_;
   Callable& method_;
   const LoadOptions& options_;
-  const std::vector<TensorUse> uses_;
+  std::vector<TensorUse> uses_;
+  bool is_decoding_ = false;
   // Null unless the requests are steps of sequences.
   std::shared_ptr<const std::vector<StateSlot>> slots_;
   std::vector<Request> requests_;

@@ -30,10 +30,8 @@ Packet OverwriteTensors(const Packet& arguments, c10::Device device) {
   const c10::InferenceMode inference;
   Lane lane(TransferStream(device));
   return lane.Run(code::kExecution, [&] {
-    const auto given = UnpackArguments(arguments, {ListOfTensors(), ListOfTensors(), ListOfTensors()}, lane,
-                                       {kOnlyRead, kOnlyRead, kOnlyRead});
-    for (const at::Tensor& cleared : given[0].toTensorVector()) cleared.zero_();
-    const std::vector<at::Tensor> targets = given[1].toTensorVector(), sources = given[2].toTensorVector();
+    const auto given = UnpackArguments(arguments, {ListOfTensors(), ListOfTensors()}, lane, {kOnlyRead, kOnlyRead});
+    const std::vector<at::Tensor> targets = given[0].toTensorVector(), sources = given[1].toTensorVector();
     for (size_t index = 0; index < targets.size(); ++index) targets[index].copy_(sources.at(index));
     return Pack(c10::IValue(), lane);
   });

@@ -1,5 +1,4 @@
-// What sequences and generation need of tensors whose elements JavaScript never sees. The arguments are lists of
-// tensors.
+// Operations on tensors whose elements JavaScript never sees. Their arguments are lists of tensors.
 #pragma once
 
 #include "engine/wire/tape.h"
@@ -9,7 +8,7 @@ namespace ltn {
 // A KeptTensor for each tensor, on the device and with memory of its own.
 Packet KeepTensors(const Packet& arguments, c10::Device device);
 
-// Takes three lists. It zeroes the tensors of the first, and then copies each of the third into its like in the second.
+// Takes two lists, and copies each tensor of the second into its counterpart in the first.
 Packet OverwriteTensors(const Packet& arguments, c10::Device device);
 
 }  // namespace ltn

@@ -124,29 +124,14 @@ Packet Model::Run(WarmUpCall, Callable& method, const Packet& arguments, const P
   return RunOnState(*scratch, method, arguments, options, lane);
 }
 
-Packet Model::Run(InPlaceCall call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane) {
+Packet Model::Run(const DecoderCall& call, Callable& method, const Packet& arguments, const PackOptions&, Lane& lane) {
   State& state = program().OwnState();
-  const std::vector<c10::Argument>& parameters = method.Schema().arguments();
-  const size_t position = call.position;
-  TapeReader::Require(position < parameters.size());
-  const std::string& name = parameters[position].name();
-  if (options_.grad) throw Failure(code::kArgument, name + " cannot be written in place. Load the model without grad.");
-  std::vector<TensorUse> uses(parameters.size(), {.written = false});
-  // A cast would make a copy, and the writes would go to the copy.
-  uses[position].cast = false;
-  auto values = UnpackArguments(arguments, parameters, lane, uses);
-  std::vector<std::pair<at::Tensor, int64_t>> versions;
-  values[position].visit([&](const c10::IValue& part) {
-    if (part.isTensor()) versions.emplace_back(part.toTensor(), part.toTensor()._version());
-    return false;
-  });
-  c10::IValue result = method.RunInPlace(state, std::move(values));
-  // A graph that writes to a copy, as a decomposed one does, would lose the write in silence.
-  if (std::ranges::any_of(versions, [](const auto& each) { return each.first._version() == each.second; })) {
-    throw Failure(code::kArgument, method.Schema().name() + " must write to each tensor of " + name +
-                                       " in place. Export it with row-major examples, and do not decompose it.");
-  }
-  return Pack(std::move(result), lane, options);
+  if (options_.grad) throw Failure(code::kArgument, "A cache cannot be written in place. Load the model without grad.");
+  auto values = UnpackArguments(arguments, method.Schema().arguments(), lane, DecoderTensorUses(method, call.cache));
+  DecoderStep step(call, values);
+  step.TakeResult(method.RunInPlace(state, std::move(values)), lane);
+  lane.Wait();
+  return step.Finish(lane);
 }
 
 Packet Model::Run(const StepCall& call, Callable& method, const Packet& arguments, const PackOptions& options,

@@ -44,7 +44,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   Packet Run(PlainCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
   Packet Run(WarmUpCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
   Packet Run(const StepCall& call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
-  Packet Run(InPlaceCall call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
+  Packet Run(const DecoderCall& call, Callable& method, const Packet& arguments, const PackOptions&, Lane& lane);
 
   const LoadOptions options_;
   const std::shared_ptr<Strand> strand_;

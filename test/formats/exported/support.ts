@@ -21,8 +21,10 @@ export async function open(source: string | Buffer, options = {}, version = '2.1
 }
 
 /** By their names below the top folder. */
-export function recordsOf(name: string): Record<string, Buffer> {
-  return withBytes(readFileSync(archivePath(name)), (bytes) => {
+export const recordsOf = (name: string) => recordsIn(readFileSync(archivePath(name)));
+
+export function recordsIn(file: Buffer): Record<string, Buffer> {
+  return withBytes(file, (bytes) => {
     const archive = new ZipArchive(bytes);
     return Object.fromEntries(archive.names.map((each) => [each.slice(each.indexOf('/') + 1), archive.read(each)]));
   });

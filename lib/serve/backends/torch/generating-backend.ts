@@ -83,10 +83,14 @@ export class GeneratingBackend implements Backend {
     readonly platform: string,
   ) {
     const { source, config } = context.source;
-    const contextLength = config.parameters.CONTEXT_LENGTH?.string_value;
+    const [contextLength, maxCacheBytes] = ['CONTEXT_LENGTH', 'MAX_CACHE_BYTES'].map((name) => {
+      const text = config.parameters[name]?.string_value;
+      return text === undefined ? undefined : Number(text);
+    });
     this.#generator = generator(model, {
       maxBatchSize: source.origin.batch?.maxBatchSize ?? (config.max_batch_size || undefined),
-      contextLength: contextLength === undefined ? undefined : Number(contextLength),
+      contextLength,
+      maxCacheBytes,
       maxQueueSize: context.maxQueueSize,
     });
     const encoder = encoderEntryOf(model);

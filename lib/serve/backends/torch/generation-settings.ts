@@ -9,22 +9,33 @@ import { type Fields, mistyped } from '../../protocol/read-request.js';
 
 const OPTIONS = new Map<string, keyof GenerateOptions>([
   ['max_tokens', 'maxTokens'],
+  ['min_tokens', 'minTokens'],
   ['temperature', 'temperature'],
   ['top_k', 'topK'],
   ['top_p', 'topP'],
+  ['min_p', 'minP'],
+  ['repetition_penalty', 'repetitionPenalty'],
+  ['no_repeat_ngram_size', 'noRepeatNgramSize'],
+  ['frequency_penalty', 'frequencyPenalty'],
+  ['presence_penalty', 'presencePenalty'],
+  ['logit_bias', 'logitBias'],
+  ['beam_width', 'beams'],
+  ['num_beams', 'beams'],
+  ['length_penalty', 'lengthPenalty'],
+  ['schema', 'schema'],
+  ['prompt_cache_key', 'cacheKey'],
+  ['chat_template_kwargs', 'templateVariables'],
   ['seed', 'seed'],
   ['random_seed', 'seed'],
   ['stop', 'stop'],
   ['stop_words', 'stop'],
 ]);
 
+const TEXT_OPTIONS: readonly unknown[] = ['stop', 'cacheKey'];
+const NESTED_OPTIONS: readonly unknown[] = ['logitBias', 'schema', 'templateVariables'];
+
 /** Unsupported settings that clients send by default. Each is accepted at the value that has no effect. */
 const NEUTRAL_VALUES = new Map<string, unknown>([
-  ['repetition_penalty', 1],
-  ['length_penalty', 1],
-  ['presence_penalty', 0],
-  ['frequency_penalty', 0],
-  ['beam_width', 1],
   ['n', 1],
   ['exclude_input_in_output', true],
 ]);
@@ -55,7 +66,7 @@ export function generateOptions({ sampling_parameters: given, ...fields }: Field
   const options: Record<string, unknown> = {};
   for (const [name, raw] of Object.entries({ ...fields, ...more })) {
     const option = OPTIONS.get(name);
-    const value = withoutBlanks(option === 'stop' ? raw : unquoted(raw));
+    const value = withoutBlanks(TEXT_OPTIONS.includes(option) ? raw : unquoted(raw));
     if (
       value === undefined ||
       name === 'messages' ||
@@ -65,7 +76,7 @@ export function generateOptions({ sampling_parameters: given, ...fields }: Field
       continue;
     if (!option)
       throw invalid(`${quote(name)} is not applied here. The settings are: ${[...OPTIONS.keys()].join(', ')}.`);
-    options[option] = option === 'topK' && value === -1 ? 0 : value;
+    options[option] = NESTED_OPTIONS.includes(option) ? nested(value) : option === 'topK' && value === -1 ? 0 : value;
   }
   return options;
 }

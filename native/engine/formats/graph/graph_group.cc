@@ -56,7 +56,7 @@ Attributes::key_type GraphGroup::AttributeAt(const Location& location) const {
 void GraphGroup::Run(Band& band) {
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
-  if (replayer_ == nullptr || code_->exposes_arguments || !RunByReplay(band)) RunByWalk(band);
+  if (replayer_ == nullptr || code_->exposes_arguments || band.writes_in_place || !RunByReplay(band)) RunByWalk(band);
 }
 
 void GraphGroup::RunByWalk(Band& band) {

@@ -9,16 +9,16 @@ const PROMPT_CONTEXT = 8;
 
 /**
  * A token's text can depend on the tokens before it: a first word loses its space, and a character may span tokens.
- * So each is decoded behind some earlier ones, and gets what that adds. Tokens are held back while their text is
- * incomplete, or while it could be the beginning of a stop text.
+ * Each token is therefore decoded after some earlier ones, and its text is what it adds to theirs. Tokens are held back
+ * while their text is incomplete, or while it could be the beginning of a stop text.
  */
-export class Speller {
+export class Detokenizer {
   readonly #decode: (ids: number[]) => string;
   readonly #stops: readonly string[];
   /** Earlier tokens, whose text is settled. */
   #context: number[];
   #contextText: string;
-  #incomplete: number[] = [];
+  #incomplete: Token[] = [];
   #held: Token[] = [];
 
   constructor(decode: (ids: number[]) => string, prompt: readonly number[], stops: readonly string[]) {
@@ -29,8 +29,8 @@ export class Speller {
   }
 
   /** The tokens that can be yielded now. With `stopped`, there will be no more. */
-  add(id: number): { tokens: Token[]; stopped: boolean } {
-    this.#incomplete.push(id);
+  add(token: Token): { tokens: Token[]; stopped: boolean } {
+    this.#incomplete.push(token);
     const added = this.#added();
     if (added.endsWith(INCOMPLETE) && this.#incomplete.length < MAX_INCOMPLETE) return { tokens: [], stopped: false };
     this.#settle(added);
@@ -42,18 +42,24 @@ export class Speller {
     return this.#release(true);
   }
 
-  #added(): string {
-    const whole = this.#decode([...this.#context, ...this.#incomplete]);
-    // A prompt may end inside a character, whose stand-in then gives way to the real one.
+  /** The text that this token would add. */
+  peek(id: number): string {
+    return this.#added(id);
+  }
+
+  #added(...next: number[]): string {
+    const whole = this.#decode([...this.#context, ...this.#incomplete.map(({ id }) => id), ...next]);
+    // If the prompt ends inside a character, its text ends in U+FFFD, which the whole character now replaces.
     let same = 0;
     while (same < this.#contextText.length && whole[same] === this.#contextText[same]) same++;
     return whole.slice(same);
   }
 
   #settle(text: string): void {
-    const ids = this.#incomplete.splice(0);
-    this.#held.push(...ids.map((id, index) => ({ id, text: index === ids.length - 1 ? text : '' })));
-    // A special token has no text, and the next word would seem to be the first.
+    const tokens = this.#incomplete.splice(0);
+    const ids = tokens.map(({ id }) => id);
+    this.#held.push(...tokens.map((token) => ({ ...token, text: token === tokens.at(-1) ? text : '' })));
+    // A special token has no text. As the only context, it would make the next word look like the first.
     if (text === '') return;
     const alone = this.#decode(ids);
     this.#context = alone === '' ? [...this.#context.slice(-PROMPT_CONTEXT), ...ids] : ids;
@@ -69,13 +75,13 @@ export class Speller {
     let length = 0;
     for (const token of this.#held) {
       if (length + token.text.length > certain) {
-        if (stopped && length < certain) tokens.push({ id: token.id, text: token.text.slice(0, certain - length) });
+        if (stopped && length < certain) tokens.push({ ...token, text: token.text.slice(0, certain - length) });
         break;
       }
       length += token.text.length;
       tokens.push(token);
     }
-    this.#held = this.#held.slice(tokens.length);
+    this.#held = stopped ? [] : this.#held.slice(tokens.length);
     return { tokens, stopped };
   }
 

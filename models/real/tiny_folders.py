@@ -1,0 +1,47 @@
+"""Tiny random models as `save_pretrained` writes them, for the `export` command, and what transformers answers."""
+# environment: torch
+
+import shutil
+from typing import Any
+
+import peft
+import torch
+import transformers as hf
+
+from models.generate._shared import END, PAD, START, sure_answers
+from models.real._shared import OUTPUT
+from models.support import write_answers
+
+FOLDER = OUTPUT / "tiny_folders"
+VOCABULARY = 96
+SIZES: dict[str, Any] = {
+    **{"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "initializer_range": 0.4},
+    **{"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 128, "tie_word_embeddings": True},
+    **{"vocab_size": VOCABULARY, "pad_token_id": PAD, "eos_token_id": END, "bos_token_id": START},
+}
+
+
+def save_llama(name: str, **settings: Any) -> Any:
+    torch.manual_seed(0)
+    model = hf.LlamaForCausalLM(hf.LlamaConfig(**SIZES))
+    model.generation_config.update(**settings)
+    model.save_pretrained(FOLDER / name)
+    return hf.AutoModelForCausalLM.from_pretrained(FOLDER / name)
+
+
+def answers_of(name: str) -> list[dict[str, Any]]:
+    """The folder is loaded as a Python user would load it."""
+    return sure_answers(hf.AutoModelForCausalLM.from_pretrained(FOLDER / name), (2, 9, 30), VOCABULARY)
+
+
+if __name__ == "__main__":
+    torch.set_grad_enabled(False)
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    base = save_llama("base", num_beams=3, repetition_penalty=1.3, no_repeat_ngram_size=2, max_new_tokens=16)
+    # The output layer shares its weight with the embedding, which a careless merge would change too.
+    lora = peft.LoraConfig(r=2, lora_alpha=8, target_modules=["q_proj", "v_proj", "lm_head"], init_lora_weights=False)
+    peft.get_peft_model(base, lora).save_pretrained(FOLDER / "adapter_only", save_embedding_layers=False)
+    for source in ("base", "adapter_only"):
+        shutil.copytree(FOLDER / source, FOLDER / "adapter_beside", dirs_exist_ok=True)
+    save_llama("guided", guidance_scale=2.0)
+    write_answers(OUTPUT / "tiny_folders", {name: answers_of(name) for name in ("adapter_only", "adapter_beside")})

@@ -1,0 +1,42 @@
+// The real `export` command on tiny random models. CI runs this, since the exporter builds on transformers' internals.
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, test } from 'vitest';
+import { generator } from '../../dist/generate/index.js';
+import { load } from '../../dist/index.js';
+import { python } from '../../scripts/python.js';
+import { exportReal, realPath } from '../../scripts/real.js';
+import { cli } from '../cli/cli.js';
+import { read } from '../generate/support.js';
+import { temporaryFolder } from '../helpers/index.js';
+import { pythonAnswers } from './support.js';
+
+beforeAll(() => exportReal('tiny_folders'));
+
+async function tryExport(name: string, variables = {}) {
+  const cwd = temporaryFolder();
+  const args = ['export', realPath(`tiny_folders/${name}`), '--python', python('torch')];
+  const { code, stderr } = await cli(args, { cwd, env: { ...process.env, ...variables } });
+  return { code, stderr, files: readdirSync(cwd).map((file) => join(cwd, file)) };
+}
+
+test.each(['adapter_only', 'adapter_beside'])("%s gives transformers' tokens under its own settings", async (name) => {
+  const { code, stderr, files } = await tryExport(name);
+  expect(code, stderr).toBe(0);
+  await using model = await load(files[0], { device: 'cpu' });
+  const lm = generator(model);
+  const cases = pythonAnswers('tiny_folders')[name];
+  const made = await Promise.all(cases.map(async ({ prompt }) => (await read(lm.generate(prompt))).ids));
+  expect(made).toEqual(cases.map(({ tokens }) => tokens));
+});
+
+test('a setting that the generator does not apply is refused by name', async () => {
+  expect(await tryExport('guided')).toEqual({ code: 1, stderr: expect.stringContaining('guidance_scale'), files: [] });
+});
+
+test('without peft, an adapter is refused and not dropped', async () => {
+  const PYTHONPATH = temporaryFolder();
+  writeFileSync(join(PYTHONPATH, 'sitecustomize.py'), 'import sys\nsys.modules["peft"] = None\n');
+  const refusal = { code: 1, stderr: expect.stringContaining('has no peft'), files: [] };
+  expect(await tryExport('adapter_beside', { PYTHONPATH })).toEqual(refusal);
+});
