@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { readCalls } from '../../dist/cli/run/requests.js';
+import { readRequests } from '../../dist/cli/run/requests.js';
 import { generator } from '../../dist/generate/index.js';
 import { flatten, loadSync, tensor, unflatten } from '../../dist/index.js';
 import { serve } from '../../dist/serve/index.js';
@@ -41,7 +41,7 @@ function reading(make: (size: number) => string | Buffer, declare = (_size: numb
     ];
     writeFileSync(file, make(size));
     return async () => {
-      for await (const call of readCalls([file], method)) if ('error' in call) throw call.error;
+      for await (const call of readRequests([file], method)) if ('error' in call) throw call.error;
     };
   };
 }

@@ -2,7 +2,7 @@ import { type InspectOptions, inspect } from 'node:util';
 import type { NativeCallOptions } from '../bridge/addon.js';
 import { CallSite } from '../support/call-site.js';
 import { TorchError } from '../support/errors.js';
-import { remembered } from '../support/objects.js';
+import { getOrInsert } from '../support/objects.js';
 import type { CallStyle } from '../values/check/suggestions.js';
 import type { Value } from '../values/tree/value.js';
 import { deliver } from './deliver.js';
@@ -121,7 +121,7 @@ export class Batcher<Args extends unknown[] = unknown[], Result = unknown, Named
 
   /** Steps always run in lockstep, since a joined call could not give each its own state. */
   #queueOf(steps: BatchTarget) {
-    return remembered(this.#stepQueues, steps, () => {
+    return getOrInsert(this.#stepQueues, steps, () => {
       const intake = new Intake(steps, this.#settings);
       const scheduler = new Scheduler({ target: steps, intake }, this.#settings, this.#counters);
       if (this.#closed) void scheduler.drain();

@@ -1,5 +1,5 @@
 import type { LockstepReport } from '../bridge/descriptions.js';
-import { remembered } from '../support/objects.js';
+import { getOrInsert } from '../support/objects.js';
 import { plural } from '../support/text.js';
 
 /** In the order of Way in native/engine/lockstep/tally.h. */
@@ -24,7 +24,7 @@ function describeSites(sites: readonly Site[], isWanted: (way: number) => boolea
   for (const site of sites) {
     for (const [way, runs] of site.counts.entries()) {
       if (runs === 0 || !isWanted(way)) continue;
-      const kind = remembered(kinds, `${way} ${site.name}`, () => ({ way, first: site, places: 0, runs: 0 }));
+      const kind = getOrInsert(kinds, `${way} ${site.name}`, () => ({ way, first: site, places: 0, runs: 0 }));
       kind.places++;
       kind.runs += runs;
     }

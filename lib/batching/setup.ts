@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import type { LockstepReport } from '../bridge/descriptions.js';
 import { BoundedMap } from '../support/bounded.js';
-import { remembered } from '../support/objects.js';
+import { getOrInsert } from '../support/objects.js';
 import { explainLockstep } from './explain.js';
 import { Intake } from './intake/intake.js';
 import { Joiner } from './join/joiner.js';
@@ -33,11 +33,11 @@ export class BatchSetup implements Workload {
 
   /** Throws for rules that do not fit the method. */
   static for(target: CheckingTarget, settings: Settings): BatchSetup {
-    const known = remembered(setups, target, () => new BoundedMap<string, BatchSetup>(MAX_SETUPS));
+    const known = getOrInsert(setups, target, () => new BoundedMap<string, BatchSetup>(MAX_SETUPS));
     const { rules, stack, verify, tolerance, maxBatchSize, maxPadding } = settings;
     const rulesKey = rules.length > 0 ? inspect(rules, { depth: 3, maxArrayLength: null, maxStringLength: null }) : '';
     const key = `${stack} ${verify} ${tolerance} ${maxBatchSize} ${maxPadding} ${rulesKey}`;
-    return remembered(known, key, () => new BatchSetup(target, settings));
+    return getOrInsert(known, key, () => new BatchSetup(target, settings));
   }
 
   /** Call this when several requests wait. It warns, once, if only joining could batch them and joining is off. */

@@ -69,8 +69,8 @@ export interface CommonCallOptions {
   /** The parts of the result to bring back. */
   outputs?: ResultPath[] | undefined;
   keepOnDevice?: boolean | undefined;
-  /** The parts of the result whose tensors stay in native memory, as `KeptTensor`s. */
-  kept?: ResultPath[] | undefined;
+  /** The parts of the result whose tensors stay in native memory, as `ResidentTensor`s. */
+  resident?: ResultPath[] | undefined;
 }
 
 /** Runs on the model's own state. */
@@ -93,7 +93,7 @@ export interface StepCall {
 }
 
 /**
- * A decoder's step for one sequence. It writes the kept tensors of the argument at position `cache` in place, and
+ * A decoder's step for one sequence. It writes the resident tensors of the argument at position `cache` in place, and
  * returns the pair of the `Sample` and the step's new state.
  */
 interface DecoderCall {
@@ -127,7 +127,7 @@ export interface NativeMemory {
 type OwnTape = ArrayBuffer | undefined;
 type Attached = Attachments | undefined;
 
-type KeptOperation = (ticket: Ticket, device: string, tape: OwnTape, attachments: Attached) => Outcome;
+type ResidentOperation = (ticket: Ticket, device: string, tape: OwnTape, attachments: Attached) => Outcome;
 
 export interface Addon {
   attach(
@@ -165,8 +165,8 @@ export interface Addon {
   describeObjectMethod(object: Handle<'object'>, name: string): Outcome;
   callObjectMethod(object: Handle<'object'>, name: string, tape: OwnTape, attachments: Attached): Outcome;
   convert(ticket: Ticket, device: string, dtype: string, tape: OwnTape, attachments: Attached): Outcome;
-  keep: KeptOperation;
-  overwrite: KeptOperation;
+  makeResident: ResidentOperation;
+  overwrite: ResidentOperation;
   newSampler(steps: readonly SamplerStep[]): Handle<'sampler'>;
   acceptTokens(sampler: Handle<'sampler'>, tokens: readonly number[]): void;
   overloads(name: string): Outcome;
@@ -224,7 +224,7 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   convert: true,
   callGroup: true,
   lockstepReport: true,
-  keep: true,
+  makeResident: true,
   overwrite: true,
   newSampler: false,
   acceptTokens: false,

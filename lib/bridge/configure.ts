@@ -24,7 +24,7 @@ export function configure(options: Configuration): void {
 }
 
 /** Sets the default number of threads, unless any thread of the process has already set a number. */
-export function settleThreads(): void {
+export function setDefaultThreads(): void {
   const { count, chosen } = addon().threads();
   if (chosen) return;
   const stated = process.env.OMP_NUM_THREADS || process.env.MKL_NUM_THREADS;

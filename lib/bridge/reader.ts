@@ -2,7 +2,7 @@ import { TorchError } from '../support/errors.js';
 import type { Handle } from '../support/handles.js';
 import { setOwn } from '../support/objects.js';
 import { DTYPE_INFO, DTYPES, type DType, elementCount, type TensorData } from '../values/tensor/dtypes.js';
-import { KeptTensor } from '../values/tensor/kept.js';
+import { ResidentTensor } from '../values/tensor/resident.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { ScriptObject } from '../values/tree/script-object.js';
 import type { Attachments } from './addon.js';
@@ -37,7 +37,7 @@ class Reader {
       case Tag.InlineTensor:
       case Tag.BufferTensor:
       case Tag.DeviceTensor:
-      case Tag.KeptTensor:
+      case Tag.ResidentTensor:
         return this.#tensor(tag);
       case Tag.None:
         return null;
@@ -142,7 +142,7 @@ class Reader {
     if (tag === Tag.DeviceTensor) {
       return new Tensor(dtype, shape, undefined, this.#text(), this.#attachment() as Handle<'tensor'>);
     }
-    if (tag === Tag.KeptTensor) return new KeptTensor(dtype, shape, this.#attachment() as Handle<'tensor'>);
+    if (tag === Tag.ResidentTensor) return new ResidentTensor(dtype, shape, this.#attachment() as Handle<'tensor'>);
     if (tag === Tag.BufferTensor) {
       const buffer = this.#attachment() as ArrayBuffer;
       return new Tensor(dtype, shape, new Data(buffer), 'cpu', buffer);

@@ -22,7 +22,7 @@ export const Tag = {
   Complex: 16,
   Object: 17,
   Default: 18,
-  KeptTensor: 19,
+  ResidentTensor: 19,
   CutTensor: 20,
   Handle: 21,
   Part: 22,

@@ -1,6 +1,6 @@
 import { TorchError } from '../support/errors.js';
 import { DTYPE_INFO, type DType, type TensorData } from '../values/tensor/dtypes.js';
-import { KeptTensor } from '../values/tensor/kept.js';
+import { ResidentTensor } from '../values/tensor/resident.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { ScriptObject } from '../values/tree/script-object.js';
 import type { Value } from '../values/tree/value.js';
@@ -141,7 +141,7 @@ class Writer {
   #tensor(tensor: Tensor): void {
     // This throws for a tensor that a getter, run later in the argument check, has transferred or disposed of.
     const handle = Tensor.handleOf(tensor);
-    if (handle && tensor instanceof KeptTensor && tensor.origin) {
+    if (handle && tensor instanceof ResidentTensor && tensor.origin) {
       this.#word(Tag.CutTensor);
       this.#word(tensor.shape.length);
       for (const [axis, size] of tensor.shape.entries()) {

@@ -6,7 +6,7 @@ import type { Request } from '../values/check/arguments.js';
 import { madeUpRequest } from './made-up.js';
 import { addModelOptions, type ModelFlags, parseCount, withMethod } from './model-options.js';
 import { print, printJson, table } from './output.js';
-import { readCalls } from './run/requests.js';
+import { readRequests } from './run/requests.js';
 
 interface BenchFlags extends ModelFlags {
   batchSize: number[];
@@ -32,7 +32,7 @@ const MAX_ROWS = 2 ** 30;
 
 async function firstRequests(inputs: string[], method: Method): Promise<Request[]> {
   const requests: Request[] = [];
-  for await (const input of readCalls(inputs, method)) {
+  for await (const input of readRequests(inputs, method)) {
     if ('error' in input) throw new TorchError('ERR_TORCH_ARGUMENT', `line ${input.line}: ${input.error.message}`);
     if (requests.push(input.request) === MAX_REQUESTS) break;
   }

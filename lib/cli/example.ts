@@ -1,6 +1,6 @@
 import type { Method } from '../index.js';
 import { fieldAt, itemsAt, keysAt, matchFactsOf } from '../model/method-facts.js';
-import { spellShape } from '../support/text.js';
+import { formatShape } from '../support/text.js';
 import { type FactsAt, tensorFrom } from '../values/input/tensor-facts.js';
 import { formatPath, type Step } from '../values/schema/paths.js';
 import { innerTypes, type Type } from '../values/schema/types.js';
@@ -104,7 +104,7 @@ export function sourceOf(value: unknown): string {
   if (value instanceof TensorSpec) {
     const { Data, width } = DTYPE_INFO[value.dtype];
     const data = `new ${(Data as unknown as { name: string }).name}(${elementCount(value.shape) * width})`;
-    return `tensor(${data}, ${spellShape(value.shape)}, "${value.dtype}")`;
+    return `tensor(${data}, ${formatShape(value.shape)}, "${value.dtype}")`;
   }
   if (typeof value === 'bigint') return `${value}n`;
   if (Array.isArray(value)) return `[${value.map(sourceOf).join(', ')}]`;

@@ -1,6 +1,6 @@
 // Renders chat messages with a model's Jinja template, as transformers' `apply_chat_template` does.
 import { TorchError } from '../support/errors.js';
-import { isPlainObject, remembered } from '../support/objects.js';
+import { getOrInsert, isPlainObject } from '../support/objects.js';
 import { optionalPackage } from '../support/optional-package.js';
 import { messageOf } from '../support/text.js';
 import { argumentError } from '../values/input/mismatch.js';
@@ -80,7 +80,7 @@ export class ChatTemplate {
 
   #run(source: string, messages: readonly ChatMessage[], variables: object = {}): string {
     const { Template } = optionalPackage<{ Template: new (source: string) => Template }>('@huggingface/jinja');
-    const template = remembered(
+    const template = getOrInsert(
       this.#compiled,
       source,
       () => new Template(source.replace(/\bstrftime_now\b/g, OWN_STRFTIME)),
@@ -92,7 +92,7 @@ export class ChatTemplate {
 
   /** A template that was written for strings alone would fail on a list of parts, leave it out, or print its fields. */
   #understandsParts(source: string): boolean {
-    return remembered(this.#readsParts, source, () => {
+    return getOrInsert(this.#readsParts, source, () => {
       const part = { type: 'text', text: 'the-text', unused: 'not-the-part' };
       try {
         const rendered = this.#run(source, [{ role: 'user', content: [part] }]);

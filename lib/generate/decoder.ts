@@ -9,9 +9,9 @@ import { TorchError } from '../support/errors.js';
 import { sameItems } from '../support/objects.js';
 import { type FactsAt, tensorFrom } from '../values/input/tensor-facts.js';
 import { DTYPE_INFO, type DType } from '../values/tensor/dtypes.js';
-import { KeptTensor } from '../values/tensor/kept.js';
+import { ResidentTensor } from '../values/tensor/resident.js';
 import { Tensor } from '../values/tensor/tensor.js';
-import { disposeKept } from '../values/tree/kept-in.js';
+import { disposeResident } from '../values/tree/resident-in.js';
 import type { Assembly, Value } from '../values/tree/value.js';
 import { type KvCache, type Layout, shapeOf } from './kv-cache.js';
 
@@ -20,7 +20,7 @@ export interface StepInput {
   readonly tokens: readonly number[];
   readonly cache: KvCache;
   /** The encoder's output, with its mask last. */
-  readonly memory: readonly KeptTensor[];
+  readonly memory: readonly ResidentTensor[];
   /** The length of the text that these tokens are read as part of. */
   readonly textLength: number;
   /** Undefined where the prompt goes on. */
@@ -31,7 +31,7 @@ export interface StepOutput {
   /** Null if none was asked for, or if the logits are not finite. */
   readonly sample: Sample | null;
   /** The caller owns these. */
-  readonly state: readonly KeptTensor[];
+  readonly state: readonly ResidentTensor[];
 }
 
 const REQUIRED = ['tokens', 'positions', 'mask', 'cache'];
@@ -68,11 +68,11 @@ const filled = (dtype: DType, shape: readonly number[], fill: number): Assembly 
   parts: [],
 });
 
-const fitsLayouts = (tensors: unknown, layouts: readonly Layout[], columns: number): tensors is KeptTensor[] =>
+const fitsLayouts = (tensors: unknown, layouts: readonly Layout[], columns: number): tensors is ResidentTensor[] =>
   Array.isArray(tensors) &&
   tensors.length === layouts.length &&
   layouts.every(
-    (each, at) => tensors[at] instanceof KeptTensor && sameItems(tensors[at].shape, shapeOf(each, columns)),
+    (each, at) => tensors[at] instanceof ResidentTensor && sameItems(tensors[at].shape, shapeOf(each, columns)),
   );
 
 /** One copy of the model. */
@@ -119,15 +119,15 @@ export class Decoder {
   }
 
   /** The memory, with its mask last. The caller owns it. */
-  async encode(inputs: readonly Value[]): Promise<KeptTensor[]> {
+  async encode(inputs: readonly Value[]): Promise<ResidentTensor[]> {
     const encoder = this.encoder as Invoker;
     encoder.assertOpen();
-    const result = await encoder.run(inputs, undefined, { kept: [[]] });
+    const result = await encoder.run(inputs, undefined, { resident: [[]] });
     const { memory, memory_mask: mask } = Object(result) as { memory?: unknown; memory_mask?: unknown };
     const tensors = Array.isArray(memory) ? [...memory, mask] : [];
-    const [rows, columns = 0] = mask instanceof KeptTensor ? mask.shape : [1];
+    const [rows, columns = 0] = mask instanceof ResidentTensor ? mask.shape : [1];
     if (fitsLayouts(tensors, this.#memoryLayouts, columns)) return tensors;
-    disposeKept(result);
+    disposeResident(result);
     if (rows === 1) throw misfit('encode must give the memory and the memory_mask that its step takes');
     const problem = `it has ${rows} rows, and a generation reads one. Generate once for each.`;
     throw new TorchError('ERR_TORCH_ARGUMENT', `options.inputs: ${problem}`);
@@ -169,7 +169,7 @@ export class Decoder {
   #outputOf([sample, given]: unknown[]): StepOutput | Failed {
     const state = given ?? [];
     if (fitsLayouts(state, this.stateLayouts, 1)) return { sample: sample as Sample | null, state };
-    disposeKept(state);
+    disposeResident(state);
     return new Failed(misfit('a step with a state must give its logits and the new state, and any other its logits'));
   }
 }

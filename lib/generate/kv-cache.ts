@@ -1,7 +1,7 @@
-import { keep, overwrite } from '../bridge/kept.js';
+import { makeResident, overwrite } from '../bridge/resident.js';
 import { commonPrefixLength } from '../support/objects.js';
 import { DTYPE_INFO, type DType, elementCount } from '../values/tensor/dtypes.js';
-import type { KeptTensor } from '../values/tensor/kept.js';
+import type { ResidentTensor } from '../values/tensor/resident.js';
 import type { Assembly } from '../values/tree/value.js';
 
 /** One tensor of a cache. `shape` is that of one row with one column, and the columns, which are tokens, are on `axis`. */
@@ -22,13 +22,13 @@ export class KvCache {
   /** The tokens that the model has read. */
   tokens: number[] = [];
   /** The recurrent state after them, where the model has one. It is never written, so caches can share it. */
-  state: readonly KeptTensor[] = [];
+  state: readonly ResidentTensor[] = [];
   /** Whether any were read as part of a text that is longer than the manifest's `unscaledLength`. */
   isScaled = false;
   /** Whether the logits after its last token were seen to be finite. A NaN spreads to earlier tokens of its chunk. */
   isFinite = false;
   capacity = 0;
-  #tensors: KeptTensor[] = [];
+  #tensors: ResidentTensor[] = [];
 
   constructor(
     private readonly layouts: readonly Layout[],
@@ -40,12 +40,12 @@ export class KvCache {
   }
 
   /** Views of the columns in use, and of `added` more for a step to write. */
-  window(added: number): KeptTensor[] {
+  window(added: number): ResidentTensor[] {
     return this.#columns(0, this.tokens.length + added);
   }
 
   /** Records the tokens that a step has read, and takes over its new state. */
-  advance(tokens: readonly number[], state: readonly KeptTensor[]): void {
+  advance(tokens: readonly number[], state: readonly ResidentTensor[]): void {
     for (const token of tokens) this.tokens.push(token);
     this.#setState(state);
   }
@@ -68,7 +68,7 @@ export class KvCache {
         const offsets = shape.map(() => 0);
         return { kind: 'assembly', dtype: layout.dtype, shape, fill: 0, parts: tensor ? [{ tensor, offsets }] : [] };
       });
-      this.#setTensors(await keep(assemblies, this.device), capacity);
+      this.#setTensors(await makeResident(assemblies, this.device), capacity);
     }
     this.tokens = tokens;
     this.isScaled = source.isScaled;
@@ -83,7 +83,7 @@ export class KvCache {
     this.isScaled = false;
   }
 
-  #columns(from: number, to: number): KeptTensor[] {
+  #columns(from: number, to: number): ResidentTensor[] {
     return this.#tensors.map((tensor, index) => {
       const layout = this.layouts[index] as Layout;
       const offsets = layout.shape.map((_, axis) => (axis === layout.axis ? from : 0));
@@ -91,13 +91,13 @@ export class KvCache {
     });
   }
 
-  #setTensors(tensors: KeptTensor[], capacity: number): void {
+  #setTensors(tensors: ResidentTensor[], capacity: number): void {
     for (const tensor of this.#tensors) tensor.dispose();
     this.#tensors = tensors;
     this.capacity = capacity;
   }
 
-  #setState(state: readonly KeptTensor[]): void {
+  #setState(state: readonly ResidentTensor[]): void {
     for (const tensor of this.state) tensor.dispose();
     this.state = state;
   }

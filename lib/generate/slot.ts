@@ -1,8 +1,8 @@
 // A generation that has a place in the batch, with the native memory that it holds there.
 
 import { Failed } from '../batching/settings/target.js';
-import type { KeptTensor } from '../values/tensor/kept.js';
-import { disposeKept } from '../values/tree/kept-in.js';
+import type { ResidentTensor } from '../values/tensor/resident.js';
+import { disposeResident } from '../values/tree/resident-in.js';
 import type { Decoder, StepInput, StepOutput } from './decoder.js';
 import { bytesOf, KvCache } from './kv-cache.js';
 import type { Match, Prefix, PrefixQuery, Turn } from './prefix-cache.js';
@@ -28,7 +28,7 @@ export class Slot implements Prefix {
   /** For a cache that a beam has yet to copy, the cache of its parent. */
   readonly #parents = new Map<KvCache, KvCache>();
   /** The encoder's output, which all beams share. Its size is remembered through a preemption. */
-  #memory: KeptTensor[] | undefined;
+  #memory: ResidentTensor[] | undefined;
   #memoryBytes = 0;
 
   constructor(
@@ -118,7 +118,7 @@ export class Slot implements Prefix {
     const { request } = this;
     const failure = outputs.find((each) => each instanceof Failed);
     if (failure) {
-      disposeKept(outputs.map((each) => (each instanceof Failed ? [] : each.state)));
+      disposeResident(outputs.map((each) => (each instanceof Failed ? [] : each.state)));
       throw failure.error;
     }
     const { unscaledLength = Infinity, recomputesCache } = request.settings;
@@ -139,7 +139,7 @@ export class Slot implements Prefix {
   /** Frees all its memory. The model will read the sequences again. */
   preempt(): void {
     for (const cache of this.#caches) cache.clear();
-    disposeKept(this.#memory);
+    disposeResident(this.#memory);
     this.#parents.clear();
     this.#memory = undefined;
   }

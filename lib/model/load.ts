@@ -1,7 +1,7 @@
 import '../bridge/backend.js';
 import '../ops/methods.js';
 import { addon, type NativeLoadOptions, type Outcome, type Ticket } from '../bridge/addon.js';
-import { settleThreads } from '../bridge/configure.js';
+import { setDefaultThreads } from '../bridge/configure.js';
 import type { ModelDescription } from '../bridge/descriptions.js';
 import { startDriver } from '../bridge/devices.js';
 import type { Failure } from '../bridge/failures.js';
@@ -44,7 +44,7 @@ class CopyLoader {
     const { dtype, optimize, grad, concurrency, quantize, cudaGraphs = false, opLibraries = [] } = options;
     this.#source = source;
     this.#file = format.open(source, { dtype, grad, quantize });
-    settleThreads();
+    setDefaultThreads();
     // Load operator libraries before resolving the device, since a library may register the device's back end.
     provideOperators(source, opLibraries);
     this.#settings = {

@@ -6,7 +6,7 @@ import { TorchError } from '../support/errors.js';
 import { isPlainObject } from '../support/objects.js';
 import { CheckContext, type Checker } from '../values/input/check-context.js';
 import { describeValue, Mismatch, reading } from '../values/input/mismatch.js';
-import { spellType } from '../values/schema/types.js';
+import { formatType } from '../values/schema/types.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import type { Value } from '../values/tree/value.js';
 import { isContainer } from '../values/tree/walk.js';
@@ -92,7 +92,7 @@ class Overload {
   describe(name: string): string {
     const firstKeyword = this.#settable.find(({ keywordOnly }) => keywordOnly);
     const parameters = this.#settable.map((each) => {
-      const type = each.enumeration === 'dtype' ? 'dtype' : spellType(each.type);
+      const type = each.enumeration === 'dtype' ? 'dtype' : formatType(each.type);
       return `${each === firstKeyword ? '*, ' : ''}${each.name}${each.hasDefault ? '?' : ''}: ${type}`;
     });
     return `${name}(${parameters.join(', ')})`;

@@ -1,5 +1,5 @@
 import { addon } from '../bridge/addon.js';
-import { settleThreads } from '../bridge/configure.js';
+import { setDefaultThreads } from '../bridge/configure.js';
 import type { NativeOverload, OperatorParameter } from '../bridge/descriptions.js';
 import { performSync } from '../bridge/operations.js';
 import { innerTypes, type Type } from '../values/schema/types.js';
@@ -30,7 +30,7 @@ function isUsable({ schema, parameters, returns }: NativeOverload): boolean {
 
 /** The overloads of an ATen operator that can be called from JavaScript, in LibTorch's order. */
 export function overloadsOf(name: string): NativeOverload[] {
-  settleThreads();
+  setDefaultThreads();
   return (performSync(() => addon().overloads(name)) as NativeOverload[]).filter(isUsable);
 }
 

@@ -34,7 +34,7 @@ interface Store<K, V> {
 }
 
 /** Returns the map's value for the key. A missing value is first made and stored. */
-export function remembered<K, V>(map: Store<K, V>, key: K, make: () => V): V {
+export function getOrInsert<K, V>(map: Store<K, V>, key: K, make: () => V): V {
   if (!map.has(key)) map.set(key, make());
   return map.get(key) as V;
 }

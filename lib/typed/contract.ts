@@ -24,9 +24,9 @@ export interface Contract {
 }
 
 /** Formats a type without class names, because renaming or moving a Python class changes nothing for a caller. */
-function formatType(type: Type): string {
+function contractType(type: Type): string {
   if (type.kind === 'enum') return `enum[${type.members.toSorted().join(', ')}]`;
-  const inner = innerTypes(type).map(formatType);
+  const inner = innerTypes(type).map(contractType);
   const parts = 'fields' in type ? type.fields.map(({ name }, index) => `${name}: ${inner[index]}`) : inner;
   return parts.length > 0 ? `${type.kind}[${parts.join(', ')}]` : type.kind;
 }
@@ -40,7 +40,7 @@ export function returnedDTypes(facts: readonly Facts[]): DType[] {
 
 export function contractOf(method: Method): MethodContract {
   const { parameters, returns } = method.signature;
-  const formatted = parameters.map((each) => `${each.name}${'default' in each ? '?' : ''}: ${formatType(each.type)}`);
+  const formatted = parameters.map((each) => `${each.name}${'default' in each ? '?' : ''}: ${contractType(each.type)}`);
   const keys = new Map<string, string[]>();
   const dtypes = new Map<string, string[]>();
   for (const { steps, value } of factsOf(method)) {
@@ -49,7 +49,7 @@ export function contractOf(method: Method): MethodContract {
     if (steps[0] === 'result' && returnedDTypes([value]).length > 0) dtypes.set(path, returnedDTypes([value]));
   }
   return {
-    signature: `(${formatted.join(', ')}) -> ${formatType(returns)}`,
+    signature: `(${formatted.join(', ')}) -> ${contractType(returns)}`,
     keys: Object.fromEntries(keys),
     ...(dtypes.size > 0 && { dtypes: Object.fromEntries(dtypes) }),
   };

@@ -83,7 +83,8 @@ Napi::Value Environment::WritePacket(Napi::Env env, Packet packet, bool zero_cop
     uint32_t next = 0;
     for (auto& resource : packet.attachments) {
       auto tensor = std::dynamic_pointer_cast<HeldTensor>(resource);
-      const bool is_buffer = tensor && tensor->tensor.is_cpu() && dynamic_cast<KeptTensor*>(tensor.get()) == nullptr;
+      const bool is_buffer =
+          tensor && tensor->tensor.is_cpu() && dynamic_cast<ResidentTensor*>(tensor.get()) == nullptr;
       list[next++] = is_buffer ? ExportBuffer(env, std::move(tensor), zero_copy) : Wrap(env, std::move(resource));
     }
     if (overflows) list[next] = CopyToJs(env, packet.words.data(), packet.words.size() * sizeof(double));

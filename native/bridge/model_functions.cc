@@ -99,7 +99,7 @@ CallOptions ReadCallOptions(Napi::Value value) {
   options.kind = ReadCallKind(given);
   options.keep_on_device = given.Get("keepOnDevice").ToBoolean();
   if (const auto outputs = given.Get("outputs"); outputs.IsArray()) options.outputs = ReadEach(outputs, ReadPath);
-  options.kept = ReadEach(given["kept"], ReadPath);
+  options.resident = ReadEach(given["resident"], ReadPath);
   bool lossless = true;
   if (const auto seed = given.Get("seed"); seed.IsBigInt())
     options.seed = seed.As<Napi::BigInt>().Uint64Value(&lossless);

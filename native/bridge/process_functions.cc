@@ -91,7 +91,7 @@ Napi::Value SetThreads(Arguments arguments) {
 
 Napi::Value TakeIdleCores(Arguments arguments) {
   const bool is_idle = !IsAnyTaskRunning();
-  if (is_idle) DismissIdleTeams();
+  if (is_idle) ReleaseIdleTeams();
   return Napi::Boolean::New(arguments.Env(), is_idle);
 }
 

@@ -5,8 +5,8 @@
 #include "bridge/exports.h"
 #include "bridge/handles.h"
 #include "engine/model/convert.h"
-#include "engine/model/kept_tensors.h"
 #include "engine/model/operator_call.h"
+#include "engine/model/resident_tensors.h"
 
 namespace ltn {
 namespace {
@@ -59,7 +59,7 @@ Napi::Value Release(Arguments arguments) {
 
 void ExportTensorFunctions(Napi::Object exports) {
   Export<Convert>(exports, "convert");
-  Export<OnDevice<KeepTensors>>(exports, "keep");
+  Export<OnDevice<MakeResident>>(exports, "makeResident");
   Export<OnDevice<OverwriteTensors>>(exports, "overwrite");
   Export<Overloads>(exports, "overloads");
   Export<OperatorNames>(exports, "operatorNames");

@@ -13,7 +13,7 @@ constexpr std::pair<Tag, const char*> kTagNames[] = {
     LTN_NAMED(String),       LTN_NAMED(Bytes),    LTN_NAMED(InlineTensor), LTN_NAMED(BufferTensor),
     LTN_NAMED(DeviceTensor), LTN_NAMED(Assembly), LTN_NAMED(List),         LTN_NAMED(Tuple),
     LTN_NAMED(Record),       LTN_NAMED(Dict),     LTN_NAMED(Enum),         LTN_NAMED(Device),
-    LTN_NAMED(Complex),      LTN_NAMED(Object),   LTN_NAMED(Default),      LTN_NAMED(KeptTensor),
+    LTN_NAMED(Complex),      LTN_NAMED(Object),   LTN_NAMED(Default),      LTN_NAMED(ResidentTensor),
     LTN_NAMED(CutTensor),    LTN_NAMED(Handle),   LTN_NAMED(Part)};
 #undef LTN_NAMED
 

@@ -2,7 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { expectClose, expectError, readAnswers, runNode } from '../helpers/index.js';
-import { collectWarnings, expectLaw, expectLayersShared, open, row, sharedRuns, times, together } from './support.js';
+import {
+  collectWarnings,
+  expectLayersShared,
+  expectSameAsAlone,
+  open,
+  row,
+  sharedRuns,
+  times,
+  together,
+} from './support.js';
 
 const { noisy, ...answers } = readAnswers('batching/neighbours');
 
@@ -41,7 +50,7 @@ describe.each([true, false])('with optimize: %s', (optimize) => {
 
 test('requests leave a loop one by one, and share its layer while they are in it', async () => {
   const requests = [3, 0, 5, 5, 1].map((turns, index) => [tensor([index, 1]), turns]);
-  const { explained } = await expectLaw(await open('neighbours', 'repeated'), requests);
+  const { explained } = await expectSameAsAlone(await open('neighbours', 'repeated'), requests);
   expect(sharedRuns(explained)).toEqual([14, 14]);
 });
 
@@ -77,7 +86,7 @@ test('a group keeps to a bound in bytes, though its first requests were small', 
 
 test('a batch size that tracing baked in is no obstacle', async () => {
   const warnings = collectWarnings();
-  const stats = await expectLaw(await open('baked'), [...times(31, (i) => row(i, 1, 2)), row(1, 2)]);
+  const stats = await expectSameAsAlone(await open('baked'), [...times(31, (i) => row(i, 1, 2)), row(1, 2)]);
   expect([stats.batchSizes, sharedRuns(stats.explained, 'Other operators')[0] > 0, warnings]).toEqual([
     { 32: 1 },
     true,
@@ -88,7 +97,7 @@ test('a batch size that tracing baked in is no obstacle', async () => {
 test('a model that is loaded with grad runs its requests one by one, and says so', async () => {
   const warnings = collectWarnings();
   const method = await open('signatures', 'forward', { grad: true });
-  const { explained } = await expectLaw(
+  const { explained } = await expectSameAsAlone(
     method,
     times(3, (i) => row(i, 1, 2)),
   );

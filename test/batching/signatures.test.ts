@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { expectClose, expectError, readAnswers } from '../helpers/index.js';
-import { collectWarnings, expectLaw, expectLayersShared, open, row, times, together } from './support.js';
+import { collectWarnings, expectLayersShared, expectSameAsAlone, open, row, times, together } from './support.js';
 
 const answers = readAnswers('batching/signatures');
 const requestsOf = (name) => answers[name].map(({ args }) => args);
@@ -26,7 +26,7 @@ test.each(['forward', 'encode', 'step', 'ragged', 'bags'])(
 );
 
 test('rules for padding are accepted, and nothing is padded', async () => {
-  const stats = await expectLaw(await open('traps', 'mean'), [row(1, 2), row(3, 4, 5)], {
+  const stats = await expectSameAsAlone(await open('traps', 'mean'), [row(1, 2), row(3, 4, 5)], {
     rules: { x: { pad: 0 } },
     maxPadding: 0,
     tolerance: 0.5,
@@ -46,7 +46,7 @@ test('different scalars, optionals, dtypes and sizes share a group', async () =>
     (i) => [x(i), tensor(4)],
   ];
   const requests = times(21, (i) => kinds[i % 7](i));
-  expect((await expectLaw(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 21: 1 });
+  expect((await expectSameAsAlone(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 21: 1 });
 });
 
 test('offsets that reach outside their own values fail alone', async () => {

@@ -57,7 +57,7 @@ export function expectSameOutcome(actual, expected, what = 'result', rounding = 
 }
 
 /** Checks that each request gets what it gets alone, errors included. Returns the batcher's stats and explanation. */
-export async function expectLaw(method, requests, options = {}, rounding = 1e-5) {
+export async function expectSameAsAlone(method, requests, options = {}, rounding = 1e-5) {
   const { outcomes, stats, explained } = await together(method, requests, options);
   for (const [index, request] of requests.entries()) {
     expectSameOutcome(outcomes[index], await outcomeOf(method.run(request)), `request ${index}`, rounding);

@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
-import { collectWarnings, expectLaw, open, row, sharedRuns, times } from './support.js';
+import { collectWarnings, expectSameAsAlone, open, row, sharedRuns, times } from './support.js';
 
 function traffic(seed) {
   const draws = fc.sample(fc.noBias(fc.nat(2 ** 20 - 1)), { seed, numRuns: 30_011 });
@@ -41,7 +41,7 @@ test.each([
   const method = await open(file, name);
   const source = traffic(1);
   const requests = times(160, (index) => make(source, index));
-  const { batchSizes, checkCalls, explained } = await expectLaw(method, requests, { maxBatchSize: 16 });
+  const { batchSizes, checkCalls, explained } = await expectSameAsAlone(method, requests, { maxBatchSize: 16 });
   expect({ batchSizes, checkCalls, warnings }).toEqual({ batchSizes: { 16: 10 }, checkCalls: 0, warnings: [] });
   expect(sharedRuns(explained)[0] + sharedRuns(explained, 'Other operators')[0], explained).toBeGreaterThan(0);
 });

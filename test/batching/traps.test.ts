@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { tensor } from '../../dist/index.js';
 import { expectClose, expectError } from '../helpers/index.js';
-import { collectWarnings, expectLaw, open, row, times, together } from './support.js';
+import { collectWarnings, expectSameAsAlone, open, row, times, together } from './support.js';
 
 const bright = times(4, (i) => row(255, i, 7));
 
@@ -24,12 +24,12 @@ describe('a model that mixes its rows', () => {
     ['gathered', 'identical requests', ownRow],
   ])('%s answers each caller alone on %s', async (name, _traffic, requests) => {
     const warnings = collectWarnings();
-    const stats = await expectLaw(await open('traps', name), requests);
+    const stats = await expectSameAsAlone(await open('traps', name), requests);
     expect({ ...stats, warnings }).toMatchObject({ modelCalls: 1, checkCalls: 0, warnings: [] });
   });
 
   test('answers empty tensors beside others', async () => {
-    await expectLaw(await open('traps', 'centred'), [
+    await expectSameAsAlone(await open('traps', 'centred'), [
       row(),
       row(1, 2),
       row(),
@@ -47,17 +47,22 @@ describe('a model that mixes its rows', () => {
       ]),
       i % 3 === 0,
     ]);
-    expect((await expectLaw(await open('traps', 'flagged'), requests)).modelCalls).toBe(1);
+    expect((await expectSameAsAlone(await open('traps', 'flagged'), requests)).modelCalls).toBe(1);
   });
 
   test('by dynamic quantisation gives a small row its own scale beside a large one', async () => {
     const small = row(0.01, 0.02, 0.005, 0.01);
-    await expectLaw(await open('quantised'), [small, row(1000, 900, 0, 3), small], {}, 0);
+    await expectSameAsAlone(await open('quantised'), [small, row(1000, 900, 0, 3), small], {}, 0);
   });
 });
 
 test.each(['mean', 'peak', 'pooled'])('%s takes different widths in one group', async (name) => {
-  const stats = await expectLaw(await open('traps', name), [row(-1, -2), row(1, 2, 3), row(3, 4), row(4, 5, 6)]);
+  const stats = await expectSameAsAlone(await open('traps', name), [
+    row(-1, -2),
+    row(1, 2, 3),
+    row(3, 4),
+    row(4, 5, 6),
+  ]);
   expect(stats.batchSizes).toEqual({ 4: 1 });
 });
 
@@ -76,17 +81,17 @@ test.each([0, 3, 7])('request %i of eight trips an assert and fails alone', asyn
   }
   const error = await expectError(method.batch([...requests, row(13)]), { code: 'ERR_TORCH_EXECUTION' });
   expect(error.index).toBe(unlucky);
-  expect((await expectLaw(method, requests.toSpliced(unlucky, 1))).modelCalls).toBe(1);
+  expect((await expectSameAsAlone(method, requests.toSpliced(unlucky, 1))).modelCalls).toBe(1);
   expect(warnings).toEqual([]);
 });
 
 test('a scalar that turns true for one caller reaches no other', async () => {
   const method = await open('traps', 'seven');
   const usual = times(4, (i) => row(i));
-  expect((await expectLaw(method, usual)).modelCalls).toBe(1);
+  expect((await expectSameAsAlone(method, usual)).modelCalls).toBe(1);
   const { results } = await together(method, [row(1), row(7), row(2)]);
   expect(results.map(([, seven]) => seven.item())).toEqual([false, true, false]);
-  expect((await expectLaw(method, usual)).modelCalls).toBe(1);
+  expect((await expectSameAsAlone(method, usual)).modelCalls).toBe(1);
 });
 
 test("an MLP's top 100 ids batch", async () => {
@@ -102,7 +107,7 @@ test.each([true, 'results'])(
   "a model that iterates over its dict sees each caller's key order, with verify: %s",
   async (verify) => {
     const request = (keys, i) => [Object.fromEntries([...keys].map((key) => [key, [[i + key.charCodeAt(0)]]]))];
-    await expectLaw(
+    await expectSameAsAlone(
       await open('traps', 'in_order'),
       times(6, (i) => request(i % 2 ? 'abc' : 'bac', i)),
       { verify },

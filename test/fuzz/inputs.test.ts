@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { readCalls } from '../../dist/cli/run/requests.js';
+import { readRequests } from '../../dist/cli/run/requests.js';
 import { load } from '../../dist/index.js';
 import { answers, fileOf, idsFor, open, read } from '../generate/support.js';
 import { modelPath, temporaryFolder } from '../helpers/index.js';
@@ -94,7 +94,7 @@ test('any text is read as requests, or refused', async () => {
     async (header, rest) => {
       writeFileSync(file, header + rest.join(''), 'latin1');
       const readAll = async () => {
-        for await (const call of readCalls([file], model.method('forward'))) {
+        for await (const call of readRequests([file], model.method('forward'))) {
           await settle('error' in call ? Promise.reject(call.error) : model.run(call.request));
         }
       };

@@ -1,6 +1,6 @@
 import { BoundedMap } from '../../support/bounded.js';
 import { TorchError } from '../../support/errors.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { sameTensor } from '../../values/tensor/equal.js';
 import { Tensor } from '../../values/tensor/tensor.js';
 import { type ItemList, snapshot, type Value } from '../../values/tree/value.js';
@@ -102,7 +102,7 @@ export class Intake {
 
 function stack(sample: Tensor, wanted: number): Value {
   const refuse = (problem: string) =>
-    new TorchError('ERR_TORCH_ARGUMENT', `A sample of shape ${spellShape(sample.shape)} ${problem}`);
+    new TorchError('ERR_TORCH_ARGUMENT', `A sample of shape ${formatShape(sample.shape)} ${problem}`);
   const axis = axisOf(wanted, sample.shape.length + 1);
   if (axis === undefined) throw refuse(`cannot be stacked on axis ${wanted}. Change the axis in options.rules.`);
   const { dtype } = sample;

@@ -1,5 +1,5 @@
 import { sameItems } from '../../support/objects.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import type { Step } from '../../values/schema/paths.js';
 import { DTYPE_INFO, type DType } from '../../values/tensor/dtypes.js';
@@ -139,7 +139,7 @@ function compareDiscrete(actual: Tensor, expected: Tensor, steps: readonly Step[
   // A near tie can swap a few ids of a ranking, or change a label.
   const few = Math.max(2, length / 10);
   const problem =
-    `differs in ${count} of ${spellShape(expected.shape)} elements: ` +
+    `differs in ${count} of ${formatShape(expected.shape)} elements: ` +
     `${actual.data[first]} in a batch, ${expected.data[first]} alone`;
   return new JoinFault(steps, problem, count <= few);
 }

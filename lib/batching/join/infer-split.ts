@@ -1,5 +1,5 @@
-import { remembered, sameItems } from '../../support/objects.js';
-import { spellShape } from '../../support/text.js';
+import { getOrInsert, sameItems } from '../../support/objects.js';
+import { formatShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import { covers, type Step } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
@@ -103,7 +103,7 @@ class Inference {
     const { layout, requests } = this.merged;
     const fitsShares = (measure: Measure) =>
       !shares || requests.every((request, index) => shareOf(request, measure) === shares[index]);
-    return remembered(this.#knownMeasures, JSON.stringify([total, shares, anyFactor]), () =>
+    return getOrInsert(this.#knownMeasures, JSON.stringify([total, shares, anyFactor]), () =>
       layout.measurable
         .map((slot) => ({ slot, factor: total / sumOf(requests, ({ counts }) => counts[slot] as number) }))
         .filter(({ factor }) => (anyFactor ? Number.isInteger(factor) && factor > 0 : factor === 1))
@@ -114,7 +114,7 @@ class Inference {
   /** The indices of the merged arguments' sizes that equal this one. */
   #follows(seen: number): readonly number[] {
     const { sizes } = this.merged;
-    return remembered(this.#knownFollows, seen, () => [...sizes.keys()].filter((index) => sizes[index] === seen));
+    return getOrInsert(this.#knownFollows, seen, () => [...sizes.keys()].filter((index) => sizes[index] === seen));
   }
 
   /** Undefined for a tensor that did not grow. */
@@ -129,7 +129,7 @@ class Inference {
       if (split) return split;
     }
     if (!shapes) return undefined;
-    const seen = `is ${spellShape(shape)} in a batch and ${shapes.map(spellShape).join(' and ')} alone`;
+    const seen = `is ${formatShape(shape)} in a batch and ${shapes.map(formatShape).join(' and ')} alone`;
     const mayNeedTrim = this.merged.layout.padded.length > 0 && !rule.trimTo;
     throw new JoinFault(steps, `${seen}, so it cannot be split${mayNeedTrim ? ' without a trimTo rule' : ''}`);
   }

@@ -1,6 +1,6 @@
 // Joining concatenates the rows of several requests into one call, as other servers do. The caller must opt in to it.
 import { BoundedMap } from '../../support/bounded.js';
-import { remembered } from '../../support/objects.js';
+import { getOrInsert } from '../../support/objects.js';
 import { formatPath } from '../../values/schema/paths.js';
 import { findRagged } from '../intake/ragged.js';
 import type { Dispatcher } from '../schedule/dispatcher.js';
@@ -60,7 +60,7 @@ export class Joiner implements GroupStrategy {
       for (const requests of this.#byLayout(open, flattener)) {
         const first = requests[0] as JoinedRequest;
         if (requests.length < 2 && !this.#plans.has(first.layout.family)) continue;
-        const plan = remembered(this.#plans, first.layout.family, () => new Plan(describeSlots(first)));
+        const plan = getOrInsert(this.#plans, first.layout.family, () => new Plan(describeSlots(first)));
         const hadNoFault = !plan.fault;
         for (const batch of this.#cutIntoCalls(requests, plan)) if (!plan.fault) await calls.join(plan, batch);
         if (hadNoFault) fault ??= plan.fault ?? plan.paddingFault;
@@ -92,7 +92,7 @@ export class Joiner implements GroupStrategy {
       const ragged = findRagged(job.root, this.rules.offsets);
       if (job.settled || !(ragged || flattener.interpretation.includesLastOffset)) continue;
       const request = flattener.flattenRequest(job.root, ragged);
-      if (request) remembered(byLayout, request.layout.key, () => []).push({ ...request, job });
+      if (request) getOrInsert(byLayout, request.layout.key, () => []).push({ ...request, job });
     }
     return [...byLayout.values()];
   }

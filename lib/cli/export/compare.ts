@@ -3,7 +3,7 @@ import { type ChatMessage, tokenizer } from '../../generate/index.js';
 import { type DType, type Model, ops, Tensor } from '../../index.js';
 import { hasCode } from '../../support/errors.js';
 import { isPlainObject, sameItems } from '../../support/objects.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import { type GenerationCheck, inGenerations } from './compare-generations.js';
 
@@ -39,7 +39,7 @@ function differenceOf(actual: unknown, expected: unknown, path: string, toleranc
   }
   const wanted = expected as Tensor;
   if (!Tensor.isTensor(actual) || !sameItems(actual.shape, wanted.shape)) {
-    return `${path} does not have the shape ${spellShape(wanted.shape)}`;
+    return `${path} does not have the shape ${formatShape(wanted.shape)}`;
   }
   // Some models rule a token out by a logit of minus infinity.
   const error = ops.where(ops.eq(actual, wanted), 0, actual.sub(wanted).abs()).max().item() as number;
@@ -53,7 +53,7 @@ async function inCalls(model: Model, { calls }: Checks, tolerance: number): Prom
     const actual = await model.method(method).run(request);
     const difference = differenceOf(actual, result, 'result', tolerance);
     const [name, first] = Object.entries(request)[0] as [string, Tensor];
-    if (difference) return `for ${name} of ${spellShape(first.shape)}, ${method}'s ${difference}`;
+    if (difference) return `for ${name} of ${formatShape(first.shape)}, ${method}'s ${difference}`;
   }
   return undefined;
 }

@@ -6,7 +6,7 @@ import type { KnownTensor, Model, Type } from '../../index.js';
 import { describeWrites } from '../../model/core/state.js';
 import { Method } from '../../model/method.js';
 import { TorchError } from '../../support/errors.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { exampleOf, sourceOf } from '../example.js';
 import { addOpLibraryOption, type ModelFlags, readingOptions, withModel } from '../model-options.js';
 import { print, printable, printJson, table } from '../output.js';
@@ -136,7 +136,7 @@ function methodLines({
   const known = Object.entries(tensors).map(([path, { dtype = '', shape, example }]) => [
     path,
     dtype,
-    shape ? spellShape(shape) : '',
+    shape ? formatShape(shape) : '',
     example ? 'as traced' : '',
   ]);
   const warning = guesses.length > 0 ? [`// Not stored in the file, so guessed: ${guesses.join(', ')}`] : [];

@@ -15,7 +15,7 @@ import {
 import { printable } from '../output.js';
 import { badInput } from './errors.js';
 import { addPromptOptions, type PromptFlags, refusePromptFlags, runPrompt } from './prompt.js';
-import { type InputRequest, type RequestOrigin, readCalls } from './requests.js';
+import { type InputRequest, type RequestOrigin, readRequests } from './requests.js';
 import { printResult } from './result-line.js';
 
 interface RunFlags extends ModelFlags, PromptFlags {
@@ -92,7 +92,7 @@ function run(file: string, inputs: string[], flags: RunFlags): Promise<void> {
   const { prompt } = flags;
   if (prompt === undefined) {
     refusePromptFlags(flags);
-    return withMethod(file, flags, (method) => runRequests(method, readCalls(inputs, method, flags.keep), flags));
+    return withMethod(file, flags, (method) => runRequests(method, readRequests(inputs, method, flags.keep), flags));
   }
   if (inputs.length > 0 || flags.keep || flags.method !== 'forward') {
     throw badInput('--prompt takes the place of an input, --keep and --method. Leave those out.');

@@ -5,7 +5,7 @@ import { ZipArchive } from '../../formats/archive/zip.js';
 import { JsonError, parseJson } from '../../support/json.js';
 import { MAX_CONTAINERS, MAX_DEPTH } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
-import { messageOf, spellShape } from '../../support/text.js';
+import { formatShape, messageOf } from '../../support/text.js';
 import { tensor } from '../../values/input/create-tensor.js';
 import { DTYPE_INFO, type DType, elementCount } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
@@ -103,7 +103,7 @@ export function parseSafetensors(file: Buffer, name: string): NamedArrays {
     // The format forbids arrays to overlap, so their total length must fit in the file too.
     claimed += length;
     if (end - start !== length || dataStart + Math.max(end, claimed) > file.length) {
-      throw refusal(place, `lacks the ${length} bytes that ${dtype} ${spellShape(shape)} takes. Save it again.`);
+      throw refusal(place, `lacks the ${length} bytes that ${dtype} ${formatShape(shape)} takes. Save it again.`);
     }
     const { buffer } = new Uint8Array(file.subarray(dataStart + start, dataStart + end));
     return [key, tensor(new Data(buffer), shape, dtype)];

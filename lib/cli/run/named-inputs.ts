@@ -9,7 +9,7 @@ import { requestFromDocument } from '../../serve/http/decode-request.js';
 import { invalid, ProtocolError } from '../../serve/protocol/errors.js';
 import { DEFAULT_LIMITS } from '../../serve/protocol/limits.js';
 import { DATATYPE_OF } from '../../serve/protocol/messages.js';
-import { isPlainObject, remembered } from '../../support/objects.js';
+import { getOrInsert, isPlainObject } from '../../support/objects.js';
 import { plural } from '../../support/text.js';
 import { type Facts, type FactsAt, tensorFrom } from '../../values/input/tensor-facts.js';
 import { formatPath, PathMatcher, type Step } from '../../values/schema/paths.js';
@@ -55,7 +55,7 @@ export class NamedInputs {
   inModelsCase(columns: readonly string[]): string[] {
     const byLowerCase = (names: Iterable<string>) => {
       const variants = new Map<string, Set<string>>();
-      for (const name of names) remembered(variants, name.toLowerCase(), () => new Set()).add(name);
+      for (const name of names) getOrInsert(variants, name.toLowerCase(), () => new Set()).add(name);
       return variants;
     };
     const listed = [...this.names.listed].flatMap(([name, { steps }]) =>

@@ -1,5 +1,5 @@
 import { MAX_DEPTH } from '../../support/limits.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { tensor } from '../../values/input/create-tensor.js';
 import { DTYPE_INFO, type DType, elementCount, isDType } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
@@ -51,7 +51,7 @@ export function parseNpy(file: Buffer, name: string): Tensor {
   let bytes = file.subarray(dataStart);
   if (bytes.length !== length) {
     throw refuse(
-      `has ${bytes.length} bytes of data, and ${dtype} ${spellShape(shape)} takes ${length}. Save it again.`,
+      `has ${bytes.length} bytes of data, and ${dtype} ${formatShape(shape)} takes ${length}. Save it again.`,
     );
   }
   if (/'fortran_order':\s*True/.test(header)) bytes = toRowMajor(bytes, shape, itemSize);

@@ -25,7 +25,7 @@ const GENERATION_FLAGS = ['chat', 'maxTokens', 'temperature', 'topK', 'topP', 's
 const DEFAULT_MAX_TOKENS = 256;
 const SHOWN_LABELS = 5;
 
-const spellFlag = (name: string) => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+const formatFlag = (name: string) => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
 function parseNumber(text: string): number {
   if (text.trim() !== '' && Number.isFinite(Number(text))) return Number(text);
@@ -47,7 +47,7 @@ export function addPromptOptions(command: Command): Command {
 
 function refuseFlags(flags: PromptFlags, names: readonly (keyof PromptFlags)[], reason: string): void {
   const given = names.find((name) => flags[name] !== undefined);
-  if (given) throw new TorchError('ERR_TORCH_ARGUMENT', `${spellFlag(given)} ${reason}`);
+  if (given) throw new TorchError('ERR_TORCH_ARGUMENT', `${formatFlag(given)} ${reason}`);
 }
 
 export function refusePromptFlags(flags: PromptFlags): void {

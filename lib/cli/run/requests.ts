@@ -86,7 +86,7 @@ function parseOperand(operand: string): { key: string | undefined; path: string 
 }
 
 /** The requests of one text input, or the one request that files of arrays make together. */
-export async function* readCalls(
+export async function* readRequests(
   operands: string[],
   method: Method,
   keep: readonly string[] = [],

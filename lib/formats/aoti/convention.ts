@@ -1,7 +1,7 @@
 import type { NativeCallOptions } from '../../bridge/addon.js';
 import type { Example } from '../../bridge/descriptions.js';
 import type { Failure } from '../../bridge/failures.js';
-import { listNames, plural, spellShape } from '../../support/text.js';
+import { formatShape, listNames, plural } from '../../support/text.js';
 import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
@@ -142,12 +142,12 @@ export class CompiledMethod implements Convention {
   lower(args: readonly Value[], options: NativeCallOptions | undefined): LoweredCall {
     const { given, layouts } = this.check(args);
     const wanted = options?.outputs && this.#nodesOn(options.outputs);
-    const [outputs, kept] = [wanted, options?.kept?.length ? this.#nodesOn(options.kept) : undefined].map(
+    const [outputs, resident] = [wanted, options?.resident?.length ? this.#nodesOn(options.resident) : undefined].map(
       (nodes) => nodes && [...nodes].flatMap((node) => (node.kind === 'leaf' ? [[String(node.index)]] : [])),
     );
     return {
       args: [list(given.map(({ tensor }) => tensor)), list(layouts.map((layout) => list(layout.map(BigInt))))],
-      options: options && { ...options, outputs, kept },
+      options: options && { ...options, outputs, resident },
       lift: (results) => buildTree(this.#result, (leaf) => (results as unknown[] | null)?.[leaf] ?? null, wanted),
     };
   }
@@ -171,7 +171,7 @@ export class CompiledMethod implements Convention {
     );
     const empty = inputs.filter((_, index) => shapeOf(index).includes(0)).map(({ name }) => name);
     if (emptied < 0 || runsWithEmptyAxes(this.#wrapper, this.#kernels, sizes, empty)) return;
-    const problem = `got ${spellShape(shapeOf(emptied))}, and the compiled code may read an element of its empty axis`;
+    const problem = `got ${formatShape(shapeOf(emptied))}, and the compiled code may read an element of its empty axis`;
     throw refuse(
       given[emptied] as TensorArgument,
       `${problem}. Pass at least one, or load the archive from torch.export.save.`,

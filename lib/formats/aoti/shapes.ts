@@ -1,4 +1,4 @@
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
 import { elementCount } from '../../values/tensor/dtypes.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
@@ -49,7 +49,7 @@ function checkDtypeAndRanges(dtype: CompiledInput['dtype'], axes: readonly Axis[
   const fits = (axis: Axis, size = 0) => size >= axis.min && size <= axis.max;
   if (shape.length === axes.length && axes.every((axis, index) => fits(axis, shape[index]))) return;
   const expected = `[${axes.map(formatRange).join(', ')}]`;
-  throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got ${spellShape(shape)}.`);
+  throw refuse(given, `expected the shape ${expected}, as the package was compiled for, got ${formatShape(shape)}.`);
 }
 
 /** The values that the compiled code would give its symbols. */

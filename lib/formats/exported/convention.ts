@@ -3,7 +3,7 @@ import type { NativeCallOptions } from '../../bridge/addon.js';
 import type { Example, ExportedCall, ExportedLeaf } from '../../bridge/descriptions.js';
 import type { Failure } from '../../bridge/failures.js';
 import { sameItems } from '../../support/objects.js';
-import { listNames, spellShape } from '../../support/text.js';
+import { formatShape, listNames } from '../../support/text.js';
 import type { Facts } from '../../values/input/tensor-facts.js';
 import type { Pattern, Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
@@ -133,6 +133,6 @@ export class ExportedMethod implements Convention {
     const fits = leaf.sizes.every(({ expression, example }, axis) => expression !== null || shape[axis] === example);
     if (fits && shape.length === leaf.sizes.length) return shape;
     const exported = leaf.sizes.map(({ expression, example }) => (expression === null ? example : -1));
-    throw expected(`the shape ${spellShape(exported)}, as the model was exported for, got ${spellShape(shape)}.`);
+    throw expected(`the shape ${formatShape(exported)}, as the model was exported for, got ${formatShape(shape)}.`);
   }
 }

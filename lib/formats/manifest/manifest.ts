@@ -1,7 +1,7 @@
 // The extra file in which `libtorch-node export` says what a model is for. docs/export-command.md lists its fields.
 import { readRules, type Settings } from '../../batching/settings/options.js';
 import { TorchError } from '../../support/errors.js';
-import { isPlainObject, remembered } from '../../support/objects.js';
+import { getOrInsert, isPlainObject } from '../../support/objects.js';
 import { messageOf } from '../../support/text.js';
 import { record, wholeNumber } from '../../values/input/options.js';
 import { readGenerationSection } from './generation.js';
@@ -68,7 +68,7 @@ export class Manifest {
     try {
       this.#fields ??= this.#contents ? parse(this.#contents) : {};
       const value = this.#fields[name];
-      return value ? (remembered(this.#checked, name, () => SECTIONS[name](value)) as Sections[Name]) : undefined;
+      return value ? (getOrInsert(this.#checked, name, () => SECTIONS[name](value)) as Sections[Name]) : undefined;
     } catch (cause) {
       const fix = 'Export the model again with this version of libtorch-node.';
       const message = `The model's ${FILE} cannot be read. ${messageOf(cause).replace(/\.?$/, '.')} ${fix}`;

@@ -1,7 +1,7 @@
 import type { Branch, Tree } from '../../bridge/descriptions.js';
 import type { Facts } from '../../values/input/tensor-facts.js';
 import type { Pattern, Step } from '../../values/schema/paths.js';
-import { spellType, type Type } from '../../values/schema/types.js';
+import { formatType, type Type } from '../../values/schema/types.js';
 
 export type { Branch, Tree };
 
@@ -62,7 +62,7 @@ export function typeOfTree(tree: Tree, leafType: (index: number) => Type): Type 
   }
   if (tree.kind === 'dict' && alike) return { kind: 'dict', key: { kind: 'str' }, value: first };
   const fields = types.map((type, index) => ({ name: String(tree.steps[index]), type }));
-  const printed = `{${fields.map(({ name, type }) => `${name}: ${spellType(type)}`).join(', ')}}`;
+  const printed = `{${fields.map(({ name, type }) => `${name}: ${formatType(type)}`).join(', ')}}`;
   return { kind: 'namedtuple', name: tree.kind === 'record' ? tree.name : printed, fields };
 }
 

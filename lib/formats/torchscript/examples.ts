@@ -1,6 +1,6 @@
 import type { Example } from '../../bridge/descriptions.js';
 import { isPlainObject } from '../../support/objects.js';
-import { shorten, spellShape } from '../../support/text.js';
+import { formatShape, shorten } from '../../support/text.js';
 import type { Facts } from '../../values/input/tensor-facts.js';
 import { formatPath, type PathMatcher, type Pattern, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
@@ -52,8 +52,8 @@ export function differenceFromExample(value: Value, known: PathMatcher<Facts> | 
   if (Tensor.isTensor(value)) {
     const example = known.values.find((each) => each.example);
     if (!example?.shape || (example.dtype === value.dtype && example.shape.length === value.shape.length)) return '';
-    const traced = `${example.dtype} ${spellShape(example.shape)}`;
-    return `${formatPath(steps)} is ${value.dtype} ${spellShape(value.shape)}, and the model was traced with ${traced}.`;
+    const traced = `${example.dtype} ${formatShape(example.shape)}`;
+    return `${formatPath(steps)} is ${value.dtype} ${formatShape(value.shape)}, and the model was traced with ${traced}.`;
   }
   if (!('items' in value)) return '';
   for (const [index, item] of value.items.entries()) {

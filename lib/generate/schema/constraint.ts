@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import type { Piscina } from 'piscina';
 import { TorchError } from '../../support/errors.js';
-import { isPlainObject, remembered } from '../../support/objects.js';
+import { getOrInsert, isPlainObject } from '../../support/objects.js';
 import { optionalPackage } from '../../support/optional-package.js';
 import { messageOf } from '../../support/text.js';
 import { argumentError, reading } from '../../values/input/mismatch.js';
@@ -95,7 +95,7 @@ export class Constraint {
   constructor(tokenizerFile: Buffer | undefined, schema: unknown, endTokens: readonly number[]) {
     if (!tokenizerFile) throw refusal("this model's file holds no tokenizer, so its tokens have no text.");
     this.#schema = reading('options.schema', () => serialize(schema));
-    this.#thread = remembered(threads, tokenizerFile, () => new GrammarThread(tokenizerFile));
+    this.#thread = getOrInsert(threads, tokenizerFile, () => new GrammarThread(tokenizerFile));
     // Without an end token, any token that has no text will do.
     this.endTokens = endTokens.length > 0 ? [...endTokens] : [this.#thread.vocabulary.tokens.indexOf('')];
     if (this.endTokens[0] === -1) throw refusal('the model has no end token. Give the generator endTokens.');

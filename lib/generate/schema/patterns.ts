@@ -1,5 +1,5 @@
 // Grammars for the contents of JSON strings that match a regular expression.
-import { remembered } from '../../support/objects.js';
+import { getOrInsert } from '../../support/objects.js';
 
 const HEX = '[0-9a-f]';
 const DAY_OF_YEAR = '(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)';
@@ -65,7 +65,7 @@ export function patternGrammar(pattern: string): string {
     if (piece === ')') depth--;
     if (piece === ')' || piece === '|') return piece === '|' ? '| ""' : piece;
     if (/^[*+?{]/.test(piece)) return piece.replace(/(?<=.)\?$/, '');
-    const atom = /^([$^(]|\\[bBk1-9])/.test(piece) ? undefined : remembered(atoms, piece, () => atomGrammar(piece));
+    const atom = /^([$^(]|\\[bBk1-9])/.test(piece) ? undefined : getOrInsert(atoms, piece, () => atomGrammar(piece));
     if (atom === undefined) throw new Error(`${piece} cannot be enforced`);
     return atom;
   };

@@ -199,11 +199,11 @@ export class Invoker implements CheckingTarget {
 
   /**
    * Whether any copy of the model may take the call. The model's state and class instances exist only in the first
-   * copy, and a sequence's state and kept tensors only in the copy that made them.
+   * copy, and a sequence's state and resident tensors only in the copy that made them.
    */
   #mayUseAnyCopy(options: NativeCallOptions | undefined): boolean {
     if (this.copies.length === 1 || this.hasClasses) return false;
-    if ((options?.kind ?? 'plain') !== 'plain' || options?.kept) return false;
+    if ((options?.kind ?? 'plain') !== 'plain' || options?.resident) return false;
     const { state } = this.model;
     return !(state.isReadBy(this.path) && state.writingMethods.length > 0);
   }

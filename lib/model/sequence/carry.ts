@@ -1,6 +1,6 @@
 // A carry is state that a method takes as an argument and returns in its result. This file moves it from one to the
 // other.
-import { keepSync } from '../../bridge/kept.js';
+import { makeResidentSync } from '../../bridge/resident.js';
 import { TorchError } from '../../support/errors.js';
 import { isPlainObject } from '../../support/objects.js';
 import { checkerFor } from '../../values/check/checker.js';
@@ -75,9 +75,9 @@ export function upload(invoker: Invoker, to: readonly Step[], initial: unknown):
     throw Mismatch.at(thrown, ...to).toError();
   }
   const tensors = [...places(value, argumentChildren)].map(([, each]) => each).filter(Tensor.isTensor);
-  const kept = keepSync(tensors, invoker.device);
+  const resident = makeResidentSync(tensors, invoker.device);
   let next = 0;
-  return plainOf(rebuild(value, (each) => (Tensor.isTensor(each) ? kept[next++] : undefined)));
+  return plainOf(rebuild(value, (each) => (Tensor.isTensor(each) ? resident[next++] : undefined)));
 }
 
 /** Returns a copy of the caller's container with `value` at the given path, creating any missing containers. */
@@ -119,15 +119,15 @@ function withNullAt(value: unknown, [step, ...rest]: readonly Step[]): unknown {
 /** @internal The carries of one method. */
 export class Carrier {
   readonly carries: readonly Carry[];
-  /** The `from` paths, as the addon's `kept` option takes them. */
-  readonly keptPaths: string[][];
+  /** The `from` paths, as the addon's `resident` option takes them. */
+  readonly residentPaths: string[][];
   readonly #names: readonly string[];
   /** The positions of the parameters that are carried whole. */
   readonly #positions: readonly number[];
 
   constructor(invoker: Invoker, all: readonly Carry[]) {
     this.carries = all.filter((carry) => appliesTo(invoker, carry));
-    this.keptPaths = this.carries.flatMap(({ from }) => (from ? [from.slice(1).map(String)] : []));
+    this.residentPaths = this.carries.flatMap(({ from }) => (from ? [from.slice(1).map(String)] : []));
     this.#names = invoker.signature.parameters.map(({ name }) => name);
     const isWhole = (name: string) => this.carries.some(({ to }) => to.length === 1 && to[0] === name);
     this.#positions = [...this.#names.keys()].filter((position) => isWhole(this.#names[position] as string));

@@ -1,4 +1,4 @@
-import { disposeKept, retainKept } from '../../values/tree/kept-in.js';
+import { disposeResident, retainResident } from '../../values/tree/resident-in.js';
 import type { HiddenState } from './hidden-state.js';
 
 /** A sequence's state between two steps. It is immutable, so a step can be repeated and a fork copies nothing. */
@@ -10,11 +10,11 @@ export interface SequenceState {
 
 export function retainState(state: SequenceState): SequenceState {
   state.hidden.retain();
-  retainKept(state.carried);
+  retainResident(state.carried);
   return state;
 }
 
 export function releaseState(state: SequenceState | undefined): void {
   state?.hidden.release();
-  disposeKept(state?.carried);
+  disposeResident(state?.carried);
 }

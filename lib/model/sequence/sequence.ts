@@ -6,7 +6,7 @@ import { argumentError } from '../../values/input/mismatch.js';
 import { readOptions } from '../../values/input/options.js';
 import { formatPath, type Path } from '../../values/schema/paths.js';
 import type { Signature } from '../../values/schema/signature.js';
-import { disposeKept } from '../../values/tree/kept-in.js';
+import { disposeResident } from '../../values/tree/resident-in.js';
 import { copyForNewSequence } from '../core/copies.js';
 import { dottedPath } from '../core/dotted-path.js';
 import type { Invoker } from '../core/invoker.js';
@@ -197,7 +197,7 @@ export function startSequence(
     }
     return new SequenceRunner(setup, { hidden: new HiddenState(null), carried });
   } catch (error) {
-    disposeKept(carried);
+    disposeResident(carried);
     throw error;
   }
 }

@@ -2,9 +2,9 @@ import type { Backlog, BatchTarget, GroupRequest } from '../../batching/settings
 import type { NativeCallOptions } from '../../bridge/addon.js';
 import { BoundedMap } from '../../support/bounded.js';
 import type { Handle } from '../../support/handles.js';
-import { remembered } from '../../support/objects.js';
+import { getOrInsert } from '../../support/objects.js';
 import type { Signature } from '../../values/schema/signature.js';
-import { disposeKept } from '../../values/tree/kept-in.js';
+import { disposeResident } from '../../values/tree/resident-in.js';
 import type { Value } from '../../values/tree/value.js';
 import type { Invoker } from '../core/invoker.js';
 import { Carrier, type Carry } from './carry.js';
@@ -12,7 +12,7 @@ import { HiddenState } from './hidden-state.js';
 
 const known = new WeakMap<Invoker, Map<string, StepTarget>>();
 
-/** What a step returns. The receiver owns the state, and the kept tensors in the result. */
+/** What a step returns. The receiver owns the state, and the resident tensors in the result. */
 export type StepResult = readonly [result: unknown, state: Handle<'state'> | null];
 
 /**
@@ -41,9 +41,9 @@ export class StepTarget implements BatchTarget {
 
   /** Sequences with the same carry paths get the same StepTarget, and therefore share a batcher's queue. */
   static of(invoker: Invoker, carries: readonly Carry[]): StepTarget {
-    const targets = remembered(known, invoker, () => new BoundedMap<string, StepTarget>(32));
+    const targets = getOrInsert(known, invoker, () => new BoundedMap<string, StepTarget>(32));
     const key = JSON.stringify(carries.map(({ to, from }) => [to, from]));
-    return remembered(targets, key, () => new StepTarget(invoker, carries));
+    return getOrInsert(targets, key, () => new StepTarget(invoker, carries));
   }
 
   run(args: readonly Value[], signal?: AbortSignal, options?: NativeCallOptions): Promise<StepResult> {
@@ -61,7 +61,7 @@ export class StepTarget implements BatchTarget {
   /** Null is the outcome of a step that was stopped. */
   discard(outcome: StepResult | null): void {
     if (!outcome) return;
-    disposeKept(outcome[0]);
+    disposeResident(outcome[0]);
     new HiddenState(outcome[1]).release();
   }
 

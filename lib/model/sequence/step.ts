@@ -7,8 +7,8 @@ import { hasCode } from '../../support/errors.js';
 import type { CallStyle } from '../../values/check/suggestions.js';
 import { reading } from '../../values/input/mismatch.js';
 import type { Tensor } from '../../values/tensor/tensor.js';
-import { disposeKept, retainKept } from '../../values/tree/kept-in.js';
 import { assertOutputExists } from '../../values/tree/outputs.js';
+import { disposeResident, retainResident } from '../../values/tree/resident-in.js';
 import { snapshot, type Value } from '../../values/tree/value.js';
 import { plainOf } from '../../values/tree/walk.js';
 import { HiddenState } from './hidden-state.js';
@@ -143,13 +143,20 @@ export class Step implements SerialTask {
       ? invoker.checkTypes(carrier.complete(this.#args.map(plainOf), carried, true), 'run', stack)
       : this.#args;
     if (!stack) invoker.checkTogether(args);
-    const kept = carrier.keptPaths;
+    const resident = carrier.residentPaths;
     const { seed } = this.#options;
     // A stacked result is reshaped on the host, so `#deliver` applies these two options afterwards.
     const { outputs, keepOnDevice } = stack ? NO_OPTIONS : this.#options;
     return [
       args,
-      { kind: 'step', state: hidden.handle, kept, seed, outputs: outputs && [...outputs, ...kept], keepOnDevice },
+      {
+        kind: 'step',
+        state: hidden.handle,
+        resident,
+        seed,
+        outputs: outputs && [...outputs, ...resident],
+        keepOnDevice,
+      },
     ];
   }
 
@@ -171,11 +178,11 @@ export class Step implements SerialTask {
     const hidden = new HiddenState(state);
     try {
       const { result, values } = this.#target.carrier.advance(whole, this.#owner.read().carried);
-      this.#owner.write({ hidden: hidden.retain(), carried: retainKept(values) });
+      this.#owner.write({ hidden: hidden.retain(), carried: retainResident(values) });
       return result;
     } finally {
       hidden.release();
-      disposeKept(whole);
+      disposeResident(whole);
     }
   }
 
@@ -189,8 +196,8 @@ export class Step implements SerialTask {
       this.#target.discard(outcome);
       return;
     }
-    disposeKept(outcome[0]);
-    const carried = retainKept(this.#owner.read().carried);
+    disposeResident(outcome[0]);
+    const carried = retainResident(this.#owner.read().carried);
     this.#owner.write({ hidden: new HiddenState(outcome[1]), carried });
   }
 

@@ -1,10 +1,10 @@
 import { MAX_VALUES } from '../../support/limits.js';
 import { setOwn } from '../../support/objects.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { formatPath, type Step } from '../../values/schema/paths.js';
 import type { SignatureDescription } from '../../values/schema/signature.js';
 import { alternatives } from '../../values/schema/type-paths.js';
-import { spellType, type Type } from '../../values/schema/types.js';
+import { formatType, type Type } from '../../values/schema/types.js';
 import { elementCount } from '../../values/tensor/dtypes.js';
 import { elementReader } from '../../values/tensor/elements.js';
 import { Tensor } from '../../values/tensor/tensor.js';
@@ -98,7 +98,7 @@ export function formOf(name: string, datatype: Datatype, { steps, type, hops }: 
   const forms = alternatives(type).flatMap((member) => formIn(member, datatype) ?? []);
   const form = forms.find((each) => each === 'tensor') ?? forms.find((each) => (each as PlainType).depth) ?? forms[0];
   if (form) return form;
-  const problem = `${formatPath(steps)} is ${spellType(type)}, which cannot take ${datatype}.`;
+  const problem = `${formatPath(steps)} is ${formatType(type)}, which cannot take ${datatype}.`;
   if (datatype !== 'BYTES' || !alternatives(type).some(({ kind }) => kind === 'tensor')) throw badInput(name, problem);
   const wayOut =
     hops.at(-2)?.type.kind === 'dict'
@@ -128,10 +128,10 @@ function plainValue(input: NamedTensor, shape: readonly number[], { element, dep
   const read = datatype === 'BYTES' ? (index: number) => data[index] : elementReader(DTYPE_OF[datatype], data);
   const next = element.kind === 'float' ? (index: number) => Number(read(index)) : read;
   if (depth === 0 && data.length !== 1) {
-    throw badInput(name, `${spellType(element)} takes one element, and the shape is ${spellShape(shape)}.`);
+    throw badInput(name, `${formatType(element)} takes one element, and the shape is ${formatShape(shape)}.`);
   }
   if (depth > 1 && shape.length !== depth) {
-    throw badInput(name, `these nested lists take ${depth} axes, and the shape is ${spellShape(shape)}.`);
+    throw badInput(name, `these nested lists take ${depth} axes, and the shape is ${formatShape(shape)}.`);
   }
   const sizes = depth > 1 ? shape : [data.length].slice(0, depth);
   let index = 0;

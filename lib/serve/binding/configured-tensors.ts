@@ -1,5 +1,5 @@
 // What a config says of inputs and outputs, whatever kind of model it describes.
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { badInput, ProtocolError, quote } from '../protocol/errors.js';
 import { type Datatype, describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
 import { checkInput, fitsShape, missingInput, type RequestShapes, reshape, unknownName } from './contract.js';
@@ -97,10 +97,10 @@ export class OutputRules extends TensorRules {
     const fitted = fittedShape(tensor.shape, isList, wanted, request);
     const own = fitted ?? tensor.shape;
     if (modelShape && !fitsShape(own, modelShape)) {
-      throw outputMismatch(name, `it reshapes ${spellShape(modelShape)}, and the model returned ${spellShape(own)}.`);
+      throw outputMismatch(name, `it reshapes ${formatShape(modelShape)}, and the model returned ${formatShape(own)}.`);
     }
     if (!fitted && !this.shapeMismatches.has(name)) {
-      const problem = `The output ${quote(name)} has the shape ${spellShape(own)}, where its dims ask for ${spellShape(wanted)}.`;
+      const problem = `The output ${quote(name)} has the shape ${formatShape(own)}, where its dims ask for ${formatShape(wanted)}.`;
       this.shapeMismatches.set(name, problem);
       this.onShapeMismatch(problem);
     }

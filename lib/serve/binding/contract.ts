@@ -1,4 +1,4 @@
-import { listNames, spellShape } from '../../support/text.js';
+import { formatShape, listNames } from '../../support/text.js';
 import { elementCount } from '../../values/tensor/dtypes.js';
 import { badInput, invalid, type ProtocolError, quote } from '../protocol/errors.js';
 import type { Datatype, NamedTensor, TensorMetadata } from '../protocol/messages.js';
@@ -49,7 +49,7 @@ export function checkInput({ name, datatype, shape }: NamedTensor, wanted?: Data
   if (wanted && datatype !== wanted) throw badInput(name, `expected the datatype ${wanted}, got ${datatype}.`);
   if (dims && !fitsShape(shape, dims)) {
     const legend = dims.includes(-1) ? ' (-1 is any size)' : '';
-    throw badInput(name, `expected the shape ${spellShape(dims)}${legend}, got ${spellShape(shape)}.`);
+    throw badInput(name, `expected the shape ${formatShape(dims)}${legend}, got ${formatShape(shape)}.`);
   }
 }
 

@@ -1,4 +1,4 @@
-import { remembered } from '../../support/objects.js';
+import { getOrInsert } from '../../support/objects.js';
 import { type Facts, type FactsAt, tensorFrom } from '../../values/input/tensor-facts.js';
 import { PathMatcher, type Pattern, type PatternStep, type Step } from '../../values/schema/paths.js';
 import type { Parameter } from '../../values/schema/signature.js';
@@ -58,7 +58,7 @@ function childrenOf({ steps, facts, inside }: TypeNode): (step: PatternStep) => 
   const byStep = new Map<string, Pattern<Facts>[]>();
   for (const each of deeper) {
     const step = each.steps[steps.length];
-    if (step !== null) remembered(byStep, String(step), () => []).push(each);
+    if (step !== null) getOrInsert(byStep, String(step), () => []).push(each);
   }
   return (step) => ({
     steps: [...steps, step],

@@ -1,4 +1,4 @@
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { alternatives } from '../../values/schema/type-paths.js';
 import { quote } from '../protocol/errors.js';
 import { describeTensor, type NamedTensor, type TensorMetadata } from '../protocol/messages.js';
@@ -51,7 +51,7 @@ export class SignatureInputs implements Inputs {
     for (const { name, shape } of inputs) {
       const traced = this.#slot(name).leaf;
       if (!traced.example || !traced.shape || fitsShape(shape, traced.shape)) continue;
-      return `Input ${quote(name)}: the model was traced with the shape ${spellShape(traced.shape)}, and failed on ${spellShape(shape)}.`;
+      return `Input ${quote(name)}: the model was traced with the shape ${formatShape(traced.shape)}, and failed on ${formatShape(shape)}.`;
     }
     return undefined;
   }

@@ -3,7 +3,7 @@ import { basename, isAbsolute, join, relative, sep } from 'node:path';
 import { fromText } from 'protobufjs/ext/textformat.js';
 import { decodeText } from '../../support/decode.js';
 import { TorchError } from '../../support/errors.js';
-import { messageOf, spellShape } from '../../support/text.js';
+import { formatShape, messageOf } from '../../support/text.js';
 import type { ConfiguredTensor } from '../binding/configured-tensors.js';
 import { canReshape } from '../binding/contract.js';
 import { quote } from '../protocol/errors.js';
@@ -103,7 +103,7 @@ export function configuredTensors(config: ModelConfig, side: 'input' | 'output')
     if (all.findIndex((other) => other.name === name) < index) throw refuse('is listed twice.');
     if ([...dims, ...(reshape?.shape ?? [])].some((size) => size < -1)) throw refuse('has a size below -1.');
     if (reshape && !canReshape(dims, reshape.shape)) {
-      throw refuse(`has the dims ${spellShape(dims)}, which cannot be reshaped to ${spellShape(reshape.shape)}.`);
+      throw refuse(`has the dims ${formatShape(dims)}, which cannot be reshaped to ${formatShape(reshape.shape)}.`);
     }
     return {
       name,

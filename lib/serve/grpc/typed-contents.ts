@@ -1,7 +1,7 @@
 // Converts InferTensorContents directly to and from typed arrays. A general protobuf decoder would allocate an object
 // for each 64-bit element, and would decode a whole list before its length could be checked against the shape.
 import { Reader, Writer } from 'protobufjs';
-import { plural, spellShape } from '../../support/text.js';
+import { formatShape, plural } from '../../support/text.js';
 import { elementCount } from '../../values/tensor/dtypes.js';
 import { allocate } from '../../values/tensor/elements.js';
 import { blockOf, contentsFromBlock, type TensorHeader, textOf } from '../protocol/contents.js';
@@ -57,7 +57,7 @@ function forEachRun({ name, datatype }: TensorHeader, message: Buffer, take: (ru
 function wrongCount({ name, shape }: TensorHeader, got: number | string): Error {
   return badInput(
     name,
-    `the shape ${spellShape(shape)} needs ${plural(elementCount(shape), 'element')}, and its contents have ${got}.`,
+    `the shape ${formatShape(shape)} needs ${plural(elementCount(shape), 'element')}, and its contents have ${got}.`,
   );
 }
 

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { plural, spellShape } from '../../support/text.js';
+import { formatShape, plural } from '../../support/text.js';
 import { describeValue, Mismatch } from '../../values/input/mismatch.js';
 import { elementWriter } from '../../values/input/write-elements.js';
 import { DTYPE_INFO, elementCount } from '../../values/tensor/dtypes.js';
@@ -29,11 +29,11 @@ function flatItems({ name, shape }: TensorHeader, data: unknown[]): unknown[] {
     if (!Array.isArray(level)) throw badInput(name, 'data mixes arrays with elements.');
     const nests = Array.isArray(level[0]);
     if (nests && axis + 1 >= shape.length)
-      throw badInput(name, `data nests deeper than the shape ${spellShape(shape)}.`);
+      throw badInput(name, `data nests deeper than the shape ${formatShape(shape)}.`);
     const wanted = nests ? (shape[axis] as number) : elementCount(shape.slice(axis));
     if (level.length !== wanted) {
       const needs = `${plural(wanted, nests ? 'array' : 'element')}${axis > 0 ? ` at depth ${axis + 1}` : ''}`;
-      throw badInput(name, `the shape ${spellShape(shape)} needs ${needs}, and data has ${level.length}.`);
+      throw badInput(name, `the shape ${formatShape(shape)} needs ${needs}, and data has ${level.length}.`);
     }
     if (nests) for (const inner of level) visit(inner, axis + 1);
     else rows.push(level);
@@ -73,7 +73,7 @@ export function contentsFromBlock(header: TensorHeader, block: Buffer): Contents
   const count = elementCount(shape);
   const size = count * DTYPE_INFO[dtype].Data.BYTES_PER_ELEMENT;
   if (block.length !== size) {
-    throw badInput(name, `${datatype} ${spellShape(shape)} takes ${size} bytes, and its data has ${block.length}.`);
+    throw badInput(name, `${datatype} ${formatShape(shape)} takes ${size} bytes, and its data has ${block.length}.`);
   }
   const index = datatype === 'BOOL' ? block.findIndex((byte) => byte > 1) : -1;
   if (index >= 0) throw badElement(name, datatype, index, block[index]);
@@ -92,12 +92,12 @@ function textsFromBlock({ name, shape }: TensorHeader, block: Buffer): Text[] {
     const start = end + 4;
     end = start <= block.length ? start + block.readUInt32LE(end) : Infinity;
     if (end > block.length) {
-      throw badInput(name, `the data ends inside element ${texts.length} of the shape ${spellShape(shape)}.`);
+      throw badInput(name, `the data ends inside element ${texts.length} of the shape ${formatShape(shape)}.`);
     }
     texts.push(textOf(block.subarray(start, end)));
   }
   if (end < block.length) {
-    throw badInput(name, `the shape ${spellShape(shape)} leaves ${plural(block.length - end, 'byte')} of data over.`);
+    throw badInput(name, `the shape ${formatShape(shape)} leaves ${plural(block.length - end, 'byte')} of data over.`);
   }
   return texts;
 }

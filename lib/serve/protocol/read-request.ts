@@ -1,6 +1,6 @@
 // Checks of a request's fields that HTTP and gRPC share.
 import { isPlainObject } from '../../support/objects.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import type { TensorHeader } from './contents.js';
 import { badInput, invalid, ProtocolError, quote } from './errors.js';
@@ -105,5 +105,5 @@ export function mistyped(what: string, expected: string, value: unknown): Protoc
 }
 
 function overLimit({ name, shape }: TensorHeader, limit: string): ProtocolError {
-  return badInput(name, `the shape ${spellShape(shape)} takes the request over the limit of ${limit}`, 'too-large');
+  return badInput(name, `the shape ${formatShape(shape)} takes the request over the limit of ${limit}`, 'too-large');
 }

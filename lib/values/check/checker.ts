@@ -4,7 +4,7 @@ import { isPlainObject } from '../../support/objects.js';
 import type { CheckContext, Checker } from '../input/check-context.js';
 import { Mismatch } from '../input/mismatch.js';
 import type { FactsAt } from '../input/tensor-facts.js';
-import { innerTypes, spellType, type Type } from '../schema/types.js';
+import { formatType, innerTypes, type Type } from '../schema/types.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
 import { ScriptObject } from '../tree/script-object.js';
@@ -67,7 +67,7 @@ export function checkerFor(type: Type): Checker {
     case 'future':
     case 'unsupported':
       return () => {
-        throw new Mismatch(`${spellType(type)} cannot be passed from JavaScript. Export a method that makes it.`);
+        throw new Mismatch(`${formatType(type)} cannot be passed from JavaScript. Export a method that makes it.`);
       };
   }
 }
@@ -110,7 +110,7 @@ function unionChecker(type: Type, members: readonly Type[]): Checker {
         if (mismatch.steps.length > (closest?.steps.length ?? 0)) closest = mismatch;
       }
     }
-    throw closest ?? Mismatch.expected(spellType(type), value);
+    throw closest ?? Mismatch.expected(formatType(type), value);
   };
 }
 

@@ -6,7 +6,7 @@ import { assertAttached } from '../input/create-tensor.js';
 import { describeValue, Mismatch } from '../input/mismatch.js';
 import type { FactsAt } from '../input/tensor-facts.js';
 import type { Step } from '../schema/paths.js';
-import { type Field, spellType, type Type } from '../schema/types.js';
+import { type Field, formatType, type Type } from '../schema/types.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import type { Value } from '../tree/value.js';
 
@@ -41,14 +41,14 @@ export function listChecker(type: Type, element: Type, check: Checker): Checker 
   const ofNumbers = NUMBER_KINDS.includes(element.kind);
   return (value, known, context) => {
     if (ofNumbers && isTypedArray(value)) assertAttached(value);
-    else if (!Array.isArray(value)) throw Mismatch.expected(`${spellType(type)}, as an array`, value);
+    else if (!Array.isArray(value)) throw Mismatch.expected(`${formatType(type)}, as an array`, value);
     return { kind: 'list', items: checkItems(value, value.length, undefined, check, known, context) };
   };
 }
 
 export function tupleChecker(type: Type, elements: readonly Type[], checkers: readonly Checker[]): Checker {
   const ofNumbers = elements.every(({ kind }) => NUMBER_KINDS.includes(kind));
-  const expected = `${spellType(type)}, as an array of ${plural(elements.length, 'item')}`;
+  const expected = `${formatType(type)}, as an array of ${plural(elements.length, 'item')}`;
   return (value, known, context) => {
     if (!Array.isArray(value) && !(ofNumbers && isTypedArray(value))) throw Mismatch.expected(expected, value);
     if (value.length !== elements.length) {
@@ -102,7 +102,7 @@ export function dictChecker(type: Type, key: Type, checkKey: Checker, checkItem:
   return (value, known, context) => {
     if (!isPlainObject(value)) {
       if (types.isMap(value)) return checkEntries([...value], known, context);
-      throw Mismatch.expected(`${spellType(type)}, as a plain object or a Map`, value);
+      throw Mismatch.expected(`${formatType(type)}, as a plain object or a Map`, value);
     }
     const keys = Object.keys(value);
     if (key.kind !== 'str' || !keys.every((name) => name.isWellFormed())) {

@@ -1,4 +1,4 @@
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import type { CheckContext } from '../input/check-context.js';
 import { buildTensor, fromTensorLike, holdsRaw } from '../input/create-tensor.js';
 import { Mismatch } from '../input/mismatch.js';
@@ -32,7 +32,7 @@ export function checkTensor(value: unknown, known: FactsAt, context: CheckContex
   const fits =
     hasShape(tensor, shape) || (sample && shape.some((_, axis) => hasShape(tensor, shape.toSpliced(axis, 1))));
   if (fits) return tensor;
-  const expected = `a Tensor of shape ${spellShape(sample ? shape.slice(1) : shape)}`;
+  const expected = `a Tensor of shape ${formatShape(sample ? shape.slice(1) : shape)}`;
   throw Mismatch.expected(shape.includes(-1) ? `${expected} (-1 is any size)` : expected, tensor);
 }
 

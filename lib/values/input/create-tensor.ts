@@ -1,5 +1,5 @@
 import { MAX_DEPTH } from '../../support/limits.js';
-import { plural, spellShape } from '../../support/text.js';
+import { formatShape, plural } from '../../support/text.js';
 import {
   type Complex,
   DTYPE_INFO,
@@ -68,7 +68,7 @@ function readShape(shape: unknown): number[] {
     sizes.push(size + 0);
     extent *= size || 1;
   }
-  if (extent > Number.MAX_SAFE_INTEGER) throw new Mismatch(`${spellShape(sizes)} is too large for a tensor.`);
+  if (extent > Number.MAX_SAFE_INTEGER) throw new Mismatch(`${formatShape(sizes)} is too large for a tensor.`);
   return sizes;
 }
 
@@ -85,7 +85,7 @@ export function buildTensor(
     if (shape === undefined) return nested;
     const nestingAgrees = nested.shape.length < 2 || String(nested.shape) === String(shape);
     if (!nestingAgrees) {
-      throw new Mismatch(`its nesting is ${spellShape(nested.shape)}, and the shape is ${spellShape(shape)}.`);
+      throw new Mismatch(`its nesting is ${formatShape(nested.shape)}, and the shape is ${formatShape(shape)}.`);
     }
     return shaped(nested.dtype, shape, nested.data);
   }
@@ -136,7 +136,7 @@ function shaped(dtype: DType, shape: number[] | undefined, data: TensorData): Te
   const count = data.length / DTYPE_INFO[dtype].width;
   const sizes = shape ?? [Math.ceil(count)];
   if (elementCount(sizes) === count) return new Tensor(dtype, sizes, data);
-  throw new Mismatch(`the shape ${spellShape(sizes)} takes ${plural(elementCount(sizes), 'element')}, got ${count}.`);
+  throw new Mismatch(`the shape ${formatShape(sizes)} takes ${plural(elementCount(sizes), 'element')}, got ${count}.`);
 }
 
 /** Reads the tensors of onnxruntime and transformers.js, and ours after `toJSON()` or `structuredClone`. */

@@ -2,7 +2,7 @@ import { types } from 'node:util';
 import { TorchError } from '../../support/errors.js';
 import { MAX_DEPTH } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
-import { listNames, plural, shorten, spellShape } from '../../support/text.js';
+import { formatShape, listNames, plural, shorten } from '../../support/text.js';
 import { formatPath, type Step } from '../schema/paths.js';
 import { isTypedArray } from '../tensor/dtypes.js';
 import { Tensor } from '../tensor/tensor.js';
@@ -82,7 +82,7 @@ function describeUntrusted(value: unknown): string {
   if (typeof value === 'bigint') return `the bigint ${shorten(String(value), 40)}n`;
   if (typeof value === 'number' || typeof value === 'boolean') return `the ${typeof value} ${value}`;
   if (typeof value !== 'object') return `a ${typeof value}`;
-  if (Tensor.isTensor(value)) return `a Tensor of ${value.dtype} ${spellShape(value.shape)}`;
+  if (Tensor.isTensor(value)) return `a Tensor of ${value.dtype} ${formatShape(value.shape)}`;
   if (Array.isArray(value)) return `an array of ${plural(value.length, 'item')}`;
   if (types.isPromise(value)) return 'a Promise (await it)';
   if (isPlainObject(value)) {

@@ -1,6 +1,6 @@
 import { TorchError } from '../../support/errors.js';
 import { MAX_PATH_LENGTH } from '../../support/limits.js';
-import { remembered } from '../../support/objects.js';
+import { getOrInsert } from '../../support/objects.js';
 
 /** A place in the arguments or the result, as in `inputs[0].image` or `result["odd key"]`. `*` is any one step. */
 export type Path = string;
@@ -83,7 +83,7 @@ export class PathMatcher<T> {
       if (steps.length === 0) continue;
       const rest = { steps: steps.slice(1), value };
       if (steps[0] === null) for (const group of [afterWildcard, ...named.values()]) group.push(rest);
-      else remembered(named, String(steps[0]), () => [...afterWildcard]).push(rest);
+      else getOrInsert(named, String(steps[0]), () => [...afterWildcard]).push(rest);
     }
     this.#named = named;
     this.#others = afterWildcard.length > 0 ? new PathMatcher(afterWildcard) : undefined;

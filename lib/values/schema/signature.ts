@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { sealType, spellType, type Type } from './types.js';
+import { formatType, sealType, type Type } from './types.js';
 
 export interface Parameter {
   readonly name: string;
@@ -30,10 +30,10 @@ export class Signature implements SignatureDescription {
 
   toString(): string {
     const parameters = this.parameters.map((each) => {
-      const declared = `${each.name}: ${spellType(each.type)}`;
+      const declared = `${each.name}: ${formatType(each.type)}`;
       return 'default' in each ? `${declared} = ${formatDefault(each.default, each.type)}` : declared;
     });
-    return `${this.name}(${parameters.join(', ')}) -> ${spellType(this.returns)}`;
+    return `${this.name}(${parameters.join(', ')}) -> ${formatType(this.returns)}`;
   }
 
   [inspect.custom](): string {

@@ -30,16 +30,16 @@ const PYTHON_NAMES = {
   future: 'Future',
 } as const;
 
-export function spellType(type: Type): string {
+export function formatType(type: Type): string {
   if ('name' in type) return type.name;
-  if ('element' in type) return `${PYTHON_NAMES[type.kind]}[${spellType(type.element)}]`;
+  if ('element' in type) return `${PYTHON_NAMES[type.kind]}[${formatType(type.element)}]`;
   switch (type.kind) {
     case 'tuple':
-      return `Tuple[${type.elements.map(spellType).join(', ') || '()'}]`;
+      return `Tuple[${type.elements.map(formatType).join(', ') || '()'}]`;
     case 'union':
-      return `Union[${type.members.map(spellType).join(', ')}]`;
+      return `Union[${type.members.map(formatType).join(', ')}]`;
     case 'dict':
-      return `Dict[${spellType(type.key)}, ${spellType(type.value)}]`;
+      return `Dict[${formatType(type.key)}, ${formatType(type.value)}]`;
     default:
       return PYTHON_NAMES[type.kind];
   }
@@ -55,7 +55,7 @@ export function innerTypes(type: Type): readonly Type[] {
 }
 
 function typeToString(this: Type): string {
-  return spellType(this);
+  return formatType(this);
 }
 
 /** Adds `toString` to a type and its inner types. Freezes them too, because every call's checks rely on them. */

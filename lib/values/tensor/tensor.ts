@@ -2,7 +2,7 @@ import { type InspectOptions, inspect } from 'node:util';
 import { TorchError } from '../../support/errors.js';
 import type { Handle } from '../../support/handles.js';
 import { MAX_PLAIN_ELEMENTS } from '../../support/limits.js';
-import { spellShape } from '../../support/text.js';
+import { formatShape } from '../../support/text.js';
 import { backend } from './backend.js';
 import { DTYPE_INFO, type DType, type DTypeInfo, elementCount, type TensorData } from './dtypes.js';
 import { type Element, elementReader } from './elements.js';
@@ -20,8 +20,8 @@ export interface TensorJson {
 
 const SHOWN_ELEMENTS = 8;
 
-/** @internal The `device` of every KeptTensor, whichever device holds its memory. */
-export const KEPT_DEVICE = 'kept';
+/** @internal The `device` of every ResidentTensor, whichever device holds its memory. */
+export const RESIDENT_DEVICE = 'resident';
 
 declare const dtypeMark: unique symbol;
 
@@ -63,7 +63,7 @@ export class Tensor<D extends DType = DType> {
     this.#native = native;
     // An own property, so that deep equality and structuredClone see the elements.
     if (data) this.data = data as DataOf<D>;
-    else if (device !== KEPT_DEVICE) withholdData(this, () => onDeviceError(device));
+    else if (device !== RESIDENT_DEVICE) withholdData(this, () => onDeviceError(device));
   }
 
   /** @internal Unlike instanceof, this is false for an object that merely has Tensor's prototype. */
@@ -83,7 +83,7 @@ export class Tensor<D extends DType = DType> {
     if (tensor.data.length !== elementCount(tensor.shape) * info.width) {
       throw new TorchError(
         'ERR_TORCH_ARGUMENT',
-        `This Tensor of shape ${spellShape(tensor.shape)} holds ${tensor.data.length} values: ` +
+        `This Tensor of shape ${formatShape(tensor.shape)} holds ${tensor.data.length} values: ` +
           'its buffer was transferred or resized. Make a new tensor.',
       );
     }
@@ -110,7 +110,7 @@ export class Tensor<D extends DType = DType> {
     if (elementCount(this.shape) === 1) return read(0) as T;
     throw new TorchError(
       'ERR_TORCH_ARGUMENT',
-      `item() needs one element, and the shape is ${spellShape(this.shape)}. Use toArray() or data.`,
+      `item() needs one element, and the shape is ${formatShape(this.shape)}. Use toArray() or data.`,
     );
   }
 
@@ -144,7 +144,7 @@ export class Tensor<D extends DType = DType> {
 
   [inspect.custom](_depth: number, options: InspectOptions): string {
     if (!Tensor.isTensor(this)) return 'Tensor';
-    const head = `Tensor(${this.dtype} ${spellShape(this.shape)}`;
+    const head = `Tensor(${this.dtype} ${formatShape(this.shape)}`;
     if (this.#disposed) return `${head}, disposed)`;
     if (this.device !== 'cpu') return `${head} on ${this.device})`;
     const count = this.data.length / DTYPE_INFO[this.dtype].width;

@@ -1,6 +1,6 @@
 import { backend } from '../tensor/backend.js';
 import type { DType } from '../tensor/dtypes.js';
-import { KeptTensor } from '../tensor/kept.js';
+import { ResidentTensor } from '../tensor/resident.js';
 import { Tensor } from '../tensor/tensor.js';
 import type { ScriptObject } from './script-object.js';
 
@@ -60,7 +60,7 @@ export type Value =
  */
 export function snapshot(value: Value, held: Tensor[]): Value {
   if (typeof value !== 'object' || value === null) return value;
-  if (value instanceof KeptTensor) {
+  if (value instanceof ResidentTensor) {
     held.push(value.retain());
     return value;
   }

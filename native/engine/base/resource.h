@@ -51,7 +51,7 @@ class HeldTensor : public Resource {
 
 // A tensor that stays in the addon between calls, such as a sequence's state or a KV cache. JavaScript gets a handle
 // and the layout but never the elements, even on the CPU.
-class KeptTensor : public HeldTensor {
+class ResidentTensor : public HeldTensor {
  public:
   using HeldTensor::HeldTensor;
 };

@@ -9,15 +9,15 @@
 
 namespace ltn {
 
-// Frees the workspace that cuBLAS keeps for each pair of thread and stream. Call it only under a SoleDeviceUse.
+// Frees the workspace that cuBLAS keeps for each pair of thread and stream. Call it only under a ExclusiveDeviceUse.
 void ClearCublasWorkspaces();
 
 class CudaGraph {
  public:
   static bool IsAvailable();
 
-  // Captures the kernels that `work` launches, without running them. Call it only under a SoleDeviceUse. The graph gets
-  // a new memory pool, or shares that of `sibling`. Graphs that share a pool must never run at the same time.
+  // Captures the kernels that `work` launches, without running them. Call it only under a ExclusiveDeviceUse. The graph
+  // gets a new memory pool, or shares that of `sibling`. Graphs that share a pool must never run at the same time.
   CudaGraph(c10::Device device, CudaGraph* sibling, const std::function<void()>& work);
   CudaGraph(const CudaGraph&) = delete;
   ~CudaGraph();

@@ -220,7 +220,7 @@ void ReleaseCachedMemory() {
     auto* allocator = WorkingAllocator(used);
     if (allocator == nullptr) continue;
     const c10::DeviceGuard on_device(used.device);
-    if (const SoleDeviceUse alone{std::chrono::milliseconds(0)}; alone && used.device.is_cuda())
+    if (const ExclusiveDeviceUse alone{std::chrono::milliseconds(0)}; alone && used.device.is_cuda())
       ClearCublasWorkspaces();
     allocator->emptyCache();
     ReleaseSpareStaging();
@@ -228,13 +228,13 @@ void ReleaseCachedMemory() {
   }
 }
 
-OutsideMemory::OutsideMemory(c10::Device device, int64_t bytes) : device_(device), bytes_(bytes) {
+ExternalDeviceMemory::ExternalDeviceMemory(c10::Device device, int64_t bytes) : device_(device), bytes_(bytes) {
   // A trial allocation gives LibTorch's clear out-of-memory error. A compiled package reports only a generic failure.
   at::empty({bytes}, at::device(device).dtype(at::kByte));
   ReleaseCachedMemory();
   CountOutside(device, bytes);
 }
 
-OutsideMemory::~OutsideMemory() { CountOutside(device_, -bytes_); }
+ExternalDeviceMemory::~ExternalDeviceMemory() { CountOutside(device_, -bytes_); }
 
 }  // namespace ltn

@@ -45,12 +45,12 @@ std::vector<DeviceMemory> MeasureDevices();
 void ReleaseCachedMemory();
 
 // Accounts for device memory that bypasses LibTorch's allocator, as a compiled package's weights do.
-class OutsideMemory {
+class ExternalDeviceMemory {
  public:
   // Frees cached memory to make room, or throws if the device is too full. The bytes count while this object lives.
-  OutsideMemory(c10::Device device, int64_t bytes);
-  OutsideMemory(const OutsideMemory&) = delete;
-  ~OutsideMemory();
+  ExternalDeviceMemory(c10::Device device, int64_t bytes);
+  ExternalDeviceMemory(const ExternalDeviceMemory&) = delete;
+  ~ExternalDeviceMemory();
 
  private:
   const c10::Device device_;

@@ -33,7 +33,7 @@ DeviceUse::~DeviceUse() {
   if (gate.is_closed) gate.changed.notify_all();
 }
 
-SoleDeviceUse::SoleDeviceUse(std::chrono::milliseconds timeout) {
+ExclusiveDeviceUse::ExclusiveDeviceUse(std::chrono::milliseconds timeout) {
   std::unique_lock lock(gate.mutex);
   if (gate.is_closed) return;
   gate.is_closed = true;
@@ -42,7 +42,7 @@ SoleDeviceUse::SoleDeviceUse(std::chrono::milliseconds timeout) {
   if (!is_granted_) gate.changed.notify_all();
 }
 
-SoleDeviceUse::~SoleDeviceUse() {
+ExclusiveDeviceUse::~ExclusiveDeviceUse() {
   if (!is_granted_) return;
   const std::lock_guard lock(gate.mutex);
   gate.is_closed = false;

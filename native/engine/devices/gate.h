@@ -5,7 +5,7 @@
 
 namespace ltn {
 
-// A shared lock that every use of a device holds. It waits while another thread holds a SoleDeviceUse.
+// A shared lock that every use of a device holds. It waits while another thread holds a ExclusiveDeviceUse.
 class DeviceUse {
  public:
   DeviceUse();
@@ -15,11 +15,11 @@ class DeviceUse {
 
 // Upgrades the thread's DeviceUse to an exclusive lock. It blocks new users and waits up to `timeout` for the current
 // ones. Converts to false if the lock was not granted.
-class SoleDeviceUse {
+class ExclusiveDeviceUse {
  public:
-  explicit SoleDeviceUse(std::chrono::milliseconds timeout);
-  SoleDeviceUse(const SoleDeviceUse&) = delete;
-  ~SoleDeviceUse();
+  explicit ExclusiveDeviceUse(std::chrono::milliseconds timeout);
+  ExclusiveDeviceUse(const ExclusiveDeviceUse&) = delete;
+  ~ExclusiveDeviceUse();
 
   explicit operator bool() const { return is_granted_; }
 

@@ -50,7 +50,7 @@ void Lane::NoteCopy(const at::Tensor& copy, const at::Tensor& original) {
   if (on_host.defined() && on_host.storage_offset() == 0) integers_.emplace_back(copy, on_host);
 }
 
-at::Tensor Lane::BringIn(at::Tensor tensor, bool copies, bool casts) {
+at::Tensor Lane::ToDevice(at::Tensor tensor, bool copies, bool casts) {
   if (tensor.is_cpu() && !device().is_cpu()) {
     const at::Tensor staged = IsStaging(tensor) ? in_flight_.emplace_back(tensor) : Staging(tensor).copy_(tensor);
     tensor = staged.to(staged.options().device(device()), /*non_blocking=*/true);

@@ -32,7 +32,7 @@ class Lane {
   std::optional<at::ScalarType> dtype() const { return dtype_; }
 
   // Moves the tensor to this lane's device. With `copies`, the result is new memory even if the tensor was there.
-  at::Tensor BringIn(at::Tensor tensor, bool copies, bool casts = true);
+  at::Tensor ToDevice(at::Tensor tensor, bool copies, bool casts = true);
 
   // The result can be read after Wait().
   at::Tensor StartCopyToHost(const at::Tensor& tensor);

@@ -51,8 +51,8 @@ at::Tensor AttendOnDevice(const Attention& attention, bool tokens_first) {
   }
   if (!(scale > 0) || (is_masked && mask.dim() < 2)) return {};
   // The fused kernels scale the mask again, which would turn the lowest finite number into minus infinity.
-  const auto bounded = is_masked ? std::optional(mask.clamp_min(-LargestOf(mask.scalar_type()) / 2)
-                                                     .clamp_min(-LargestOf(query.scalar_type()) / 2)
+  const auto bounded = is_masked ? std::optional(mask.clamp_min(-MaxFinite(mask.scalar_type()) / 2)
+                                                     .clamp_min(-MaxFinite(query.scalar_type()) / 2)
                                                      .to(query.dtype()))
                                  : std::nullopt;
   at::Tensor result = at::scaled_dot_product_attention(query, attention.key, attention.value, bounded, 0, false, scale);
@@ -112,7 +112,7 @@ class Decomposed : public FusedKernel {
     const std::optional<double> number = NumberOf(scales ? operand : inputs[step.filler]);
     // LibTorch rejects a filler that the dtype cannot hold, so leave that case to the original operators.
     if (!number || (scales ? !std::isnormal(static_cast<float>(*number))
-                           : std::isfinite(*number) && std::abs(*number) > LargestOf(at::kFloat)))
+                           : std::isfinite(*number) && std::abs(*number) > MaxFinite(at::kFloat)))
       return false;
     if (scales) changes.push_back({step.kind == ScoreStep::kMultiply ? *number : 1 / *number});
     if (!scales)

@@ -46,7 +46,7 @@ at::Tensor CastTensor(const at::Tensor& tensor, CastRule rule, at::ScalarType dt
   if (rule != CastRule::kMaskToFirst) return tensor.to(dtype);
   if (tensor.is_cpu() && tensor.scalar_type() == at::kFloat && dtype != at::kDouble) return tensor;
   // Unclamped, float32's lowest number would become minus infinity, and softmax gives NaN for a row of only that.
-  return at::where(tensor.isinf(), tensor, tensor.clamp(-LargestOf(dtype), LargestOf(dtype))).to(dtype);
+  return at::where(tensor.isinf(), tensor, tensor.clamp(-MaxFinite(dtype), MaxFinite(dtype))).to(dtype);
 }
 
 }  // namespace
@@ -67,13 +67,13 @@ void RunCast(torch::jit::Stack& stack) {
   }
 }
 
-double LargestOf(at::ScalarType dtype) {
-  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "LargestOf",
+double MaxFinite(at::ScalarType dtype) {
+  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "MaxFinite",
                                          [] { return static_cast<double>(std::numeric_limits<scalar_t>::max()); });
 }
 
-double SmallestOf(at::ScalarType dtype) {
-  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "SmallestOf",
+double MinNormal(at::ScalarType dtype) {
+  return AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, "MinNormal",
                                          [] { return static_cast<double>(std::numeric_limits<scalar_t>::min()); });
 }
 

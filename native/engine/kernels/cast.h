@@ -23,7 +23,7 @@ enum class CastRule : int64_t {
 void RunCast(torch::jit::Stack& stack);
 
 // The largest finite number of a floating-point dtype, and its smallest positive normal number.
-double LargestOf(at::ScalarType dtype);
-double SmallestOf(at::ScalarType dtype);
+double MaxFinite(at::ScalarType dtype);
+double MinNormal(at::ScalarType dtype);
 
 }  // namespace ltn

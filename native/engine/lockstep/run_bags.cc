@@ -67,7 +67,7 @@ at::Tensor StartsOnDevice(const at::Tensor& offsets, c10::ArrayRef<BagSizes> req
     index += request.offsets;
     base += request.ids;
   }
-  const auto columns = Lane::Current()->BringIn(at::tensor(table), /*copies=*/false).view({-1, 3}).unbind(1);
+  const auto columns = Lane::Current()->ToDevice(at::tensor(table), /*copies=*/false).view({-1, 3}).unbind(1);
   return offsets.index_select(0, columns[0]).clamp_min(0).minimum(columns[1]) + columns[2];
 }
 

@@ -182,7 +182,7 @@ bool OperatorRun::TrySegments(const Members& members) {
   // segment_reduce accumulates in its input's dtype, whereas `sum` accumulates in at least float32.
   const at::Tensor sums =
       at::segment_reduce(rows.to(at::promote_types(rows.scalar_type(), at::kFloat)), node->kind().toUnqualString(),
-                         Lane::Current()->BringIn(at::tensor(lengths), /*copies=*/false), {}, {}, 0,
+                         Lane::Current()->ToDevice(at::tensor(lengths), /*copies=*/false), {}, {}, 0,
                          /*unsafe=*/true);
   at::DimVector sizes(stack_[2].toBool() ? rank + 1 : rank, 1);
   sizes.front() = std::ssize(tensors);

@@ -45,7 +45,7 @@ Packet DecoderStep::Finish(Lane& lane) {
   c10::impl::GenericList both(c10::AnyType::get());
   both.push_back(call_.sampler ? call_.sampler->Sample(logits_, call_.request) : c10::IValue());
   both.push_back(std::move(state_));
-  return Pack(std::move(both), lane, {.kept = {OutputPath{"1"}}});
+  return Pack(std::move(both), lane, {.resident = {OutputPath{"1"}}});
 }
 
 }  // namespace ltn

@@ -20,7 +20,7 @@ struct DecoderCall {
   SampleRequest request;
 };
 
-// No kept tensor is copied, and the cache is not cast, since the writes would go to the copy.
+// No resident tensor is copied, and the cache is not cast, since the writes would go to the copy.
 std::vector<TensorUse> DecoderTensorUses(const Callable& method, size_t cache);
 
 // Made from a step's arguments before it runs, and given its result afterwards.

@@ -89,7 +89,7 @@ Packet Group::Run(const CallAlone& call_alone) {
 void Group::RunInLockstep(GroupRunner& runner) {
   const c10::Device device = options_.device;
   BandPlanner& planner = method_.history()->planner;
-  std::optional<YieldingTeam> team;
+  std::optional<AdaptiveTeam> team;
   if (options_.optimize && device.is_cpu()) team.emplace();
   if (is_decoding_) {
     // The generator has already limited the tokens of this step, and each further band would read the weights again.
@@ -167,7 +167,7 @@ std::vector<Member> Group::Unpack(c10::ArrayRef<size_t> requests, Lane& lane, bo
     if (request.options->seed) member.generators = GeneratorsFor(*request.options->seed);
     member.stop = request.stop.get();
   }
-  BringInTogether(on_host, lane, separate_storages);
+  UploadTogether(on_host, lane, separate_storages);
   return members;
 }
 
@@ -190,7 +190,7 @@ void Group::PackResults(c10::ArrayRef<size_t> requests, std::vector<Member>& mem
     if (members[index].status != Member::kRunning) continue;
     if (slots_) states[index] = StateAfterStep(std::move(members[index].state));
     const CallOptions& options = *requests_[requests[index]].options;
-    if (!lane.device().is_cpu() && !options.keep_on_device && !options.outputs && options.kept.empty())
+    if (!lane.device().is_cpu() && !options.keep_on_device && !options.outputs && options.resident.empty())
       downloaded.push_back(index);
   }
   const std::vector<bool> moved =

@@ -28,7 +28,7 @@ at::Tensor Concatenate(Tensors tensors) {
 
 }  // namespace
 
-void BringInTogether(std::span<const std::vector<HostTensor>> requests, Lane& lane, bool separate_storages) {
+void UploadTogether(std::span<const std::vector<HostTensor>> requests, Lane& lane, bool separate_storages) {
   // The key is the tensor's position, its dtype, whether it is cast, and (with `separate_storages`) its request.
   std::map<std::tuple<size_t, at::ScalarType, bool, size_t>, std::vector<at::Tensor>> columns;
   const auto move = [](const at::Tensor& tensor, const at::Tensor& to) {
@@ -38,14 +38,15 @@ void BringInTogether(std::span<const std::vector<HostTensor>> requests, Lane& la
     for (size_t position = 0; position < requests[request].size(); ++position) {
       const auto& [tensor, use] = requests[request][position];
       if (tensor.numel() == 0) {
-        move(tensor, lane.BringIn(tensor, /*copies=*/true, use.cast));
+        move(tensor, lane.ToDevice(tensor, /*copies=*/true, use.cast));
       } else if (!StaysInPlace(requests[request][position], lane)) {
         columns[{position, tensor.scalar_type(), use.cast, separate_storages ? request : 0}].push_back(tensor);
       }
     }
   }
   for (const auto& [key, tensors] : columns) {
-    const at::Tensor pack = lane.BringIn(CopyToPack(tensors, /*as_rows=*/false), /*copies=*/false, std::get<bool>(key));
+    const at::Tensor pack =
+        lane.ToDevice(CopyToPack(tensors, /*as_rows=*/false), /*copies=*/false, std::get<bool>(key));
     int64_t start = 0;
     for (const at::Tensor& tensor : tensors) {
       move(tensor, PartOfPack(pack, start, tensor.sizes()));

@@ -101,7 +101,7 @@ Packet Model::Call(Callable& method, const Packet& arguments, const CallOptions&
   return OnLane(code::kExecution, true, [&](Lane& lane) {
     // LibTorch's sums depend on the number of threads. A model without `optimize` must match Python exactly, so only an
     // optimised one gives up threads when the cores are crowded.
-    std::optional<YieldingTeam> team;
+    std::optional<AdaptiveTeam> team;
     if (options_.optimize && device().is_cpu()) team.emplace();
     std::optional<SeedGuard> seeded;
     if (options.seed) seeded.emplace(GeneratorsFor(*options.seed));

@@ -39,7 +39,7 @@ IValue StateAfterStep(std::vector<IValue> values) {
 
 Packet PackStep(IValue result, IValue state, Lane& lane, PackOptions options, const Packet& arguments) {
   options.arguments = &arguments;
-  for (OutputPath& path : options.kept) path.insert(path.begin(), "0");
+  for (OutputPath& path : options.resident) path.insert(path.begin(), "0");
   if (options.outputs) {
     for (OutputPath& path : *options.outputs) path.insert(path.begin(), "0");
     options.outputs->push_back({"1"});

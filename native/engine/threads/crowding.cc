@@ -143,7 +143,7 @@ void SetTeamSize(int size) {
 
 }  // namespace
 
-YieldingTeam::YieldingTeam() {
+AdaptiveTeam::AdaptiveTeam() {
   const int full = ThreadCount();
   if (full == 1 || ThreadCountIsFixed() || !is_supported) return;
   start_ = Clock::now();
@@ -155,7 +155,7 @@ YieldingTeam::YieldingTeam() {
   SetTeamSize(size_);
 }
 
-YieldingTeam::~YieldingTeam() {
+AdaptiveTeam::~AdaptiveTeam() {
   if (size_ == 0) return;
   const Clock::time_point now = Clock::now();
   const auto lost = size_ > 1 && now - start_ >= kMinWatchedCall ? meter.EndCall(now, size_) : std::nullopt;
@@ -163,9 +163,9 @@ YieldingTeam::~YieldingTeam() {
   if (size_ != ThreadCount()) SetTeamSize(ThreadCount());
 }
 #else
-YieldingTeam::YieldingTeam() {}
+AdaptiveTeam::AdaptiveTeam() {}
 
-YieldingTeam::~YieldingTeam() {}
+AdaptiveTeam::~AdaptiveTeam() {}
 #endif
 
 }  // namespace ltn

@@ -9,11 +9,11 @@
 namespace ltn {
 
 // Wraps one call on the CPU. Does nothing if the user has fixed the thread count.
-class YieldingTeam {
+class AdaptiveTeam {
  public:
-  YieldingTeam();
-  YieldingTeam(const YieldingTeam&) = delete;
-  ~YieldingTeam();
+  AdaptiveTeam();
+  AdaptiveTeam(const AdaptiveTeam&) = delete;
+  ~AdaptiveTeam();
 
  private:
   // The team's size for this call, or 0 if the object does nothing.

@@ -88,7 +88,7 @@ class Pool {
     most_threads_ = std::max(most_threads_, count + 1);
   }
 
-  void DismissIdleTeams() {
+  void ReleaseIdleTeams() {
     const std::lock_guard lock(mutex_);
     for (Worker* worker : idle_) {
       if (std::exchange(worker->may_keep_team, false)) worker->wake.notify_one();
@@ -199,7 +199,7 @@ void AllowThreads(c10::Device device, int count) { Pool::For(device).Allow(count
 
 bool IsAnyTaskRunning() { return unfinished_tasks > 0; }
 
-void DismissIdleTeams() { Pool::For(at::kCPU).DismissIdleTeams(); }
+void ReleaseIdleTeams() { Pool::For(at::kCPU).ReleaseIdleTeams(); }
 
 void GuardExit() { thread_local ExitGuard guard; }
 

@@ -26,7 +26,7 @@ bool IsAnyTaskRunning();
 
 // Ends the OpenMP teams of idle threads. Call it before a long computation: while a process has more OpenMP threads
 // than cores, all of them sleep after every operator, which triples the time of a small call.
-void DismissIdleTeams();
+void ReleaseIdleTeams();
 
 // Called by every JavaScript thread. Keeps exit() from destroying LibTorch under a running task.
 void GuardExit();

@@ -2,7 +2,7 @@
 
 namespace ltn {
 
-// Sets the process-wide counts. 0 leaves a count unchanged. With `is_fixed`, YieldingTeam never shrinks the team.
+// Sets the process-wide counts. 0 leaves a count unchanged. With `is_fixed`, AdaptiveTeam never shrinks the team.
 void SetThreadCounts(int intra_op, int inter_op, bool is_fixed);
 
 // The count that was set, or else LibTorch's own default.

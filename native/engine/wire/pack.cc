@@ -33,13 +33,13 @@ Selection SelectionOf(const std::vector<OutputPath>& paths) {
   return Narrow(Selection(std::in_place, paths.begin(), paths.end()));
 }
 
-// Which parts of the current value are sent to JavaScript, and which become KeptTensors.
+// Which parts of the current value are sent to JavaScript, and which become ResidentTensors.
 struct PathFilter {
   Selection wanted = std::nullopt;
-  Selection kept{std::in_place};
+  Selection resident{std::in_place};
 
-  bool IsKept() const { return !kept; }
-  bool FollowsPaths() const { return wanted || (kept && !kept->empty()); }
+  bool IsResident() const { return !resident; }
+  bool FollowsPaths() const { return wanted || (resident && !resident->empty()); }
 };
 
 struct HandleCapsule : torch::CustomClassHolder {
@@ -67,7 +67,7 @@ Selection Select(const Selection& selection, const IValue& key) {
 }
 
 PathFilter Select(const PathFilter& filter, const IValue& key) {
-  return {Select(filter.wanted, key), Select(filter.kept, key)};
+  return {Select(filter.wanted, key), Select(filter.resident, key)};
 }
 
 bool IsDenseAlready(const at::Tensor& tensor, bool as_float32) {
@@ -152,22 +152,22 @@ class Packer {
   };
 
   void Keep(bool on_host) {
-    for (Deferred& each : kept_) {
+    for (Deferred& each : resident_) {
       if (!each.tensor.defined() || each.tensor.is_cpu() != on_host) continue;
       packet_.attachments[each.index] = KeptFor(std::move(each.tensor));
     }
   }
 
-  std::shared_ptr<KeptTensor> KeptFor(at::Tensor tensor) {
-    if (kept_arguments_.empty() && options_.arguments != nullptr) {
+  std::shared_ptr<ResidentTensor> KeptFor(at::Tensor tensor) {
+    if (resident_arguments_.empty() && options_.arguments != nullptr) {
       for (const auto& each : options_.arguments->attachments) {
-        if (auto kept = std::dynamic_pointer_cast<KeptTensor>(each))
-          kept_arguments_[kept->tensor.unsafeGetTensorImpl()] = kept;
+        if (auto resident = std::dynamic_pointer_cast<ResidentTensor>(each))
+          resident_arguments_[resident->tensor.unsafeGetTensorImpl()] = resident;
       }
     }
-    const auto unchanged = kept_arguments_.find(tensor.unsafeGetTensorImpl());
-    return unchanged != kept_arguments_.end() ? unchanged->second
-                                              : std::make_shared<KeptTensor>(Exclusive(std::move(tensor)));
+    const auto unchanged = resident_arguments_.find(tensor.unsafeGetTensorImpl());
+    return unchanged != resident_arguments_.end() ? unchanged->second
+                                                  : std::make_shared<ResidentTensor>(Exclusive(std::move(tensor)));
   }
 
   void Word(double word) { packet_.words.push_back(word); }
@@ -232,18 +232,19 @@ class Packer {
   void Tensor(const at::Tensor& given, const PathFilter& filter, int depth) {
     if (!given.defined()) return Open(Tag::kNone);
     if (given.is_nested()) return Value(given.unbind(), filter, depth + 1);
-    const bool as_float32 = lane_.dtype() && !filter.IsKept();
+    const bool as_float32 = lane_.dtype() && !filter.IsResident();
     // The model may have started an asynchronous copy of this tensor to the host, so wait before reading it.
     const bool may_be_unfinished = !lane_.device().is_cpu();
     if (may_be_unfinished && given.is_cpu() && !IsDenseAlready(given, as_float32)) lane_.Wait();
     at::Tensor tensor = Densify(given, as_float32);
-    if (filter.IsKept() && tensor.dim() > 0) {
-      Layout(Tag::kKeptTensor, tensor);
-      return Word(kept_.emplace_back(Deferred{std::move(tensor), true, Attach(nullptr)}).index);
+    if (filter.IsResident() && tensor.dim() > 0) {
+      Layout(Tag::kResidentTensor, tensor);
+      return Word(resident_.emplace_back(Deferred{std::move(tensor), true, Attach(nullptr)}).index);
     }
     const bool on_device = !tensor.is_cpu();
     // Only the lane's own device is waited for, so a tensor on another one might not be finished.
-    const bool stays = on_device && options_.keep_on_device && !filter.IsKept() && tensor.device() == lane_.device();
+    const bool stays =
+        on_device && options_.keep_on_device && !filter.IsResident() && tensor.device() == lane_.device();
     const bool attached = stays || tensor.nbytes() > kMaxInlineBytes;
     Layout(stays ? Tag::kDeviceTensor : attached ? Tag::kBufferTensor : Tag::kInlineTensor, tensor);
     if (stays) Text(tensor.device().str());
@@ -303,15 +304,16 @@ class Packer {
   const PackOptions& options_;
   Packet packet_;
   std::vector<Deferred> deferred_;
-  std::vector<Deferred> kept_;
-  std::unordered_map<const void*, std::shared_ptr<KeptTensor>> kept_arguments_;
+  std::vector<Deferred> resident_;
+  std::unordered_map<const void*, std::shared_ptr<ResidentTensor>> resident_arguments_;
 };
 
 }  // namespace
 
 Packet Pack(IValue value, Lane& lane, const PackOptions& options) {
   Packer packer(lane, options);
-  packer.Value(value, {options.outputs ? SelectionOf(*options.outputs) : std::nullopt, SelectionOf(options.kept)}, 0);
+  packer.Value(value, {options.outputs ? SelectionOf(*options.outputs) : std::nullopt, SelectionOf(options.resident)},
+               0);
   value = IValue();
   return packer.Finish();
 }

@@ -17,9 +17,9 @@ struct PackOptions {
   bool keep_on_device = false;
   // Parts of the result outside these paths become None, and are not copied.
   std::optional<std::vector<OutputPath>> outputs = std::nullopt;
-  // The tensors on these paths become KeptTensors, except for 0-d tensors, which are sent by value.
-  std::vector<OutputPath> kept = {};
-  // The call's arguments. If the result contains one of their kept tensors, that tensor is reused without a copy.
+  // The tensors on these paths become ResidentTensors, except for 0-d tensors, which are sent by value.
+  std::vector<OutputPath> resident = {};
+  // The call's arguments. If the result contains one of their resident tensors, that tensor is reused without a copy.
   const Packet* arguments = nullptr;
 };
 

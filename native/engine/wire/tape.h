@@ -38,10 +38,10 @@ enum class Tag {
   kComplex,       // real and imaginary part
   kObject,        // attachment; in results also the class as text, a list of methods and a record of fields
   kDefault,
-  kKeptTensor,  // only in results: layout, attachment
-  kCutTensor,   // only in arguments: count, that many offsets and sizes in pairs, and the kept tensor that they cut
-  kHandle,      // only in results: attachment
-  kPart,        // only in results: the number of attachments before its own, and a value
+  kResidentTensor,  // only in results: layout, attachment
+  kCutTensor,  // only in arguments: count, that many offsets and sizes in pairs, and the resident tensor that they cut
+  kHandle,     // only in results: attachment
+  kPart,       // only in results: the number of attachments before its own, and a value
 };
 
 inline constexpr size_t kMaxInlineBytes = 4096;

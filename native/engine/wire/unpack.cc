@@ -55,7 +55,7 @@ class Unpacker {
 
  private:
   IValue Default(const IValue& value) {
-    return value.isTensor() ? lane_.BringIn(value.toTensor(), /*copies=*/true) : value.deepcopy();
+    return value.isTensor() ? lane_.ToDevice(value.toTensor(), /*copies=*/true) : value.deepcopy();
   }
 
   IValue Value(const TypePtr& type, int depth) { return Value(tape_.NextTag(), type, depth); }
@@ -124,12 +124,12 @@ class Unpacker {
         return held.object.deepcopy(held.device == lane_.device() ? std::nullopt : std::optional(lane_.device()));
       }
       case Tag::kAssembly:
-        return lane_.BringIn(Assembly(), /*copies=*/false, use_.cast);
+        return lane_.ToDevice(Assembly(), /*copies=*/false, use_.cast);
       default: {
         const bool is_shared = tag == Tag::kDeviceTensor || tag == Tag::kCutTensor;
         if (!is_shared && left_on_host_ != nullptr)
           return left_on_host_->emplace_back(HostTensor{Tensor(tag), use_}).tensor;
-        return lane_.BringIn(Tensor(tag), /*copies=*/is_shared && use_.written, use_.cast);
+        return lane_.ToDevice(Tensor(tag), /*copies=*/is_shared && use_.written, use_.cast);
       }
     }
   }
@@ -189,7 +189,7 @@ class Unpacker {
       std::vector<int64_t> offsets(layout.sizes.size());
       for (int64_t& offset : offsets) offset = tape_.Size();
       at::Tensor part = Tensor(tape_.NextTag());
-      if (part.device() != lane_.device()) part = lane_.BringIn(part, /*copies=*/false, /*casts=*/false);
+      if (part.device() != lane_.device()) part = lane_.ToDevice(part, /*copies=*/false, /*casts=*/false);
       while (part.dim() < whole.dim()) part = part.unsqueeze(0);
       at::Tensor region = whole;
       for (int64_t axis = 0; axis < whole.dim(); ++axis) {

@@ -7,7 +7,8 @@ import * as support from '../support.js';
 const { collectWarnings, open, row, times } = support;
 const JOIN = { verify: 'results' };
 const together = (method, requests, options = {}) => support.together(method, requests, { ...JOIN, ...options });
-const expectLaw = (method, requests, options = {}) => support.expectLaw(method, requests, { ...JOIN, ...options });
+const expectSameAsAlone = (method, requests, options = {}) =>
+  support.expectSameAsAlone(method, requests, { ...JOIN, ...options });
 
 const answers = readAnswers('batching/signatures');
 const requestsOf = (name) => answers[name].map(({ args }) => args);
@@ -40,7 +41,7 @@ test.each([
 ])('%s without its rule is still right, and a warning says why it is not joined', async (name, reason, rules) => {
   const warnings = collectWarnings();
   const method = await open('signatures', name);
-  await expectLaw(method, requestsOf(name), { rules });
+  await expectSameAsAlone(method, requestsOf(name), { rules });
   expect(warnings).toEqual([expect.stringContaining(reason)]);
 });
 
@@ -59,22 +60,22 @@ test('verify: false does not guess between as many bags as values', async () => 
   for (let round = 0; round < 8; round++) {
     expectClose(await method.batch(requestsOf('ragged'), { verify: false }), resultsOf('ragged'));
   }
-  expect((await expectLaw(method, requestsOf('ragged').slice(0, 2), { verify: false })).modelCalls).toBe(1);
+  expect((await expectSameAsAlone(method, requestsOf('ragged').slice(0, 2), { verify: false })).modelCalls).toBe(1);
 });
 
 test('a result that followed both bags and values is checked again when they differ', async () => {
   const method = await open('signatures', 'ragged');
   const [single, uneven, , double] = requestsOf('ragged');
-  await expectLaw(method, [single, double]);
+  await expectSameAsAlone(method, [single, double]);
   const other = [{ tags__values: tensor([7n]), tags__offsets: tensor([0n, 1n, 1n]) }];
-  await expectLaw(method, [uneven, other]);
-  expect(await expectLaw(method, [uneven, other])).toMatchObject({ modelCalls: 1, checkCalls: 3 });
+  await expectSameAsAlone(method, [uneven, other]);
+  expect(await expectSameAsAlone(method, [uneven, other])).toMatchObject({ modelCalls: 1, checkCalls: 3 });
 });
 
 test('different scalars and dtypes are joined separately', async () => {
   const kinds = [(i) => row(i, 1), (i) => ({ x: [[i, 1]], scale: 2 }), (i) => [tensor([[i, 1]], undefined, 'float64')]];
   const requests = times(9, (i) => kinds[i % 3](i));
-  expect((await expectLaw(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 3: 3 });
+  expect((await expectSameAsAlone(await open('signatures', 'options'), requests)).batchSizes).toEqual({ 3: 3 });
 });
 
 test('offsets that reach outside their own values never merge', async () => {
@@ -87,8 +88,8 @@ test('offsets that reach outside their own values never merge', async () => {
 test('a plan that was verified on several rows is checked again for one', async () => {
   const method = await open('signatures', 'squeezed');
   const rows = (count) => [tensor(times(count, (i) => [i, 1, count]))];
-  await expectLaw(method, [rows(2), rows(3)]);
-  expect((await expectLaw(method, [rows(1), rows(3)])).modelCalls).toBe(1);
+  await expectSameAsAlone(method, [rows(2), rows(3)]);
+  expect((await expectSameAsAlone(method, [rows(1), rows(3)])).modelCalls).toBe(1);
 });
 
 test('each caller owns its result and its copy of a constant', async () => {
@@ -104,12 +105,14 @@ describe('padding', () => {
 
   test('on the left is trimmed on the left', async () => {
     const rules = { ...RULES.tokens, 'text.*': { pad: 0, padSide: 'left' } };
-    expect((await expectLaw(await open('signatures', 'tokens'), [2, 5, 3].map(text), { rules })).modelCalls).toBe(1);
+    expect(
+      (await expectSameAsAlone(await open('signatures', 'tokens'), [2, 5, 3].map(text), { rules })).modelCalls,
+    ).toBe(1);
   });
 
   test('groups similar lengths', async () => {
     const requests = [3, 200, 5, 180, 4, 190].map(text);
-    const stats = await expectLaw(await open('signatures', 'tokens'), requests, { rules: RULES.tokens });
+    const stats = await expectSameAsAlone(await open('signatures', 'tokens'), requests, { rules: RULES.tokens });
     expect(stats.batchSizes).toEqual({ 3: 2 });
   });
 });
@@ -118,7 +121,9 @@ describe('items of different sizes', () => {
   const images = [2, 3, 4].map((width) => [[{ image: tensor([times(width, () => 12)]) }]]);
 
   test('run in lockstep without a rule', async () => {
-    expect((await expectLaw(await open('signatures', 'detect'), images)).explained).toContain('run in lockstep');
+    expect((await expectSameAsAlone(await open('signatures', 'detect'), images)).explained).toContain(
+      'run in lockstep',
+    );
   });
 
   test("merge under 'items', and get the answers that the model's padding gives", async () => {
@@ -159,24 +164,24 @@ test.each([
 ])('maxPadding: %s', async (maxPadding, sizes) => {
   const requests = [2, 3, 90, 99].map((length) => [tensor([times(length, (at) => BigInt(1 + (at % 49)))])]);
   const options = { rules: { ids: { pad: 0 } }, maxPadding };
-  expect((await expectLaw(await open('hidden', 'masked_label'), requests, options)).batchSizes).toEqual(sizes);
+  expect((await expectSameAsAlone(await open('hidden', 'masked_label'), requests, options)).batchSizes).toEqual(sizes);
 });
 
 test('padding that changes a mean is caught, though equal lengths passed', async () => {
   const warnings = collectWarnings();
   const method = await open('traps', 'mean');
   const options = { rules: { x: { pad: 0 } } };
-  expect((await expectLaw(method, [row(1, 2), row(3, 4)], options)).modelCalls).toBe(1);
-  await expectLaw(method, [row(1, 2), row(3, 4, 5)], options);
+  expect((await expectSameAsAlone(method, [row(1, 2), row(3, 4)], options)).modelCalls).toBe(1);
+  await expectSameAsAlone(method, [row(1, 2), row(3, 4, 5)], options);
   expect(warnings).toEqual([expect.stringContaining('once padded')]);
-  await expectLaw(method, [row(-1, -2), row(3, 4, 5)], options);
+  await expectSameAsAlone(method, [row(-1, -2), row(3, 4, 5)], options);
 });
 
 test('a batch size that tracing baked in is left to lockstep, with one warning and one try', async () => {
   const warnings = collectWarnings();
   const method = await open('baked');
   const requests = times(20, (i) => row(i, 1, 2));
-  expect(await expectLaw(method, requests)).toMatchObject({ modelCalls: 1, checkCalls: 3 });
-  expect(await expectLaw(method, requests)).toMatchObject({ modelCalls: 1, checkCalls: 0 });
+  expect(await expectSameAsAlone(method, requests)).toMatchObject({ modelCalls: 1, checkCalls: 3 });
+  expect(await expectSameAsAlone(method, requests)).toMatchObject({ modelCalls: 1, checkCalls: 0 });
   expect(warnings).toEqual([expect.stringMatching(/in lockstep.*throws on a joined call/)]);
 });

@@ -114,7 +114,7 @@ class CompiledMethod : public Callable {
 
   const std::string name_;
   const std::vector<int64_t> host_inputs_;
-  std::optional<OutsideMemory> device_weights_;
+  std::optional<ExternalDeviceMemory> device_weights_;
   const c10::FunctionSchema schema_ = torch::jit::parseSchema("run(Tensor[] inputs, int[][] layouts) -> Any");
   // Declared before the runner, so that the weights are freed only after the runner is destroyed.
   std::optional<EmbeddedWeights> embedded_weights_;

@@ -60,7 +60,7 @@ std::optional<double> NumberOutOfRange(const Node* node, size_t index, at::Scala
   if (is_size || !(number.isDouble() || number.isInt())) return std::nullopt;
   const double value = number.toScalar().toDouble();
   const double size = std::abs(value);
-  const bool fits = size == 0 || !std::isfinite(size) || (size >= SmallestOf(dtype) && size <= LargestOf(dtype));
+  const bool fits = size == 0 || !std::isfinite(size) || (size >= MinNormal(dtype) && size <= MaxFinite(dtype));
   return fits ? std::nullopt : std::optional(value);
 }
 
@@ -97,7 +97,7 @@ void ClampFillValue(Node* node, at::ScalarType dtype, const ObjectPtr& root) {
     Value* is_narrow =
         graph.insert(aten::eq, {graph.insert(prim::dtype, {node->input(0)}), static_cast<int64_t>(dtype)});
     Node* choice = graph.insertNode(graph.create(prim::If, {is_narrow}));
-    const double largest = std::copysign(LargestOf(dtype), *number);
+    const double largest = std::copysign(MaxFinite(dtype), *number);
     const bool whole = node->input(index)->type()->kind() == c10::TypeKind::IntType;
     const torch::jit::WithInsertPoint before(choice);
     choice->addBlock()->registerOutput(
@@ -183,7 +183,7 @@ bool IsOutOfRange(const at::Tensor& tensor, const at::Tensor& cast) {
   if (tensor.layout() != at::kStrided || cast.is_meta() || tensor.numel() == 0) return false;
   if (!cast.isinf().equal(tensor.isinf())) return true;
   const double largest = tensor.abs().max().item<double>();
-  return largest > 0 && largest < SmallestOf(cast.scalar_type());
+  return largest > 0 && largest < MinNormal(cast.scalar_type());
 }
 
 IValue ValueAt(const Location& location) {

@@ -101,7 +101,7 @@ c10::IValue Replayer::RunAndCapture(Bank& bank, const std::string& key, std::vec
     GiveUp(*obstacle);
     return result;
   }
-  const SoleDeviceUse alone(kMaxCaptureWait);
+  const ExclusiveDeviceUse alone(kMaxCaptureWait);
   bank.call_counts[key] = alone ? 0 : -kCallsBeforeRetry;
   if (!alone) return result;
   try {

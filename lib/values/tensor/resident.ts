@@ -1,10 +1,10 @@
 import type { Handle } from '../../support/handles.js';
 import { backend } from './backend.js';
 import type { DType } from './dtypes.js';
-import { KEPT_DEVICE, Tensor } from './tensor.js';
+import { RESIDENT_DEVICE, Tensor } from './tensor.js';
 
 /** An internal tensor whose elements stay in native memory. One that holds a sequence's state is never written. */
-export class KeptTensor extends Tensor {
+export class ResidentTensor extends Tensor {
   readonly #handle: Handle<'tensor'>;
   #owners = 1;
 
@@ -12,16 +12,16 @@ export class KeptTensor extends Tensor {
     dtype: DType,
     shape: readonly number[],
     handle: Handle<'tensor'>,
-    /** Set for a slice of another KeptTensor. A slice owns no memory, and is valid for as long as its source is. */
-    readonly origin: { readonly source: KeptTensor; readonly offsets: readonly number[] } | undefined = undefined,
+    /** Set for a slice of another ResidentTensor. A slice owns no memory, and is valid for as long as its source is. */
+    readonly origin: { readonly source: ResidentTensor; readonly offsets: readonly number[] } | undefined = undefined,
   ) {
-    super(dtype, shape, undefined, KEPT_DEVICE, handle);
+    super(dtype, shape, undefined, RESIDENT_DEVICE, handle);
     this.#handle = handle;
   }
 
   /** The slice of `sizes` that starts at `offsets`. It is lazy: the inference thread takes the slice on use. */
-  cut(offsets: readonly number[], sizes: readonly number[]): KeptTensor {
-    return new KeptTensor(this.dtype, sizes, this.#handle, { source: this, offsets });
+  cut(offsets: readonly number[], sizes: readonly number[]): ResidentTensor {
+    return new ResidentTensor(this.dtype, sizes, this.#handle, { source: this, offsets });
   }
 
   /** Adds a reference, which needs a `dispose()` of its own. */

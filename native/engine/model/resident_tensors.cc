@@ -1,4 +1,4 @@
-#include "engine/model/kept_tensors.h"
+#include "engine/model/resident_tensors.h"
 
 #include <utility>
 #include <vector>
@@ -16,13 +16,13 @@ c10::Argument ListOfTensors() { return c10::Argument("tensors", c10::ListType::o
 
 }  // namespace
 
-Packet KeepTensors(const Packet& arguments, c10::Device device) {
+Packet MakeResident(const Packet& arguments, c10::Device device) {
   const at::NoGradGuard no_grad;
   Lane lane(TransferStream(device));
   return lane.Run(code::kArgument, [&] {
     // Packing copies whatever is only a view.
     c10::IValue tensors = std::move(UnpackArguments(arguments, {ListOfTensors()}, lane, {kOnlyRead})[0]);
-    return Pack(std::move(tensors), lane, {.kept = {OutputPath()}});
+    return Pack(std::move(tensors), lane, {.resident = {OutputPath()}});
   });
 }
 

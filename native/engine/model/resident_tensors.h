@@ -5,8 +5,8 @@
 
 namespace ltn {
 
-// A KeptTensor for each tensor, on the device and with memory of its own.
-Packet KeepTensors(const Packet& arguments, c10::Device device);
+// A ResidentTensor for each tensor, on the device and with memory of its own.
+Packet MakeResident(const Packet& arguments, c10::Device device);
 
 // Takes two lists, and copies each tensor of the second into its counterpart in the first.
 Packet OverwriteTensors(const Packet& arguments, c10::Device device);
