@@ -40,7 +40,11 @@ function readMessage(message: unknown, where: string): ChatMessage {
   const isPart = (part: unknown) =>
     isPlainObject(part) && typeof part.type === 'string' && (part.type !== 'text' || typeof part.text === 'string');
   const hasContent = typeof content === 'string' || (Array.isArray(content) && content.every(isPart));
-  if (typeof role === 'string' && (hasContent || ((content ?? null) === null && calls))) return message as ChatMessage;
+  if (typeof role === 'string' && (hasContent || ((content ?? null) === null && calls))) {
+    // As in transformers, a null field is left out. Many templates would print it.
+    const fields = Object.entries(message as object).filter(([, value]) => (value ?? null) !== null);
+    return { ...Object.fromEntries(fields), role };
+  }
   throw argumentError(where, 'an object with a role, and a string or a list of parts as its content', message);
 }
 

@@ -85,7 +85,7 @@ HARMLESS = [
     "prev_sot_token_id",
 ]
 # Any other setting is refused, unless it is None or False, or has one of these values.
-OFF = {
+OFF: dict[str, list[Any]] = {
     "guidance_scale": [1],
     "num_beam_groups": [1],
     "cache_implementation": ["dynamic", "static", "hybrid", "hybrid_chunked", "sliding_window", "offloaded"],

@@ -3,6 +3,7 @@ import Ajv from 'ajv/dist/2020.js';
 import addFormats from 'ajv-formats';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { tokenizer } from '../../dist/generate/index.js';
 import { numbersWithin } from '../../dist/generate/schema/ranges.js';
 import { expectError } from '../helpers/index.js';
 import { answers, idsFor, open, read } from './support.js';
@@ -27,6 +28,7 @@ const SCHEMAS = [
   { enum: ['a"b', 'é\n\\', '🙂', '\u0001', 1, { a: [1] }] },
   { type: 'string', enum: ['a', 1] },
   { type: 'string', pattern: '^(a|\\d{2})[^x]?.\\.(?:é|)\\s$' },
+  { type: 'string', pattern: '^[\\u4e00-\\u9fa5]\\p{Lu}é[à-ÿ]$' },
   ...['date', 'time', 'date-time', 'uuid', 'ipv4', 'email'].map((format) => ({ type: 'string', format })),
   { type: 'array', items: { type: 'boolean' }, minItems: 2, maxItems: 3 },
   { type: 'array', prefixItems: [{ type: 'null' }, short], items: false },
@@ -46,14 +48,17 @@ const SCHEMAS = [
 ];
 
 test('every finished text fits its schema, and callers with unlike schemas share steps', async () => {
-  const { lm } = await open('llama', { maxBatchSize: 64 });
+  const { lm, model } = await open('llama', { maxBatchSize: 64 });
+  // Otherwise a text would seldom end within the context.
+  const logitBias = new Map([...'"@.]}'].map((mark) => [tokenizer(model).encode(mark)[0], 8]));
   const plain = idsFor(lm, answers.llama[4]);
   const drawAll = async (schema) => {
-    const options = (seed) => ({ schema, seed, temperature: 4, topK: 0, beams: seed === 0 ? 2 : 1 });
+    const options = (seed) => ({ schema, seed, logitBias, temperature: 4, topK: 0, beams: seed === 0 ? 2 : 1 });
     const made = await Promise.all(Array.from({ length: 16 }, (_, seed) => read(lm.generate([5], options(seed)))));
     const texts = made.filter(({ reason }) => reason === 'end').map(({ text }) => text);
     expect(texts.length, JSON.stringify(schema)).toBeGreaterThan(2);
     const misfits = texts.filter((text) => !ajv.validate(schema, JSON.parse(text)));
+    expect(texts.filter((text) => text.includes('\ufffd'))).toEqual([]);
     expect(misfits, JSON.stringify(schema)).toEqual([]);
   };
   await Promise.all(SCHEMAS.map(drawAll));

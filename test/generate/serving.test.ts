@@ -99,7 +99,8 @@ test('bad requests are refused before any event', async () => {
       [{ text_input: 5 }, 400, 'text_input'],
       [{ input_ids: [[5], [6]] }, 400, 'one row'],
       [{ text_input: 'a', top_p: 2 }, 400, /^top_p: /],
-      [{ text_input: 'a', repetition_penalty: 1.2 }, 400, 'not applied'],
+      [{ text_input: 'a', best_of: 2 }, 400, 'not applied'],
+      [{ text_input: 'a', schema: { not: {} } }, 400, /^schema.not: /],
       [{ text_input: 'a', sampling_parameters: '{' }, 400, 'JSON'],
       [{ messages: [{ role: 'user' }] }, 400, 'messages'],
       [{ text_input: 'a'.repeat(2 ** 20) }, 413, 'infer route'],
@@ -155,4 +156,21 @@ test('ids beyond any context are refused by their count', async () => {
   const inputs = [input('input_ids', 'INT32', [count], Array(count).fill(5))];
   const { status, json } = await ask(server, 'llama/infer', { inputs });
   expect([status, json.error]).toEqual([413, expect.stringContaining('limit of 2097152 elements')]);
+});
+
+test('penalties, beams, a schema and a cache key are applied, as values and as text', async () => {
+  const server = await start(fileOf('llama'));
+  const generate = async (body) => (await ask(server, 'llama/generate', body)).json;
+  const renamed = { min_new_tokens: 'min_tokens' };
+  for (const { settings: given, cases } of [2, 12].map((index) => answers.llama_settings[index])) {
+    const parameters = Object.fromEntries(Object.entries(given).map(([name, value]) => [renamed[name] ?? name, `${value}`]));
+    const { output_ids } = await generate({ input_ids: cases[1].prompt, max_tokens: 24, parameters });
+    expect(output_ids).toEqual(cases[1].tokens);
+  }
+  const schema = { properties: { size: { const: 1.5 } }, required: ['size'] };
+  for (const given of [schema, JSON.stringify(schema)]) {
+    const { text_output } = await generate({ text_input: 'a', schema: given, prompt_cache_key: '7' });
+    expect(text_output).toBe('{"size": 1.5}');
+  }
+  expect((await generate({ text_input: 'a', max_tokens: 2, logit_bias: { 9: 100 } })).output_ids).toEqual([9, 9]);
 });

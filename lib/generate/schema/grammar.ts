@@ -26,14 +26,20 @@ const KEYWORDS: Readonly<Record<string, readonly string[]>> = {
 /** Each of these says everything about a value, so only `type` may stand beside one. */
 const WHOLE_KEYWORDS = ['$ref', 'const', 'enum', 'anyOf', 'oneOf', 'allOf'];
 
-/** A string's rule includes its closing quote and what follows, so that XGrammar can work out most masks in advance. */
+/**
+ * A class stands for one byte, and `multibyte` is the valid UTF-8 beyond ASCII. A string's rule includes its closing
+ * quote and says what may follow, so that XGrammar can work out most masks in advance.
+ */
 const BASIC_RULES = String.raw`
 any ::= any_object | any_array | string | number | "true" | "false" | "null"
 any_object ::= "{}" | "{" string ": " any (", " string ": " any)* "}"
 any_array ::= "[]" | "[" any (", " any)* "]"
 string ::= "\"" string_rest
-string_rest ::= ("\"" | [^\0-\x1f"\\] string_rest | "\\" escape string_rest) (= [,}\]:])
-character ::= [^\0-\x1f"\\] | "\\" escape
+string_rest ::= ("\"" | [ !#-\[\]-~] string_rest | multibyte string_rest | "\\" escape string_rest) (= [,}\]:])
+character ::= [ !#-\[\]-~] | multibyte | "\\" escape
+multibyte ::= [\xc2-\xdf] tail | ([\xe0\xe0] [\xa0-\xbf] | [\xed\xed] [\x80-\x9f] | [\xe1-\xec\xee\xef] tail) tail | four_bytes
+four_bytes ::= ([\xf0\xf0] [\x90-\xbf] | [\xf1-\xf3] tail | [\xf4\xf4] [\x80-\x8f]) tail tail
+tail ::= [\x80-\xbf]
 escape ::= ["\\/bfnrt] | "u" [0-9a-cefA-CEF] hex hex hex | "u" [dD] ([0-7] hex hex | [89abAB] hex hex "\\u" [dD] [c-fC-F] hex hex)
 hex ::= [0-9a-fA-F]
 number ::= "-"? ("0" | [1-9] [0-9]{0,14}) ("." [0-9]{1,15})? ([eE] [+-]? [0-9]{1,2})?

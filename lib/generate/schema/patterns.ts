@@ -23,27 +23,47 @@ export const FORMATS: Readonly<Record<string, string>> = {
 /** A text as a literal of the grammar. */
 export const literal = (text: string): string => JSON.stringify(text);
 
-const codeOf = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-const span = (from: number, to: number) =>
-  Array.from({ length: to - from + 1 }, (_, at) => String.fromCharCode(from + at));
+/**
+ * One byte among these. To XGrammar a class stands for a byte, unless it has a single member: that is a character. So
+ * the first is written twice.
+ */
+function byteClass(bytes: readonly number[]): string {
+  const code = (byte: number) => `\\u${byte.toString(16).padStart(4, '0')}`;
+  const starts = bytes.filter((byte, index) => bytes[index - 1] !== byte - 1);
+  const ends = bytes.filter((byte, index) => bytes[index + 1] !== byte + 1);
+  return `[${code(bytes[0] as number)}${starts.map((start, index) => `${code(start)}-${code(ends[index] as number)}`).join('')}]`;
+}
 
-/** The runs of the Basic Multilingual Plane that JSON writes as they are, and the characters that it has short escapes for. */
-let plainRuns: string[] | undefined;
+/** In UTF-8, this many characters in a row differ only in their last byte. */
+const BLOCK = 64;
+let blocks: string[] | undefined;
 const ESCAPED = ['"', '\\', '\n', '\r', '\t'];
+
+/** The characters of the Basic Multilingual Plane that JSON writes as they are. */
+function plainBlocks(): string[] {
+  const block = (index: number) => Array.from({ length: BLOCK }, (_, at) => String.fromCharCode(index * BLOCK + at));
+  const isPlain = (character: string) => JSON.stringify(character).length === 3;
+  blocks ??= Array.from({ length: 0x10000 / BLOCK }, (_, index) => block(index).filter(isPlain).join(''));
+  return blocks;
+}
 
 /** JavaScript itself says which characters an atom matches, so there is no class or escape to get wrong. */
 function atomGrammar(atom: string): string | undefined {
-  plainRuns ??= [span(0x20, 0x21), span(0x23, 0x5b), span(0x5d, 0xd7ff), span(0xe000, 0xffff)].map((run) =>
-    run.join(''),
+  const matching = new RegExp(atom, 'gu');
+  // Blocks that differ only in their last byte but one become one alternative, which keeps `.` short.
+  const runs = new Map<string, { before: number[]; middle: number[]; last: number[] }>();
+  for (const found of plainBlocks().map((block) => block.match(matching))) {
+    if (!found) continue;
+    const before = [...Buffer.from(found[0])].slice(0, -1);
+    const middle = before.splice(-1);
+    const last = found.map((character) => character.charCodeAt(0)).map((code) => (code < 0x80 ? code : 0x80 | (code % BLOCK)));
+    getOrInsert(runs, `${before} ${last}`, () => ({ before, middle: [] as number[], last })).middle.push(...middle);
+  }
+  const plain = [...runs.values()].map(({ before, middle, last }) =>
+    [before, middle, last].flatMap((bytes) => (bytes.length > 0 ? byteClass(bytes) : [])).join(' '),
   );
-  const matching = new RegExp(`(?:${atom})+`, 'gu');
-  const ranges = plainRuns.flatMap((run) => run.match(matching) ?? []);
-  const escapes = ESCAPED.filter((each) => each.match(matching)).map((each) =>
-    literal(JSON.stringify(each).slice(1, -1)),
-  );
-  const plain = ranges.map((range) => `${codeOf(range)}-${codeOf(range.slice(-1))}`).join('');
-  const alternatives = plain ? [`[${plain}]`, ...escapes] : escapes;
-  return alternatives.length > 0 ? `(${alternatives.join(' | ')})` : undefined;
+  const escaped = ESCAPED.filter((each) => each.match(matching)).map((each) => literal(JSON.stringify(each).slice(1, -1)));
+  return plain.length + escaped.length > 0 ? `(${[...plain, ...escaped].join(' | ')})` : undefined;
 }
 
 const PIECE =
