@@ -11,7 +11,8 @@ import type { FinishReason, TokenQueue } from './generation.js';
 import type { Settings } from './options.js';
 import type { PreparedPrompt } from './prompt.js';
 import { isRandom, samplerSteps } from './sampling.js';
-import { type Constraint, setBit } from './schema/constraint.js';
+import { bitmaskOf } from './schema/bitmask.js';
+import type { Constraint } from './schema/constraint.js';
 
 /** The prompt and an answer so far. There is one, or one for each beam. */
 export interface Sequence {
@@ -22,12 +23,6 @@ export interface Sequence {
   sampler?: Handle<'sampler'> | undefined;
   /** The tokens that the schema allows next. */
   allowed?: Int32Array | undefined;
-}
-
-function bitmaskOf(ids: readonly number[]): Int32Array {
-  const words = new Int32Array((Math.max(0, ...ids) >> 5) + 1);
-  for (const id of ids) setBit(words, id, true);
-  return words;
 }
 
 /** The length of the prompt and the answer at which a generation ends. */

@@ -12,8 +12,7 @@ const longest = answers.llama.reduce((best, each) => (each.tokens.length > best.
 async function mostBytesOf(lm, cases) {
   let most = 0;
   const { prompt, tokens } = cases.reduce((best, each) => (sizeOf(each) > sizeOf(best) ? each : best));
-  for await (const _ of lm.generate(prompt, { maxTokens: tokens.length }))
-    most = Math.max(most, lm.stats().cacheBytes);
+  for await (const _ of lm.generate(prompt, { maxTokens: tokens.length })) most = Math.max(most, lm.stats().cacheBytes);
   await lm.close();
   return 1.5 * most;
 }

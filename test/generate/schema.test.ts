@@ -4,6 +4,8 @@ import addFormats from 'ajv-formats';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { tokenizer } from '../../dist/generate/index.js';
+import { isSet } from '../../dist/generate/schema/bitmask.js';
+import { Constraint } from '../../dist/generate/schema/constraint.js';
 import { numbersWithin } from '../../dist/generate/schema/ranges.js';
 import { expectError } from '../helpers/index.js';
 import { answers, idsFor, open, read } from './support.js';
@@ -20,6 +22,8 @@ const SCHEMAS = [
   true,
   { type: 'string' },
   { type: 'string', minLength: 2, maxLength: 3 },
+  { type: 'string', minLength: 5 },
+  { anyOf: [{ maxLength: 1 }, { minLength: 7, maxLength: 13 }, { pattern: '^a{3}$' }] },
   { type: 'number' },
   { type: 'integer', minimum: -5, maximum: 130 },
   { type: 'number', minimum: 0, maximum: 1 },
@@ -64,6 +68,20 @@ test('every finished text fits its schema, and callers with unlike schemas share
   await Promise.all(SCHEMAS.map(drawAll));
   expect(await plain).toEqual(answers.llama[4].tokens);
   expect(Math.max(...Object.keys(lm.stats().batchSizes).map(Number))).toBeGreaterThan(16);
+});
+
+test.each([
+  [{ type: 'string', minLength: 1 }, 'the cat sat "on" 東京'],
+  [{ type: 'string', minLength: 11, maxLength: 11 }, 'the cat é\n🙂'],
+  [{ type: 'string', maxLength: 700 }, 'the old red barn '.repeat(41)],
+  [{ type: 'string', pattern: '^[a-z ]+é$' }, 'the cat é'],
+  [{ type: 'number', minimum: -1, maximum: 1 }, -0.25],
+])('%j allows each token of a value that fits', async (schema, value) => {
+  const { model } = await open('llama');
+  const ids = tokenizer(model).encode(JSON.stringify(value));
+  const constraint = new Constraint(model.extraFiles['tokenizer.json'], schema, [1]);
+  const masks = await constraint.allowedAfter([...ids, 1].map((_, at) => ids.slice(0, at)));
+  expect([...ids, 1].filter((id, at) => !isSet(masks[at], id))).toEqual([]);
 });
 
 test("a range's grammar has exactly the numbers that Ajv accepts", () => {

@@ -163,7 +163,9 @@ test('penalties, beams, a schema and a cache key are applied, as values and as t
   const generate = async (body) => (await ask(server, 'llama/generate', body)).json;
   const renamed = { min_new_tokens: 'min_tokens' };
   for (const { settings: given, cases } of [2, 12].map((index) => answers.llama_settings[index])) {
-    const parameters = Object.fromEntries(Object.entries(given).map(([name, value]) => [renamed[name] ?? name, `${value}`]));
+    const parameters = Object.fromEntries(
+      Object.entries(given).map(([name, value]) => [renamed[name] ?? name, `${value}`]),
+    );
     const { output_ids } = await generate({ input_ids: cases[1].prompt, max_tokens: 24, parameters });
     expect(output_ids).toEqual(cases[1].tokens);
   }

@@ -6,6 +6,7 @@ import { getOrInsert, isPlainObject } from '../../support/objects.js';
 import { optionalPackage } from '../../support/optional-package.js';
 import { messageOf } from '../../support/text.js';
 import { argumentError, reading } from '../../values/input/mismatch.js';
+import { isSet, setBit } from './bitmask.js';
 import { readVocabulary, type Vocabulary } from './vocabulary.js';
 import type { Reply, Task, WorkerData } from './worker.js';
 
@@ -119,14 +120,9 @@ export class Constraint {
     const mask = new Int32Array(Math.max(given.length, (Math.max(...this.endTokens) >> 5) + 1));
     mask.set(given);
     const mayEnd = isSet(mask, end);
-    setBit(mask, end, false);
+    // The engine's own two tokens follow the vocabulary's last.
+    for (const token of [end, end + 1]) setBit(mask, token, false);
     for (const token of this.endTokens) setBit(mask, token, mayEnd);
     return mask;
   }
-}
-
-const isSet = (mask: Int32Array, bit: number) => (((mask[bit >> 5] as number) >>> bit) & 1) === 1;
-
-export function setBit(mask: Int32Array, bit: number, value: boolean): void {
-  if (isSet(mask, bit) !== value) mask[bit >> 5] = (mask[bit >> 5] as number) ^ (1 << bit);
 }

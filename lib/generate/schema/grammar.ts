@@ -1,6 +1,6 @@
 // Turns a JSON Schema into a grammar in EBNF, all of whose texts fit the schema. A keyword that is not listed here is
 // refused. XGrammar has such a translation too, but it ignores keywords in silence and gets number ranges wrong.
-import { isPlainObject } from '../../support/objects.js';
+import { getOrInsert, isPlainObject } from '../../support/objects.js';
 import { messageOf } from '../../support/text.js';
 import { FORMATS, literal, patternGrammar } from './patterns.js';
 import { numbersWithin } from './ranges.js';
@@ -26,6 +26,9 @@ const KEYWORDS: Readonly<Record<string, readonly string[]>> = {
 /** Each of these says everything about a value, so only `type` may stand beside one. */
 const WHOLE_KEYWORDS = ['$ref', 'const', 'enum', 'anyOf', 'oneOf', 'allOf'];
 
+/** A character that JSON never has. A string with a limit on its length accepts it, so xgrammar.ts can measure the room. */
+export const PROBE = '\x01';
+
 /**
  * A class stands for one byte, and `multibyte` is the valid UTF-8 beyond ASCII. A string's rule includes its closing
  * quote and says what may follow, so that XGrammar can work out most masks in advance.
@@ -36,7 +39,7 @@ any_object ::= "{}" | "{" string ": " any (", " string ": " any)* "}"
 any_array ::= "[]" | "[" any (", " any)* "]"
 string ::= "\"" string_rest
 string_rest ::= ("\"" | [ !#-\[\]-~] string_rest | multibyte string_rest | "\\" escape string_rest) (= [,}\]:])
-character ::= [ !#-\[\]-~] | multibyte | "\\" escape
+character ::= [ !#-\[\]-~] | multibyte | "\\" escape | "${PROBE}"
 multibyte ::= [\xc2-\xdf] tail | ([\xe0\xe0] [\xa0-\xbf] | [\xed\xed] [\x80-\x9f] | [\xe1-\xec\xee\xef] tail) tail | four_bytes
 four_bytes ::= ([\xf0\xf0] [\x90-\xbf] | [\xf1-\xf3] tail | [\xf4\xf4] [\x80-\x8f]) tail tail
 tail ::= [\x80-\xbf]
@@ -80,6 +83,7 @@ function repeated(item: string, least: number, most: number, path: string): stri
 class Translator {
   readonly rules: string[] = [];
   readonly #references = new Map<unknown, string>();
+  readonly #counted = new Map<string, string>();
 
   constructor(private readonly root: unknown) {}
 
@@ -199,7 +203,9 @@ class Translator {
     if (given.length === 0) return 'string';
     if (!keyword) {
       const [least, most] = [countAt(schema, 'minLength', path, 0), countAt(schema, 'maxLength', path, Infinity)];
-      return `"\\"" ${repeated('character', least, most, path)} "\\""`;
+      if (least > most) refuse(path, 'no value fits it.');
+      const rest = most === Infinity ? 'character*' : this.#atMost(most - least);
+      return `"\\"" ${this.#exactly(least)} ${rest} "\\""`;
     }
     const other = given.find((key) => key !== keyword);
     if (other) refuse(`${path}.${other}`, `this keyword cannot be enforced beside ${keyword}.`);
@@ -212,6 +218,22 @@ class Translator {
     } catch (error) {
       return refuse(`${path}.pattern`, `${messageOf(error)}.`);
     }
+  }
+
+  /** This many characters. Halving the count needs few rules, and gives each text one parse. */
+  #exactly(count: number): string {
+    if (count < 2) return count === 0 ? '""' : 'character';
+    const half = Math.floor(count / 2);
+    return getOrInsert(this.#counted, `=${count}`, () =>
+      this.#add(`${this.#exactly(half)} ${this.#exactly(count - half)}`),
+    );
+  }
+
+  #atMost(count: number): string {
+    if (count === 0) return '""';
+    const half = Math.ceil(count / 2);
+    const body = () => `${this.#atMost(half - 1)} | ${this.#exactly(half)} ${this.#atMost(count - half)}`;
+    return getOrInsert(this.#counted, `<=${count}`, () => this.#add(body()));
   }
 
   #array(schema: Schema, path: string): string {
@@ -253,6 +275,9 @@ class Translator {
     return `"{" ${afterNone}`;
   }
 }
+
+/** Its first mask has the tokens that stay inside a string, and that have no escape. */
+export const PLAIN_TEXT = String.raw`root ::= ([ !#-\[\]-~] | multibyte)*${BASIC_RULES}`;
 
 export function grammarOf(schema: unknown): string {
   const translator = new Translator(schema);

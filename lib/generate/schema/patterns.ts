@@ -56,13 +56,17 @@ function atomGrammar(atom: string): string | undefined {
     if (!found) continue;
     const before = [...Buffer.from(found[0])].slice(0, -1);
     const middle = before.splice(-1);
-    const last = found.map((character) => character.charCodeAt(0)).map((code) => (code < 0x80 ? code : 0x80 | (code % BLOCK)));
+    const last = found
+      .map((character) => character.charCodeAt(0))
+      .map((code) => (code < 0x80 ? code : 0x80 | (code % BLOCK)));
     getOrInsert(runs, `${before} ${last}`, () => ({ before, middle: [] as number[], last })).middle.push(...middle);
   }
   const plain = [...runs.values()].map(({ before, middle, last }) =>
     [before, middle, last].flatMap((bytes) => (bytes.length > 0 ? byteClass(bytes) : [])).join(' '),
   );
-  const escaped = ESCAPED.filter((each) => each.match(matching)).map((each) => literal(JSON.stringify(each).slice(1, -1)));
+  const escaped = ESCAPED.filter((each) => each.match(matching)).map((each) =>
+    literal(JSON.stringify(each).slice(1, -1)),
+  );
   return plain.length + escaped.length > 0 ? `(${[...plain, ...escaped].join(' | ')})` : undefined;
 }
 

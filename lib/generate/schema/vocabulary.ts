@@ -38,3 +38,15 @@ export function readVocabulary(json: string): Vocabulary {
   for (const { id } of added) byId[id] = '';
   return { tokens: Array.from(byId, (token) => token ?? ''), encoding: encodingOf(decoder) };
 }
+
+/** The characters that a token starts. In GPT-2's encoding, those in the class stand for UTF-8's continuation bytes. */
+export function charactersIn(token: string, { encoding }: Vocabulary): number {
+  if (encoding === 'byte_level') return token.replace(/[\u00a1-\u00bf\u0122-\u0143]/g, '').length;
+  return /^<0x..>$/.test(token) ? 1 : [...token].length;
+}
+
+export const hasQuoteOrBackslash = (token: string): boolean => /["\\]|^<0x(22|5C)>$/.test(token);
+
+/** The token for one ASCII control character. */
+export const controlToken = (character: string, { encoding }: Vocabulary): string =>
+  encoding === 'byte_level' ? String.fromCharCode(0x100 + character.charCodeAt(0)) : character;
