@@ -43,6 +43,10 @@ def guess_task(source: Source) -> str:
         return "image-classification"
     saved_as = next(iter(config.architectures or []), None)
     task = next((task for task, names in ARCHITECTURES.items() if saved_as in names.values()), None)
+    sees = saved_as in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES.values()
+    if task is None and sees and config.model_type in ARCHITECTURES["text-generation"]:
+        say("The model can read pictures too, and the file will hold only its language model.")
+        return "text-generation"
     if task == "text-classification" and config.num_labels == 1 and config.problem_type != "regression":
         return "reranking"
     if task != "text-classification" and source.path("modules.json"):
