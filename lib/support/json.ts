@@ -45,7 +45,10 @@ const WORDS: readonly (readonly [string, unknown])[] = [
  * that is safe for objects would refuse large tensors.
  */
 const HEAP_BYTES = { value: 12, array: 48, object: 64, property: 48, string: 32 };
-const HEAP_SIZE = getHeapStatistics().heap_size_limit;
+/** V8's limit includes its young generation, in which a value does not stay. */
+const YOUNG_BYTES = 48 * 2 ** 20;
+const HEAP_LIMIT = getHeapStatistics().heap_size_limit;
+const HEAP_SIZE = Math.max(HEAP_LIMIT - YOUNG_BYTES, HEAP_LIMIT / 2);
 /** The share of the heap that one text may fill. The program and the garbage collector need the remainder. */
 const HEAP_SHARE = 2 / 3;
 /** V8 gives a growing array room for at least 17 items. Arrays up to this length are copied to drop the spare room. */
