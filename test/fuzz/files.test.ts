@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { test } from 'vitest';
-import { NPY_MAGIC, parseNpy } from '../../dist/cli/run/npy.js';
+import { parseNpy } from '../../dist/cli/run/npy.js';
 import { identify } from '../../dist/formats/identify.js';
 import { modelPath } from '../helpers/index.js';
 import { attempt, check } from './support.js';
@@ -69,7 +69,7 @@ function npy(descr: string, fortran: boolean, shape: unknown[], data: Buffer): B
   const header = `{'descr': '${descr}', 'fortran_order': ${fortran ? 'True' : 'False'}, 'shape': (${sizes}), }\n`;
   const versionAndLength = Buffer.from([2, 0, 0, 0, 0, 0]);
   versionAndLength.writeUInt32LE(header.length, 2);
-  return Buffer.concat([NPY_MAGIC, versionAndLength, Buffer.from(header), data]);
+  return Buffer.concat([Buffer.from('\x93NUMPY', 'latin1'), versionAndLength, Buffer.from(header), data]);
 }
 
 test('a .npy file is read right in either byte order and either axis order', () => {

@@ -27,10 +27,10 @@ computing('each device takes a share of the generations', async ({ skip }) => {
 });
 
 test.runIf(isStandIn)(
-  'a step uploads its three small tensors and downloads its logits, and never the cache',
+  'a step uploads its two small tensors and downloads its logits, and never the cache',
   async () => {
     const lm = generator(await loadOnDevice('generate/own.pt2'));
     await read(lm.generate([3], { maxTokens: 1 }));
-    await counting({ uploads: 30, downloads: 10 }, () => read(lm.generate([3], { maxTokens: 10 })));
+    await counting({ uploads: 20, downloads: 10 }, () => read(lm.generate([3], { maxTokens: 10 })));
   },
 );

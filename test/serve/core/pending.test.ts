@@ -25,6 +25,8 @@ async function overHttp({ url }, withheld) {
   const lengths = `Content-Length: ${json.length + block.length}\r\nInference-Header-Content-Length: ${json.length}`;
   socket.pause().write(`POST /v2/models/echo/infer HTTP/1.1\r\nHost: localhost\r\n${lengths}\r\n\r\n${json}`);
   await new Promise((resolve) => socket.write(block.subarray(withheld), resolve));
+  // Until the answer has begun, another large request could take its room and have it refused.
+  if (withheld === 0) await once(socket, 'readable');
   return () => socket.destroy();
 }
 
