@@ -10,7 +10,17 @@ from pathlib import Path
 
 from exporter.refusal import Refusal, first_line
 
-PACKAGES = {"torch", "transformers", "timm", "torchvision", "peft"}
+PACKAGES = {
+    "torch",
+    "transformers",
+    "timm",
+    "torchvision",
+    "peft",
+    "sentence_transformers",
+    "PIL",
+    "sentencepiece",
+    "protobuf",
+}
 
 
 def read_arguments() -> argparse.Namespace:

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 
 const root = resolve(__dirname, '..');
 const cache = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'libtorch-node', 'python');
@@ -15,7 +15,7 @@ export function python(name: string): string {
   const condaList = join(__dirname, 'python', `${name}.conda.txt`);
   const fromConda = existsSync(condaList);
   const requirements = fromConda ? condaList : join(__dirname, 'python', `${name}.txt`);
-  const wanted = readFileSync(requirements, 'utf8');
+  const wanted = withIncludes(requirements);
   const folder = join(cache, name);
   const interpreter = join(folder, 'bin', 'python');
   // Written last, so an interrupted install does not count.
@@ -37,6 +37,11 @@ export function python(name: string): string {
 export function runPython(file: string, args: string[] = []): void {
   const environment = /^# environment: (\S+)$/m.exec(readFileSync(join(root, file), 'utf8'))?.[1] ?? 'cpu';
   run(python(environment), ['-m', file.replace(/\.py$/, '').replaceAll(/[\\/]/g, '.'), ...args]);
+}
+
+/** A list's text, with that of each list that it includes by `-r`. */
+function withIncludes(list: string): string {
+  return readFileSync(list, 'utf8').replace(/^-r (\S+)$/gm, (_, other) => withIncludes(join(dirname(list), other)));
 }
 
 function installWithPip(folder: string, requirements: string): void {

@@ -1,35 +1,21 @@
 """Saving a tiny transformers model with the package's own exporter, and recording what `generate` answers."""
 
-import argparse
-import tempfile
-import zipfile
-from pathlib import Path
+import json
 from typing import Any
 
 import torch
 
+from models._export import export_folder, saved
 from models.support import MODELS
-from python.exporter.tasks import export_model
 
 PAD, END, START = 0, 1, 2
 
 
 def export(name: str, model: Any, tokenizer: Any = None) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, name)
-        for part in filter(None, (model, tokenizer)):
-            part.save_pretrained(folder)
-        switches = dict.fromkeys(("trust_remote_code", "no_tokenizer", "verbose"), False)
-        options = {"task": None, "revision": None, "dtype": "float32", **switches}
-        export_model(argparse.Namespace(name=str(folder), folder=folder, **options))
-        target = MODELS / "generate" / f"{name}.pt2"
-        with zipfile.ZipFile(folder / "model.pt2") as saved, zipfile.ZipFile(target, "w") as small:
-            for record in saved.namelist():
-                if not record.endswith("/serialization_id"):
-                    method = zipfile.ZIP_DEFLATED if record.endswith(".json") else zipfile.ZIP_STORED
-                    small.writestr(zipfile.ZipInfo(record), saved.read(record), method)
-        if name == "tagger":
-            (MODELS / "generate" / "tagger_checks.json").write_text((folder / "checks.json").read_text() + "\n")
+    with saved(name, model, tokenizer) as folder:
+        checks = export_folder(folder, "generate")
+    if name == "tagger":
+        (MODELS / "generate" / "tagger_checks.json").write_text(json.dumps(checks) + "\n")
 
 
 def answer(model: Any, prompt: list[int], **options: Any) -> list[int]:

@@ -21,7 +21,12 @@ CASES: list[tuple[str, Any, dict[str, Any]]] = [
         PARTS,
         {},
     ),
-    ("{% if messages[0].content is undefined %}no content{% endif %} {{ messages[0].tool_calls[0].function.arguments | tojson }}", CALL, {}),
+    (
+        "{% if messages[0].content is undefined %}no content{% endif %} "
+        "{{ messages[0].tool_calls[0].function.arguments | tojson }}",
+        CALL,
+        {},
+    ),
     ("{{ strftime_now('%A %a %B %b %d %-d %e %y %Y %j %H %I %M %S %p %F %T %D %c %x %X %U %w %%') }}", HELLO, {}),
 ]
 

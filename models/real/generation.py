@@ -54,7 +54,7 @@ def greedy(model: Any, tokenizer: Any, inputs: Any, skipped: int) -> dict[str, A
     options = {"do_sample": False, "max_new_tokens": NEW_TOKENS, "return_dict_in_generate": True}
     tokens = model.generate(**inputs, **options).sequences[0, skipped:].tolist()
     tokens = [token for token in tokens if token != model.generation_config.eos_token_id]
-    return {"tokens": tokens, "text": tokenizer.decode(tokens, True, clean_up_tokenization_spaces=False)}
+    return {"tokens": tokens, "text": tokenizer.decode(tokens, skip_special_tokens=True)}
 
 
 def decoder(name: str, prompts: list[Any]) -> list[dict[str, Any]]:
@@ -91,7 +91,7 @@ def own_settings(name: str, kind: Any, prompts: list[Any]) -> list[dict[str, Any
             inputs = tokenizer.apply_chat_template(prompt, add_generation_prompt=True, return_tensors="pt")
         output = model.generate(**inputs, **({"max_new_tokens": limit} if limit else {}))[0]
         tokens = output if model.config.is_encoder_decoder else output[inputs["input_ids"].shape[1] :]
-        text = tokenizer.decode(tokens, True, clean_up_tokenization_spaces=False)
+        text = tokenizer.decode(tokens, skip_special_tokens=True)
         return {"prompt": prompt, "maxTokens": limit, "text": text}
 
     return [case(prompt) for prompt in prompts]

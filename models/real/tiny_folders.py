@@ -7,10 +7,15 @@ from typing import Any
 import peft
 import torch
 import transformers as hf
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.base.modules import Transformer
+from sentence_transformers.sentence_transformer.modules import Pooling
 
 from models.generate._shared import END, PAD, START, sure_answers
 from models.real._shared import OUTPUT
 from models.support import write_answers
+from models.tasks._texts import SIZES as ENCODER_SIZES
+from models.tasks._texts import bert_config, word_pieces
 
 FOLDER = OUTPUT / "tiny_folders"
 VOCABULARY = 96
@@ -34,6 +39,19 @@ def answers_of(name: str) -> list[dict[str, Any]]:
     return sure_answers(hf.AutoModelForCausalLM.from_pretrained(FOLDER / name), (2, 9, 30), VOCABULARY)
 
 
+def save_encoders() -> None:
+    """The command compares these with Python by itself."""
+    for part in (hf.BertModel(bert_config()), word_pieces()):
+        part.save_pretrained(FOLDER / "bert")
+    for name, options in (("sentences", {}), ("short_queries", {"query_length": 8})):
+        modules = [Transformer(str(FOLDER / "bert"), **options), Pooling(16, "mean", include_prompt=False)]
+        model = SentenceTransformer(modules=modules, prompts={"query": "find this: "}, default_prompt_name="query")
+        model.save(str(FOLDER / name))
+    vit = hf.ViTForImageClassification(hf.ViTConfig(**ENCODER_SIZES, image_size=32, initializer_range=0.3))
+    for part in (vit, hf.LevitImageProcessorPil(size={"shortest_edge": 32}, crop_size=32)):
+        part.save_pretrained(FOLDER / "pictures")
+
+
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     shutil.rmtree(FOLDER, ignore_errors=True)
@@ -43,5 +61,6 @@ if __name__ == "__main__":
     peft.get_peft_model(base, lora).save_pretrained(FOLDER / "adapter_only", save_embedding_layers=False)
     for source in ("base", "adapter_only"):
         shutil.copytree(FOLDER / source, FOLDER / "adapter_beside", dirs_exist_ok=True)
+    save_encoders()
     save_llama("guided", guidance_scale=2.0)
     write_answers(OUTPUT / "tiny_folders", {name: answers_of(name) for name in ("adapter_only", "adapter_beside")})

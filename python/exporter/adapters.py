@@ -27,21 +27,25 @@ def without_adapter(folder: str) -> str:
     return links
 
 
-def merge_adapter(model: Any, name: str, revision: str | None, config: dict[str, Any]) -> None:
+def merge_layers(model: torch.nn.Module) -> None:
     import peft
 
+    for layer in [each for each in model.modules() if isinstance(each, peft.tuners.tuners_utils.BaseTunerLayer)]:
+        base = layer.get_base_layer()
+        if hasattr(base, "weight"):
+            # An output layer may share its weight with the embedding, which the merge must not change.
+            base.weight = torch.nn.Parameter(base.weight.clone(), requires_grad=False)
+        layer.merge()
+
+
+def merge_adapter(model: Any, name: str, revision: str | None, config: dict[str, Any]) -> None:
     fix = "Merge it in Python, and export the folder that save_pretrained then writes."
     if config.get("peft_type") != "LORA":
         raise Refusal(f"{name} has an adapter of type {config.get('peft_type')}, and export merges only LORA. {fix}")
     say("Merging the adapter")
     try:
         report = model.load_adapter(name, adapter_kwargs={"revision": revision})
-        for layer in [each for each in model.modules() if isinstance(each, peft.tuners.tuners_utils.BaseTunerLayer)]:
-            base = layer.get_base_layer()
-            if hasattr(base, "weight"):
-                # An output layer may share its weight with the embedding, which the merge must not change.
-                base.weight = torch.nn.Parameter(base.weight.clone(), requires_grad=False)
-            layer.merge()
+        merge_layers(model)
     except Exception as error:
         raise Refusal(f"The adapter of {name} cannot be merged: {first_line(error)} {fix}") from error
     if report.missing_keys:

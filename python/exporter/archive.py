@@ -28,10 +28,12 @@ def say(text: str) -> None:
 
 
 def encode(value: Any) -> Any:
-    """Writes a tensor into JSON as base64, which is exact and a third as long as decimals."""
+    """Writes a tensor or a file's bytes into JSON as base64, which is exact and a third as long as decimals."""
+    if isinstance(value, bytes):
+        return {"file": base64.b64encode(value).decode()}
     if not isinstance(value, Tensor):
         raise TypeError(f"{type(value).__name__} is not JSON")
-    data = value.contiguous().flatten().view(torch.uint8).numpy().tobytes()
+    data = value.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes()
     dtype = str(value.dtype).removeprefix("torch.")
     return {"dtype": dtype, "shape": list(value.shape), "bytes": base64.b64encode(data).decode()}
 
@@ -80,7 +82,9 @@ class Archive:
     verbose: bool
     programs: dict[str, ExportedProgram] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    checks: dict[str, list[Any]] = field(default_factory=lambda: {"calls": [], "texts": [], "generations": []})
+    checks: dict[str, list[Any]] = field(
+        default_factory=lambda: {"calls": [], "texts": [], "generations": [], "tasks": []}
+    )
 
     def add(self, method: str, module: torch.nn.Module, example: dict[str, Any], axes: dict[str, Any]) -> None:
         say(f"Exporting {method}")
@@ -99,6 +103,13 @@ class Archive:
 
     def expect(self, method: str, request: dict[str, Any], result: Any) -> None:
         self.checks["calls"].append({"method": method, "request": request, "result": result})
+
+    def expect_task(self, task: str, arguments: list[Any], result: Any, reference: str) -> None:
+        """What a method of `libtorch-node/tasks`, such as `embed`, must give for raw input. Files are `bytes`.
+
+        `reference` names what gave the result, such as "SentenceTransformer.encode".
+        """
+        self.checks["tasks"].append({"task": task, "arguments": arguments, "result": result, "reference": reference})
 
     def save(self, folder: Path) -> None:
         files = {**self.files, MANIFEST_FILE: json.dumps({"version": MANIFEST_VERSION, **self.manifest})}

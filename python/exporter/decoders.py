@@ -13,7 +13,7 @@ from .generation_settings import generation_settings
 from .refusal import Refusal
 from .rope import rope_settings
 from .source import Source
-from .speech import add_features
+from .speech import add_speech
 from .step import Encode, Step, cache_keyword
 from .substitutes import substitutes
 from .tokens import add_tokenizer, length_limit, made_up_ids, padded_text
@@ -77,7 +77,7 @@ def add_decoder(archive: Archive, source: Source, model: Any) -> None:
         archive.add("encode", Encode(model), inputs, dict.fromkeys(inputs, axes))
     add_step(archive, model, inputs, takes_length=bool(rope))
     tokenizer = source.tokenizer()
-    add_tokenizer(archive, tokenizer, length_limit(model, tokenizer) if inputs else None)
+    add_tokenizer(archive, source, tokenizer, length_limit(model, tokenizer) if inputs else None)
 
 
 def text_generation(archive: Archive, source: Source) -> None:
@@ -91,5 +91,6 @@ def text_to_text(archive: Archive, source: Source) -> None:
 
 
 def speech_to_text(archive: Archive, source: Source) -> None:
-    add_decoder(archive, source, source.model(transformers.AutoModelForSpeechSeq2Seq))
-    add_features(archive, source)
+    model = source.model(transformers.AutoModelForSpeechSeq2Seq)
+    add_decoder(archive, source, model)
+    add_speech(archive, source, model)

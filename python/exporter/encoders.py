@@ -1,4 +1,4 @@
-"""The tasks that read a text once: embeddings, classification, reranking and token classification."""
+"""Models that read a text once, and the two tasks of that kind that transformers has a pipeline for."""
 
 import inspect
 from collections.abc import Callable
@@ -6,16 +6,17 @@ from typing import Any
 
 import torch
 import transformers
-from tokenizers import normalizers
 from torch import Tensor
 from torch.export import Dim
 
-from .archive import ANY, Archive, say
-from .pooling import Pooling
+from .archive import ANY, Archive
 from .source import Source
-from .tokens import add_tokenizer, length_limit, pad_id, padded_text, position_limit
+from .substitutes import masks_by_broadcasting
+from .tokens import SAMPLE_TEXTS, add_tokenizer, length_limit, pad_id, padded_text, position_limit
 
 Finish = Callable[[Any, Tensor], dict[str, Tensor]]
+# A token's label is compared only where its probability leads by more than rounding could change.
+SURE_LEAD = {torch.float32: 1e-3, torch.float16: 0.1, torch.bfloat16: 0.5}
 
 
 class TextModel(torch.nn.Module):
@@ -25,19 +26,11 @@ class TextModel(torch.nn.Module):
         super().__init__()
         self.model = model
         self.finish = finish
+        model.config.use_cache = False
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Any = None) -> dict[str, Tensor]:
         types = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
         return self.finish(self.model(input_ids=input_ids, attention_mask=attention_mask, **types), attention_mask)
-
-
-class Embedding(torch.nn.Module):
-    def __init__(self, pooling: Pooling) -> None:
-        super().__init__()
-        self.pooling = pooling
-
-    def forward(self, output: Any, mask: Tensor) -> dict[str, Tensor]:
-        return {"embedding": self.pooling(output.last_hidden_state, mask)}
 
 
 def labels_of(config: Any) -> list[str]:
@@ -53,58 +46,65 @@ def with_probabilities(config: Any, logits: Tensor) -> dict[str, Tensor]:
     return {"logits": logits, "probabilities": logits.sigmoid() if are_apart else logits.softmax(-1)}
 
 
-def add_text_model(archive: Archive, module: TextModel, tokenizer: Any, max_length: int | None = None) -> None:
-    config = module.model.config
-    config.use_cache = False
-    if tokenizer is None:
-        has_types = getattr(config, "type_vocab_size", 0) > 1
-    else:
-        has_types = "token_type_ids" in tokenizer.model_input_names
-    has_types = has_types and "token_type_ids" in inspect.signature(module.model.forward).parameters
-    positions = position_limit(module.model)
-    limit = min(max_length, positions or max_length) if max_length else length_limit(module.model, tokenizer)
+def add_text_model(
+    archive: Archive,
+    module: torch.nn.Module,
+    model: Any,
+    extras: list[str],
+    method: str = "forward",
+    max_length: int | None = None,
+    pads_left: bool = False,
+) -> None:
+    """`module` wraps the transformers `model`. It takes `extras` besides the ids and the mask."""
+    config = model.config.get_text_config()
+    positions = max_length or position_limit(model)
     # On a GPU, a position beyond the table would break the device for every model in the process.
     tokens = Dim.DYNAMIC(max=positions) if positions else ANY
 
-    example = padded_text(config, [7, 4, 5], has_types)
-    archive.add("forward", module, example, dict.fromkeys(example, {0: ANY, 1: tokens}))
-    for lengths in ([3], [12, 2], [min(limit or 70, 70) - 2, 9, 2, 6]):
-        request = padded_text(config, lengths, has_types)
-        archive.expect("forward", request, module(**request))
-    rules = {name: {"pad": pad_id(config) if name == "input_ids" else 0} for name in example}
-    archive.manifest["batching"] = {"forward": rules}
-    add_tokenizer(archive, tokenizer, limit, takes_pairs=True)
+    def request(lengths: list[int]) -> dict[str, Tensor]:
+        lengths = [min(length, positions or length) for length in lengths]
+        text = padded_text(config, lengths, "token_type_ids" in extras, pads_left)
+        return {**text, "prompt_length": torch.tensor(lengths) // 2} if "prompt_length" in extras else text
+
+    example = request([7, 4, 5])
+    with masks_by_broadcasting():
+        axes = {name: dict(enumerate([ANY, tokens][: each.dim()])) for name, each in example.items()}
+        archive.add(method, module, example, axes)
+    for given in map(request, ([3], [12, 2], [68, 9, 2, 6])):
+        archive.expect(method, given, module(**given))
+    side = {"padSide": "left"} if pads_left else {}
+    padded = [name for name, each in example.items() if each.dim() == 2]
+    rules = {name: {"pad": pad_id(config) if name == "input_ids" else 0, **side} for name in padded}
+    archive.manifest["batching"] = {method: rules}
 
 
-def embeddings(archive: Archive, source: Source) -> None:
-    # Sentence encoders are saved without BERT's pooler, which they do not use.
-    kind = transformers.AutoModelForTextEncoding if source.config.is_encoder_decoder else transformers.AutoModel
-    model = source.model(kind, unused=("pooler.",))
-    settings = source.json("sentence_bert_config.json") or {}
-    tokenizer = source.tokenizer()
-    if tokenizer is not None and settings.get("do_lower_case"):
-        backend = tokenizer.backend_tokenizer
-        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
-    prompts = source.json("config_sentence_transformers.json") or {}
-    if name := prompts.get("default_prompt_name"):
-        say(f"sentence-transformers puts {prompts['prompts'][name]!r} before each text. Do so too.")
-    add_text_model(archive, TextModel(model, Embedding(Pooling(source))), tokenizer, settings.get("max_seq_length"))
+def add_labelling(archive: Archive, source: Source, module: TextModel) -> Any:
+    """Returns the tokenizer, if the file holds it."""
+    model, tokenizer = module.model, source.tokenizer()
+    if tokenizer is None:
+        has_types = getattr(model.config, "type_vocab_size", 0) > 1
+    else:
+        has_types = "token_type_ids" in tokenizer.model_input_names
+    has_types = has_types and "token_type_ids" in inspect.signature(model.forward).parameters
+    add_text_model(archive, module, model, ["token_type_ids"] if has_types else [])
+    archive.manifest["labels"] = labels_of(model.config)
+    limit = length_limit(model, tokenizer)
+    if not add_tokenizer(archive, source, tokenizer, limit, takes_pairs=True):
+        return None
+    tokenizer.model_max_length = limit or tokenizer.model_max_length
+    return tokenizer
 
 
 def classification(archive: Archive, source: Source) -> None:
     model = source.model(transformers.AutoModelForSequenceClassification)
     module = TextModel(model, lambda output, _: with_probabilities(model.config, output.logits))
-    add_text_model(archive, module, source.tokenizer())
-    archive.manifest["labels"] = labels_of(model.config)
-
-
-def reranking(archive: Archive, source: Source) -> None:
-    def score(output: Any, _: Tensor) -> dict[str, Tensor]:
-        logits = output.logits.float()
-        return {"scores": logits[:, 0] if logits.shape[1] == 1 else logits.softmax(-1)[:, -1]}
-
-    model = source.model(transformers.AutoModelForSequenceClassification)
-    add_text_model(archive, TextModel(model, score), source.tokenizer())
+    if (tokenizer := add_labelling(archive, source, module)) is None:
+        return
+    pipeline = transformers.pipeline("text-classification", model, tokenizer=tokenizer, device="cpu")
+    for text in SAMPLE_TEXTS:
+        options = {"topK": model.config.num_labels, "truncate": True}
+        best = pipeline([text], top_k=5, truncation=True)[0]
+        archive.expect_task("classify", [text, options], best, "transformers' pipeline")
 
 
 def token_classification(archive: Archive, source: Source) -> None:
@@ -112,6 +112,24 @@ def token_classification(archive: Archive, source: Source) -> None:
     module = TextModel(
         model, lambda output, _: {"logits": output.logits.float(), "probabilities": output.logits.float().softmax(-1)}
     )
-    add_text_model(archive, module, source.tokenizer())
-    archive.manifest["labels"] = labels_of(model.config)
+    tokenizer = add_labelling(archive, source, module)
     archive.manifest["batching"]["forward"]["result.*"] = {"trimTo": "input_ids"}
+    if tokenizer is None or not tokenizer.is_fast:
+        return
+    options = {"tokenizer": tokenizer, "aggregation_strategy": "simple", "device": "cpu"}
+    pipeline = transformers.pipeline("token-classification", model, **options)
+    for text in SAMPLE_TEXTS:
+        inputs = tokenizer(text, return_tensors="pt")
+        if inputs["input_ids"].shape[1] > tokenizer.model_max_length:
+            continue
+        best = model(**inputs).logits.float().softmax(-1).sort(descending=True).values
+        if (best[..., :1] - best[..., 1:2] > SURE_LEAD[model.dtype]).all():
+            entities = [
+                {
+                    "label": each["entity_group"],
+                    "score": float(each["score"]),
+                    "text": text[each["start"] : each["end"]],
+                }
+                for each in pipeline(text)
+            ]
+            archive.expect_task("entities", [text], entities, "transformers' pipeline")

@@ -43,6 +43,9 @@ class Reference:
             # Dynamic RoPE remembers the longest text so far, until a short one resets it.
             self.model(given["input_ids"][:, :1])
         outputs = {"output_scores": True, "output_logits": True, "return_dict_in_generate": True}
+        if self.model.config.model_type == "whisper":
+            # After a pair of timestamps, Whisper's `generate` would start over from that place of the recording.
+            options["force_unique_generate_call"] = True
         return self.model.generate(**given, max_new_tokens=NEW_TOKENS, do_sample=False, **outputs, **options)
 
     def answer(self, sequence: Tensor) -> list[int]:

@@ -51,6 +51,7 @@ CONVERTED = [
     "task_to_id",
     "no_timestamps_token_id",
     "is_multilingual",
+    "max_initial_timestamp_index",
 ]
 # Settings that change how transformers gets to its first answer, or what else it returns, and not that answer.
 HARMLESS = [
@@ -81,13 +82,14 @@ HARMLESS = [
     "prefill_chunk_size",
     "transformers_version",
     "alignment_heads",
-    "max_initial_timestamp_index",
     "prev_sot_token_id",
 ]
 # Any other setting is refused, unless it is None or False, or has one of these values.
-OFF: dict[str, list[Any]] = {
+ACCEPTED: dict[str, list[Any]] = {
     "guidance_scale": [1],
     "num_beam_groups": [1],
+    # `generation_settings` converts this one. Its other value, "word", asks for timestamps that the file cannot give.
+    "return_timestamps": [True],
     "cache_implementation": ["dynamic", "static", "hybrid", "hybrid_chunked", "sliding_window", "offloaded"],
 }
 # For a model with relative positions that states no limit.
@@ -103,8 +105,8 @@ def refuse_the_rest(model: Any) -> None:
     reads_any = type(model).generate is not GenerationMixin.generate
     for name, value in vars(model.generation_config).items():
         is_understood = name in COPIED or name in CONVERTED or name in HARMLESS or name.startswith("_")
-        is_off = not value or value in OFF.get(name, [])
-        if not is_understood and not is_off and (reads_any or hasattr(GenerationConfig(), name)):
+        is_accepted = not value or value in ACCEPTED.get(name, [])
+        if not is_understood and not is_accepted and (reads_any or hasattr(GenerationConfig(), name)):
             fix = "Remove it from a copy of the model's folder, if you can do without it."
             raise Refusal(f"generation_config.json sets {name}, which the generator does not apply. {fix}")
 
@@ -136,6 +138,12 @@ def context_length(config: Any) -> int:
     return next((limit for name in names if (limit := getattr(config, name, None))), DEFAULT_CONTEXT)
 
 
+def timestamp_settings(settings: Any) -> dict[str, int]:
+    """Whisper's timestamps are the tokens after <|notimestamps|>."""
+    latest = getattr(settings, "max_initial_timestamp_index", None)
+    return {"firstToken": settings.no_timestamps_token_id + 1, **({} if latest is None else {"maxInitial": latest})}
+
+
 def generation_settings(model: Any, inputs: dict[str, Tensor]) -> dict[str, Any]:
     """`inputs` are an example for the encoder, if there is one."""
     refuse_the_rest(model)
@@ -155,6 +163,8 @@ def generation_settings(model: Any, inputs: dict[str, Tensor]) -> dict[str, Any]
         # JSON has no infinity, and a bias of minus infinity is a ban.
         by_tokens = biases if isinstance(biases, dict) else {tuple(tokens): bias for tokens, bias in biases}
         section["sequenceBias"] = [[tokens, max(min(bias, 1e30), -1e30)] for tokens, bias in by_tokens.items()]
+    if model.config.model_type == "whisper" and getattr(settings, "return_timestamps", False):
+        section["timestamps"] = timestamp_settings(settings)
     if model.config.model_type == "whisper" and "maxLength" in section:
         # Whisper's `generate` does not count the start tokens towards max_length.
         section["maxLength"] += len(section["startTokens"])

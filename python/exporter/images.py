@@ -1,19 +1,64 @@
-"""Image classification, for transformers' own models and for timm's."""
+"""Models that read a picture, from transformers and from timm."""
 
-import math
+import io
 from typing import Any
 
 import torch
 import transformers
+from PIL import Image
 from torch import Tensor
+from torch.export import Dim
 
 from .archive import ANY, Archive, say
 from .encoders import labels_of, with_probabilities
+from .image_settings import image_settings, processed
 from .refusal import Refusal
 from .source import Source
 
-# By their numbers in Pillow.
-INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
+PIPELINE = "transformers' pipeline"
+
+
+def sample_pictures() -> list[tuple[bytes, Image.Image]]:
+    """A wide and a tall picture of coloured blotches, each also as a PNG file. Their sides leave odd margins."""
+    pictures = []
+    # The tall one is tiny, because Pillow's versions round differently where a picture loses mostly rows.
+    for size in ((331, 173), (17, 23)):
+        noise = torch.randint(256, (11, 13, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(size[0]))
+        picture, file = Image.fromarray(noise.numpy()).resize(size), io.BytesIO()
+        picture.save(file, "PNG")
+        pictures.append((file.getvalue(), picture))
+    return pictures
+
+
+def add_picture_model(
+    archive: Archive, module: torch.nn.Module, processor: Any, config: Any, one_row: bool = False
+) -> bool:
+    """Returns whether the file can read pictures. transformers' pipelines read them only as RGB."""
+    config = getattr(config, "vision_config", config)
+    channels = getattr(config, "pretrained_cfg", {}).get("input_size", [getattr(config, "num_channels", 3)])[0]
+    mode = processor and {1: "L", 3: "RGB"}.get(channels)
+    if mode:
+        archive.manifest["image"] = image_settings(processor, mode)
+        samples = [processed(processor, picture.convert(mode)) for _, picture in sample_pictures()]
+    elif isinstance(side := getattr(config, "image_size", None), int):
+        samples = [torch.randn(1, channels, side, side)]
+    else:
+        raise Refusal("The model does not say how large its pictures are. Add a preprocessor_config.json.")
+    if mode == "RGB":
+        for (file, _), values in zip(sample_pictures(), samples):
+            archive.expect_task("pixels", [file], values, type(processor).__name__)
+    else:
+        say("The model does not say how to prepare an RGB picture, so the file will take only tensors.")
+    # PyTorch works out which sizes the model allows. The two samples show whether those are enough.
+    sides = {} if samples[0].shape == samples[-1].shape else {2: Dim.AUTO, 3: Dim.AUTO}
+    if one_row:
+        archive.add("forward", module, {"pixel_values": samples[0]}, {"pixel_values": sides})
+    else:
+        example = torch.cat([samples[0], torch.randn_like(samples[0])])
+        archive.add("forward", module, {"pixel_values": example}, {"pixel_values": {0: ANY, **sides}})
+        for pixels in (samples[-1], torch.cat([example, -samples[0]])):
+            archive.expect("forward", {"pixel_values": pixels}, module(pixels))
+    return bool(mode == "RGB")
 
 
 class Classifier(torch.nn.Module):
@@ -26,67 +71,32 @@ class Classifier(torch.nn.Module):
         return with_probabilities(self.model.config, logits)
 
 
-def timm_settings(config: dict[str, Any]) -> dict[str, Any]:
-    _, height, width = config["input_size"]
-    share = config.get("crop_pct", 0.875)
-    resized = {"height": math.floor(height / share), "width": math.floor(width / share)}
-    keeps_shape = config.get("crop_mode", "center") == "center" and height == width
-    resize = {"shortestEdge": resized["height"]} if keeps_shape else resized
-    normalize = {"scale": 1 / 255, "mean": config["mean"], "std": config["std"]}
-    return {"height": height, "width": width, "resize": resize, "interpolation": config["interpolation"], **normalize}
-
-
-def processor_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """An older config gives a size as one number, and leaves out what its processor does by default."""
-
-    def sides(size: Any) -> dict[str, int]:
-        if isinstance(size, dict) and "height" in size:
-            return {"height": size["height"], "width": size["width"]}
-        side = size["shortest_edge"] if isinstance(size, dict) else size
-        return {"height": side, "width": side}
-
-    size = config["size"]
-    crops = config.get("do_center_crop", "crop_size" in config) and "crop_size" in config
-    final = sides(config["crop_size"] if crops else size)
-    resize = sides(size)
-    # ConvNeXt's processor, which ResNets use too, crops only below this size.
-    if config.get("crop_pct") and final["height"] < 384:
-        resize = {"shortestEdge": int(final["height"] / config["crop_pct"])}
-    elif crops and isinstance(size, dict) and "shortest_edge" in size:
-        resize = {"shortestEdge": size["shortest_edge"]}
-    normalizes = config.get("do_normalize", True)
-    return {
-        **final,
-        "resize": resize,
-        "interpolation": INTERPOLATIONS[config.get("resample", 2)],
-        "scale": config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1,
-        "mean": config["image_mean"] if normalizes else [0, 0, 0],
-        "std": config["image_std"] if normalizes else [1, 1, 1],
-    }
-
-
-def preprocessing(source: Source) -> dict[str, Any] | None:
-    if timm_config := getattr(source.config, "pretrained_cfg", None):
-        return timm_settings(timm_config)
-    try:
-        return processor_settings(source.json("preprocessor_config.json") or {})
-    except KeyError:
-        say("The model does not say how its images are prepared, so the file will not either.")
-        return None
-
-
 def image_classification(archive: Archive, source: Source) -> None:
-    model = source.model(transformers.AutoModelForImageClassification)
-    settings = preprocessing(source)
-    side = getattr(model.config, "image_size", None)
-    if settings is None and not isinstance(side, int):
-        raise Refusal(f"{source.name} does not say how large its images are. Add a preprocessor_config.json.")
-    size = (settings["height"], settings["width"]) if settings else (side, side)
-    channels = len(settings["mean"]) if settings else getattr(model.config, "num_channels", 3)
+    model, processor = source.model(transformers.AutoModelForImageClassification), source.image_processor()
+    archive.manifest["labels"] = labels_of(model.config)
+    if not add_picture_model(archive, Classifier(model), processor, model.config):
+        return
+    pipeline = transformers.pipeline("image-classification", model, image_processor=processor, device="cpu")
+    for file, picture in sample_pictures():
+        archive.expect_task("classify", [file, {"topK": model.config.num_labels}], pipeline(picture), PIPELINE)
 
-    module = Classifier(model)
-    archive.add("forward", module, {"pixel_values": torch.randn(2, channels, *size)}, {"pixel_values": {0: ANY}})
-    for rows in (1, 3):
-        pixels = torch.randn(rows, channels, *size)
-        archive.expect("forward", {"pixel_values": pixels}, module(pixels))
-    archive.manifest.update(labels=labels_of(model.config), image=settings)
+
+class Pooled(torch.nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixel_values: Tensor) -> dict[str, Tensor]:
+        pooled = self.model(pixel_values=pixel_values.to(self.model.dtype)).pooler_output
+        return {"embedding": pooled.flatten(1).float()}
+
+
+def pooled_pictures(archive: Archive, source: Source) -> None:
+    model, processor = source.model(transformers.AutoModel), source.image_processor()
+    archive.manifest["task"] = "image-embeddings"
+    if not add_picture_model(archive, Pooled(model), processor, model.config):
+        return
+    pipeline = transformers.pipeline("image-feature-extraction", model, image_processor=processor, device="cpu")
+    for file, picture in sample_pictures():
+        vector = pipeline(picture, pool=True, return_tensors=True).flatten().float()
+        archive.expect_task("embed", [file], [vector], PIPELINE)

@@ -1,6 +1,8 @@
 """A model's repository on the hub, or its folder."""
 
 import argparse
+import contextlib
+import importlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,8 +34,13 @@ class Source:
         self.trusts_code = arguments.trust_remote_code
         # The model's own files are at `base`. Only with an adapter does that differ from `name`.
         self.base = self.name
-        self.adapter = self.read_adapter_config()
+        self.subfolder = ""
+        self.adapter = self.json_if_reachable(ADAPTER_CONFIG)
+        # Older sentence-transformers models keep their network in a folder of its own.
+        self.subfolder = (self.json_if_reachable("modules.json") or [{"path": ""}])[0]["path"]
         if self.adapter is not None:
+            # Without peft, transformers would leave the adapter out in silence.
+            importlib.import_module("peft")
             is_complete = self.is_folder and self.path("config.json") is not None
             self.base = without_adapter(self.name) if is_complete else self.adapter["base_model_name_or_path"]
         self.config = self.load(transformers.AutoConfig)
@@ -43,9 +50,17 @@ class Source:
         """The name to put in the manifest. A folder's whole path would give away details of this machine."""
         return Path(self.name).resolve().name if self.is_folder else self.name
 
-    def read_adapter_config(self) -> Any:
+    @property
+    def has_tokenizer(self) -> bool:
+        return self.tokenizer_place() is not None
+
+    @property
+    def is_for_pictures(self) -> bool:
+        return any(hasattr(self.config, name) for name in ("num_channels", "vision_config", "pretrained_cfg"))
+
+    def json_if_reachable(self, file: str) -> Any:
         try:
-            return self.json(ADAPTER_CONFIG)
+            return self.json(file)
         except OSError:
             # The hub has no such model or cannot be reached, which loading the config will explain.
             return None
@@ -53,15 +68,21 @@ class Source:
     def revision_of(self, place: str) -> str | None:
         return self.revision if place == self.name else None
 
-    def load(self, kind: Any, place: str | None = None, **options: Any) -> Any:
-        place = place or self.base
+    @contextlib.contextmanager
+    def explaining(self, place: str | None = None) -> Iterator[None]:
+        """Words a failure to load something for the user."""
         try:
-            revision = self.revision_of(place)
-            return kind.from_pretrained(place, revision=revision, trust_remote_code=self.trusts_code, **options)
+            yield
         except ModuleNotFoundError:
             raise
         except Exception as error:
-            raise self.explain(error, place) from error
+            raise self.explain(error, place or self.name) from error
+
+    def load(self, kind: Any, place: str | None = None, **options: Any) -> Any:
+        place = place or self.base
+        with self.explaining(place):
+            where = {"revision": self.revision_of(place), "subfolder": self.subfolder}
+            return kind.from_pretrained(place, trust_remote_code=self.trusts_code, **where, **options)
 
     def model(self, kind: Any, unused: tuple[str, ...] = ()) -> Any:
         """Refuses a checkpoint that lacks weights, which transformers would fill with random numbers."""
@@ -76,12 +97,29 @@ class Source:
             raise Refusal(f"{self.name} has no weights for {missing[0]}. It was saved for {made_for}: check --task.")
         return model.eval().requires_grad_(False)
 
+    def tokenizer_place(self) -> str | None:
+        files = [str(Path(self.subfolder, file).as_posix()) for file in TOKENIZER_FILES]
+        return next(
+            (place for place in (self.name, self.base) if any(self.path_in(place, each) for each in files)), None
+        )
+
     def tokenizer(self) -> Any:
         """None where there are no tokenizer files, in which case transformers would make up an empty tokenizer."""
-        for place in (self.name, self.base) if self.wants_tokenizer else ():
-            if any(self.path_in(place, file) for file in TOKENIZER_FILES):
-                return self.load(transformers.AutoTokenizer, place)
-        return None
+        place = self.tokenizer_place() if self.wants_tokenizer else None
+        return self.load(transformers.AutoTokenizer, place) if place else None
+
+    def has_processor(self, part: str) -> bool:
+        """transformers 5 saves a processor's parts, such as its feature_extractor, inside processor_config.json."""
+        own, joint = (Path(self.subfolder, f"{name}_config.json").as_posix() for name in ("preprocessor", "processor"))
+        return self.path(own) is not None or part in (self.json(joint) or {})
+
+    def image_processor(self) -> Any:
+        """The one that resizes with Pillow, so that the file does not depend on whether torchvision is installed."""
+        if hasattr(self.config, "pretrained_cfg"):
+            return self.load(transformers.AutoImageProcessor)
+        return (
+            self.load(transformers.AutoImageProcessor, backend="pil") if self.has_processor("image_processor") else None
+        )
 
     def path_in(self, place: str, file: str) -> str | None:
         if Path(place).is_dir():
@@ -101,8 +139,9 @@ class Source:
         statuses = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes(error)}
         if "trust_remote_code" in str(error):
             return Refusal(f"{name} needs its own Python code. If you trust it, add --trust-remote-code.")
-        if isinstance(error, ImportError) and "timm" in str(error):
-            return ModuleNotFoundError(name="timm")
+        lacking = [package for package in ("timm", "sentencepiece", "protobuf") if package in str(error).lower()]
+        if isinstance(error, ImportError) and lacking:
+            return ModuleNotFoundError(name=lacking[0])
         if "RevisionNotFound" in kinds:
             return Refusal(f"{name} has no revision {self.revision}.")
         if "HFValidationError" in kinds or statuses & {401, 403, 404}:

@@ -1,4 +1,4 @@
-"""Parts of transformers that are replaced while a step is exported. Expected values never come from these."""
+"""Parts of transformers that are replaced while a model is exported. Expected values never come from these."""
 
 import contextlib
 import sys
@@ -10,7 +10,7 @@ from unittest import mock
 import torch
 from torch import Tensor
 from torch._higher_order_ops.scan import scan
-from transformers import AttentionInterface
+from transformers import AttentionInterface, masking_utils
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 
@@ -44,9 +44,19 @@ def mask_of_new_tokens(inputs_embeds: Tensor, attention_mask: Tensor, **_: Any) 
     return attention_mask.index_select(1, torch.arange(new, device=attention_mask.device) + (columns - new))
 
 
+def masks_by_broadcasting() -> Any:
+    """Some models, such as EmbeddingGemma, build their masks with vmap, which cannot be saved."""
+
+    def broadcast(mask_at: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return lambda *axes: mask_at(*torch.meshgrid(*axes, indexing="ij"))
+
+    return mock.patch.object(masking_utils, "_vmap_expansion_sdpa", broadcast)
+
+
 @contextlib.contextmanager
 def substitutes(model: Any) -> Iterator[None]:
     with contextlib.ExitStack() as restore:
+        restore.enter_context(masks_by_broadcasting())
         AttentionInterface.register("sdpa", attend_without_copies)
         restore.callback(AttentionInterface.register, "sdpa", sdpa_attention_forward)
         for source in {sys.modules[type(module).__module__] for module in model.modules()}:
