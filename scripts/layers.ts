@@ -18,10 +18,13 @@ export const LAYERS = [
   'lib/bridge',
   ...under('lib/batching', 'settings intake schedule join .'),
   ...under('lib/formats', 'common manifest pytree operators torchscript exported aoti/source aoti .'),
-  ...under('lib', 'ops model/core model/sequence model typed generate/schema generate .'),
+  ...under(
+    'lib',
+    'ops model/core model/sequence model typed tokenizer generate/schema generate tasks/common tasks/text tasks/pictures tasks/sound tasks .',
+  ),
   ...under(
     'lib/serve',
-    'protocol settings binding config backends backends/torch backends/javascript repository core http grpc .',
+    'protocol settings binding config backends backends/torch backends/javascript repository core openai http grpc .',
   ),
   'lib/cli',
 ];

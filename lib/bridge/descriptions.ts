@@ -70,6 +70,8 @@ export interface ModelDescription {
   bakedTraining: string | null;
   stateUses: StateUse[];
   parameters: number;
+  /** The paths of the submodules at the second level, such as `model.vit`. */
+  submodules: string[];
   operators: string[];
 }
 

@@ -18,6 +18,8 @@ export type SamplerStep =
   | Step<'ban', [fromLength: number, toLength: number], [Tokens]>
   | Step<'force', [length: number], [Tokens]>
   | Step<'boost', [afterLength: number, factor: number], [Tokens]>
+  /** Whisper's rules. `firstToken` is <|0.00|>, and the answer begins with one of the first `maxInitial` + 1 timestamps. */
+  | Step<'timestamps', [promptLength: number, endToken: number, firstToken: number, maxInitial: number]>
   | Step<Cutoff, [value: number, leastCandidates: number]>;
 
 export interface SampleRequest {

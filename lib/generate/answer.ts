@@ -1,10 +1,8 @@
 // What a caller reads: the chosen tokens with their text, up to whatever ends the generation.
 import type { Choice } from './beam-search.js';
-import { Detokenizer } from './detokenizer.js';
+import { type Decoding, Detokenizer } from './detokenizer.js';
 import type { FinishReason, Token, TokenQueue } from './generation.js';
 import type { Settings } from './options.js';
-
-export type Decode = (ids: number[]) => string;
 
 export class Answer {
   /** What has been yielded. */
@@ -14,12 +12,12 @@ export class Answer {
 
   constructor(
     private readonly settings: Settings,
-    decode: Decode | undefined,
+    decoding: Decoding | undefined,
     prompt: readonly number[],
     private readonly queue: TokenQueue,
   ) {
     const stopTexts = settings.stop?.filter((each) => typeof each === 'string') ?? [];
-    this.#detokenizer = decode && new Detokenizer(decode, prompt, stopTexts);
+    this.#detokenizer = decoding && new Detokenizer(decoding, prompt, stopTexts);
   }
 
   /** Returns why the answer ends at this token, if it does. */

@@ -1,4 +1,5 @@
 // Turns tokens into text one at a time, so that the pieces add up to the text of them all.
+import { cleanUpSpaces, mayLoseSpace } from '../tokenizer/decode.js';
 import type { Token } from './generation.js';
 
 /** What a decoder writes for bytes that are not yet a whole character. */
@@ -7,13 +8,20 @@ const INCOMPLETE = '\ufffd';
 const MAX_INCOMPLETE = 16;
 const PROMPT_CONTEXT = 8;
 
+export interface Decoding {
+  /** Without the clean-up of spaces. */
+  decode(ids: number[]): string;
+  readonly cleansUpSpaces: boolean;
+}
+
 /**
  * A token's text can depend on the tokens before it: a first word loses its space, and a character may span tokens.
  * Each token is therefore decoded after some earlier ones, and its text is what it adds to theirs. Tokens are held back
- * while their text is incomplete, or while it could be the beginning of a stop text.
+ * while their text is incomplete or may lose a space, or while it could be the beginning of a stop text.
  */
 export class Detokenizer {
-  readonly #decode: (ids: number[]) => string;
+  readonly #decode: Decoding['decode'];
+  readonly #cleansUpSpaces: boolean;
   readonly #stops: readonly string[];
   /** Earlier tokens, whose text is settled. */
   #context: number[];
@@ -21,8 +29,9 @@ export class Detokenizer {
   #incomplete: Token[] = [];
   #held: Token[] = [];
 
-  constructor(decode: (ids: number[]) => string, prompt: readonly number[], stops: readonly string[]) {
+  constructor({ decode, cleansUpSpaces }: Decoding, prompt: readonly number[], stops: readonly string[]) {
     this.#decode = decode;
+    this.#cleansUpSpaces = cleansUpSpaces;
     this.#stops = stops;
     this.#context = prompt.slice(-PROMPT_CONTEXT);
     this.#contextText = decode(this.#context);
@@ -32,7 +41,8 @@ export class Detokenizer {
   add(token: Token): { tokens: Token[]; stopped: boolean } {
     this.#incomplete.push(token);
     const added = this.#added();
-    if (added.endsWith(INCOMPLETE) && this.#incomplete.length < MAX_INCOMPLETE) return { tokens: [], stopped: false };
+    const isOpen = added.endsWith(INCOMPLETE) || (this.#cleansUpSpaces && mayLoseSpace(added));
+    if (isOpen && this.#incomplete.length < MAX_INCOMPLETE) return { tokens: [], stopped: false };
     this.#settle(added);
     return this.#release(false);
   }
@@ -58,7 +68,8 @@ export class Detokenizer {
   #settle(text: string): void {
     const tokens = this.#incomplete.splice(0);
     const ids = tokens.map(({ id }) => id);
-    this.#held.push(...tokens.map((token) => ({ ...token, text: token === tokens.at(-1) ? text : '' })));
+    const shown = this.#cleansUpSpaces ? cleanUpSpaces(text) : text;
+    this.#held.push(...tokens.map((token) => ({ ...token, text: token === tokens.at(-1) ? shown : '' })));
     // A special token has no text. As the only context, it would make the next word look like the first.
     if (text === '') return;
     const alone = this.#decode(ids);

@@ -40,10 +40,6 @@ export class Engine {
     private readonly totals: Totals,
   ) {}
 
-  get queued(): number {
-    return Math.max(this.pending - this.settings.maxBatchSize, 0);
-  }
-
   get bytes(): number {
     return this.#slots.reduce((sum, slot) => sum + slot.bytes, this.#prefixes.bytes);
   }

@@ -17,6 +17,8 @@ export type FinishReason = 'end' | 'stop' | 'length';
 export interface Generation extends AsyncIterableIterator<Token> {
   /** Set once the last token has been made. */
   readonly finishReason: FinishReason | undefined;
+  /** The prompt's length in tokens. It is known by the time of the first token, or of the end. */
+  readonly promptTokens: number;
 }
 
 type Next = IteratorResult<Token, undefined>;
@@ -25,12 +27,17 @@ const DONE: Next = { done: true, value: undefined };
 /** @internal Holds tokens until they are read, so that the model never waits for a reader. */
 export class TokenQueue implements Generation {
   finishReason: FinishReason | undefined;
+  promptTokens = 0;
   /** Called when the reader wants no more. */
   onLeave: () => void = () => {};
   #unread = new LinkedList<Token>();
   readonly #readers: { resolve(next: Next): void; reject(reason: unknown): void }[] = [];
   #failure: { reason: unknown } | undefined;
   #isOver = false;
+
+  get isOver(): boolean {
+    return this.#isOver;
+  }
 
   push(token: Token): void {
     if (this.#isOver) return;

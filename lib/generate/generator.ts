@@ -3,6 +3,7 @@ import { addon } from '../bridge/addon.js';
 import { leastBusy } from '../model/core/copies.js';
 import { Method } from '../model/method.js';
 import type { Model } from '../model/model.js';
+import { untilAborted } from '../support/abort.js';
 import { TorchError } from '../support/errors.js';
 import { Decoder } from './decoder.js';
 import { Engine, type Totals } from './engine.js';
@@ -14,8 +15,9 @@ import {
   type Prompt,
   readGeneratorSettings,
   readSettings,
+  type Settings,
 } from './options.js';
-import { PromptReader } from './prompt.js';
+import { type PreparedPrompt, PromptReader } from './prompt.js';
 import { Request } from './request.js';
 import { Constraint } from './schema/constraint.js';
 import { readModel, TOKENIZER_FILE } from './tokenizer.js';
@@ -45,6 +47,8 @@ export class TextGenerator {
   /** One for each of the model's devices. */
   readonly #engines: Engine[];
   readonly #totals: Totals = { calls: new Counters(), promptTokens: 0, reusedTokens: 0, tokens: 0 };
+  /** Accepted generations whose text is still being tokenised. */
+  readonly #tokenising = new Set<Promise<void>>();
   #isClosed = false;
 
   /** @internal */
@@ -67,41 +71,55 @@ export class TextGenerator {
       const given = readSettings(this.#settings, options);
       given.signal?.throwIfAborted();
       const prepared = new PromptReader(this.#model, this.#decoder, given).read(prompt);
-      const { schema, endTokens } = given;
+      // Its failure is reported below, unless the generation is refused first.
+      if (prepared instanceof Promise) prepared.catch(() => {});
       const tokenizerFile = this.#model.extraFiles[TOKENIZER_FILE];
+      const { schema, endTokens } = given;
       const constraint = schema === undefined ? undefined : new Constraint(tokenizerFile, schema, endTokens);
       const settings = constraint ? { ...given, endTokens: constraint.endTokens } : given;
-      const engines = this.#enginesWithRoom();
-      given.signal?.throwIfAborted();
-      if (settings.maxTokens === 0) {
-        queue.finish('length');
+      this.#assertRoom();
+      const start = (ready: PreparedPrompt) => this.#start(ready, settings, constraint, queue);
+      if (prepared instanceof Promise) {
+        const starting: Promise<void> = untilAborted(prepared, given.signal)
+          .finally(() => this.#tokenising.delete(starting))
+          .then(start)
+          .catch((error) => queue.fail(error));
+        this.#tokenising.add(starting);
       } else {
-        const request = new Request(prepared, settings, constraint, queue);
-        const warm = engines.length > 1 ? engines.find((engine) => engine.isWarmFor(request)) : undefined;
-        (warm ?? leastBusy(engines, ({ pending }) => pending)).add(request);
+        start(prepared);
       }
-      this.#totals.calls.requests++;
     } catch (error) {
       queue.fail(error);
     }
     return queue;
   }
 
+  #start(prompt: PreparedPrompt, settings: Settings, constraint: Constraint | undefined, queue: TokenQueue): void {
+    settings.signal?.throwIfAborted();
+    queue.promptTokens = (prompt.source ?? prompt.tokens).length;
+    if (settings.maxTokens === 0) queue.finish('length');
+    // The reader may also have left while its text was being tokenised.
+    if (!queue.isOver) {
+      const request = new Request(prompt, settings, constraint, queue);
+      const engines = this.#workingEngines();
+      const warm = engines.length > 1 ? engines.find((engine) => engine.isWarmFor(request)) : undefined;
+      (warm ?? leastBusy(engines, ({ pending }) => pending)).add(request);
+    }
+    this.#totals.calls.requests++;
+  }
+
   stats(): GeneratorStats {
-    const total = (name: 'pending' | 'queued' | 'bytes') => this.#engines.reduce((sum, each) => sum + each[name], 0);
     const { calls, ...tokens } = this.#totals;
-    const { checkCalls: _calls, checkMs: _ms, ...counted } = calls.read(total('queued'));
-    return {
-      ...counted,
-      ...tokens,
-      running: total('pending') - total('queued'),
-      cacheBytes: total('bytes'),
-    };
+    const queued = this.#queuedOn(this.#engines);
+    const { checkCalls: _calls, checkMs: _ms, ...counted } = calls.read(queued);
+    const cacheBytes = this.#engines.reduce((sum, { bytes }) => sum + bytes, 0);
+    return { ...counted, ...tokens, running: this.#pendingOn(this.#engines) - queued, cacheBytes };
   }
 
   /** Refuses new generations, waits for the accepted ones, and frees the reusable prefixes. The model stays loaded. */
   async close(): Promise<void> {
     this.#isClosed = true;
+    await Promise.all(this.#tokenising);
     await Promise.all(this.#engines.map((engine) => engine.close()));
   }
 
@@ -109,15 +127,27 @@ export class TextGenerator {
     return this.close();
   }
 
-  #enginesWithRoom(): Engine[] {
+  #pendingOn(engines: readonly Engine[]): number {
+    return engines.reduce((sum, { pending }) => sum + pending, this.#tokenising.size);
+  }
+
+  #queuedOn(engines: readonly Engine[]): number {
+    return Math.max(this.#pendingOn(engines) - engines.length * this.#settings.maxBatchSize, 0);
+  }
+
+  #workingEngines(): Engine[] {
+    const lost = addon().lostDevices();
+    const working = this.#engines.filter((_, copy) => !lost.includes(this.#model.devices[copy] as string));
+    return working.length > 0 ? working : this.#engines;
+  }
+
+  #assertRoom(): void {
     if (this.#isClosed) throw new TorchError('ERR_TORCH_DISPOSED', 'This generator was closed. Make a new one.');
     // Throws once the model is disposed.
     this.#model.method('forward');
     const { maxQueueSize } = this.#settings;
-    const lost = addon().lostDevices();
-    const working = this.#engines.filter((_, copy) => !lost.includes(this.#model.devices[copy] as string));
-    const engines = (working.length > 0 ? working : this.#engines).filter(({ queued }) => queued < maxQueueSize);
-    if (engines.length > 0) return engines;
+    const engines = this.#workingEngines();
+    if (this.#queuedOn(engines) < engines.length * maxQueueSize) return;
     const message = `${maxQueueSize} generations are waiting. Try again shortly, or raise maxQueueSize.`;
     throw new TorchError('ERR_TORCH_QUEUE_FULL', message);
   }

@@ -148,10 +148,22 @@ const GENERATE_CHECKS = {
   inputs: record,
 };
 
+const OVERRIDES = Symbol('overrides');
+
+interface Overrides extends Pick<GenerationSection, 'startTokens' | 'timestamps'> {
+  /** Is told the token that the model picks where a start token is a list of ids. */
+  onPick?(id: number): void;
+}
+
+/** @internal Adds to a generation's options the settings that only this package gives. They are not checked. */
+export const withOverrides = (options: GenerateOptions, overrides: Overrides): GenerateOptions =>
+  Object.assign({ [OVERRIDES]: overrides }, options);
+
 /** @internal One generation's options over the generator's settings. */
 export const readSettings = (generator: GeneratorSettings, options: unknown) => ({
   ...generator,
   ...readOptions('options', options, GENERATE_CHECKS),
+  ...(options as { [OVERRIDES]?: Overrides } | undefined)?.[OVERRIDES],
 });
 
 /** @internal */

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { addon } from '../bridge/addon.js';
 import type { Sample, SampleRequest, SamplerStep } from '../bridge/sampler.js';
 import { onAbort } from '../support/abort.js';
-import { TorchError } from '../support/errors.js';
+import { TooLongError, TorchError } from '../support/errors.js';
 import type { Handle } from '../support/handles.js';
 import { Answer } from './answer.js';
 import { BeamSearch, type Choice } from './beam-search.js';
@@ -29,7 +29,7 @@ export interface Sequence {
 export function maxLengthOf({ maxTokens, maxLength, contextLength }: Settings, promptLength: number): number {
   if (maxTokens === undefined && maxLength !== undefined && maxLength <= promptLength) {
     const problem = `The prompt has ${promptLength} tokens, and the model's max_length is ${maxLength}.`;
-    throw new TorchError('ERR_TORCH_ARGUMENT', `${problem} Shorten it, or give maxTokens.`);
+    throw new TooLongError(`${problem} Shorten it, or give maxTokens.`);
   }
   return Math.min(maxTokens === undefined ? (maxLength ?? Infinity) : promptLength + maxTokens, contextLength);
 }
@@ -65,12 +65,13 @@ export class Request {
     this.promptLength = promptLength;
     this.maxLength = maxLengthOf(settings, promptLength);
     this.#answerStart = prompt.inputs && promptLength === 1 && forcedFirstToken !== undefined ? 2 : promptLength;
-    this.#steps = [...samplerSteps(settings, { promptLength, maxLength: this.maxLength, source: prompt.source })];
+    const extent = { promptLength, maxLength: this.maxLength, source: prompt.source, prompt: prompt.tokens };
+    this.#steps = [...samplerSteps(settings, extent)];
     this.#seed = isRandom(settings) ? BigInt.asUintN(64, BigInt(seed ?? randomBytes(8).readBigInt64LE())) : undefined;
     const ends = [...endTokens, ...stop.filter((each) => typeof each === 'number')];
     this.#search = beams > 1 ? new BeamSearch(settings, ends, this.maxLength - promptLength) : undefined;
     const known = prompt.tokens.filter((token) => typeof token === 'number');
-    this.answer = new Answer(settings, prompt.decode, known, queue);
+    this.answer = new Answer(settings, prompt.decoding, known, queue);
     this.#continuePrompt();
     queue.onLeave = () => this.#end();
     this.#stopListening =
@@ -108,6 +109,7 @@ export class Request {
     const { picks, alternatives } = samples[0] as Sample;
     const { id, logprob } = picks[0] ?? { id: 0, logprob: 0 };
     if (this.length < this.promptLength) {
+      this.settings.onPick?.(id);
       this.#continueWith([{ parent: 0, id }], false);
       this.#continuePrompt();
       return;

@@ -11,6 +11,8 @@ export interface Extent {
   readonly maxLength: number;
   /** The encoder's token ids, or without an encoder the prompt. */
   readonly source: readonly number[] | undefined;
+  /** An entry that is a list of ids lets the model pick one of them. */
+  readonly prompt: readonly (number | readonly number[])[];
 }
 
 export const isRandom = ({ temperature = 0 }: Settings): boolean => temperature >= MIN_TEMPERATURE;
@@ -53,6 +55,14 @@ function* bans(settings: Settings, { promptLength, maxLength, source }: Extent):
   if (bannedFirstTokens?.length) yield { name: 'ban', numbers: [firstFree, firstFree + 1], lists: [bannedFirstTokens] };
 }
 
+function* timestampRules({ timestamps, endTokens }: Settings, { prompt }: Extent): Generator<SamplerStep> {
+  if (!timestamps) return;
+  const { firstToken, maxInitial = Infinity } = timestamps;
+  // The token before the first timestamp is <|notimestamps|>, with which a prompt asks for plain text.
+  if (prompt.includes(firstToken - 1)) return;
+  yield { name: 'timestamps', numbers: [prompt.length, endTokens[0] ?? 0, firstToken, maxInitial], lists: [] };
+}
+
 /** In their order, each with the test of whether its value does anything. */
 const CUTOFFS: Record<Cutoff, (value: number) => boolean> = {
   temperature: (value) => value !== 1,
@@ -71,6 +81,7 @@ export function* samplerSteps(settings: Settings, extent: Extent): Generator<Sam
   if (beams > 1) yield { name: 'normalize', numbers: [], lists: [] };
   yield* penalties(settings, extent);
   yield* bans(settings, extent);
+  yield* timestampRules(settings, extent);
   if (schema !== undefined) yield { name: 'grammar', numbers: [], lists: [] };
   // Each beam must keep a token that does not end it.
   const least = beams > 1 ? Math.max(endTokens.length, 1) + 1 : 1;

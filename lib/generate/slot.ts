@@ -17,7 +17,7 @@ export function prefixQueryOf({ sequences, settings, prompt, promptLength, lengt
     tokens: (sequences[0] as Sequence).tokens,
     cacheKey,
     fits: (cache) => cache.isScaled === isScaled && (recomputesCache || !isScaled),
-    decode: prompt.decode,
+    decode: prompt.decoding?.decode,
   };
 }
 

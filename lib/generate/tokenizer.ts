@@ -1,11 +1,15 @@
 import { tokenId } from '../formats/manifest/generation.js';
+import { readTextSection } from '../formats/manifest/text.js';
 import { Model } from '../model/model.js';
-import { TorchError } from '../support/errors.js';
-import { optionalPackage } from '../support/optional-package.js';
+import { TooLongError, TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
+import { cleanUpSpaces, type Decode, decoderOf } from '../tokenizer/decode.js';
+import { charactersOf, type Encoded, type EncodeSettings, type Outcome, type TextOrPair } from '../tokenizer/encode.js';
+import type { Located } from '../tokenizer/locate.js';
+import { ThreadedTokenizer } from '../tokenizer/thread.js';
 import { tensor } from '../values/input/create-tensor.js';
 import { argumentError } from '../values/input/mismatch.js';
-import { flag, listOf, readOptions, record, satisfying } from '../values/input/options.js';
+import { abortSignal, anyText, flag, listOf, readOptions, record, wholeNumber } from '../values/input/options.js';
 import type { Tensor } from '../values/tensor/tensor.js';
 import { type ChatMessage, ChatTemplate } from './chat-template.js';
 
@@ -31,116 +35,184 @@ export interface TextInputs extends Record<string, Tensor<'int64'>> {
   token_type_ids: Tensor<'int64'>;
 }
 
-/** What is used of @huggingface/tokenizers. */
-interface Library {
-  tokenize(text: string): string[];
-  post_processor: ((first: string[], second: string[] | null, adds: boolean) => Marked) | null;
-  token_to_id(token: string): number | undefined;
-  model: { unk_token_id?: number };
-  decode(ids: number[], options: { skip_special_tokens: boolean; clean_up_tokenization_spaces: boolean }): string;
+export interface SplitOptions {
+  /** The most tokens of a piece, with its special tokens. Default: what the model reads after its longest prompt. */
+  maxTokens?: number;
+  /** About how many tokens of a piece the next one repeats. Default 0. */
+  overlap?: number;
+  signal?: AbortSignal;
 }
 
-interface Marked {
-  tokens: string[];
-  token_type_ids?: number[];
+/** `text` is the whole text's `slice(start, end)`. */
+export interface TextPiece {
+  text: string;
+  start: number;
+  end: number;
+}
+
+/** @internal */
+export interface EncodeAllOptions {
+  truncate?: boolean | undefined;
+  /** Default: true. */
+  addSpecialTokens?: boolean | undefined;
+  /** Names the text at an index in an error. */
+  nameOf?: ((index: number) => string) | undefined;
+  /** Default: the model's. */
+  maxLength?: number | undefined;
+  signal?: AbortSignal | undefined;
 }
 
 /** @internal */
 export const TOKENIZER_FILE = 'tokenizer.json';
 const CONFIG_FILE = 'tokenizer_config.json';
-const anyText = satisfying<string>('a string', (value) => typeof value === 'string');
+/** The most characters of a text that the model is to read at once. Even a text to truncate is tokenised whole. */
+const MAX_TEXT_CHARACTERS = 1_000_000;
+/** The most characters of a text that is read in pieces. */
+const MAX_DOCUMENT_CHARACTERS = 10_000_000;
+
+const refusal = (problem: string) => new TorchError('ERR_TORCH_ARGUMENT', problem);
+
+/** @internal */
+export function assertCharacters(text: TextOrPair, name: string, limit = MAX_TEXT_CHARACTERS): void {
+  const count = charactersOf(text);
+  if (count > limit) throw new TooLongError(`${name} has ${count} characters, and the limit is ${limit}. Split it.`);
+}
 
 /** The tokenizer that a model's file holds. Get it from `tokenizer(model)`. */
 export class Tokenizer {
   /** The most tokens that the model reads at once. */
   readonly maxLength: number;
-  readonly #library: Library;
+  /** @internal Whether `decode` removes the spaces before punctuation. */
+  readonly cleansUpSpaces: boolean;
+  readonly #truncationSide: 'left' | 'right';
+  readonly #promptRoom: number;
+  readonly #backend: ThreadedTokenizer;
+  /** Those of the method that reads text. */
   readonly #parameters: readonly string[];
   readonly #template: ChatTemplate;
+  #decode: Decode | undefined;
+  #decoderMade: Promise<void> | undefined;
 
   /** @internal */
   constructor(model: Model) {
     const files = model.extraFiles;
-    const { Tokenizer: Library } = optionalPackage<{ Tokenizer: new (data: unknown, config: unknown) => Library }>(
-      '@huggingface/tokenizers',
-    );
+    const text = model.manifest.get('text') ?? readTextSection({});
+    this.maxLength = text.maxLength;
+    this.cleansUpSpaces = text.cleanUpSpaces;
+    this.#truncationSide = text.truncationSide;
+    this.#promptRoom = text.promptRoom;
     try {
-      const config = JSON.parse(files[CONFIG_FILE]?.toString() ?? '{}');
-      this.#library = new Library(JSON.parse(String(files[TOKENIZER_FILE])), config);
-      this.#template = new ChatTemplate(config);
+      this.#template = new ChatTemplate(JSON.parse(files[CONFIG_FILE]?.toString() ?? '{}'));
     } catch (cause) {
-      const message = `The model's ${TOKENIZER_FILE} cannot be read: ${messageOf(cause)}`;
+      const message = `The model's ${CONFIG_FILE} cannot be read: ${messageOf(cause)}`;
       throw new TorchError('ERR_TORCH_MODEL_FILE', message, { cause });
     }
-    this.maxLength = model.manifest.get('text')?.maxLength ?? Infinity;
-    const reader = model.method(model.methods.includes('encode') ? 'encode' : 'forward');
-    this.#parameters = reader.signature.parameters.map(({ name }) => name);
+    this.#parameters = model.method(textMethodOf(model)).signature.parameters.map(({ name }) => name);
+    this.#backend = new ThreadedTokenizer(files[TOKENIZER_FILE] as Buffer);
   }
 
   /** The ids of a text with the model's special tokens, or of a chat that the model is to answer. */
   encode(text: string | readonly ChatMessage[], options?: ChatOptions): number[] {
     const { templateVariables } = readOptions('options', options, { templateVariables: record });
-    if (typeof text === 'string') return this.#ids(this.#marked(this.#library.tokenize(text), null).tokens);
-    return this.encodeBare(this.render(text, templateVariables));
-  }
-
-  /** @internal Adds no special tokens, but reads those that are written in the text. */
-  encodeBare(text: string): number[] {
-    return this.#ids(this.#library.tokenize(text));
+    const isChat = typeof text !== 'string';
+    const settings = { maxLength: Infinity, addSpecialTokens: !isChat };
+    return this.#encodeSync(isChat ? this.render(text, templateVariables) : text, settings).ids;
   }
 
   /** Leaves special tokens out. */
   decode(ids: ArrayLike<number | bigint>): string {
     if (typeof ids !== 'object' || ids === null) throw argumentError('ids', 'an array of token ids', ids);
-    if (ids.length === 0) return '';
-    // Cleaning up spaces would change text that was already streamed. transformers 5 leaves it off by default too.
-    const options = { skip_special_tokens: true, clean_up_tokenization_spaces: false };
-    return this.#library.decode(listOf(tokenId)(Array.from(ids), 'ids'), options);
+    const text = this.decodeVerbatim(listOf(tokenId)(Array.from(ids), 'ids'));
+    return this.cleansUpSpaces ? cleanUpSpaces(text) : text;
+  }
+
+  /** @internal Without the clean-up of spaces. */
+  decodeVerbatim(ids: readonly number[]): string {
+    this.#decode ??= decoderOf(this.#backend.runSync('decodingTable', [this.#backend.file]));
+    return this.#decode(ids);
+  }
+
+  /** @internal Spares the first `decode` its wait for the tokenizers' thread, which would block the event loop. */
+  prepareDecoding(): Promise<void> {
+    // `decode` will meet the same failure, and report it.
+    this.#decoderMade ??= this.#backend
+      .run('decodingTable', [this.#backend.file])
+      .then((table) => {
+        this.#decode ??= decoderOf(table);
+      })
+      .catch(() => {});
+    return this.#decoderMade;
   }
 
   /** The arguments, by name, with which the model or its encoder reads one text or pair. */
   inputs(text: string, options?: TextOptions): TextInputs {
     const { pair, truncate } = readOptions('options', options, { pair: anyText, truncate: flag });
-    const first = this.#library.tokenize(anyText(text, 'text'));
-    // As in transformers, an empty second text is none.
-    const second = pair ? this.#library.tokenize(pair) : null;
-    const excess = this.#marked(first, second).tokens.length - this.maxLength;
-    if (excess > 0 && !truncate) {
-      const problem = `The text has ${this.maxLength + excess} tokens, and the model reads at most ${this.maxLength}.`;
-      throw new TorchError('ERR_TORCH_ARGUMENT', `${problem} Split it, or truncate it.`);
-    }
-    if (excess > 0) cutLongestFirst(first, second ?? [], excess);
-    const { tokens, token_type_ids = tokens.map(() => 0) } = this.#marked(first, second);
-    const rows = { input_ids: this.#ids(tokens), attention_mask: tokens.map(() => 1), token_type_ids };
+    anyText(text, 'text');
+    return this.requestOf(this.#encodeSync(pair === undefined ? text : [text, pair], { truncate }));
+  }
+
+  /** Cuts a text into pieces that fit the model, at the end of a paragraph, sentence or word where it can. */
+  async split(text: string, options?: SplitOptions): Promise<TextPiece[]> {
+    const checks = { maxTokens: wholeNumber(1), overlap: wholeNumber(0), signal: abortSignal };
+    const {
+      maxTokens = this.maxLength - this.#promptRoom,
+      overlap = 0,
+      signal,
+    } = readOptions('options', options, checks);
+    if (maxTokens === Infinity) throw refusal('options.maxTokens: this model states no limit, so give one.');
+    assertCharacters(anyText(text, 'text'), 'text', MAX_DOCUMENT_CHARACTERS);
+    const spans = await this.#backend.run('split', [text, maxTokens, overlap], signal);
+    if (typeof spans === 'string') throw refusal(spans);
+    return spans.map(([start, end]) => ({ text: text.slice(start, end), start, end }));
+  }
+
+  /** @internal The tokens of a text of any length, with their places in it. */
+  async locate(text: unknown, signal?: AbortSignal): Promise<Located> {
+    assertCharacters(anyText(text, 'text'), 'text', MAX_DOCUMENT_CHARACTERS);
+    return await this.#backend.run('locate', [text as string], signal);
+  }
+
+  /** @internal Encodes off the event loop. */
+  async encodeAll(texts: readonly TextOrPair[], options: EncodeAllOptions): Promise<Encoded[]> {
+    const settings = this.#settings(options);
+    const outcomes = await this.#backend.run('encode', [texts, settings], options.signal);
+    return outcomes.map((each, index) => encodedOf(each, options.nameOf?.(index) ?? 'The text', settings));
+  }
+
+  /** @internal The arguments of one row, for the method that reads text. Pooling may leave out the prompt's tokens. */
+  requestOf({ ids, typeIds }: Encoded, promptTokens = 0): TextInputs {
+    const rows = { input_ids: ids, attention_mask: ids.map(() => 1), token_type_ids: typeIds };
     const wanted = Object.entries(rows).filter(([name]) => name === 'input_ids' || this.#parameters.includes(name));
-    return Object.fromEntries(wanted.map(([name, row]) => [name, tensor(row, [1, row.length], 'int64')])) as TextInputs;
-  }
-
-  #marked(first: string[], second: string[] | null): Marked {
-    return this.#library.post_processor?.(first, second, true) ?? { tokens: [...first, ...(second ?? [])] };
-  }
-
-  #ids(tokens: string[]): number[] {
-    return tokens.map((token) => {
-      const id = this.#library.token_to_id(token) ?? this.#library.model.unk_token_id;
-      if (id !== undefined) return id;
-      throw new TorchError('ERR_TORCH_ARGUMENT', `The tokenizer has no token for ${JSON.stringify(token)}.`);
-    });
+    const request = Object.fromEntries(wanted.map(([name, row]) => [name, tensor(row, [1, row.length], 'int64')]));
+    if (this.#parameters.includes('prompt_length')) request.prompt_length = tensor([promptTokens], [1], 'int64');
+    return request as TextInputs;
   }
 
   /** @internal The text of a chat, by the model's template. */
   render(chat: unknown, variables: object | undefined): string {
     return this.#template.render(chat, variables);
   }
+
+  #settings({ truncate, addSpecialTokens = true, maxLength = this.maxLength }: EncodeAllOptions): EncodeSettings {
+    return { addSpecialTokens, maxLength, truncationSide: truncate ? this.#truncationSide : undefined };
+  }
+
+  #encodeSync(text: TextOrPair, options: EncodeAllOptions): Encoded {
+    const settings = this.#settings(options);
+    return encodedOf(this.#backend.runSync('encode', [[text], settings])[0] as Outcome, 'The text', settings);
+  }
 }
 
-/** The shorter text keeps up to half of the room, and the longer gets the rest. In a tie, the first counts as shorter. */
-function cutLongestFirst(first: string[], second: string[], excess: number): void {
-  const room = Math.max(first.length + second.length - excess, 0);
-  const [shorter, longer] = first.length > second.length ? [second, first] : [first, second];
-  shorter.length = Math.min(shorter.length, Math.floor(room / 2));
-  longer.length = room - shorter.length;
+function encodedOf(outcome: Outcome, name: string, { maxLength }: EncodeSettings): Encoded {
+  if (typeof outcome === 'object') return outcome;
+  if (typeof outcome === 'string') throw refusal(`${name} cannot be tokenised: ${outcome}`);
+  const problem = `${name} has ${outcome} tokens, and the model reads at most ${maxLength}.`;
+  throw new TooLongError(`${problem} Split it, or truncate it.`);
 }
+
+/** @internal The method that takes token ids: a decoder's encoder, the text half of a CLIP, or else `forward`. */
+export const textMethodOf = (model: Model): string =>
+  ['encode', 'text'].find((name) => model.methods.includes(name)) ?? 'forward';
 
 const tokenizers = new WeakMap<Model, Tokenizer>();
 

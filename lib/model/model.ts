@@ -149,9 +149,15 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   }
 
   /** @internal */
-  describe(): { format: Format; parameters: number; operators: string[]; writers: StateUse[] } {
-    const { parameters, operators } = Model.#of(this).#native.description;
-    return { format: this.#native.settings.format, parameters, operators, writers: this.#native.state.writingMethods };
+  describe(): { format: Format; parameters: number; submodules: string[]; operators: string[]; writers: StateUse[] } {
+    const { parameters, submodules, operators } = Model.#of(this).#native.description;
+    return {
+      format: this.#native.settings.format,
+      parameters,
+      submodules,
+      operators,
+      writers: this.#native.state.writingMethods,
+    };
   }
 
   /**

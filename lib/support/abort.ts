@@ -21,3 +21,13 @@ function notify(this: AbortSignal): void {
   listeners.delete(this);
   for (const listener of waiting) listener();
 }
+
+/** Stops waiting for work that takes no signal. The work itself goes on. */
+export function untilAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const stopListening = onAbort(signal, () => reject(signal.reason));
+    if (signal.aborted) reject(signal.reason);
+    work.then(resolve, reject).finally(stopListening);
+  });
+}

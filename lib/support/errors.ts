@@ -44,3 +44,10 @@ export class TorchError extends Error {
 export function hasCode(error: unknown, code: TorchErrorCode): boolean {
   return error instanceof TorchError && error.code === code;
 }
+
+/** @internal A text has more tokens than the model reads. OpenAI's API has an error code of its own for that. */
+export class TooLongError extends TorchError {
+  constructor(message: string) {
+    super('ERR_TORCH_ARGUMENT', message);
+  }
+}

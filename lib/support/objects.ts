@@ -38,3 +38,16 @@ export function getOrInsert<K, V>(map: Store<K, V>, key: K, make: () => V): V {
   if (!map.has(key)) map.set(key, make());
   return map.get(key) as V;
 }
+
+export function concatenated<Data extends Float32Array | Uint32Array>(
+  Kind: new (length: number) => Data,
+  parts: readonly ArrayLike<number>[],
+): Data {
+  const whole = new Kind(parts.reduce((length, part) => length + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    whole.set(part, offset);
+    offset += part.length;
+  }
+  return whole;
+}

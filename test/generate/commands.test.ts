@@ -30,18 +30,6 @@ test('inspect points from a decoder, and only from one, to the generator', async
   expect([tagger.code, tagger.stdout]).toEqual([0, expect.not.stringContaining('Generates')]);
 });
 
-test("run --prompt gives a classifier's labels", async () => {
-  const [{ text, logits }] = answers.tagger;
-  const best = logits
-    .argmax(-1)
-    .toArray()[0]
-    .slice(0, -1)
-    .map((index) => ['O', 'ANIMAL', 'PLACE'][index]);
-  const tagged = JSON.parse((await run('tagger', '--prompt', text)).stdout);
-  expect(tagged.map(({ label }) => label)).toEqual(best);
-  expect(tagged.map(({ token }) => token).join('')).toBe(text);
-});
-
 test.each([
   [['llama', '--seed', '1'], '--seed goes with --prompt'],
   [['llama', '--prompt', 'a', 'input.json'], 'takes the place of an input'],

@@ -156,8 +156,8 @@ test("a detokenizer that throws for one caller changes no other's tokens", async
   const others = answers.llama.filter((each) => each !== longest);
   const seen = new Set(others.flatMap(({ prompt, tokens }) => [...prompt, ...tokens]));
   const poison = longest.tokens.find((id) => !seen.has(id) && !longest.prompt.includes(id));
-  const decode = tokenizer(model).decode.bind(tokenizer(model));
-  vi.spyOn(tokenizer(model), 'decode').mockImplementation((ids) => {
+  const decode = tokenizer(model).decodeVerbatim.bind(tokenizer(model));
+  vi.spyOn(tokenizer(model), 'decodeVerbatim').mockImplementation((ids) => {
     if (ids.includes(poison)) throw new Error('no such text');
     return decode(ids);
   });

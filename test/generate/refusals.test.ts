@@ -58,12 +58,12 @@ test('without the optional packages, ids still generate, and text says what to i
     const { Module, createRequire } = process.getBuiltinModule('node:module');
     const original = Module.prototype.require;
     Module.prototype.require = function (name) {
-      return original.call(this, name.replace('@huggingface/', '@not-installed/'));
+      return original.call(this, name.replace(/^tokenizers$/, 'not-installed'));
     };
     const { generator } = createRequire(modelPath('generate/llama.pt2'))('libtorch-node/generate');
     const lm = generator(await torch.load(modelPath('generate/llama.pt2')));
     console.log((await lm.generate(${JSON.stringify(prompt)}, { maxTokens: 1 }).next()).value.id);
     await lm.generate('text').next().catch((error) => console.log(error.message));`);
-  expect(stdout).toMatch(new RegExp(`^${tokens[0]}\\n.*npm install @huggingface/tokenizers`));
+  expect(stdout).toMatch(new RegExp(`^${tokens[0]}\\n.*npm install tokenizers`));
   expect(stderr).toContain('TORCH_NO_TOKENIZER');
 });

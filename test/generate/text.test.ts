@@ -57,7 +57,7 @@ test('the pieces add up to the text before the first stop, and never split a cha
     fc.string({ unit: fc.constantFrom('the', ' cat', 'a', ' ', 'é', '東', '🙂'), ...options });
   const stopsOf = fc.array(textOf({ minLength: 1, maxLength: 3 }), { maxLength: 1 });
   const property = fc.property(textOf(), textOf({ size: 'medium' }), stopsOf, (prompt, text, stops) => {
-    const detokenizer = new Detokenizer((ids) => texter.decode(ids), texter.encode(prompt), stops);
+    const detokenizer = new Detokenizer({ decode: (ids) => texter.decode(ids) }, texter.encode(prompt), stops);
     const ids = texter.encode(text);
     const pieces = [];
     const take = ({ tokens, stopped }) => pieces.push(...tokens) >= 0 && stopped;
@@ -78,7 +78,7 @@ test('a word keeps its space where the decoder drops that of a first word', () =
       .join('')
       .replace(/^ /, '');
   const textOf = (prompt, ids) => {
-    const detokenizer = new Detokenizer(decode, prompt, []);
+    const detokenizer = new Detokenizer({ decode }, prompt, []);
     return ids.flatMap((id) => detokenizer.add({ id, text: '' }).tokens.map(({ text }) => text)).join('');
   };
   expect(textOf([1], [0, 2, 3, 2, 4])).toBe(' world  world!');

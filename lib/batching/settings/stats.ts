@@ -41,3 +41,16 @@ export class Counters {
     return { requests, queued, queueMs, ...this.#calls, batchSizes: { ...this.#batchSizes } };
   }
 }
+
+/** @internal */
+export function totalOf(all: readonly BatcherStats[]): BatcherStats {
+  const total = new Counters().read(0);
+  for (const each of all) {
+    for (const name of Object.keys(total) as (keyof BatcherStats)[])
+      if (name !== 'batchSizes') total[name] += each[name];
+    for (const [size, calls] of Object.entries(each.batchSizes)) {
+      total.batchSizes[Number(size)] = (total.batchSizes[Number(size)] ?? 0) + calls;
+    }
+  }
+  return total;
+}

@@ -6,14 +6,16 @@ import { isPlainObject, sameItems } from '../../support/objects.js';
 import { formatShape } from '../../support/text.js';
 import { DTYPE_INFO } from '../../values/tensor/dtypes.js';
 import { type GenerationCheck, inGenerations } from './compare-generations.js';
+import { inTasks, type TaskCheck } from './compare-tasks.js';
 
 type Named = Record<string, unknown>;
 
 /** As python/exporter/archive.py writes them. */
 export interface Checks {
   calls: { method: string; request: Named; result: unknown }[];
-  texts: { text: string | ChatMessage[]; pair: string | null; ids: number[] }[];
+  texts: { text: string | ChatMessage[]; pair?: string; ids: number[]; decoded?: string | null }[];
   generations: GenerationCheck[];
+  tasks: TaskCheck[];
 }
 
 /** As a share of the largest expected value. Rounding alone stays well under these. */
@@ -24,6 +26,7 @@ export const PRECISIONS = Object.keys(TOLERANCES);
 
 export function parseChecks(json: string): Checks {
   return JSON.parse(json, (_, value) => {
+    if (typeof value?.file === 'string') return Buffer.from(value.file, 'base64');
     if (typeof value?.bytes !== 'string') return value;
     const { dtype, shape, bytes } = value as { dtype: DType; shape: number[]; bytes: string };
     const { buffer } = new Uint8Array(Buffer.from(bytes, 'base64'));
@@ -59,14 +62,18 @@ async function inCalls(model: Model, { calls }: Checks, tolerance: number): Prom
 }
 
 function inTexts(model: Model, { texts }: Checks): string | undefined {
-  for (const { text, pair, ids } of texts) {
+  for (const { text, pair, ids, decoded } of texts) {
     const made =
-      typeof text === 'string' && pair !== null
+      typeof text === 'string' && pair !== undefined
         ? Array.from(tokenizer(model).inputs(text, { pair, truncate: true }).input_ids?.data ?? [], Number)
         : tokenizer(model).encode(text);
     if (!sameItems(made, ids)) {
       const fix = 'Add --no-tokenizer, and tokenise by other means';
       return `its tokenizer makes [${made}] of ${JSON.stringify(text)}, and Python's [${ids}]. ${fix}`;
+    }
+    const read = tokenizer(model).decode(ids);
+    if (read !== (decoded ?? read)) {
+      return `its tokenizer makes ${JSON.stringify(read)} of [${ids}], and Python's ${JSON.stringify(decoded)}`;
     }
   }
   return undefined;
@@ -78,10 +85,10 @@ export async function findDifference(model: Model, checks: Checks, dtype: Precis
   const difference =
     (await inCalls(model, checks, tolerance)) ?? (await inGenerations(model, checks.generations, dtype));
   try {
-    return difference ?? inTexts(model, checks);
+    return difference ?? inTexts(model, checks) ?? (await inTasks(model, checks.tasks, tolerance));
   } catch (error) {
     if (!hasCode(error, 'ERR_TORCH_RUNTIME')) throw error;
-    skip(`The tokenizer was not compared with Python's. ${(error as Error).message}`);
+    skip(`Raw input was not compared with Python's. ${(error as Error).message}`);
     return undefined;
   }
 }

@@ -7,6 +7,8 @@ const ALIASES: Record<string, string[]> = {
   reranking: ['text-ranking'],
   'token-classification': ['ner'],
   'image-classification': [],
+  'image-embeddings': ['image-feature-extraction', 'zero-shot-image-classification'],
+  'object-detection': ['detection'],
   'text-generation': [],
   'text2text-generation': ['translation', 'summarization'],
   'automatic-speech-recognition': ['speech-to-text'],
@@ -16,6 +18,7 @@ export const TASKS = Object.keys(ALIASES);
 
 export function parseTask(text: string): string {
   const task = TASKS.find((name) => name === text || ALIASES[name]?.includes(text));
-  if (task === undefined) throw new InvalidArgumentError(`It must be one of ${TASKS.join(', ')}.`);
+  if (task === undefined)
+    throw new InvalidArgumentError(`Export does not know this task. It must be one of ${TASKS.join(', ')}.`);
   return task;
 }

@@ -38,6 +38,12 @@ export const CALLER_CHECKS = {
   lengthPenalty: finiteNumber,
 };
 
+/** Whisper's timestamps are the tokens from `firstToken` on. The first in an answer is at most `maxInitial` later. */
+export function readTimestamps(value: unknown, where: string): { firstToken: number; maxInitial?: number } {
+  const { firstToken, ...rest } = readOptions(where, value, { firstToken: tokenId, maxInitial: wholeNumber(0) });
+  return { firstToken: tokenId(firstToken, `${where}.firstToken`), ...rest };
+}
+
 const CHECKS = {
   ...CALLER_CHECKS,
   contextLength: wholeNumber(1),
@@ -63,6 +69,7 @@ const CHECKS = {
   bannedFirstTokens: tokenIds,
   forcedFirstToken: tokenId,
   forcedLastTokens: tokenIds,
+  timestamps: readTimestamps,
   unscaledLength: wholeNumber(1),
   recomputesCache: flag,
 };

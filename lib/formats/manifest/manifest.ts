@@ -3,8 +3,12 @@ import { readRules, type Settings } from '../../batching/settings/options.js';
 import { TorchError } from '../../support/errors.js';
 import { getOrInsert, isPlainObject } from '../../support/objects.js';
 import { messageOf } from '../../support/text.js';
-import { record, wholeNumber } from '../../values/input/options.js';
+import { record } from '../../values/input/options.js';
+import { readAudioSection } from './audio.js';
 import { readGenerationSection } from './generation.js';
+import { readImageSection } from './image.js';
+import { readPromptingSection } from './prompting.js';
+import { readTextSection } from './text.js';
 
 const FILE = 'libtorch-node.json';
 
@@ -35,9 +39,12 @@ const SECTIONS = {
         readRules(rules, `batching.${method}`),
       ]),
     ),
-  text: (value: unknown) => ({
-    maxLength: isPlainObject(value) && value.maxLength ? wholeNumber(1)(value.maxLength, 'text.maxLength') : Infinity,
-  }),
+  task: String,
+  source: String,
+  text: readTextSection,
+  prompting: readPromptingSection,
+  image: readImageSection,
+  audio: readAudioSection,
   generation: readGenerationSection,
 };
 

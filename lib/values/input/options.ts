@@ -38,6 +38,8 @@ export function satisfying<T>(expected: string, fits: (value: unknown) => boolea
 
 export const flag = satisfying<boolean>('true or false', (value) => typeof value === 'boolean');
 
+export const anyText = satisfying<string>('a string', (value) => typeof value === 'string');
+
 export const text = satisfying<string>(
   'a string',
   (value) => typeof value === 'string' && value !== '' && !value.includes('\0'),
@@ -72,4 +74,9 @@ export function listOf<T>(item: OptionCheck<T>): OptionCheck<T[]> {
     if (value.length > MAX_VALUES) throw argumentError(where, `at most ${MAX_VALUES} items`, value);
     return Array.from(value, (each, index) => item(each, `${where}[${index}]`));
   };
+}
+
+export function mapOf<T>(item: OptionCheck<T>): OptionCheck<ReadonlyMap<string, T>> {
+  return (value, where) =>
+    new Map(Object.entries(record(value, where)).map(([key, each]) => [key, item(each, `${where}.${key}`)]));
 }

@@ -88,6 +88,53 @@ void ApplyGrammar(Scores& scores) {
   }
 }
 
+// Whisper's rules for timestamps, which are the tokens after <|notimestamps|>. An answer begins with a timestamp, each
+// segment's text lies between two, and time never goes back.
+class TimestampRules : public SamplerStep {
+ public:
+  explicit TimestampRules(const std::vector<double>& numbers)
+      : prompt_length_(numbers.at(0)),
+        end_token_(numbers.at(1)),
+        zero_(numbers.at(2)),
+        max_initial_(std::min(numbers.at(3), 0x1p31)) {}
+
+  void Apply(Scores& scores) const override {
+    const std::span<float> all = scores.All();
+    const int64_t size = std::ssize(all);
+    TORCH_CHECK(zero_ > 0 && zero_ < size, "The model's vocabulary has no timestamp tokens.");
+    const auto ban = [&](int64_t from, int64_t to) {
+      for (int64_t token = from; token < std::min(to, size); ++token) all[token] = kBanned;
+    };
+    const auto is_timestamp = [&](int32_t token) { return token >= zero_; };
+    const Tokens answer = scores.text.subspan(std::min(prompt_length_, scores.text.size()));
+
+    ban(zero_ - 1, zero_);
+    if (answer.empty()) {
+      ban(0, zero_);
+      ban(zero_ + max_initial_ + 1, size);
+    } else if (const auto last = std::find_if(answer.rbegin(), answer.rend(), is_timestamp); last != answer.rend()) {
+      if (last != answer.rbegin()) {
+        // A segment is open, and must end later than it began.
+        ban(zero_, int64_t{*last} + 1);
+      } else if (answer.size() == 1 || is_timestamp(last[1])) {
+        // A segment has just begun, and needs text.
+        ban(zero_, size);
+      } else {
+        // A segment has just ended. The answer ends too, or the next segment begins no earlier.
+        ban(0, end_token_);
+        ban(zero_, *last);
+      }
+    }
+    // Neighbouring timestamps share their probability, so they compete with the likeliest other token as one.
+    if (LogSumExp(all.subspan(zero_)) > std::ranges::max(all.first(zero_))) ban(0, zero_);
+  }
+
+ private:
+  const size_t prompt_length_;
+  // `zero_` is the token <|0.00|>.
+  const int64_t end_token_, zero_, max_initial_;
+};
+
 }  // namespace
 
 std::unique_ptr<SamplerStep> MakePenalty(const StepSettings& settings) {
@@ -96,6 +143,7 @@ std::unique_ptr<SamplerStep> MakePenalty(const StepSettings& settings) {
   const auto& lists = settings.lists;
   if (name == "repetition") return std::make_unique<RepetitionPenalty>(settings);
   if (name == "frequency") return std::make_unique<FrequencyPenalty>(numbers);
+  if (name == "timestamps") return std::make_unique<TimestampRules>(numbers);
   if (name == "grammar") return StepOf(ApplyGrammar);
   if (name == "normalize") return StepOf([](Scores& scores) { scores.Normalize(); });
   if (name == "ngrams") {

@@ -160,6 +160,7 @@ class PackageProgram : public Program {
                    {"examples", Record()},
                    {"bakedTraining", {}},
                    {"parameters", parameters_},
+                   {"submodules", std::vector<std::string>()},
                    {"operators", std::vector<std::string>()}});
   }
 

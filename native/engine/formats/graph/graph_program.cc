@@ -95,12 +95,17 @@ class GraphProgram : public Program {
       }
     }
     file_.examples.reset();
+    std::vector<std::string> submodules;
+    for (const auto& child : file_.module.named_children()) {
+      for (const auto& inner : child.value.named_children()) submodules.push_back(child.name + "." + inner.name);
+    }
     return Record({{"methods", methods},
                    {"extraFiles", extra_files},
                    {"examples", examples},
                    {"calls", file_.calls},
                    {"bakedTraining", baked_training},
                    {"parameters", weights_.parameters},
+                   {"submodules", submodules},
                    {"operators", ListOperators(file_.module)}});
   }
 

@@ -1,0 +1,2 @@
+export type * from './index.js';
+export { classifier, detector, embedder, reranker, tagger, transcriber } from './index.js';
