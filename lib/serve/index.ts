@@ -74,7 +74,7 @@ async function start(
   return { reload: () => service.registry.refresh(), close, [Symbol.asyncDispose]: close };
 }
 
-/** Loads model files or Triton repositories, and answers the Open Inference Protocol for them in your own server. */
+/** Loads model files or Triton repositories, and answers their routes in your own server. */
 export async function createHandler(paths: ModelPaths, options?: HandlerOptions): Promise<InferenceHandler> {
   const settings = withDefaults(readOptions('options', options, HANDLER_CHECKS));
   const service = new InferenceService(readPaths(paths, settings), settings);
@@ -88,7 +88,7 @@ export async function createHandler(paths: ModelPaths, options?: HandlerOptions)
     transport.handle(request, response, next);
   };
   return Object.assign(handle, controls, {
-    fastify: async (app: object) => mountInFastify(app, transport, settings.metricsPath),
+    fastify: async (app: object) => mountInFastify(app, transport, settings),
     metrics: () => metricsText(service.registry, false),
   });
 }

@@ -14,11 +14,19 @@ import {
 } from '../model-options.js';
 import { printable } from '../output.js';
 import { badInput } from './errors.js';
-import { addPromptOptions, type PromptFlags, refusePromptFlags, runPrompt } from './prompt.js';
+import { isMediaFile, type MediaFlags, mediaTaskOf, runMedia } from './media.js';
+import {
+  addPromptOptions,
+  type PromptFlags,
+  parseNumber,
+  refuseFlags,
+  refusePromptFlags,
+  runPrompt,
+} from './prompt.js';
 import { type InputRequest, type RequestOrigin, readRequests } from './requests.js';
 import { printResult } from './result-line.js';
 
-interface RunFlags extends ModelFlags, PromptFlags {
+interface RunFlags extends ModelFlags, PromptFlags, MediaFlags {
   batchSize: number;
   nested?: boolean;
   keep?: string[];
@@ -90,6 +98,17 @@ function parseKeep(name: string, earlier?: string[]): string[] {
 
 function run(file: string, inputs: string[], flags: RunFlags): Promise<void> {
   const { prompt } = flags;
+  if (prompt === undefined && inputs.some(isMediaFile)) {
+    return withModel(file, loadOptionsOf(flags), (model) => {
+      const { flags: taken } = mediaTaskOf(model);
+      const others = { ...flags, ...Object.fromEntries(taken.map((name) => [name, undefined])) };
+      if (flags.method !== 'forward') throw badInput('--method is not for a picture or a sound.');
+      refuseFlags(others, ['keep', 'language', 'threshold', 'topK'], 'is not for this model and input.');
+      refusePromptFlags(others);
+      return runMedia(model, inputs, flags);
+    });
+  }
+  refuseFlags(flags, ['language', 'threshold'], 'goes with a sound or a picture.');
   if (prompt === undefined) {
     refusePromptFlags(flags);
     return withMethod(file, flags, (method) => runRequests(method, readRequests(inputs, method, flags.keep), flags));
@@ -103,11 +122,13 @@ function run(file: string, inputs: string[], flags: RunFlags): Promise<void> {
 export function addRunCommand(program: Command): void {
   const command = program
     .command('run')
-    .description('run a model on JSON, a table, arrays or a text, and print one line of JSON for each request')
+    .description(
+      'run a model on JSON, a table, arrays, a text, pictures or sounds, and print one line of JSON for each request',
+    )
     .argument('<model>', 'the model file')
     .argument(
       '[input...]',
-      'JSON, CSV or TSV; or .npy, .npz and .safetensors, each also as NAME=FILE (default: standard input, also -)',
+      'JSON, CSV or TSV; or .npy, .npz and .safetensors, each also as NAME=FILE; or pictures or sounds (default: standard input, also -)',
     );
   addModelOptions(command)
     .option('--batch-size <rows>', 'the most rows that run together', parseCount, 32)
@@ -117,6 +138,8 @@ export function addRunCommand(program: Command): void {
       parseKeep,
     )
     .option('--nested', 'print tensors as nested arrays, in place of { dtype, shape, data }')
+    .option('--language <language>', 'transcribe: what is spoken (default: it is detected)')
+    .option('--threshold <score>', 'detect: the score that an object must pass (default: 0.5)', parseNumber)
     .option('--json', 'print a generated answer as JSON; any other output always is');
   addPromptOptions(command).action(run);
 }

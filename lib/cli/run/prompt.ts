@@ -1,9 +1,10 @@
 // `run --prompt`: a text for a file that `export` made, and an answer that a person can read.
 import { type Command, InvalidArgumentError } from 'commander';
 import { generator, tokenizer } from '../../generate/index.js';
-import type { Model, Tensor } from '../../index.js';
+import type { Model } from '../../index.js';
 import { say } from '../../install/progress.js';
 import { TorchError } from '../../support/errors.js';
+import { classifier, embedder, reranker, tagger } from '../../tasks/index.js';
 import { parseCount, repeated } from '../model-options.js';
 import { print, printable, write } from '../output.js';
 import { printResult } from './result-line.js';
@@ -23,11 +24,10 @@ export interface PromptFlags {
 
 const GENERATION_FLAGS = ['chat', 'maxTokens', 'temperature', 'topK', 'topP', 'seed', 'stop'] as const;
 const DEFAULT_MAX_TOKENS = 256;
-const SHOWN_LABELS = 5;
 
 const formatFlag = (name: string) => `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 
-function parseNumber(text: string): number {
+export function parseNumber(text: string): number {
   if (text.trim() !== '' && Number.isFinite(Number(text))) return Number(text);
   throw new InvalidArgumentError('It must be a number.');
 }
@@ -39,13 +39,13 @@ export function addPromptOptions(command: Command): Command {
     .option('--chat', "generate: send the prompt as a user's message, through the chat template")
     .option('--max-tokens <count>', `generate: the longest answer (default: ${DEFAULT_MAX_TOKENS})`, parseCount)
     .option('--temperature <number>', "generate: 0 is greedy (default: the model's)", parseNumber)
-    .option('--top-k <count>', 'generate: draw among this many tokens', parseNumber)
+    .option('--top-k <count>', 'generate: draw among this many tokens; classify: give this many labels', parseNumber)
     .option('--top-p <share>', 'generate: draw among the tokens that hold this probability', parseNumber)
     .option('--seed <number>', 'generate: draw the same tokens again', parseNumber)
     .option('--stop <text>', 'generate: end at this text; may be repeated', repeated);
 }
 
-function refuseFlags(flags: PromptFlags, names: readonly (keyof PromptFlags)[], reason: string): void {
+export function refuseFlags<Flags>(flags: Flags, names: readonly (keyof Flags & string)[], reason: string): void {
   const given = names.find((name) => flags[name] !== undefined);
   if (given) throw new TorchError('ERR_TORCH_ARGUMENT', `${formatFlag(given)} ${reason}`);
 }
@@ -72,24 +72,25 @@ async function generate(model: Model, content: string, flags: PromptFlags): Prom
     say('The answer was cut short. See --max-tokens.');
 }
 
-function ranked(scores: Tensor, labels: readonly string[]) {
-  const [values, indices] = scores.topk(Math.min(SHOWN_LABELS, scores.shape[0] as number));
-  return Array.from(indices.data, (index, rank) => ({ label: labels[Number(index)], score: values.data[rank] }));
-}
-
 async function readText(model: Model, text: string, flags: PromptFlags): Promise<unknown> {
-  refuseFlags(flags, GENERATION_FLAGS, 'is for a model that generates.');
-  const texter = tokenizer(model);
-  const inputs = texter.inputs(text, { pair: flags.pair });
-  const result = (await model.run(inputs)) as { probabilities?: Tensor };
-  const labels = model.manifest.get('labels');
-  if (!result.probabilities || !labels) return result;
-  const scores = result.probabilities.select(0, 0);
-  if (scores.shape.length === 1) return ranked(scores, labels);
-  return Array.from(inputs.input_ids?.data ?? [], (id, index) => ({
-    token: texter.decode([id]),
-    ...ranked(scores.select(0, index), labels)[0],
-  })).filter(({ token }) => token !== '');
+  const { pair, topK } = flags;
+  const task = model.manifest.get('task');
+  const classifies = task === 'text-classification';
+  refuseFlags(
+    flags,
+    GENERATION_FLAGS.filter((name) => !classifies || name !== 'topK'),
+    'is for a model that generates.',
+  );
+  if (classifies) return await classifier(model).classify(text, { pair, topK });
+  if (pair === undefined && task === 'token-classification') return await tagger(model).entities(text);
+  if (pair === undefined && (task === 'embeddings' || task === 'image-embeddings')) {
+    return { embedding: (await embedder(model).embed(text)).map((row) => [...row]) };
+  }
+  // Without `prompting`, a reranker's file may not say how to make a score, and its own result is shown.
+  if (pair !== undefined && task === 'reranking' && model.manifest.get('prompting')) {
+    return { scores: (await reranker(model).rerank(text, [pair])).map(({ score }) => score) };
+  }
+  return await model.run(tokenizer(model).inputs(text, { pair }));
 }
 
 export async function runPrompt(model: Model, text: string, flags: PromptFlags): Promise<void> {

@@ -20,6 +20,9 @@ export interface Scope {
   readonly sendPart?: ((part: InferResponse['outputs']) => void) | undefined;
 }
 
+/** What a model does with raw text, pictures or sound. */
+export type TaskName = 'generate' | 'embed' | 'rerank' | 'classify' | 'tag' | 'detect' | 'transcribe';
+
 /** The state that a module keeps for one sequence. */
 export interface Session {
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]>;
@@ -31,6 +34,10 @@ export interface Backend {
   readonly platform: string;
   readonly inputs: readonly TensorMetadata[];
   readonly outputs: readonly TensorMetadata[];
+  /** Set for a file whose manifest says what it is for. */
+  readonly task?: TaskName | undefined;
+  /** What the task takes in place of `inputs`. Metadata leaves these out, since clients send all that it lists. */
+  readonly rawInputs?: readonly TensorMetadata[];
   /** The device of each copy that is loaded. */
   readonly devices: readonly string[];
   /** Whether calls write the model's state. All calls outside a `Session` share one state. */
@@ -43,7 +50,7 @@ export interface Backend {
   /** Set while a model that this one calls cannot answer. */
   readonly dependencyProblem?: string | undefined;
   /** Total time spent converting inputs to arguments, and results to outputs. */
-  readonly conversionMs?: { readonly input: number; readonly output: number };
+  readonly conversionMs?: { readonly input: number; readonly output: number } | undefined;
   /** Queues the request before returning. Rejects as soon as the scope's signal aborts. */
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]>;
   /** Runs the example input that the model's file stores. */

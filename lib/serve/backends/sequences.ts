@@ -1,3 +1,4 @@
+import { untilAborted } from '../../support/abort.js';
 import { MAX_TIMER_MS } from '../../support/limits.js';
 import { describeValue } from '../../values/input/mismatch.js';
 import { outputMismatch, rowsOf } from '../binding/configured-tensors.js';
@@ -7,7 +8,7 @@ import { invalid, ProtocolError, quote } from '../protocol/errors.js';
 import { howToRaise } from '../protocol/limits.js';
 import { type InferRequest, type NamedTensor, requestOf } from '../protocol/messages.js';
 import { flagOf } from '../protocol/read-request.js';
-import { Pending, untilAborted } from '../protocol/waiting.js';
+import { Pending } from '../protocol/waiting.js';
 import type { Backend, Scope, Session } from './backend.js';
 import type { SequenceInputs, SequencePosition } from './sequence-inputs.js';
 

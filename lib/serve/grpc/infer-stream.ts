@@ -1,7 +1,7 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { untilAborted } from '../../support/abort.js';
 import type { InferenceService } from '../core/service.js';
 import { clientLeft, ProtocolError, STATUS } from '../protocol/errors.js';
-import { untilAborted } from '../protocol/waiting.js';
 import { answerInfer, beginRecord } from './calls.js';
 import { type InferMessage, readInferMessage } from './infer-messages.js';
 import { messageType } from './schema.js';

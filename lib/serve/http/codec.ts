@@ -1,32 +1,23 @@
-// Reads and writes the bodies of the infer route. Large JSON goes to worker threads, so that the event loop stays free.
+// Reads and writes the bodies of inference requests. Large JSON goes to worker threads, so that the event loop stays free.
 import { join } from 'node:path';
-import { Piscina } from 'piscina';
 import { usableCpus } from '../../runtime/cpus.js';
+import { threadPool } from '../../support/thread-pool.js';
 import { ProtocolError } from '../protocol/errors.js';
 import type { RequestLimits } from '../protocol/limits.js';
 import { compact, type InferRequest, type InferResponse } from '../protocol/messages.js';
+import type { Fields } from '../protocol/read-request.js';
 import type { CodecResult, CodecTask } from './codec-thread.js';
 import { decodeRequest } from './decode-request.js';
 import { type EncodedResponse, encodeResponse, isBinary } from './encode-response.js';
+import { type FieldsSource, readBodyFields } from './read-fields.js';
 
 /** Each takes a few milliseconds. Smaller JSON is handled on the event loop, which is faster than handing it over. */
 const LARGE_JSON_BYTES = 2 ** 18;
 const LARGE_JSON_ELEMENTS = 2 ** 14;
 
-/** Threads start on demand. An idle thread does not keep the process alive, and ends to give back its heap. */
-const pool = new Piscina<CodecTask, CodecResult>({
-  filename: join(__dirname, 'codec-thread.js'),
-  minThreads: 0,
-  // One core is left for the event loop.
-  maxThreads: Math.min(Math.max(usableCpus() - 1, 1), 4),
-  idleTimeout: 10_000,
-  stricterFIFO: true,
-  recordTiming: false,
-  // The server's own flags, such as --input-type, are not meant for these threads.
-  execArgv: [],
-});
-// Piscina reports a thread that fails to start as an event. `destroy` fails the waiting tasks; the pool stays usable.
-pool.on('error', () => void pool.destroy());
+// One core is left for the event loop.
+const THREADS = Math.min(Math.max(usableCpus() - 1, 1), 4);
+const pool = threadPool<CodecTask, CodecResult>(join(__dirname, 'codec-thread.js'), THREADS);
 
 /** Piscina replaces a crashed thread only when a new task arrives, so this trivial task restarts a waiting queue. */
 const WAKE_UP: CodecTask = { body: new Uint8Array(), jsonLength: undefined, limits: { maxElements: 0, maxValues: 0 } };
@@ -49,9 +40,17 @@ export function decodeInferBody(
 ): InferRequest | Promise<InferRequest> {
   const limits = { maxElements, maxValues };
   if ((jsonLength ?? body.length) < LARGE_JSON_BYTES) return decodeRequest(body, jsonLength, limits);
-  const isTransferable = ownsBody && body.length === body.buffer.byteLength;
-  return runInPool({ body, jsonLength, limits }, isTransferable ? [body.buffer as ArrayBuffer] : []);
+  return runInPool({ body, jsonLength, limits }, transferListOf(body, ownsBody));
 }
+
+/** The same for the body of one of OpenAI's routes. */
+export function decodeFieldsBody(source: FieldsSource, ownsBody: boolean): Promise<Fields> {
+  if (source.body.length < LARGE_JSON_BYTES) return readBodyFields(source);
+  return runInPool(source, transferListOf(source.body, ownsBody));
+}
+
+const transferListOf = (body: Uint8Array, ownsBody: boolean) =>
+  ownsBody && body.length === body.buffer.byteLength ? [body.buffer as ArrayBuffer] : [];
 
 export function encodeInferBody(
   request: InferRequest,

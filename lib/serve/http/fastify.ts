@@ -1,5 +1,7 @@
 // Mounts the handler as routes of a Fastify app, so that the app's hooks run first.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { Settings } from '../settings/options.js';
+import { OPENAI_PATHS } from './routes.js';
 import type { HttpTransport } from './transport.js';
 
 interface FastifyReply {
@@ -20,12 +22,14 @@ interface FastifyScope {
 }
 
 /** A plugin has a scope of its own, so the app's routes keep their body parsers. */
-export function mountInFastify(app: object, transport: HttpTransport, metricsPath: string | false | undefined): void {
+export function mountInFastify(app: object, transport: HttpTransport, { metricsPath, openai }: Settings): void {
   const scope = app as FastifyScope;
   scope.removeAllContentTypeParsers();
   scope.addContentTypeParser('*', (_request, _body, done) => done(null));
   const prefixSteps = scope.prefix.split('/').filter(Boolean).length;
-  for (const path of ['/v2', '/v2/*', ...(metricsPath ? [metricsPath] : [])]) {
+  // Fastify refuses a second route with the same path. With a wildcard, a route of the app's own wins instead.
+  const openAiPaths = openai === false ? [] : OPENAI_PATHS.map((path) => `${path}*`);
+  for (const path of ['/v2', '/v2/*', ...openAiPaths, ...(metricsPath ? [metricsPath] : [])]) {
     scope.all(path, ({ raw }, reply) => {
       for (const [name, value] of Object.entries(reply.getHeaders()))
         if (value !== undefined) reply.raw.setHeader(name, value);

@@ -10,7 +10,10 @@ const NOT_UTF8 =
   'The JSON is not UTF-8. Save UTF-16 or any other text as UTF-8. Send Content-Encoding with a gzip body, and ' +
   'Inference-Header-Content-Length if binary tensors follow the JSON.';
 
-export function readJson(bytes: Buffer, maxValues: number): unknown {
+const RAISE_MAX_VALUES = `${howToRaise('maxValues')} Binary tensors do not count.`;
+
+/** `ifTooMany` tells the client what to do about more than `maxValues` values. */
+export function readJson(bytes: Buffer, maxValues: number, ifTooMany = RAISE_MAX_VALUES): unknown {
   if (!isUtf8(bytes)) throw invalid(NOT_UTF8);
   const text = bytes.toString();
   try {
@@ -18,7 +21,7 @@ export function readJson(bytes: Buffer, maxValues: number): unknown {
   } catch (error) {
     if (!(error instanceof JsonError)) throw error;
     if (error.limit === undefined) throw invalid(error.message);
-    const fix = error.limit === 'maxValues' ? ` ${howToRaise('maxValues')} Binary tensors do not count.` : '';
+    const fix = error.limit === 'maxValues' ? ` ${ifTooMany}` : '';
     throw new ProtocolError('too-large', error.message + fix);
   }
 }

@@ -2,8 +2,10 @@ import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { promisify } from 'node:util';
 import { deflate, gzip } from 'node:zlib';
 import Negotiator from 'negotiator';
+import { openAiError } from '../openai/errors.js';
 import { type ProtocolError, STATUS } from '../protocol/errors.js';
 import type { EncodedResponse } from './encode-response.js';
+import type { Route } from './routes.js';
 
 export interface Reply {
   readonly status: number;
@@ -20,10 +22,11 @@ export function jsonReply(value: unknown, status = 200, headers: OutgoingHttpHea
   return { status, headers: { ...headers, 'Content-Type': 'application/json' }, body: JSON.stringify(value) };
 }
 
-export function errorReply({ kind, message }: ProtocolError, allowed: string | undefined): Reply {
-  return jsonReply({ error: message }, STATUS[kind], {
+export function errorReply(error: ProtocolError, { method, operation, isOpenAi }: Route): Reply {
+  const { kind, message } = error;
+  return jsonReply(isOpenAi ? openAiError(error, operation !== 'unknown') : { error: message }, STATUS[kind], {
     ...(kind === 'unauthenticated' && { 'WWW-Authenticate': 'Bearer' }),
-    ...(kind === 'wrong-method' && { Allow: allowed }),
+    ...(kind === 'wrong-method' && { Allow: method }),
     ...(kind === 'unavailable' && { 'Retry-After': 1 }),
   });
 }

@@ -1,26 +1,31 @@
 import { once } from 'node:events';
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import { onAbort } from '../../support/abort.js';
+import { onAbort, untilAborted } from '../../support/abort.js';
 import { isPlainObject } from '../../support/objects.js';
+import { anyText } from '../../values/input/options.js';
 import { type AccessRecord, REQUEST_ID } from '../core/access-log.js';
 import { type InferExchange, infer } from '../core/infer.js';
 import { METRICS_TYPE, metricsText } from '../core/metrics.js';
 import type { Reservation } from '../core/pending-bytes.js';
 import { PIECE_BYTES, sendInPieces } from '../core/send.js';
 import type { InferenceService } from '../core/service.js';
+import type { Endpoint } from '../openai/endpoint.js';
+import { required } from '../openai/fields.js';
+import { describeModel, listModels } from '../openai/models.js';
 import { clientLeft, invalid, ProtocolError, quote, toProtocolError } from '../protocol/errors.js';
 import { MAX_FIELDS_BYTES } from '../protocol/limits.js';
-import { untilAborted } from '../protocol/waiting.js';
+import { type Fields, mistyped } from '../protocol/read-request.js';
 import { BodyReader } from './body.js';
-import { decodeInferBody, encodeInferBody } from './codec.js';
+import { decodeFieldsBody, decodeInferBody, encodeInferBody } from './codec.js';
 import { addCorsHeaders, preflightReply } from './cors.js';
 import { requestFromDocument } from './decode-request.js';
 import { EVENT_HEADERS, eventOf, generateJson, readGenerateRequest } from './generate.js';
+import { type Codec, openAiCodec } from './openai.js';
 import { assertHost, assertOrigin } from './origins.js';
 import { readJson } from './read-json.js';
 import { errorReply, inferReply, jsonReply, type Reply } from './reply.js';
-import { decodeName, matchRoute, type Operation, type Route, UNKNOWN_ROUTE } from './routes.js';
+import { decodeName, matchRoute, OPENAI_PATHS, type Operation, type Route, unknownRoute } from './routes.js';
 
 const OPEN_TO_ALL: readonly Operation[] = ['live', 'ready', 'modelReady'];
 const RUN_A_MODEL: readonly Operation[] = ['infer', 'generate', 'generateStream'];
@@ -53,7 +58,7 @@ export class HttpTransport {
   /** Passes URLs outside the protocol to `next`, if it is given. `url` overrides the request's own URL. */
   handle(request: IncomingMessage, response: ServerResponse, next?: () => void, url = request.url ?? ''): void {
     const { accessLog, settings } = this.#service;
-    const route = matchRoute(url, settings.metricsPath ?? '/metrics');
+    const route = matchRoute(url, settings.metricsPath ?? '/metrics', settings.openai ?? true);
     if (!route && next) {
       next();
       return;
@@ -66,7 +71,7 @@ export class HttpTransport {
     );
     // A query may hold secrets.
     if (record) record.path = request.url?.split('?')[0];
-    void this.#respond({ request, response, route: route ?? UNKNOWN_ROUTE, record, bytes: 0, isStreaming: false });
+    void this.#respond({ request, response, route: route ?? unknownRoute(url), record, bytes: 0, isStreaming: false });
   }
 
   /** Abandons the requests in flight, and aborts their calls. */
@@ -83,14 +88,14 @@ export class HttpTransport {
       if (!reply) this.#admit(exchange);
       reply ??= await (route.operation === 'infer' ? this.#infer(exchange) : this.#answer(exchange));
     } catch (thrown) {
-      reply = errorReply(service.explain(thrown, `${request.url}`, record), route.method);
+      reply = errorReply(service.explain(thrown, `${request.url}`, record), route);
     }
+    if (exchange.isStreaming) return this.#endEvents(exchange, reply);
     service.pendingBytes.release(exchange);
     const refusal = reply.body.length > PIECE_BYTES && service.pendingBytes.add(exchange, reply.body.length);
-    if (refusal) reply = errorReply(refusal, route.method);
+    if (refusal) reply = errorReply(refusal, route);
     const { status, headers, body } = reply;
     if (record) service.accessLog?.end(record, status);
-    if (exchange.isStreaming) response.end(status === 200 ? body : eventOf(String(body)));
     // The application's own middleware, such as a timeout, may have answered meanwhile.
     if (!response.headersSent) {
       if (status !== 204) headers['Content-Length'] = Buffer.byteLength(body);
@@ -100,6 +105,25 @@ export class HttpTransport {
       else response.end(body);
     }
     service.pendingBytes.release(exchange);
+  }
+
+  /** Events that the client has not taken stay in memory, so they count towards `maxPendingBytes`. */
+  #sendEvents(exchange: Exchange, events: string): void {
+    const { response } = exchange;
+    if (!response.headersSent) {
+      this.#writeHead(exchange, 200, { ...EVENT_HEADERS });
+      exchange.isStreaming = true;
+    }
+    if (!exchange.isStreaming || response.writableEnded || response.write(events)) return;
+    const refusal = this.#service.pendingBytes.add(exchange, events.length);
+    if (refusal) throw refusal;
+  }
+
+  /** The status has been sent already, so a failure becomes the last event. */
+  async #endEvents(exchange: Exchange, { status, body }: Reply): Promise<void> {
+    if (exchange.record) this.#service.accessLog?.end(exchange.record, status);
+    await this.#sendLarge(exchange, Buffer.from(status === 200 ? body : eventOf(String(body))));
+    this.#service.pendingBytes.release(exchange);
   }
 
   async #sendLarge({ request: { socket }, response }: Exchange, body: Uint8Array): Promise<void> {
@@ -131,11 +155,12 @@ export class HttpTransport {
     if (!fits) throw new ProtocolError('wrong-method', `This route takes ${route.method}.`);
   }
 
-  #runModel(exchange: Exchange, codec: Pick<InferExchange<Reply>, 'read' | 'reply' | 'sendPart'>): Promise<Reply> {
+  /** `model` is given where the body names it, and not the URL. */
+  #runModel(exchange: Exchange, codec: Codec, model?: string): Promise<Reply> {
     const { request, route, record } = exchange;
     return infer(this.#service, {
       protocol: 'http',
-      model: () => decodeName(route.model),
+      model: () => model ?? decodeName(route.model),
       version: route.version,
       authorization: request.headers.authorization,
       record,
@@ -169,18 +194,12 @@ export class HttpTransport {
   }
 
   #generate(exchange: Exchange, streams: boolean): Promise<Reply> {
-    const { response } = exchange;
-    const sendPart: InferExchange<Reply>['sendPart'] = (request, part) => {
-      if (!response.headersSent) {
-        this.#writeHead(exchange, 200, { ...EVENT_HEADERS });
-        exchange.isStreaming = true;
-      }
-      if (exchange.isStreaming && !response.writableEnded) response.write(eventOf(generateJson(request, part)));
-    };
+    const sendPart: InferExchange<Reply>['sendPart'] = (request, part) =>
+      this.#sendEvents(exchange, eventOf(generateJson(request, part)));
     return this.#runModel(exchange, {
       read: async (served) => {
         const fields = await this.#fields(exchange, 'Send large inputs to the infer route.');
-        return readGenerateRequest(fields, served.inputs, this.#service.settings);
+        return readGenerateRequest(fields, served.inputsFor(fields), this.#service.settings);
       },
       sendPart: streams ? sendPart : undefined,
       reply: (request, answer) => {
@@ -191,9 +210,27 @@ export class HttpTransport {
     });
   }
 
+  /** The body names the model, so it is read before the model admits the request. The token has been checked. */
+  async #callEndpoint(exchange: Exchange, endpoint: Endpoint): Promise<Reply> {
+    const fields = await this.#endpointFields(exchange, endpoint);
+    const model = anyText(required(fields.model, 'model'), 'model');
+    const codec = openAiCodec(endpoint, fields, (events) => this.#sendEvents(exchange, events));
+    return this.#runModel(exchange, codec, model);
+  }
+
+  async #endpointFields(exchange: Exchange, { takesForm }: Endpoint): Promise<Fields> {
+    const { request } = exchange;
+    const body = await this.#body(exchange);
+    if (isPlainObject(body)) return body;
+    if (!Buffer.isBuffer(body)) throw mistyped('The body', 'a JSON object', body);
+    const formType = takesForm && (request.headers['content-type'] ?? '');
+    return decodeFieldsBody({ body, formType, maxValues: this.#service.settings.maxValues }, body !== request.body);
+  }
+
   async #answer(exchange: Exchange): Promise<Reply> {
     const service = this.#service;
-    const { operation, model, version } = exchange.route;
+    const { operation, model, version, endpoint, isOpenAi } = exchange.route;
+    if (endpoint) return this.#callEndpoint(exchange, endpoint);
     if (RUN_A_MODEL.includes(operation)) return this.#generate(exchange, operation === 'generateStream');
     const name = decodeName(model);
     switch (operation) {
@@ -229,9 +266,14 @@ export class HttpTransport {
           headers: { 'Content-Type': METRICS_TYPE },
           body: await metricsText(service.registry, true),
         };
+      case 'openAiModels':
+        return jsonReply(model === undefined ? listModels(service) : describeModel(service, name));
       case 'unsupported':
         throw new ProtocolError('unsupported', 'Shared memory, tracing and logging are not supported.');
       default:
+        if (isOpenAi && service.settings.openai !== false) {
+          throw new ProtocolError('not-found', `There is no such route. Under /v1 are: ${OPENAI_PATHS.join(', ')}.`);
+        }
         throw new ProtocolError('not-found', 'There is no such route. Inference is POST /v2/models/NAME/infer.');
     }
   }

@@ -28,6 +28,13 @@ export class ProtocolError extends Error {
   }
 }
 
+/** A text has more tokens than the model reads. OpenAI's clients tell this failure by a code of its own. */
+export class TooLongRefusal extends ProtocolError {
+  constructor(message: string) {
+    super('invalid', message);
+  }
+}
+
 export const clientLeft = () => new ProtocolError('cancelled', 'The client closed the connection.');
 
 export const stalled = (stallMs: number) =>

@@ -36,6 +36,9 @@ export const MAX_JSON_DEPTH = 32;
 /** Inputs, and requested outputs, in one request. */
 export const MAX_TENSORS = 4096;
 
+/** Texts or pictures in one request to a task. It is OpenAI's limit on the inputs of an embeddings request. */
+export const MAX_TASK_ITEMS = 2048;
+
 export const MAX_NAME_LENGTH = 1024;
 
 /** Elements of one answer that are written as JSON. More might not fit in a string. */

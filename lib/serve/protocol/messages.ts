@@ -53,6 +53,11 @@ export interface InferRequest {
   readonly timeoutMicroseconds: number | undefined;
   /** All the client's parameters, including those that `binaryOutput` and `timeoutMicroseconds` were read from. */
   readonly parameters: Readonly<Record<string, unknown>>;
+  /**
+   * Set by OpenAI's routes, whose fields no config describes. The response then has every output, whatever the config
+   * lists, and also `prompt_tokens`. With the parameter `logprobs`, it has each token's JSON in `tokens`.
+   */
+  readonly isDetailed?: boolean | undefined;
 }
 
 /** The parameters that the protocol and Triton define. `stream` is accepted, but only the route decides streaming. */
@@ -62,10 +67,10 @@ export const PROTOCOL_PARAMETER = /^(sequence_(id|start|end)|stream|priority|tim
 export function requestOf(
   inputs: readonly NamedTensor[],
   outputs: readonly string[] = [],
-  { id, parameters = {} }: Partial<InferRequest> = {},
+  { id, parameters = {}, isDetailed }: Partial<InferRequest> = {},
 ): InferRequest {
   const asked = outputs.map((name) => ({ name, binary: undefined, classes: undefined }));
-  return { id, inputs, outputs: asked, binaryOutput: false, timeoutMicroseconds: undefined, parameters };
+  return { id, inputs, outputs: asked, binaryOutput: false, timeoutMicroseconds: undefined, parameters, isDetailed };
 }
 
 export interface InferResponse {
@@ -96,3 +101,7 @@ export function compact(tensor: NamedTensor): NamedTensor {
   const { data } = tensor;
   return data.byteLength === data.buffer.byteLength ? tensor : { ...tensor, data: data.slice() };
 }
+
+/** Whether a request gives a task its raw input, such as a text, and not the model its tensors. */
+export const isRaw = ({ inputs }: InferRequest, raw: readonly TensorMetadata[] = []): boolean =>
+  inputs.some(({ name, datatype }) => datatype === 'BYTES' && raw.some((each) => each.name === name));

@@ -31,15 +31,6 @@ export async function withDeadline<T>(
   }
 }
 
-/** Stops waiting for work that takes no signal. The work itself goes on. */
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const stopListening = onAbort(signal, () => reject(signal.reason));
-    if (signal.aborted) reject(signal.reason);
-    work.then(resolve, reject).finally(stopListening);
-  });
-}
-
 /** Counts work in progress, so that closing can wait for it. */
 export class Pending {
   count = 0;

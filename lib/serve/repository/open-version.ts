@@ -1,3 +1,4 @@
+import { untilAborted } from '../../support/abort.js';
 import { messageOf } from '../../support/text.js';
 import type { Backend, BackendContext, Peers, Scope } from '../backends/backend.js';
 import { Ensemble } from '../backends/ensemble.js';
@@ -12,7 +13,6 @@ import type { VersionSource } from '../config/versions.js';
 import { ProtocolError, quote } from '../protocol/errors.js';
 import { DEFAULT_LIMITS } from '../protocol/limits.js';
 import { requestOf } from '../protocol/messages.js';
-import { untilAborted } from '../protocol/waiting.js';
 import type { Settings } from '../settings/options.js';
 import { ServedVersion } from './served-version.js';
 

@@ -11,6 +11,7 @@ import { howToRaise } from '../protocol/limits.js';
 import {
   type InferRequest,
   type InferResponse,
+  isRaw,
   type NamedTensor,
   PROTOCOL_PARAMETER,
   type TensorMetadata,
@@ -62,6 +63,13 @@ export class ServedVersion {
     return visible(this.parts.backend.inputs, this.source.config.input.length);
   }
 
+  /** The inputs that /generate knows by name. Where a raw one has the name of a tensor, the given value decides. */
+  inputsFor(fields: Readonly<Record<string, unknown>>): readonly TensorMetadata[] {
+    const raw = this.parts.backend.rawInputs ?? [];
+    const isText = (value: unknown) => value !== undefined && [value].flat().every((each) => typeof each === 'string');
+    return raw.some(({ name }) => isText(fields[name])) ? raw : this.inputs;
+  }
+
   get outputs(): readonly TensorMetadata[] {
     return visible(this.parts.backend.outputs, this.source.config.output.length);
   }
@@ -102,8 +110,9 @@ export class ServedVersion {
    * Handles the parameters that the model would ignore. The protocol allows them, so each name is only logged, once.
    * They are refused if they name an input, or if the request is flat and may have meant them as inputs.
    */
-  checkParameters({ parameters }: InferRequest, isFlat: boolean): void {
-    if (this.readsParameters) return;
+  checkParameters(request: InferRequest, isFlat: boolean): void {
+    if (this.readsParameters || isRaw(request, this.parts.backend.rawInputs)) return;
+    const { parameters } = request;
     for (const name of Object.keys(parameters)) {
       if (PROTOCOL_PARAMETER.test(name) || parameters[name] === null) continue;
       if (isFlat) {
@@ -121,7 +130,8 @@ export class ServedVersion {
   /** Queues the request before returning, so it is answered even if the version is retired right afterwards. */
   async infer(request: InferRequest, scope: Scope): Promise<InferResponse> {
     const { config } = this.source;
-    for (const { name } of config.output.length > 0 ? request.outputs : []) {
+    const isConfigured = config.output.length > 0 && !isRaw(request, this.parts.backend.rawInputs);
+    for (const { name } of isConfigured ? request.outputs : []) {
       if (!config.output.some((each) => each.name === name)) throw unknownName('output', name, namesOf(config.output));
     }
     if (!scope.isWarmup) this.assertRoom();

@@ -95,6 +95,8 @@ export interface HandlerOptions extends ModelSettings {
   cors?: readonly string[];
   /** Where the metrics are, in place of `/metrics`. False leaves that route to your app. */
   metricsPath?: string | false;
+  /** False leaves OpenAI's routes, such as `/v1/models`, to your app. */
+  openai?: boolean;
   /** Called with each request's entry once the request is answered. True writes a line of JSON to stdout. */
   accessLog?: boolean | ((entry: AccessLogEntry) => void);
   /** Looks for changed models this often. */
@@ -180,6 +182,7 @@ export const HANDLER_CHECKS = {
   ),
   maxSequences: wholeNumber(1),
   cors: listOf(origin),
+  openai: flag,
   metricsPath: satisfying<string | false>(
     'false, or a path that starts with /',
     (value) => value === false || (typeof value === 'string' && /^(\/[\w.~-]+)+$/.test(value)),

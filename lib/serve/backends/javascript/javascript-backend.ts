@@ -1,5 +1,6 @@
 import { Counters } from '../../../batching/settings/stats.js';
 import { leastBusy } from '../../../model/core/copies.js';
+import { untilAborted } from '../../../support/abort.js';
 import { TorchError } from '../../../support/errors.js';
 import { listNames, messageOf } from '../../../support/text.js';
 import { outputMismatch, rowsOf } from '../../binding/configured-tensors.js';
@@ -14,7 +15,7 @@ import {
   requestOf,
   type TensorMetadata,
 } from '../../protocol/messages.js';
-import { Pending, untilAborted } from '../../protocol/waiting.js';
+import { Pending } from '../../protocol/waiting.js';
 import type { Backend, BackendContext, Peer, Scope } from '../backend.js';
 import type { Question, StepTensor } from './messages.js';
 import { StepWorker } from './step-worker.js';

@@ -1,12 +1,20 @@
-import { type Generation, generator, type Prompt, type TextGenerator, type Token } from '../../../generate/index.js';
+import {
+  type Generation,
+  type GeneratorOptions,
+  generator,
+  type Prompt,
+  type TextGenerator,
+  type Token,
+  tokenizer,
+} from '../../../generate/index.js';
 import type { Method } from '../../../model/method.js';
 import type { Model } from '../../../model/model.js';
-import { hasCode } from '../../../support/errors.js';
+import { hasCode, TooLongError, TorchError } from '../../../support/errors.js';
 import { messageOf } from '../../../support/text.js';
 import { elementReader } from '../../../values/tensor/elements.js';
 import { Tensor } from '../../../values/tensor/tensor.js';
 import { unknownName } from '../../binding/contract.js';
-import { badInput, invalid } from '../../protocol/errors.js';
+import { badInput, invalid, TooLongRefusal } from '../../protocol/errors.js';
 import {
   DATATYPE_OF,
   DTYPE_OF,
@@ -66,8 +74,26 @@ function promptOf({ text_input: text, input_ids: ids, messages }: Record<string,
   return (text ?? nested(messages) ?? (ids === undefined ? [] : [ids].flat())) as Prompt;
 }
 
+export function generatorOptions({ source: { source, config }, maxQueueSize }: BackendContext): GeneratorOptions {
+  const [contextLength, maxCacheBytes] = ['CONTEXT_LENGTH', 'MAX_CACHE_BYTES'].map((name) => {
+    const text = config.parameters[name]?.string_value;
+    return text === undefined ? undefined : Number(text);
+  });
+  const maxBatchSize = source.origin.batch?.maxBatchSize ?? (config.max_batch_size || undefined);
+  return { maxBatchSize, contextLength, maxCacheBytes, maxQueueSize };
+}
+
+function detailsOf({ promptTokens }: Generation, tokens: readonly Token[]): NamedTensor[] {
+  const scored = tokens.filter(({ logprob }) => logprob !== undefined).map((token) => JSON.stringify(token));
+  return [
+    { name: 'prompt_tokens', datatype: 'INT32', shape: [1], data: Int32Array.of(promptTokens) },
+    { name: 'tokens', datatype: 'BYTES', shape: [scored.length], data: scored },
+  ];
+}
+
 /** A decoder, behind one generator for all its devices. Each request is one generation. */
 export class GeneratingBackend implements Backend {
+  readonly task = 'generate';
   readonly stateful = false;
   readonly readsParameters = true;
   readonly inputs: readonly TensorMetadata[];
@@ -82,17 +108,7 @@ export class GeneratingBackend implements Backend {
     private readonly model: Model,
     readonly platform: string,
   ) {
-    const { source, config } = context.source;
-    const [contextLength, maxCacheBytes] = ['CONTEXT_LENGTH', 'MAX_CACHE_BYTES'].map((name) => {
-      const text = config.parameters[name]?.string_value;
-      return text === undefined ? undefined : Number(text);
-    });
-    this.#generator = generator(model, {
-      maxBatchSize: source.origin.batch?.maxBatchSize ?? (config.max_batch_size || undefined),
-      contextLength,
-      maxCacheBytes,
-      maxQueueSize: context.maxQueueSize,
-    });
+    this.#generator = generator(model, generatorOptions(context));
     const encoder = encoderEntryOf(model);
     this.#encoderInputs = encoder ? inputsOf(encoder) : [];
     this.inputs = [...PROMPTS, ...this.#encoderInputs];
@@ -108,16 +124,30 @@ export class GeneratingBackend implements Backend {
     this.#pending.add();
     try {
       const generation = await this.#start(request, scope);
+      const outputsOf = (tokens: readonly Token[], reason?: string) => [
+        ...this.#outputsOf(tokens, reason, wanted),
+        ...(request.isDetailed ? detailsOf(generation, tokens) : []),
+      ];
       const unsent: Token[] = [];
       for await (const token of generation) {
-        if (scope.sendPart) scope.sendPart(this.#outputsOf([token], undefined, wanted));
+        if (scope.sendPart) scope.sendPart(outputsOf([token]));
         else unsent.push(token);
       }
-      return this.#outputsOf(unsent, generation.finishReason, wanted);
+      return outputsOf(unsent, generation.finishReason);
     } catch (error) {
+      if (error instanceof TooLongError) throw new TooLongRefusal(error.message);
       throw hasCode(error, 'ERR_TORCH_ARGUMENT') ? invalid(withClientNames(messageOf(error))) : error;
     } finally {
       this.#pending.remove();
+    }
+  }
+
+  /** Without a tokenizer or its package, requests are told so when they need one. */
+  async warmUp(): Promise<void> {
+    try {
+      await tokenizer(this.model).prepareDecoding();
+    } catch (error) {
+      if (!(error instanceof TorchError)) throw error;
     }
   }
 
@@ -135,6 +165,8 @@ export class GeneratingBackend implements Backend {
   async #start(request: InferRequest, { signal, isWarmup }: Scope): Promise<Generation> {
     const encoderArgs: Record<string, Tensor> = {};
     const others = new Map(Object.entries(request.parameters));
+    const logprobs = request.isDetailed ? (others.get('logprobs') as number | undefined) : undefined;
+    if (request.isDetailed) others.delete('logprobs');
     for (const input of request.inputs) {
       const { name, shape } = input;
       if (input.datatype !== 'BYTES' && this.#encoderInputs.some((each) => each.name === name)) {
@@ -149,7 +181,7 @@ export class GeneratingBackend implements Backend {
     const { text_input, input_ids, ...settings } = Object.fromEntries(others);
     const prompt = promptOf({ text_input, input_ids, messages: settings.messages }, this.#encoderInputs.length === 0);
     // A smoke test fills the settings with synthetic values, which the generator would refuse.
-    const options = isWarmup ? { maxTokens: 1 } : generateOptions(settings);
+    const options = isWarmup ? { maxTokens: 1 } : { ...generateOptions(settings), logprobs };
     const { model } = this;
     const hasFeatures = this.#encoderInputs.length > 0 && model.methods.includes('features');
     const inputs = hasFeatures
@@ -158,8 +190,9 @@ export class GeneratingBackend implements Backend {
     return this.#generator.generate(prompt, { ...options, signal, ...(this.#encoderInputs.length > 0 && { inputs }) });
   }
 
-  #outputNames({ outputs }: InferRequest): string[] {
+  #outputNames({ outputs, isDetailed }: InferRequest): string[] {
     const known = OUTPUTS.map(({ name }) => name);
+    if (isDetailed) return known;
     const listed = outputs.length > 0 ? outputs : this.context.source.config.output;
     for (const { name } of listed) if (!known.includes(name)) throw unknownName('output', name, known);
     return listed.length > 0 ? listed.map(({ name }) => name) : known;

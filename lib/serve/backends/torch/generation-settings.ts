@@ -48,7 +48,7 @@ function withoutBlanks(value: unknown): unknown {
 }
 
 /** Triton's sample clients send numbers and flags as text. */
-function unquoted(value: unknown): unknown {
+export function unquoted(value: unknown): unknown {
   if (typeof value !== 'string') return value;
   if (/^(true|false)$/i.test(value)) return value.toLowerCase() === 'true';
   return value.trim() !== '' && Number.isFinite(Number(value)) ? Number(value) : value;

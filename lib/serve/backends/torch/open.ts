@@ -1,16 +1,25 @@
 import type { Backend, BackendContext } from '../backend.js';
 import { GeneratingBackend } from './generating-backend.js';
 import { loadModel } from './load-model.js';
+import { SERVED_TASKS } from './served-tasks.js';
+import { TaskBackend } from './task-backend.js';
 import { TorchBackend } from './torch-backend.js';
 
-/** A file whose manifest says that it generates is served as a generator, unless one of its methods was asked for. */
+/** A file is served as what its manifest says that it is for, unless one of its methods was asked for. */
 export async function openTorchBackend(context: BackendContext): Promise<Backend> {
   const model = await loadModel(context);
   try {
     const { config, source } = context.source;
     const platform = config.platform || model.describe().format.platform;
     const generates = !source.origin.method && model.manifest.get('generation');
-    return new (generates ? GeneratingBackend : TorchBackend)(context, model, platform);
+    const tensors = new (generates ? GeneratingBackend : TorchBackend)(context, model, platform);
+    const isWhole = !source.origin.method && !config.sequence_batching && !tensors.stateful;
+    const task = isWhole ? SERVED_TASKS.get(model.manifest.get('task')) : undefined;
+    // A model that was exported by hand may itself take a text under that name.
+    const takesItself = tensors.inputs.some(
+      ({ name, datatype }) => datatype === 'BYTES' && task?.inputs.includes(name),
+    );
+    return task && !takesItself ? new TaskBackend(context, model, task, tensors) : tensors;
   } catch (error) {
     await model.dispose();
     throw error;

@@ -15,7 +15,7 @@ import { badInput, invalid, withoutPaths } from '../../protocol/errors.js';
 import type { InferRequest, NamedTensor, TensorMetadata } from '../../protocol/messages.js';
 import type { Backend, BackendContext, Scope, Session } from '../backend.js';
 
-function batcherOptions(
+export function batcherOptions(
   { source: { config, configText, source }, maxQueueSize }: BackendContext,
   method: Method,
 ): BatcherOptions {
