@@ -1,19 +1,12 @@
-// Classifies each photograph with ResNet-18.
-import { imageTensor, load, type Tensor } from 'libtorch-node';
-import sharp from 'sharp';
+// Names what each photograph shows.
+import { readFile } from 'node:fs/promises';
+import { load } from 'libtorch-node';
+import { classifier } from 'libtorch-node/tasks';
 
-const model = await load<[Tensor], Tensor<'float32'>>('.cache/real/resnet18.pt');
-const labels: string[] = JSON.parse(String(model.extraFiles['labels.json']));
+const [file, ...photos] = process.argv.slice(2);
+if (!file) throw new Error('Give a model file, and then some photographs.');
 
-async function read(file: string) {
-  const { data, info } = await sharp(file).autoOrient().resize(224, 224).raw().toBuffer({ resolveWithObject: true });
-  return imageTensor(data, { ...info, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225] });
-}
-
-const files = process.argv.slice(2);
-const requests = await Promise.all(files.map(async (file) => [await read(file)] as const));
-
-for (const [i, logits] of (await model.batch(requests, { stack: true })).entries()) {
-  const [score, label] = logits.softmax(0).max(0);
-  console.log(`${files[i]}: ${labels[Number(label.item())]} (${score.item().toFixed(2)})`);
-}
+const { classify } = classifier(await load(file));
+const answers = await Promise.all(photos.map(async (photo) => classify(await readFile(photo))));
+for (const [index, [best]] of answers.entries())
+  console.log(`${photos[index]}: ${best?.label} (${best?.score.toFixed(2)})`);

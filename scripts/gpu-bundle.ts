@@ -9,7 +9,7 @@ const MAX_MIB = 50;
 
 const SOURCES = [
   ...['CMakeLists.txt', 'LICENSE', 'package.json', 'tsconfig.json', 'vitest.config.mts'],
-  ...['bench', 'dist', 'native', 'scripts/python.ts', 'scripts/zip.ts'],
+  ...['bench', 'dist', 'native', 'scripts/npm-packages.ts', 'scripts/python.ts', 'scripts/zip.ts'],
   ...[
     'models/files',
     'models/generate',
@@ -21,6 +21,7 @@ const SOURCES = [
     'models/sequences',
     'models/values/objects.pt',
     'test/batching/support.ts',
+    'test/formats/exported/support.ts',
     'test/generate/support.ts',
     'test/gpu',
     'test/model/sequence/support.ts',

@@ -2,93 +2,13 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import sharp from 'sharp';
 import { expect, test } from 'vitest';
-import { tokenizer } from '../../dist/generate/index.js';
-import { imageTensor, load, runtime } from '../../dist/index.js';
+import { load, runtime } from '../../dist/index.js';
 import { python } from '../../scripts/python.js';
-import { exportedFile, realPath } from '../../scripts/real.js';
-import { together } from '../batching/support.js';
 import { cli } from '../cli/cli.js';
-import { expectClose, expectError, root, temporaryFolder } from '../helpers/index.js';
-import { pythonAnswers } from './support.js';
+import { expectError, temporaryFolder } from '../helpers/index.js';
 
 const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
-const rounding = { atol: 1e-4, rtol: 1e-4 };
-const answers = () => pythonAnswers('export_tasks');
-
-test.each([
-  ['minilm', MINILM],
-  ['every_step', realPath('every_step')],
-])("%s gives sentence-transformers' embeddings, batched with no options", async (key, name) => {
-  const { texts, [key]: expected } = answers();
-  await using model = await load(exportedFile(name));
-  const { results, stats } = await together(
-    model,
-    texts.map((text) => tokenizer(model).inputs(text)),
-  );
-  expectClose(
-    results.map(({ embedding }) => embedding),
-    expected,
-    rounding,
-  );
-  expect(stats.modelCalls).toBeLessThan(texts.length);
-});
-
-test("a reranker gives CrossEncoder's scores", async () => {
-  const { texts, reranker } = answers();
-  await using model = await load(exportedFile('cross-encoder/ms-marco-MiniLM-L6-v2'));
-  const results = await model.batch(texts.map((pair) => tokenizer(model).inputs('Who wrote notes?', { pair })));
-  expectClose(
-    results.map(({ scores }) => scores.item()),
-    reranker,
-    rounding,
-  );
-});
-
-test.each([
-  ['sst2', 'distilbert/distilbert-base-uncased-finetuned-sst-2-english'],
-  ['ner', 'dslim/bert-base-NER'],
-])("run --prompt gives the labels of transformers' pipeline for %s", async (key, name) => {
-  const { texts, [key]: expected } = answers();
-  const file = exportedFile(name);
-  for (const [index, text] of texts.slice(0, 3).entries()) {
-    const printed = JSON.parse((await cli(['run', file, '--prompt', text])).stdout);
-    expectClose(
-      printed.map(({ label, score }) => ({ label, score })),
-      expected[index],
-      rounding,
-    );
-  }
-});
-
-test.each([
-  ['resnet50', 'microsoft/resnet-50', 'cpu'],
-  ['vit', 'google/vit-base-patch16-224', 'cpu'],
-  ['timm', 'timm/resnet18.a1_in1k', 'vision'],
-])("%s gives Python's logits, and its record says how Python prepares a photograph", async (key, name, environment) => {
-  const { pixels, logits } = answers()[key];
-  await using model = await load(exportedFile(name, environment));
-  expectClose((await model.forward(pixels)).logits, logits, rounding);
-  const { labels, image } = JSON.parse(model.extraFiles['libtorch-node.json']);
-  expect(labels[logits.argmax().item()]).toMatch(/cat/);
-
-  const { width, height, resize, mean, std, scale } = image;
-  const [across, down] = resize.shortestEdge
-    ? [resize.shortestEdge, resize.shortestEdge]
-    : [resize.width, resize.height];
-  const resized = sharp(photo).resize(across, down, { fit: resize.shortestEdge ? 'outside' : 'fill', kernel: 'cubic' });
-  const { data: whole, info: size } = await resized.raw().toBuffer({ resolveWithObject: true });
-  // timm rounds an odd margin to even, and transformers rounds it down.
-  const margin = (spare) => (key === 'timm' && spare % 4 === 3 ? Math.ceil : Math.floor)(spare / 2);
-  const crop = { left: margin(size.width - width), top: margin(size.height - height), width, height };
-  const { data, info } = await sharp(whole, { raw: size }).extract(crop).raw().toBuffer({ resolveWithObject: true });
-  const ours = imageTensor(data, { ...info, mean, std, scale, batch: true });
-  // Two libraries resample a little differently. A wrong crop or mean is several times as far off.
-  expect(ours.sub(pixels).abs().mean().item()).toBeLessThan(0.08);
-});
-
-const photo = join(root, 'examples', 'photos', 'cat.jpg');
 
 async function tryExport(name: string, args: string[] = [], variables = {}) {
   const cwd = temporaryFolder();
@@ -113,6 +33,10 @@ test('an unknown name, no network and a wrong task each get a short message, and
   expectRefused(await tryExport(temporaryFolder()), /has no config.json/);
   expectRefused(await tryExport(MINILM, ['--task', 'classification']), /no weights for classifier/);
   expectRefused(await tryExport('timm/resnet18.a1_in1k'), /has no timm/);
+  expectRefused(
+    await tryExport('distilbert/distilbert-base-cased-distilled-squad'),
+    /ForQuestionAnswering, whose task export does not know/,
+  );
 });
 
 test("a repository's own code runs only when asked, and what will not export is refused with the cause", async () => {

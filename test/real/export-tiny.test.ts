@@ -30,8 +30,15 @@ test.each(['adapter_only', 'adapter_beside'])("%s gives transformers' tokens und
   expect(made).toEqual(cases.map(({ tokens }) => tokens));
 });
 
-test('a setting that the generator does not apply is refused by name', async () => {
-  expect(await tryExport('guided')).toEqual({ code: 1, stderr: expect.stringContaining('guidance_scale'), files: [] });
+test.each(['sentences', 'pictures'])("%s passes the comparison with Python's answers to raw input", async (name) => {
+  expect(await tryExport(name)).toMatchObject({ code: 0, stderr: expect.not.stringContaining('not compared') });
+});
+
+test.each([
+  ['guided', 'guidance_scale'],
+  ['short_queries', 'query_length'],
+])('a setting of %s that the file would not apply is refused by name', async (name, setting) => {
+  expect(await tryExport(name)).toEqual({ code: 1, stderr: expect.stringContaining(setting), files: [] });
 });
 
 test('without peft, an adapter is refused and not dropped', async () => {
