@@ -1,4 +1,7 @@
-"""Writes the token ids of 512 paragraphs of Python's own manual, whose lengths are as mixed as a real corpus's."""
+"""Writes 512 paragraphs of Python's own manual, whose lengths are as mixed as a real corpus's, as texts and as ids.
+
+It also fetches the ONNX export of MiniLM that transformers.js runs.
+"""
 
 import json
 import random
@@ -6,6 +9,7 @@ import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
+from huggingface_hub import snapshot_download
 from transformers import AutoTokenizer
 
 COUNT = 512
@@ -18,5 +22,9 @@ if __name__ == "__main__":
     paragraphs = random.Random(0).sample(sorted(piece for piece in pieces if len(piece.split()) >= 8), COUNT)
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
-    ids = tokenizer(paragraphs, truncation=True, max_length=MAX_TOKENS)["input_ids"]
-    (folder / "paragraphs.json").write_text(json.dumps(ids))
+    encoded = tokenizer(paragraphs, truncation=True, max_length=MAX_TOKENS, return_offsets_mapping=True)
+    texts = [text[: offsets[-2][1]] for text, offsets in zip(paragraphs, encoded["offset_mapping"])]
+    (folder / "paragraphs.json").write_text(json.dumps(encoded["input_ids"]))
+    (folder / "texts.json").write_text(json.dumps(texts))
+    files = ["*.json", "onnx/model.onnx", "onnx/model_quantized.onnx"]
+    snapshot_download("Xenova/all-MiniLM-L6-v2", allow_patterns=files, local_dir=folder / "onnx-model")

@@ -1,7 +1,7 @@
-import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { installedPackages } from '../../scripts/npm-packages.js';
 import { runPython } from '../../scripts/python.js';
 
 export const root = resolve(__dirname, '..', '..');
@@ -39,13 +39,9 @@ export const ggufFile = (): string => join(exportOnce('gguf_model.py', join(benc
 
 const LLAMA_CPP_VERSION = '3.21.1';
 
-/** The entry file of node-llama-cpp. It is large, so only the benchmark that needs it installs it. */
+/** The entry file of node-llama-cpp. */
 export function llamaCppModule(): string {
-  const folder = join(benchFolder, 'node-llama-cpp');
-  const entry = join(folder, 'node_modules', 'node-llama-cpp', 'dist', 'index.js');
   const names = ['node-llama-cpp', `@node-llama-cpp/${process.platform}-${process.arch}`];
-  const options = ['--prefix', folder, '--ignore-scripts', '--omit=optional', '--no-audit'];
   const packages = names.map((name) => `${name}@${LLAMA_CPP_VERSION}`);
-  if (!existsSync(entry)) execFileSync('npm', ['install', ...options, ...packages], { stdio: ['ignore', 2, 2] });
-  return entry;
+  return join(installedPackages('llama-cpp', packages, ['--omit=optional']), 'node-llama-cpp', 'dist', 'index.js');
 }

@@ -115,7 +115,9 @@ export function compareProcesses(script: string, entrants: readonly (readonly st
     })
       .split(' ')
       .map(Number);
-  const runs = Array.from({ length: Number(process.env.BENCH_ROUNDS ?? rounds) }, () => entrants.map(figuresOf));
+  const runs = Array.from({ length: rounds > 1 ? Number(process.env.BENCH_ROUNDS ?? rounds) : 1 }, () =>
+    entrants.map(figuresOf),
+  );
   return entrants.map((_, side) =>
     (runs[0]?.[side] ?? []).map((_, figure) => median(runs.map((run) => run[side]?.[figure] ?? NaN))),
   );
