@@ -1,8 +1,8 @@
 // What every task has in common.
-import { Model } from '../../model/model.js';
+import { readModel } from '../../generate/tokenizer.js';
+import type { Model } from '../../model/model.js';
 import { TorchError } from '../../support/errors.js';
 import { getOrInsert } from '../../support/objects.js';
-import { argumentError } from '../../values/input/mismatch.js';
 
 /**
  * Makes a function such as `embedder`. It gives one object for each model, so that concurrent calls share the model's
@@ -11,9 +11,8 @@ import { argumentError } from '../../values/input/mismatch.js';
 export function oncePerModel<Task>(make: (model: Model) => Task) {
   const made = new WeakMap<Model, Task>();
   return <A extends unknown[], R, N>(model: Model<A, R, N>): Task => {
-    const given: unknown = model;
-    if (!(given instanceof Model)) throw argumentError('model', 'a Model from load()', given);
-    return getOrInsert(made, given, () => make(given));
+    const checked = readModel(model);
+    return getOrInsert(made, checked, () => make(checked));
   };
 }
 

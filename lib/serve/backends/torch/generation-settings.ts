@@ -81,10 +81,10 @@ export function generateOptions({ sampling_parameters: given, ...fields }: Field
   return options;
 }
 
-/** Replaces the option's name in an error of the generator by the name that clients use. */
-export function withClientNames(message: string): string {
+/** Replaces the option's name in an error by the name that clients use. */
+export function withClientNames(message: string, names: Iterable<[string, string]> = OPTIONS): string {
   return message.replace(
     /^options\.(\w+)/,
-    (whole, option) => [...OPTIONS].find(([, each]) => each === option)?.[0] ?? whole,
+    (whole, option) => [...names].find(([, each]) => each === option)?.[0] ?? whole,
   );
 }

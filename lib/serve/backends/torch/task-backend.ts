@@ -15,7 +15,7 @@ import {
 import { Pending } from '../../protocol/waiting.js';
 import type { Backend, BackendContext, Scope } from '../backend.js';
 import { generatorOptions } from './generating-backend.js';
-import { unquoted } from './generation-settings.js';
+import { unquoted, withClientNames } from './generation-settings.js';
 import { RawInputs } from './raw-inputs.js';
 import { integers, type OpenTask, type ServedTask } from './served-tasks.js';
 import { batcherOptions } from './torch-backend.js';
@@ -121,9 +121,7 @@ export class TaskBackend implements Backend {
   /** Words a refusal with the names that clients use. A file that must be exported again is not worth a retry either. */
   #explain(error: unknown): unknown {
     if (!hasCode(error, 'ERR_TORCH_ARGUMENT') && !hasCode(error, 'ERR_TORCH_MODEL_FILE')) return error;
-    const names = Object.entries(this.served.parameters);
-    const nameOf = (whole: string, option: string) => names.find(([, each]) => each === option)?.[0] ?? whole;
-    const message = messageOf(error).replace(/^options\.(\w+)/, nameOf);
+    const message = withClientNames(messageOf(error), Object.entries(this.served.parameters));
     return error instanceof TooLongError ? new TooLongRefusal(message) : invalid(message);
   }
 }
