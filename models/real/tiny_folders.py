@@ -10,8 +10,10 @@ import transformers as hf
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.base.modules import Transformer
 from sentence_transformers.sentence_transformer.modules import Pooling
+from tokenizers.pre_tokenizers import ByteLevel
 
 from models.generate._shared import END, PAD, START, sure_answers
+from models.generate.tiny import make_tokenizer
 from models.real._shared import OUTPUT
 from models.support import write_answers
 from models.tasks._texts import SIZES as ENCODER_SIZES
@@ -50,6 +52,29 @@ def save_encoders() -> None:
     vit = hf.ViTForImageClassification(hf.ViTConfig(**ENCODER_SIZES, image_size=32, initializer_range=0.3))
     for part in (vit, hf.LevitImageProcessorPil(size={"shortest_edge": 32}, crop_size=32)):
         part.save_pretrained(FOLDER / "pictures")
+    yolos = hf.YolosForObjectDetection(hf.YolosConfig(**ENCODER_SIZES, image_size=[64, 96], initializer_range=0.3))
+    for part in (yolos, hf.YolosImageProcessorPil(size={"shortest_edge": 64, "longest_edge": 100})):
+        part.save_pretrained(FOLDER / "detector")
+
+
+def save_bart_classifier() -> None:
+    """It picks the state at the end token by a mask, which gives its graph a size that depends on data."""
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 8}
+    sides = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    config = hf.BartConfig(vocab_size=300, d_model=16, pad_token_id=PAD, eos_token_id=END, init_std=0.3, **sides)
+    for part in (hf.BartForSequenceClassification(config), make_tokenizer(marks_texts=True)):
+        part.save_pretrained(FOLDER / "bart_classifier")
+
+
+def save_clip() -> None:
+    """With CLIP's own tokenizer, which finishes its decoding in Python."""
+    letters = sorted(ByteLevel.alphabet())
+    tokens = [*letters, *(f"{each}</w>" for each in letters), "<|startoftext|>", "<|endoftext|>"]
+    tokenizer = hf.CLIPTokenizer(vocab={token: index for index, token in enumerate(tokens)}, merges=[])
+    text = {**ENCODER_SIZES, "vocab_size": len(tokens), "bos_token_id": 512, "eos_token_id": 513}
+    model = hf.CLIPModel(hf.CLIPConfig(text_config=text, vision_config={**ENCODER_SIZES, "image_size": 32}))
+    for part in (model, tokenizer, hf.CLIPImageProcessorPil(size=32, crop_size=32)):
+        part.save_pretrained(FOLDER / "clip")
 
 
 if __name__ == "__main__":
@@ -62,5 +87,7 @@ if __name__ == "__main__":
     for source in ("base", "adapter_only"):
         shutil.copytree(FOLDER / source, FOLDER / "adapter_beside", dirs_exist_ok=True)
     save_encoders()
+    save_bart_classifier()
+    save_clip()
     save_llama("guided", guidance_scale=2.0)
     write_answers(OUTPUT / "tiny_folders", {name: answers_of(name) for name in ("adapter_only", "adapter_beside")})

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import io
 import json
+import re
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -55,6 +56,16 @@ def drop_unused_weights(program: ExportedProgram) -> None:
     program.graph_module.recompile()
 
 
+def allow_one_row(program: ExportedProgram) -> None:
+    """torch.export takes every dynamic size for at least 2, and may conclude the same of a size that depends on data.
+
+    BART's classifier counts the end tokens of all rows, and the assertion of that would refuse a single row.
+    """
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_scalar.default):
+        if re.search(r"expression u\d+ >= 2 on node", node.args[1]):
+            program.graph.erase_node(node)
+
+
 def use_builtin_grouped_mm(program: ExportedProgram) -> None:
     """A mixture of experts multiplies each token by its chosen experts alone, in one grouped product.
 
@@ -96,6 +107,7 @@ class Archive:
         except Exception as error:
             fix = "Add --verbose to see where, or export it by hand as docs/exporting.md shows."
             raise Refusal(f"torch.export cannot export this architecture: {first_line(error)} {fix}") from error
+        allow_one_row(program)
         drop_unused_weights(program)
         use_builtin_grouped_mm(program)
         drop_origins(program)

@@ -3,6 +3,7 @@
 A processor's config does not tell: each class has defaults of its own, and gives the same names other meanings.
 """
 
+import math
 from typing import Any
 from unittest import mock
 
@@ -15,6 +16,8 @@ from .refusal import Refusal
 INTERPOLATIONS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 # A nearly square picture shows the shortest edge, and a very wide one any limit on the longest.
 SQUARISH, WIDE = (1009, 997), (1511, 301)
+# Four sides may share a smaller divisor by chance.
+MIN_MULTIPLE = 8
 Size = tuple[int, int]
 
 
@@ -53,6 +56,9 @@ def geometry(processor: Any, mode: str) -> dict[str, Any]:
             "shortestEdge": processor.size.get("shortest_edge"),
             "longestEdge": processor.size.get("longest_edge"),
         }
+        # YOLOS rounds both sides down to a multiple of its patches' size.
+        if (multiple := math.gcd(*resized, *wide)) >= MIN_MULTIPLE:
+            resize["multipleOf"] = multiple
     if None in resize.values() or (final != wide_final and (final, wide_final) != (resized, wide)):
         raise unknown(processor, f"resizes or pads by a rule of its own (size {dict(processor.size)})")
     if final != wide_final and "longestEdge" not in resize:

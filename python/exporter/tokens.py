@@ -6,6 +6,7 @@ from typing import Any
 from unittest import mock
 
 import torch
+from tokenizers import Regex, Tokenizer, decoders
 from torch import Tensor
 
 from .archive import Archive, say
@@ -53,7 +54,13 @@ def backend_of(tokenizer: Any) -> Any:
         from .siglip import siglip_backend
 
         return siglip_backend(tokenizer)
-    return getattr(tokenizer, "backend_tokenizer", None)
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if type(tokenizer).__name__ == "CLIPTokenizer":
+        # transformers turns the mark at the end of each word into a space in Python, which a file cannot hold.
+        backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        spaces = [decoders.Replace(backend.model.end_of_word_suffix, " "), decoders.Replace(Regex(r"\A\s+|\s+\z"), "")]
+        backend.decoder = decoders.Sequence([backend.decoder, *spaces])
+    return backend
 
 
 def cleans_up_spaces(tokenizer: Any) -> bool:

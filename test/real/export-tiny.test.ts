@@ -30,9 +30,12 @@ test.each(['adapter_only', 'adapter_beside'])("%s gives transformers' tokens und
   expect(made).toEqual(cases.map(({ tokens }) => tokens));
 });
 
-test.each(['sentences', 'pictures'])("%s passes the comparison with Python's answers to raw input", async (name) => {
-  expect(await tryExport(name)).toMatchObject({ code: 0, stderr: expect.not.stringContaining('not compared') });
-});
+test.each(['sentences', 'pictures', 'detector', 'bart_classifier', 'clip'])(
+  "%s passes the comparison with Python's answers to raw input",
+  async (name) => {
+    expect(await tryExport(name)).toMatchObject({ code: 0, stderr: expect.not.stringContaining('not compared') });
+  },
+);
 
 test.each([
   ['guided', 'guidance_scale'],

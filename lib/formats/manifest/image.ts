@@ -12,7 +12,7 @@ export interface Size {
 }
 
 export interface ImageSettings {
-  resize: Size | { shortestEdge: number; longestEdge?: number | undefined };
+  resize: Size | { shortestEdge: number; longestEdge?: number | undefined; multipleOf?: number | undefined };
   interpolation: Interpolation;
   /** The centre that is kept of the resized picture. Without it, all is kept. */
   crop: Size | undefined;
@@ -31,10 +31,10 @@ const finite = satisfying<number>('a finite number', Number.isFinite);
 const lacks = (what: string) => new TorchError('ERR_TORCH_MODEL_FILE', `image needs ${what}.`);
 
 function readResize(value: unknown, where: string): ImageSettings['resize'] {
-  const sides = { height: side, width: side, shortestEdge: side, longestEdge: side };
-  const { height, width, shortestEdge, longestEdge } = readOptions(where, value, sides);
-  if (shortestEdge && !height && !width) return { shortestEdge, longestEdge };
-  if (height && width && !shortestEdge && !longestEdge) return { height, width };
+  const sides = { height: side, width: side, shortestEdge: side, longestEdge: side, multipleOf: side };
+  const { height, width, shortestEdge, longestEdge, multipleOf } = readOptions(where, value, sides);
+  if (shortestEdge && !height && !width) return { shortestEdge, longestEdge, multipleOf };
+  if (height && width && !shortestEdge && !longestEdge && !multipleOf) return { height, width };
   throw lacks('a resize with either a shortestEdge, or a height and a width');
 }
 

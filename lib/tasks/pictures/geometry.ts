@@ -16,11 +16,15 @@ const roundToEven = (value: number) => (value % 1 === 0.5 ? 2 * Math.round(value
 
 function resizedSize({ height, width }: Size, resize: ImageSettings['resize']): Size {
   if (!('shortestEdge' in resize)) return resize;
-  const { shortestEdge, longestEdge = Infinity } = resize;
+  const { shortestEdge, longestEdge = Infinity, multipleOf = 1 } = resize;
   const [short, long] = [Math.min(height, width), Math.max(height, width)];
   const exact = (long / short) * shortestEdge > longestEdge ? (longestEdge * short) / long : shortestEdge;
-  const newShort = Math.max(roundToEven(exact), 1);
-  const newLong = newShort === short ? long : Math.trunc((exact * long) / short);
+  const rounded = roundToEven(exact);
+  const roundDown = (side: number) => Math.max(side - (side % multipleOf), multipleOf);
+  const [newShort, newLong] = [
+    roundDown(rounded),
+    roundDown(rounded === short ? long : Math.trunc((exact * long) / short)),
+  ];
   return width < height ? { height: newLong, width: newShort } : { height: newShort, width: newLong };
 }
 
