@@ -115,8 +115,8 @@ function readStop(value: unknown, where: string): string | number {
   throw argumentError(where, 'a text that is not empty, or a token id', value);
 }
 
-/** Every stop is looked for after every token. */
-const MAX_STOPS = 256;
+/** @internal Every stop is looked for after every token. */
+export const MAX_STOPS = 256;
 const MAX_ALTERNATIVES = 1024;
 
 function readStops(value: unknown, where: string): (string | number)[] {

@@ -1,4 +1,4 @@
-import { abortSignal, readOptions, satisfying } from '../values/input/options.js';
+import { abortSignal, numberFrom, readOptions } from '../values/input/options.js';
 import type { Tensor } from '../values/tensor/tensor.js';
 import type { Picture, TaskOptions } from './common/inputs.js';
 import { Runner } from './common/runner.js';
@@ -23,10 +23,7 @@ export interface Detector {
 }
 
 const CHECKS = {
-  threshold: satisfying<number>(
-    'a number from 0 to 1',
-    (value) => typeof value === 'number' && value >= 0 && value <= 1,
-  ),
+  threshold: numberFrom(0, 1),
   signal: abortSignal,
 };
 

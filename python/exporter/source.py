@@ -34,7 +34,6 @@ class Source:
         self.trusts_code = arguments.trust_remote_code
         # The model's own files are at `base`. Only with an adapter does that differ from `name`.
         self.base = self.name
-        self.subfolder = ""
         self.adapter = self.json_if_reachable(ADAPTER_CONFIG)
         # Older sentence-transformers models keep their network in a folder of its own.
         self.subfolder = (self.json_if_reachable("modules.json") or [{"path": ""}])[0]["path"]

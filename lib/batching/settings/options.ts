@@ -1,7 +1,16 @@
 import { MAX_DEPTH, MAX_TIMER_MS } from '../../support/limits.js';
 import { isPlainObject } from '../../support/objects.js';
 import { argumentError } from '../../values/input/mismatch.js';
-import { flag, oneOf, readOptions, record, satisfying, text, wholeNumber } from '../../values/input/options.js';
+import {
+  flag,
+  numberFrom,
+  oneOf,
+  readOptions,
+  record,
+  satisfying,
+  text,
+  wholeNumber,
+} from '../../values/input/options.js';
 import type { Path } from '../../values/schema/paths.js';
 
 /** How to batch the value at one path of the arguments or the result, and everything nested in that value. */
@@ -113,10 +122,7 @@ const BATCH_CHECKS = {
 
 const BATCHER_CHECKS = {
   ...BATCH_CHECKS,
-  maxDelayMs: satisfying<number>(
-    `a number from 0 to ${MAX_TIMER_MS}`,
-    (value) => typeof value === 'number' && value >= 0 && value <= MAX_TIMER_MS,
-  ),
+  maxDelayMs: numberFrom(0, MAX_TIMER_MS),
   maxQueueSize: wholeOrInfinite(1),
 };
 

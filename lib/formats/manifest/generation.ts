@@ -1,6 +1,14 @@
 // The manifest's `generation` section: how the model's makers mean it to generate.
 import { argumentError } from '../../values/input/mismatch.js';
-import { flag, listOf, type OptionCheck, readOptions, satisfying, wholeNumber } from '../../values/input/options.js';
+import {
+  flag,
+  listOf,
+  numberFrom,
+  type OptionCheck,
+  readOptions,
+  satisfying,
+  wholeNumber,
+} from '../../values/input/options.js';
 
 export const tokenId = (value: unknown, where: string): number =>
   wholeNumber(0, 2 ** 31 - 1)(typeof value === 'bigint' ? Number(value) : value, where);
@@ -12,7 +20,7 @@ const numberThat = (expected: string, fits: (value: number) => boolean) =>
 
 export const finiteNumber = numberThat('a number', () => true);
 const positive = numberThat('a number above 0', (value) => value > 0);
-const share = numberThat('a number from 0 to 1', (value) => value >= 0 && value <= 1);
+const share = numberFrom(0, 1);
 
 function pairOf<A, B>(first: OptionCheck<A>, second: OptionCheck<B>): OptionCheck<[A, B]> {
   return (value, where) => {

@@ -1,6 +1,7 @@
 // The manifest's `image`: how the model's own processor prepares a picture.
 import { TorchError } from '../../support/errors.js';
-import { listOf, oneOf, readOptions, satisfying, text, wholeNumber } from '../../values/input/options.js';
+import { NORMALIZATION_CHECKS } from '../../values/input/image.js';
+import { oneOf, readOptions, text, wholeNumber } from '../../values/input/options.js';
 
 /** Pillow's filters. */
 const INTERPOLATIONS = ['nearest', 'lanczos', 'bilinear', 'bicubic', 'box', 'hamming'] as const;
@@ -27,7 +28,6 @@ export interface ImageSettings {
 }
 
 const side = wholeNumber(1, 8192);
-const finite = satisfying<number>('a finite number', Number.isFinite);
 const lacks = (what: string) => new TorchError('ERR_TORCH_MODEL_FILE', `image needs ${what}.`);
 
 function readResize(value: unknown, where: string): ImageSettings['resize'] {
@@ -45,9 +45,7 @@ const FIELDS = {
   interpolation: oneOf(INTERPOLATIONS),
   cropRounding: oneOf(['down', 'even']),
   order: oneOf(['rgb', 'bgr']),
-  scale: finite,
-  mean: listOf(finite),
-  std: listOf(satisfying<number>('a number other than 0', (value) => Number.isFinite(value) && value !== 0)),
+  ...NORMALIZATION_CHECKS,
   processor: text,
 };
 

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isPlainObject } from '../../support/objects.js';
 import { argumentError } from '../../values/input/mismatch.js';
-import { type OptionCheck, satisfying } from '../../values/input/options.js';
+import type { OptionCheck } from '../../values/input/options.js';
 import { invalid, quote } from '../protocol/errors.js';
 
 type Checks = Record<string, OptionCheck<unknown>>;
@@ -38,12 +38,6 @@ export function unsupported(...neutralValues: unknown[]): OptionCheck<undefined>
     throw invalid(`${where}: this server does not support it. Leave it out${alternative}.`);
   };
 }
-
-export const numberFrom = (least: number, most: number) =>
-  satisfying<number>(
-    `a number from ${least} to ${most}`,
-    (value) => typeof value === 'number' && value >= least && value <= most,
-  );
 
 export function listUpTo<T>(most: number, item: OptionCheck<T>): OptionCheck<T[]> {
   return (value, where) => {

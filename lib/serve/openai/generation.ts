@@ -2,15 +2,24 @@
 import { randomUUID } from 'node:crypto';
 import { seedOption } from '../../batching/settings/run-options.js';
 import type { Token } from '../../generate/index.js';
-import { anyText, flag, type OptionCheck, oneOf, record, satisfying, wholeNumber } from '../../values/input/options.js';
+import { MAX_STOPS } from '../../generate/options.js';
+import {
+  anyText,
+  flag,
+  numberFrom,
+  type OptionCheck,
+  oneOf,
+  record,
+  satisfying,
+  wholeNumber,
+} from '../../values/input/options.js';
 import type { InferResponse } from '../protocol/messages.js';
 import type { Fields } from '../protocol/read-request.js';
 import { detailedRequest, jsonContent, outputOf, promptTokensOf, type Translation, textsOf } from './endpoint.js';
-import { type Checked, ignored, listUpTo, numberFrom, readFields, required, unsupported } from './fields.js';
+import { type Checked, ignored, listUpTo, readFields, required, unsupported } from './fields.js';
 
 /** OpenAI's own limit on the alternatives of a token. */
 export const MAX_TOP_LOGPROBS = 20;
-const MAX_STOPS = 256;
 const ANY_OBJECT = { type: 'object' };
 
 const JSON_SCHEMA_FIELDS = { schema: record, name: ignored, description: ignored, strict: ignored };

@@ -22,13 +22,18 @@ export interface ImageOptions {
 }
 
 const finite = satisfying<number>('a finite number', Number.isFinite);
+
+/** @internal A manifest's `image` has these fields too. */
+export const NORMALIZATION_CHECKS = {
+  mean: listOf(finite),
+  std: listOf(satisfying<number>('a number other than 0', (value) => Number.isFinite(value) && value !== 0)),
+  scale: finite,
+};
 const CHECKS = {
   width: wholeNumber(1),
   height: wholeNumber(1),
   channels: wholeNumber(1, 4),
-  mean: listOf(finite),
-  std: listOf(satisfying<number>('a number other than 0', (value) => Number.isFinite(value) && value !== 0)),
-  scale: finite,
+  ...NORMALIZATION_CHECKS,
   order: oneOf(['rgb', 'bgr']),
   batch: flag,
 };

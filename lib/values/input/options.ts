@@ -64,6 +64,12 @@ export function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER): Opti
   );
 }
 
+export const numberFrom = (least: number, most: number) =>
+  satisfying<number>(
+    `a number from ${least} to ${most}`,
+    (value) => typeof value === 'number' && value >= least && value <= most,
+  );
+
 export function oneOf<const T extends string>(choices: readonly T[]): OptionCheck<T> {
   return satisfying(`one of ${choices.join(', ')}`, (value) => choices.includes(value as T));
 }
