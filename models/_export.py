@@ -25,7 +25,7 @@ def saved(name: str, *parts: Any) -> Iterator[Path]:
 def export_folder(folder: Path, area: str) -> Any:
     """Writes models/AREA/NAME.pt2, and returns the checks that the command would compare it with."""
     switches = dict.fromkeys(("trust_remote_code", "no_tokenizer", "verbose"), False)
-    options = {"task": None, "revision": None, "dtype": "float32", **switches}
+    options = {"task": None, "revision": None, "dtype": "float32", "quantize": None, **switches}
     export_model(argparse.Namespace(name=str(folder), folder=folder.parent, **options))
     target = MODELS / area / f"{folder.name}.pt2"
     with zipfile.ZipFile(folder.parent / "model.pt2") as whole, zipfile.ZipFile(target, "w") as small:

@@ -25,7 +25,7 @@ PACKAGES = {
 
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
-    for option in ("--name", "--task", "--dtype", "--revision"):
+    for option in ("--name", "--task", "--dtype", "--quantize", "--revision"):
         parser.add_argument(option)
     parser.add_argument("--folder", type=Path, required=True)
     for switch in ("--trust-remote-code", "--no-tokenizer", "--verbose"):

@@ -18,6 +18,7 @@ const SOURCES = [
     'models/batching/signatures.pt',
     'models/batching/signatures.json',
     'models/exported',
+    'models/quantized',
     'models/sequences',
     'models/values/objects.pt',
     'test/batching/support.ts',

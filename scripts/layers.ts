@@ -5,7 +5,7 @@ import { dirname, join, normalize } from 'node:path/posix';
 export const LAYERS = [
   ...under(
     'native/engine',
-    'base threads devices wire ir state kernels/vector kernels/gemm kernels/convolution kernels passes/matching passes',
+    'base weights threads devices wire ir state kernels/vector kernels/gemm kernels/convolution kernels passes/matching passes',
   ),
   'native/ops',
   ...under(

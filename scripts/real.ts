@@ -26,11 +26,11 @@ function sourcesOf(script: string): string[] {
 }
 
 /** The file that the `export` command makes of a model, made again whenever the exporter changes. */
-export function exportedFile(name: string, environment = 'cpu'): string {
+export function exportedFile(name: string, environment = 'cpu', quantize?: 'int8' | 'int4'): string {
   const folder = join(root, 'python', 'exporter');
   const sources = readdirSync(folder).flatMap((file) => (file.endsWith('.py') ? readFileSync(join(folder, file)) : []));
   const digest = createHash('sha256').update(Buffer.concat(sources)).digest('hex');
-  const file = realPath(`${basename(name)}.pt2`);
+  const file = realPath(`${basename(name)}${quantize ? `-${quantize}` : ''}.pt2`);
   if (existsSync(file) && existsSync(`${file}.exported`) && readFileSync(`${file}.exported`, 'utf8') === digest)
     return file;
   const command = [
@@ -41,6 +41,7 @@ export function exportedFile(name: string, environment = 'cpu'): string {
     file,
     '--python',
     python(environment),
+    ...(quantize ? ['--quantize', quantize] : []),
   ];
   execFileSync(process.execPath, command, { stdio: ['ignore', 2, 2] });
   writeFileSync(`${file}.exported`, digest);

@@ -1,8 +1,9 @@
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import { installedPackages } from '../../scripts/npm-packages.js';
-import { runPython } from '../../scripts/python.js';
+import { python, runPython } from '../../scripts/python.js';
 
 export const root = resolve(__dirname, '..', '..');
 export const benchFolder = join(root, '.cache', 'bench');
@@ -36,6 +37,14 @@ export const corpusFile = (): string =>
 
 /** SmolLM2 for node-llama-cpp. */
 export const ggufFile = (): string => join(exportOnce('gguf_model.py', join(benchFolder, 'gguf')), 'float32.gguf');
+
+/** The same in one of llama.cpp's smaller types, such as Q4_0. */
+export function quantizedGgufFile(type: string): string {
+  const file = join(dirname(ggufFile()), `${type}.gguf`);
+  if (!existsSync(file) || statSync(file).mtimeMs < statSync(ggufFile()).mtimeMs)
+    execFileSync(join(dirname(python('llama-cpp')), 'llama-quantize'), [ggufFile(), file, type], { stdio: 'ignore' });
+  return file;
+}
 
 const LLAMA_CPP_VERSION = '3.21.1';
 

@@ -53,7 +53,7 @@ export interface NativeLoadOptions {
   optimize: boolean;
   grad: boolean;
   cudaGraphs: boolean;
-  quantize: boolean;
+  quantize: 'int8' | 'int4' | undefined;
   concurrency: number;
 }
 
@@ -195,6 +195,7 @@ export interface Addon {
   cudaCapability(index: number): number;
   lostDevices(): string[];
   releaseCachedMemory(): void;
+  trimHeap(): void;
   memory(): NativeMemory;
   /** 0 leaves a count as it is. */
   setThreads(threads: number, interopThreads: number, isFixed: boolean): void;
@@ -246,6 +247,7 @@ export const IS_OPERATION: { readonly [Name in keyof Addon]: Name extends Operat
   cudaCapability: false,
   lostDevices: false,
   releaseCachedMemory: false,
+  trimHeap: false,
   memory: false,
   setThreads: false,
   takeIdleCores: false,

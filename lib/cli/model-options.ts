@@ -46,7 +46,7 @@ export function addModelOptions(command: Command): Command {
     .option('--tensor <path=dtype[shape]>', "declare a tensor, as in ids=int64 or 'x=float32[-1,3]'", parseDeclaration)
     .option('--device <device>', 'auto, cpu, cuda or cuda:N; several with commas', 'auto')
     .option('--cuda-graphs', 'replay captured graphs for shapes that recur')
-    .option('--quantize <kind>', 'int8: run linear layers in int8, on the CPU')
+    .option('--quantize <format>', 'int8 or int4: round the weights as they are loaded, on the CPU')
     .option('--dtype <dtype>', 'cast the model to float16, bfloat16 or float32')
     .option('--no-optimize', "give Python's results bit for bit")
     .option('--grad', 'for a model that differentiates inside its method');

@@ -1,3 +1,4 @@
+import { addon } from '../bridge/addon.js';
 import { tokenId } from '../formats/manifest/generation.js';
 import { readTextSection } from '../formats/manifest/text.js';
 import { Model } from '../model/model.js';
@@ -135,10 +136,11 @@ export class Tokenizer {
   /** @internal Spares the first `decode` its wait for the tokenizers' thread, which would block the event loop. */
   prepareDecoding(): Promise<void> {
     // `decode` will meet the same failure, and report it.
-    this.#decoderMade ??= this.#backend
-      .run('decodingTable', [this.#backend.file])
+    this.#decoderMade ??= this.#backend.ready
+      .then(() => this.#backend.run('decodingTable', [this.#backend.file]))
       .then((table) => {
         this.#decode ??= decoderOf(table);
+        addon().trimHeap();
       })
       .catch(() => {});
     return this.#decoderMade;

@@ -17,8 +17,8 @@ export interface LoadOptions {
   devices?: readonly (`cuda:${number}` | (string & {}))[];
   /** On CUDA, replays a captured graph for the shapes that recur. */
   cudaGraphs?: boolean;
-  /** Runs linear layers in int8, on the CPU. A row's answer never depends on another row. */
-  quantize?: 'int8';
+  /** Rounds the weights of linear layers and embeddings, on the CPU. A row's answer never depends on another row. */
+  quantize?: 'int8' | 'int4';
   /** Casts floating-point weights and inputs. Explicit float32 steps stay float32, and results return as float32. */
   dtype?: 'float16' | 'bfloat16' | 'float32';
   /** True by default. False gives Python's results bit for bit. */
@@ -39,7 +39,7 @@ const LOAD_OPTIONS = {
   device: text,
   devices: listOf(text),
   cudaGraphs: flag,
-  quantize: oneOf(['int8']),
+  quantize: oneOf(['int8', 'int4']),
   dtype: oneOf(['float16', 'bfloat16', 'float32']),
   optimize: flag,
   grad: flag,
@@ -75,7 +75,7 @@ export function readLoadOptions(options: unknown) {
   if (rest.quantize && !wanted.every((each) => /^(auto|cpu(:0)?)$/.test(each))) {
     throw new TorchError(
       'ERR_TORCH_DEVICE',
-      "options.quantize: int8 runs on the CPU only. On a GPU, use dtype: 'float16'.",
+      "options.quantize: it is for the CPU only. On a GPU, use dtype: 'float16'.",
     );
   }
   return { ...rest, devices: rest.quantize ? wanted.map(() => 'cpu') : wanted, optimize, grad, concurrency };

@@ -55,7 +55,7 @@ class CopyLoader {
       quantize: quantize !== undefined,
       cudaGraphs,
     };
-    this.#native = { ...this.#settings, file: this.#file.native, checksums, optimize, grad };
+    this.#native = { ...this.#settings, file: this.#file.native, checksums, optimize, grad, quantize };
   }
 
   readonly start = (ticket: Ticket): Outcome => {

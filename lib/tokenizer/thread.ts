@@ -1,6 +1,7 @@
 // Gives jobs to the tokenizers' thread. The library has no synchronous way to encode, so a synchronous caller blocks
 // until that thread has answered. Both kinds of caller thus run the same code, and get the same ids.
 import { MessageChannel, receiveMessageOnPort, Worker } from 'node:worker_threads';
+import { addon } from '../bridge/addon.js';
 import { untilAborted } from '../support/abort.js';
 import { TorchError } from '../support/errors.js';
 import { optionalPackage } from '../support/optional-package.js';
@@ -101,12 +102,16 @@ function resultOf(reply: Reply): unknown {
 /** One tokenizer.json on the tokenizers' thread, which begins to read it at once. */
 export class ThreadedTokenizer {
   readonly #id = tokenizers++;
+  /** Settles when the file has been read, or has failed, which the next job reports. */
+  readonly ready: Promise<void>;
 
   constructor(readonly file: Uint8Array) {
     // If the library is missing, or has no build for this platform, the caller learns it here.
     optionalPackage(LIBRARY);
     this.#thread();
     unused.register(this, this.#id);
+    // Reading the file leaves some tens of MiB free in that thread's heap, which no other thread can use.
+    this.ready = this.run('ready', []).then(addon().trimHeap, () => {});
   }
 
   async run<Name extends keyof Jobs>(name: Name, args: Args<Name>, signal?: AbortSignal): Promise<Result<Name>> {

@@ -18,6 +18,8 @@ export interface WorkerData {
 }
 
 const jobs = {
+  /** Is answered once the file has been read. */
+  ready: () => {},
   encode: encodeAll,
   locate,
   split,

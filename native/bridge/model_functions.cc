@@ -43,7 +43,8 @@ LoadOptions ReadLoadOptions(Napi::Object given) {
   options.optimize = given.Get("optimize").ToBoolean();
   options.grad = given.Get("grad").ToBoolean();
   options.cuda_graphs = given.Get("cudaGraphs").ToBoolean();
-  options.quantize = given.Get("quantize").ToBoolean();
+  if (given.Get("quantize").IsString())
+    options.quantize = Text(given["quantize"]) == "int4" ? WeightFormat::kInt4 : WeightFormat::kInt8;
   options.concurrency = given.Get("concurrency").As<Napi::Number>();
   return options;
 }

@@ -84,6 +84,11 @@ Napi::Value ReleaseCached(Arguments arguments) {
   return arguments.Env().Undefined();
 }
 
+Napi::Value Trim(Arguments arguments) {
+  TrimHeap();
+  return arguments.Env().Undefined();
+}
+
 Napi::Value SetThreads(Arguments arguments) {
   SetThreadCounts(arguments[0].As<Napi::Number>(), arguments[1].As<Napi::Number>(), arguments[2].ToBoolean());
   return arguments.Env().Undefined();
@@ -143,6 +148,7 @@ void ExportProcessFunctions(Napi::Object exports) {
   Export<Memory>(exports, "memory");
   Export<ReleaseCached>(exports, "releaseCachedMemory");
   Export<SetThreads>(exports, "setThreads");
+  Export<Trim>(exports, "trimHeap");
   Export<SetQuantizedEngine>(exports, "setQuantizedEngine");
   Export<Threads>(exports, "threads");
 }

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import copy
 import io
 import json
 import re
@@ -16,6 +17,8 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.export.pt2_archive._package import package_pt2
 
+from . import loss
+from .compact import Compactor
 from .refusal import Refusal, first_line
 
 MANIFEST_FILE = "libtorch-node.json"
@@ -91,6 +94,7 @@ def drop_origins(program: ExportedProgram) -> None:
 class Archive:
     manifest: dict[str, Any]
     verbose: bool
+    compactor: Compactor
     programs: dict[str, ExportedProgram] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     checks: dict[str, list[Any]] = field(
@@ -98,6 +102,7 @@ class Archive:
     )
 
     def add(self, method: str, module: torch.nn.Module, example: dict[str, Any], axes: dict[str, Any]) -> None:
+        """With --quantize this rounds the module's weights, so work out the expected answers after it."""
         say(f"Exporting {method}")
         # On a failure PyTorch prints the graph so far.
         quiet = contextlib.nullcontext() if self.verbose else contextlib.redirect_stderr(io.StringIO())
@@ -111,6 +116,9 @@ class Archive:
         drop_unused_weights(program)
         use_builtin_grouped_mm(program)
         drop_origins(program)
+        measuring = loss.in_results(say, method, lambda: module(**copy.deepcopy(example)))
+        with measuring if self.compactor.kind else contextlib.nullcontext():
+            self.compactor.compact(program)
         self.programs["model" if method == "forward" else method] = program
 
     def expect(self, method: str, request: dict[str, Any], result: Any) -> None:

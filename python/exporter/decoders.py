@@ -1,12 +1,14 @@
 """The tasks that generate text, with a decoder alone or after an encoder."""
 
+import contextlib
 from typing import Any
 
 import torch
 import transformers
 from torch import Tensor
 
-from .archive import ANY, Archive
+from . import loss
+from .archive import ANY, Archive, say
 from .caches import empty_cache, keys_and_values, states_of
 from .generation_checks import generation_checks
 from .generation_settings import generation_settings
@@ -70,13 +72,17 @@ def add_decoder(archive: Archive, source: Source, model: Any) -> None:
     rope = rope_settings(model, cache_keyword(model))
     settings = {**generation_settings(model, in_dtype_of(model, encoder_inputs(model, [4]))), **rope}
     archive.manifest["generation"] = settings
-    archive.checks["generations"] = generation_checks(model, settings, lambda length: encoder_inputs(model, [length]))
-    inputs = encoder_inputs(model, [7, 4])
+    inputs, tokenizer = encoder_inputs(model, [7, 4]), source.tokenizer()
+    with contextlib.ExitStack() as measuring:
+        if archive.compactor.kind and tokenizer is not None and not inputs:
+            ids = tokenizer(loss.PROSE)["input_ids"][: settings["contextLength"]]
+            measuring.enter_context(loss.in_next_tokens(say, model, ids))
+        # The step comes first, since its output layer decides how a table that it shares with the encoder is rounded.
+        add_step(archive, model, inputs, takes_length=bool(rope))
     if inputs:
         axes = {0: ANY, 1: ANY} if "input_ids" in inputs else {0: ANY}
         archive.add("encode", Encode(model), inputs, dict.fromkeys(inputs, axes))
-    add_step(archive, model, inputs, takes_length=bool(rope))
-    tokenizer = source.tokenizer()
+    archive.checks["generations"] = generation_checks(model, settings, lambda length: encoder_inputs(model, [length]))
     add_tokenizer(archive, source, tokenizer, length_limit(model, tokenizer) if inputs else None)
 
 

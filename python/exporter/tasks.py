@@ -16,6 +16,7 @@ if int(transformers.__version__.split(".")[0]) < 5 or torch.__version__ < "2.11"
     raise Refusal(f"Export needs torch 2.11 and transformers 5 or later, and this Python has {found}.")
 
 from .archive import Archive, say
+from .compact import Compactor
 from .source import Source
 
 # Each task's module and function. A module is imported only for its own tasks, since it may need further packages.
@@ -89,7 +90,10 @@ def export_model(arguments: argparse.Namespace) -> None:
     task = arguments.task or guess_task(source)
     if not arguments.task:
         say(f"The task is {task}.")
-    archive = Archive({"task": task, "source": source.title, "dtype": arguments.dtype}, arguments.verbose)
+    manifest = {"task": task, "source": source.title, "dtype": arguments.dtype}
+    if arguments.quantize:
+        manifest["quantize"] = arguments.quantize
+    archive = Archive(manifest, arguments.verbose, Compactor(arguments.quantize))
     module, function = TASKS[task]
     getattr(importlib.import_module(f".{module}", __package__), function)(archive, source)
     archive.save(arguments.folder)

@@ -106,6 +106,23 @@ function tiedEmbedding(p: Program) {
   p.define(`torch.linear(${hidden.name}, ${table})`, shape.with(3, words));
 }
 
+/** Two layers' writes to their caches, at positions that each works out again. */
+function cacheWrites(p: Program) {
+  const { name, shape } = p.operand();
+  const axis = p.pick([2, 2, -2, 1]);
+  const sizes = shape.with(axis, shape.at(axis) + 3);
+  const count = `n${p.lines.length}`;
+  p.lines.push(`${count} = torch.size(${name}, ${axis})`);
+  for (let layer = 0; layer < 2; layer++) {
+    const positions = `i${p.lines.length}`;
+    p.lines.push(`${positions} = torch.add(torch.arange(${count}), 2)`);
+    if (p.below(4) === 3) p.lines.push(`_${p.lines.length} = torch.sub_(${positions}, 1)`);
+    const cache = p.define(`torch.clone(${p.weight(sizes)})`, sizes);
+    p.define(`torch.index_copy_(${cache.name}, ${axis}, ${positions}, ${name})`, sizes);
+    p.shown.push(cache.name);
+  }
+}
+
 function recurrent(p: Program) {
   const { name, shape } = p.operand();
   const [isLstm, hasBiases, isBatchFirst, isCell] = [p.below(2), p.below(3), p.below(2), p.below(4) === 3];
@@ -199,6 +216,7 @@ export const LAYERS = {
   rotation,
   attention,
   tiedEmbedding,
+  cacheWrites,
   recurrent,
   convolution1d,
   denseConvolution,

@@ -54,5 +54,5 @@ export function scriptFile(body: string[], attributes: Record<string, Weight | n
     }
   }
   const data = Buffer.concat([...pickle, bytes('ub.')]);
-  return zip({ ...records, 'model/data.pkl': data, 'model/code/__torch__.py': code.join('\n') });
+  return zip({ ...records, 'model/data.pkl': data, 'model/code/__torch__.py': code.join('\n') }, 'stored');
 }

@@ -6,7 +6,7 @@ import { loadReal, pythonAnswers } from './support.js';
 
 const cosine = (a, b) => ops.cosine_similarity(a.flatten(), b.flatten(), 0).item();
 
-describe.runIf(process.arch === 'x64')("quantize: 'int8'", () => {
+describe("quantize: 'int8'", () => {
   const { minilm, sst2, distilgpt2 } = pythonAnswers('exported_text');
 
   test("MiniLM's embeddings have a cosine of 0.99 to Python's, alone and batched", async () => {

@@ -64,7 +64,7 @@ export interface BatchTarget {
 export interface CheckingTarget extends BatchTarget {
   /** The dtype that the model was cast to. Its results are float32 all the same. */
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
-  /** Its linear layers round to int8. */
+  /** Its linear layers round their inputs to 8 bits. */
   readonly quantized: boolean;
   /** The most rows that one joined call may have. */
   readonly maxRows: number;

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
 import { type Command, Option } from 'commander';
-import { runtime } from '../../index.js';
+import { type LoadOptions, runtime } from '../../index.js';
 import { runChild } from '../../install/child.js';
 import { megabytes, say } from '../../install/progress.js';
 import { PACKAGE_ROOT } from '../../runtime/platform.js';
@@ -11,12 +11,14 @@ import { withModel } from '../model-options.js';
 import { print } from '../output.js';
 import { findDifference, PRECISIONS, type Precision, parseChecks } from './compare.js';
 import { managedPython } from './environment.js';
+import { describeRounding } from './rounding.js';
 import { parseTask, TASKS } from './tasks.js';
 
 interface ExportFlags {
   task?: string;
   out?: string;
   dtype: Precision;
+  quantize?: LoadOptions['quantize'];
   revision?: string;
   python?: string;
   yes?: boolean;
@@ -33,8 +35,8 @@ interface ScriptFailure {
 }
 
 async function runScript(python: string, name: string, flags: ExportFlags, folder: string) {
-  const { task, dtype, revision, trustRemoteCode, verbose, tokenizer } = flags;
-  const values = Object.entries({ name, folder, task, dtype, revision });
+  const { task, dtype, quantize, revision, trustRemoteCode, verbose, tokenizer } = flags;
+  const values = Object.entries({ name, folder, task, dtype, quantize, revision });
   const switches = Object.entries({ 'trust-remote-code': trustRemoteCode, verbose, 'no-tokenizer': !tokenizer });
   const args = [
     // With the equals sign, a value that begins with a dash stays a value.
@@ -64,21 +66,30 @@ async function makeArchive(name: string, flags: ExportFlags, folder: string): Pr
   throw new TorchError(failure.missing ? 'ERR_TORCH_RUNTIME' : 'ERR_TORCH_ARGUMENT', `${failure.message}${fix}`);
 }
 
-async function compare(folder: string, { dtype }: ExportFlags): Promise<void> {
+async function compare(folder: string, { dtype, quantize }: ExportFlags): Promise<void> {
   say('Comparing the file with the model');
   const checks = parseChecks(readFileSync(join(folder, 'checks.json'), 'utf8'));
   const file = join(folder, 'model.pt2');
-  const problem = await withModel(file, { device: 'cpu' }, (model) => findDifference(model, checks, dtype, say)).then(
+  // With `dtype`, quantised weights are expanded, so the file must match the model that has the same rounded weights.
+  const options = { device: 'cpu', ...(quantize && { dtype }) };
+  const problem = await withModel(file, options, (model) => findDifference(model, checks, dtype, say)).then(
     (difference) => difference && `it differs from the model: ${difference}.`,
     (error) => `it does not run. ${messageOf(error).replaceAll(file, 'The file')}`,
   );
   if (problem) throw new TorchError('ERR_TORCH_MODEL_FILE', `The file was not kept, because ${problem}`);
+  if (quantize) say(await withModel(file, { device: 'cpu' }, (model) => describeRounding(model, checks)));
 }
 
 async function exportModel(name: string, flags: ExportFlags): Promise<void> {
   const out = flags.out ?? `${basename(resolve(name))}.pt2`;
   if (statSync(out, { throwIfNoEntry: false })?.isDirectory()) {
     throw new TorchError('ERR_TORCH_ARGUMENT', `--out: ${out} is a folder. Name a file, such as model.pt2.`);
+  }
+  if (flags.quantize && flags.dtype !== 'float32') {
+    throw new TorchError(
+      'ERR_TORCH_ARGUMENT',
+      '--quantize: a quantised model computes in float32, so leave out --dtype.',
+    );
   }
   mkdirSync(dirname(resolve(out)), { recursive: true });
   // Beside the target, so that the finished file takes its place in one step.
@@ -101,6 +112,7 @@ export function addExportCommand(program: Command): void {
     .option('--task <task>', `${TASKS.join(', ')} (default: what the model says)`, parseTask)
     .option('--out <file>', 'the file to write (default: the last part of the name, with .pt2)')
     .addOption(new Option('--dtype <dtype>', 'the dtype of the weights').choices(PRECISIONS).default('float32'))
+    .addOption(new Option('--quantize <format>', 'round the weights, and report the loss').choices(['int8', 'int4']))
     .option('--revision <revision>', 'a branch, tag or commit on the hub')
     .option('--python <path>', 'an interpreter with torch and transformers (default: one that is made in the cache)')
     .option('-y, --yes', 'make that environment without asking')

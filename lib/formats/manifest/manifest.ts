@@ -41,6 +41,7 @@ const SECTIONS = {
     ),
   task: String,
   source: String,
+  quantize: String,
   text: readTextSection,
   prompting: readPromptingSection,
   image: readImageSection,

@@ -37,7 +37,6 @@ export class Invoker implements CheckingTarget {
   readonly path: string;
   readonly device: string;
   readonly dtype: CheckingTarget['dtype'];
-  readonly quantized: boolean;
   /** The method in each of the model's copies, this one first. */
   readonly copies: readonly Invoker[];
   /** Whether the model has several copies, and this method takes or gives instances of the first one's classes. */
@@ -48,7 +47,7 @@ export class Invoker implements CheckingTarget {
 
   constructor(model: NativeModel, path: string, tensors: Record<Path, unknown>, form: 'plain' | 'setter' = 'plain') {
     this.model = model;
-    ({ device: this.device, dtype: this.dtype, quantize: this.quantized } = model.settings);
+    ({ device: this.device, dtype: this.dtype } = model.settings);
     this.path = form === 'setter' ? model.state.addSetter(path) : path;
     this.#native = model.open(path, form);
     const convention = model.file.convention(this.path, this.#native, model.description);
@@ -64,6 +63,10 @@ export class Invoker implements CheckingTarget {
       this.#quickCalls = new QuickCalls(() => !model.disposed && Boolean(this.optimization()?.hasFixedWork));
     }
     this.copies = [this, ...model.copies.slice(1).map((copy) => new Invoker(copy, path, tensors, form))];
+  }
+
+  get quantized(): boolean {
+    return this.model.settings.quantize || this.model.manifest.get('quantize') !== undefined;
   }
 
   get concurrency(): number {

@@ -193,6 +193,10 @@ void InstallHostAllocator() {
 
 void ReleaseHostCache() {
   HostAllocator::Get().Release();
+  TrimHeap();
+}
+
+void TrimHeap() {
 #ifdef __GLIBC__
   // Without this call, malloc keeps free blocks that lie between used ones.
   malloc_trim(0);
@@ -216,6 +220,7 @@ void AskForHugePages(void*, size_t) {}
 void InstallHostAllocator() {}
 
 void ReleaseHostCache() {}
+void TrimHeap() {}
 #endif
 
 }  // namespace ltn

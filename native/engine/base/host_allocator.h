@@ -10,7 +10,11 @@ namespace ltn {
 // Does nothing if something else in the process has already replaced LibTorch's allocator.
 void InstallHostAllocator();
 
+// Frees the cached blocks, and then trims the heap.
 void ReleaseHostCache();
+
+// Gives the system the pages that malloc holds free.
+void TrimHeap();
 
 // Call on fresh memory that is about to be written. A huge page takes one page fault instead of 512.
 void AskForHugePages(void* data, size_t bytes);

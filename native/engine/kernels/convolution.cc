@@ -4,7 +4,7 @@
 #include <memory>
 #include <utility>
 
-#include "engine/kernels/gemm/panels.h"
+#include "engine/kernels/gemm/packed_weight.h"
 
 namespace ltn {
 namespace {
@@ -58,11 +58,13 @@ class MaxPool : public Layer {
 std::unique_ptr<ConvolutionMethod> PackedConvolution::MethodFor(const Definition& d, const WinogradBudget& budget) {
   if (d.keeps_strides && LooksChannelsLast(d.weight)) return nullptr;
   const int64_t outputs = d.weight.size(0) / d.groups, inputs = d.weight.size(1);
-  if (d.groups > 1 && outputs == 1 && inputs == 1) return DepthwiseConvolution(d.weight, d.window);
-  if (!Panels::AreWorthMaking(d.weight, d.groups) || (d.groups > 1 && 2 * outputs < ChosenKernels()->lanes)) {
-    return OneDnnConvolution(d.weight, d.window, d.groups);
+  const bool is_depthwise = d.groups > 1 && outputs == 1 && inputs == 1;
+  if (is_depthwise || !Panels::AreWorthMaking(d.weight, d.groups) ||
+      (d.groups > 1 && 2 * outputs < ChosenKernels()->lanes)) {
+    Restore(d.weight);
+    return is_depthwise ? DepthwiseConvolution(d.weight, d.window) : OneDnnConvolution(d.weight, d.window, d.groups);
   }
-  const auto packed = PackedWeight::Of(d.weight.permute({0, 2, 3, 1}), d.groups);
+  const auto packed = PackedWeight::Of(d.weight.permute({0, 2, 3, 1}), {d.groups});
   const bool suits_winograd =
       d.groups == 1 && IsDense3x3(d.window) && std::min(inputs, outputs) >= kMinWinogradChannels;
   return suits_winograd ? WinogradConvolution(packed, d.window, budget) : DirectConvolution(packed, d.window, d.groups);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/kernels/gemm/multiply.h"
+#include "engine/kernels/gemm/rounded_inputs.h"
 
 namespace ltn {
 namespace {
@@ -23,12 +24,9 @@ class Embedding : public Layer {
     at::DimVector sizes(ids.sizes());
     sizes.push_back(table_->depth());
     at::Tensor output = NewFloats(sizes);
-    // The work estimate is high because each number of a row lies in a different cache line.
-    ParallelForEach(ids.numel(), table_->depth() * 16 * kWorkOfNumber, [&](int64_t index) {
-      const int64_t id = dense.const_data_ptr<int64_t>()[index];
-      TORCH_CHECK_INDEX(id >= 0 && id < table_->columns(), "index out of range in self");
-      table_->CopyColumn(id, output.mutable_data_ptr<float>() + index * table_->depth());
-    });
+    const c10::ArrayRef<int64_t> indices(dense.const_data_ptr<int64_t>(), dense.numel());
+    for (const int64_t id : indices) TORCH_CHECK_INDEX(id >= 0 && id < table_->columns(), "index out of range in self");
+    table_->Gather(indices, output.mutable_data_ptr<float>());
     return output;
   }
 
@@ -49,28 +47,21 @@ bool PackedLinear::Takes(const at::Tensor& weight, const at::Tensor& bias) {
          (!bias.defined() || (IsPlainFloat(bias) && bias.sizes() == at::IntArrayRef{weight.size(0)}));
 }
 
-PackedLinear::PackedLinear(const Definition& definition, bool in_int8)
-    : definition_(definition),
-      columns_(definition.weight.size(0)),
-      depth_(definition.weight.size(1)),
-      scale_(Scaled(definition.scale, {})),
-      bias_(Scaled(definition.bias, definition.scale)) {
-  if (in_int8 && Int8Panels::CanHold(definition.weight)) {
-    scale_ = Scaled(int8_.emplace(definition.weight).steps(), definition.scale);
-  } else {
-    floats_ = PackedWeight::Of(std::exchange(definition_.weight, {}));
-  }
-}
+PackedLinear::PackedLinear(Definition definition)
+    : definition_(std::move(definition)),
+      panels_(*definition_.weight),
+      scale_(Scaled(definition_.scale, {})),
+      bias_(Scaled(definition_.bias, definition_.scale)) {}
 
 bool PackedLinear::Fits(const at::Tensor& input) const {
-  return IsPlainFloat(input) && input.dim() > 0 && input.size(-1) == depth_;
+  return IsPlainFloat(input) && input.dim() > 0 && input.size(-1) == panels_.depth();
 }
 
 PackedLinear::Job PackedLinear::JobFor(const at::Tensor& input) const {
   at::DimVector sizes(input.sizes());
-  sizes.back() = columns_;
+  sizes.back() = panels_.columns();
   at::Tensor output = NewFloats(sizes);
-  const Destination to{output.mutable_data_ptr<float>(), columns_, FloatsOf(scale_), FloatsOf(bias_)};
+  const Destination to{output.mutable_data_ptr<float>(), panels_.columns(), FloatsOf(scale_), FloatsOf(bias_)};
   return {this, std::move(output), to};
 }
 
@@ -79,28 +70,33 @@ void PackedLinear::RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input) {
   const c10::MaybeOwned<at::Tensor> dense = input.expect_contiguous();
   const Rows rows = DenseRows(FloatsOf(*dense), input.numel() / input.size(-1), input.size(-1));
   if (rows.count == 0) return;
-  std::optional<Int8Rows> bytes;
-  const auto panels_of = [&](const Job& job) { return CeilDivide(job.layer->columns_, kernels.panel_width); };
+  // Layers whose weights have the same blocks share their rounded inputs.
+  c10::SmallVector<RoundedInputs, 1> rounded;
+  const auto rounded_for = [&](const Panels& weight) {
+    return std::ranges::find(rounded, weight.encoding().block, &RoundedInputs::block);
+  };
   int64_t panels = 0;
   for (const Job& job : jobs) {
-    panels += panels_of(job);
-    if (job.layer->int8_ && !bytes) bytes.emplace(rows.data, rows.count, rows.run_length);
+    const Panels& weight = job.layer->panels_;
+    panels += weight.count();
+    if (job.layer->definition_.rounds_inputs && rounded_for(weight) == rounded.end())
+      rounded.emplace_back(rows, weight.encoding().block);
   }
-  ForEachPanelOfRows(rows.count, panels, bytes ? CeilDivide(rows.run_length, 4) : rows.run_length,
-                     [&](int64_t panel, int64_t first, int64_t end) {
-                       const Job* job = jobs.begin();
-                       while (panel >= panels_of(*job)) panel -= panels_of(*job++);
-                       const PackedLinear& layer = *job->layer;
-                       if (layer.int8_)
-                         return kernels.multiply_int8(layer.int8_->Times(*bytes, job->to), panel, first, end);
-                       kernels.multiply({rows, layer.floats_->data(), layer.columns_, job->to}, panel, first, end);
-                     });
+  const int64_t depth = rounded.empty() ? rows.run_length : CeilDivide(rows.run_length, 3);
+  ForEachPanelOfRows(rows.count, panels, depth, [&](int64_t panel, int64_t first, int64_t end) {
+    const Job* job = jobs.begin();
+    while (panel >= job->layer->panels_.count()) panel -= (job++)->layer->panels_.count();
+    const Panels& weight = job->layer->panels_;
+    job->layer->definition_.rounds_inputs
+        ? kernels.multiply_integers(weight.Times(rounded_for(weight)->rows(), job->to), panel, first, end)
+        : kernels.multiply(weight.Times(rows, job->to), panel, first, end);
+  });
 }
 
 at::Tensor PackedLinear::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {
-  const auto& [weight, bias, scale, epilogue] = definition_;
+  const auto& [weight, bias, scale, epilogue, rounds_inputs] = definition_;
   if (!Fits(input)) {
-    const at::Tensor product = at::linear(input, floats_ ? floats_->Unpack() : weight, bias);
+    const at::Tensor product = at::linear(input, weight->Unpack(), bias);
     return epilogue.Apply(scale.defined() ? product * scale : product, other);
   }
   Job job = JobFor(input);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/kernels/gemm/multiply.h"
+#include "engine/kernels/gemm/packed_weight.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -152,7 +153,7 @@ class Recurrent : public Kernel {
         // gates.
         float* from_hidden = sweep.from_hidden + step % 2 * sweep.rows * gates;
         const Destination to{from_hidden, gates, nullptr, FloatsOf(sweep.cell.hidden_bias)};
-        const Product product{DenseRows(own.hidden, sweep.rows, units_), panels.data(), gates, to};
+        const Product product = panels.Times(DenseRows(own.hidden, sweep.rows, units_), to);
 #pragma omp for schedule(static)
         for (int64_t panel = 0; panel < panels.count(); ++panel)
           ChosenKernels()->multiply(product, panel, 0, sweep.rows);

@@ -8,6 +8,7 @@
 
 #include "engine/kernels/cast.h"
 #include "engine/kernels/ids.h"
+#include "engine/kernels/index_copy.h"
 #include "engine/kernels/numbers.h"
 #include "engine/threads/stop.h"
 
@@ -42,6 +43,7 @@ constexpr OwnKernel kOwnKernels[] = {
     {"rotation", kAnySignature, RunKernel},
     {"arithmetic", kAnySignature, RunKernel},
     {"full_range", kAnySignature, RunKernel},
+    {"index_copy_", "(Tensor(a!) self, int dim, Tensor index, Tensor source) -> Tensor(a!)", RunIndexCopy},
     {"check_ids", "(Tensor ids, Tensor table, int axis) -> ()", RunIdCheck},
     {"stop_point", "() -> ()", [](torch::jit::Stack&) { TORCH_CHECK(!StopScope::IsSet(), "The call was stopped."); }},
     {"cast", kAnySignature, RunCast},

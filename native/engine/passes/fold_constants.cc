@@ -11,6 +11,7 @@
 
 #include "engine/passes/passes.h"
 #include "engine/state/state_copy.h"
+#include "engine/weights/absent.h"
 
 namespace ltn {
 namespace {
@@ -90,6 +91,15 @@ bool IsPure(Node* node) {
   const bool computes = node->kind().is_aten() || (node->kind().is_prim() && node->kind() != prim::GetAttr);
   return computes && !Is(node, {"Constant", "Uninitialized"}) && !node->outputs().empty() && !IsOpaque(node) &&
          !node->hasSideEffects() && !node->isNondeterministic() && MutatedInputs(node).empty();
+}
+
+// Whether the operator works on an absent weight. An omission only costs memory.
+bool ReadsNoElements(Node* node) {
+  return BuildsContainer(node) ||
+         Is(node,
+            {"t",         "transpose", "permute", "numpy_T", "mT",       "unsqueeze", "squeeze", "detach",
+             "alias",     "size",      "dim",     "numel",   "dtype",    "device",    "layout",  "is_floating_point",
+             "is_nested", "is_cuda",   "is_cpu",  "__is__",  "__isnot__"});
 }
 
 class Folder {
@@ -173,8 +183,8 @@ class Folder {
     const bool makes_tensors =
         node->kind().is_aten() && std::any_of(node->outputs().begin(), node->outputs().end(), IsTensor);
     if (makes_tensors && PredictNewBytes(node, inputs) > allowed) return;
-    // If the operator throws, there are no outputs. The node stays, and throws at run time with the model's source
-    // line.
+    if (!ReadsNoElements(node)) std::ranges::for_each(TensorsIn(inputs), [](const at::Tensor& each) { Restore(each); });
+    // If the operator throws, there are no outputs. The node stays, and throws with the model's source line when run.
     const auto outputs = torch::jit::runNodeIfInputsAreConstant(node, /*ignore_custom_classes=*/true);
     if (!outputs || NewBytes(inputs, *outputs) > allowed) return;
 

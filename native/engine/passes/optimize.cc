@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <map>
 #include <string>
-#include <utility>
 
 #include "engine/base/failure.h"
 #include "engine/kernels/full_range.h"
@@ -24,17 +23,21 @@ bool WithKernels(const PassContext& context) { return OnCpu(context) && ChosenKe
 bool WhereInt8MayOverflow(const PassContext& context) { return OnCpu(context) && Int8EnginesMayOverflow(); }
 bool OnDevice(const PassContext& context) { return !context.device.is_cpu(); }
 
-constexpr Pass kPasses[] = {
+// These run first, and may meet any weight absent.
+constexpr Pass kFoldingPasses[] = {
     {"gradient-checks", Everywhere, FoldGradientChecks},
     {"freezing", Everywhere, FreezeAttributes},
     {"folding", Everywhere, FoldConstants},
+};
+
+constexpr Pass kPasses[] = {
     {"sizes", Everywhere, ComputeSizesAsInts},
     {"idle-dropout", Everywhere, RemoveIdleDropout},
     {"attention", Everywhere, FuseAttention},
     {"formulas", WithKernels, FuseFormulas},
     {"linear-layers", WithKernels, PackLinearLayers},
     {"sibling-layers", WithKernels, JoinSiblingLayers},
-    {"tied-embeddings", WithKernels, ShareTiedEmbeddings},
+    {"embeddings", WithKernels, PackEmbeddings},
     {"recurrent-layers", WithKernels, PackRecurrentLayers},
     {"convolutions", WithKernels, PackConvolutions},
     {"channels-last", WithKernels, KeepChannelsLast},
@@ -42,7 +45,9 @@ constexpr Pass kPasses[] = {
     {"batch-norms", OnDevice, FoldBatchNorms},
     {"channels-last", OnDevice, StoreWeightsChannelsLast},
     {"int8-range", WhereInt8MayOverflow, GuardInt8Layers},
+    {"repeated-values", Everywhere, ShareRepeatedValues},
     {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},
+    {"cache-writes", OnCpu, LoopCacheWrites},
 };
 
 // LIBTORCH_NODE_FAIL_PASS disables the named pass by making it fail, to find out whether it causes a wrong answer.
@@ -51,11 +56,10 @@ void FailIfAsked(const Pass& pass) {
   TORCH_CHECK(named == nullptr || std::string_view(named) != pass.name, "LIBTORCH_NODE_FAIL_PASS names it");
 }
 
-// Returns nothing if a new pass failed. The pass may have left the graph half rewritten, so the caller starts again.
-std::optional<Optimized> TryPasses(Graph& graph, const PassContext& context,
-                                   std::map<std::string, std::string>& failures) {
-  Optimized optimized{graph.copy(), {}};
-  for (const Pass& pass : kPasses) {
+// Returns false if a new pass failed. The pass may have left the graph half rewritten, so the caller starts again.
+bool TryPasses(c10::ArrayRef<Pass> passes, Optimized& optimized, const PassContext& context,
+               std::map<std::string, std::string>& failures) {
+  for (const Pass& pass : passes) {
     if (!pass.applies(context)) continue;
     PassReport& report = optimized.reports.emplace_back(PassReport{pass.name, 0, std::nullopt});
     if (failures.contains(pass.name)) {
@@ -70,10 +74,10 @@ std::optional<Optimized> TryPasses(Graph& graph, const PassContext& context,
     } catch (...) {
       const std::string reason = CurrentFailure(code::kExecution).what();
       failures[pass.name] = reason.substr(0, reason.find('\n'));
-      return std::nullopt;
+      return false;
     }
   }
-  return optimized;
+  return true;
 }
 
 }  // namespace
@@ -81,7 +85,10 @@ std::optional<Optimized> TryPasses(Graph& graph, const PassContext& context,
 Optimized Optimize(Graph& graph, const PassContext& context) {
   std::map<std::string, std::string> failures;
   while (true) {
-    if (auto optimized = TryPasses(graph, context, failures)) return std::move(*optimized);
+    Optimized optimized{graph.copy(), {}};
+    if (!TryPasses(kFoldingPasses, optimized, context, failures)) continue;
+    context.originals.RestoreOperands(*optimized.graph);
+    if (TryPasses(kPasses, optimized, context, failures)) return optimized;
   }
 }
 

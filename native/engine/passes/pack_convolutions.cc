@@ -78,6 +78,7 @@ int PackConvolutions(Graph& graph, const PassContext& context) {
     definition.keeps_strides = observed.contains(node->output());
     auto method = ReadConvolution(node, definition) ? PackedConvolution::MethodFor(definition, budget) : nullptr;
     if (!method) continue;
+    context.originals.Release(definition.weight);
     *budget += definition.weight.nbytes() / 4;
     layers.push_back({node, std::move(definition), std::move(method)});
   }

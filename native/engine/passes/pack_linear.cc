@@ -36,6 +36,36 @@ LinearOperands ReadLinear(Node* node) {
   return {};
 }
 
+std::optional<at::Tensor> TableOf(const Node* embedding) {
+  const auto table = embedding->inputs().size() == 5 ? ConstantTensor(embedding->input(0)) : std::nullopt;
+  return table && IsPlainFloat(*table) && table->dim() == 2 && table->numel() > 0 ? table : std::nullopt;
+}
+
+std::vector<int64_t> SizesOfLargestTable(Graph& graph) {
+  std::vector<int64_t> sizes;
+  for (const Node* node : NodesOf(graph, {"embedding"})) {
+    const auto table = TableOf(node);
+    if (table && table->numel() > c10::multiply_integers(sizes)) sizes = table->sizes().vec();
+  }
+  return sizes;
+}
+
+// Four bits cost the most in a language model's output layer, which has the shape of its vocabulary's table, and in a
+// table of short rows. python/exporter/quantization.py follows the same rules.
+constexpr int64_t kMinInt4TableWidth = 1024;
+// Rounding a smaller table would save nothing worth its error.
+constexpr int64_t kMinQuantizedTableNumbers = 4096;
+
+std::optional<WeightFormat> AtLeastInt8If(bool is_sensitive, std::optional<WeightFormat> quantize) {
+  return is_sensitive && quantize ? WeightFormat::kInt8 : quantize;
+}
+
+// Shows the format in the graph's listing.
+void NoteFormat(Node* node, const Panels& panels) {
+  const WeightFormat format = panels.encoding().format;
+  if (format != WeightFormat::kFloat32) node->s_(attr::dtype, FactsOf(format).name);
+}
+
 // Runs several linear layers on the same input.
 class Siblings : public Kernel {
  public:
@@ -76,6 +106,7 @@ std::vector<Node*> SiblingsFrom(Node* first) {
 }  // namespace
 
 int PackLinearLayers(Graph& graph, const PassContext& context) {
+  const std::vector<int64_t> vocabulary = SizesOfLargestTable(graph);
   int changes = 0;
   for (Node* node : NodesOf(graph, {"linear", "addmm", "matmul"})) {
     const LinearOperands operands = ReadLinear(node);
@@ -84,11 +115,13 @@ int PackLinearLayers(Graph& graph, const PassContext& context) {
     Chain chain(node);
     const at::Tensor scale = chain.TakeScale(operands.weight->size(0));
     chain.TakeEpilogue();
-    auto layer = std::make_unique<PackedLinear>(PackedLinear::Definition{*operands.weight, bias, scale, chain.epilogue},
-                                                context.quantize);
-    const bool is_in_int8 = layer->IsInInt8();
-    Node* packed = chain.ReplaceBy("linear", operands.input, std::move(layer));
-    if (is_in_int8) packed->s_(attr::dtype, "int8");
+    const auto weight =
+        PackedWeight::Of(*operands.weight, {}, AtLeastInt8If(operands.weight->sizes() == vocabulary, context.quantize));
+    context.originals.Release(*operands.weight);
+    const bool rounds_inputs = weight->encoding().block > 0 && (context.quantize || weight->may_round_inputs);
+    auto layer =
+        std::make_unique<PackedLinear>(PackedLinear::Definition{weight, bias, scale, chain.epilogue, rounds_inputs});
+    NoteFormat(chain.ReplaceBy("linear", operands.input, std::move(layer)), *weight);
     ++changes;
   }
   return changes;
@@ -113,13 +146,17 @@ int JoinSiblingLayers(Graph& graph, const PassContext&) {
   return changes;
 }
 
-int ShareTiedEmbeddings(Graph& graph, const PassContext&) {
+int PackEmbeddings(Graph& graph, const PassContext& context) {
   int changes = 0;
   for (Node* node : NodesOf(graph, {"embedding"})) {
-    const auto weight = node->inputs().size() == 5 ? ConstantTensor(node->input(0)) : std::nullopt;
-    auto table = weight && IsPlainFloat(*weight) && weight->dim() == 2 ? PackedWeight::Existing(*weight) : nullptr;
+    const auto weight = TableOf(node);
+    if (!weight) continue;
+    const auto quantize = weight->numel() < kMinQuantizedTableNumbers ? std::nullopt : context.quantize;
+    const auto table =
+        PackedWeight::Of(*weight, {.is_table = true}, AtLeastInt8If(weight->size(1) < kMinInt4TableWidth, quantize));
     if (!table) continue;
-    Chain(node).ReplaceBy("embedding", node->input(1), PackedEmbedding(std::move(table)));
+    context.originals.Release(*weight);
+    NoteFormat(Chain(node).ReplaceBy("embedding", node->input(1), PackedEmbedding(table)), *table);
     ++changes;
   }
   return changes;

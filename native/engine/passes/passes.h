@@ -2,9 +2,12 @@
 // optimizing pass takes an inlined method whose first input is the root module, and returns how many changes it made.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "engine/ir/writes.h"
+#include "engine/kernels/vector/encoding.h"
+#include "engine/passes/packed_originals.h"
 
 namespace ltn {
 
@@ -12,8 +15,9 @@ struct PassContext {
   const ModuleTree& tree;
   const Writes& writes;
   c10::Device device;
-  // Quantize linear layers to int8. This is the only case in which a pass lowers precision.
-  bool quantize = false;
+  PackedOriginals& originals;
+  // The format that linear layers and embeddings are rounded to. Only this option makes a pass lower precision.
+  std::optional<WeightFormat> quantize;
 };
 
 // Replaces `requires_grad` checks by constants, so that branching on one does not prevent fusion.
@@ -46,8 +50,8 @@ int PackLinearLayers(Graph& graph, const PassContext& context);
 // Joins packed linear layers that have the same input, such as attention's three projections, into one operator.
 int JoinSiblingLayers(Graph& graph, const PassContext& context);
 
-// Makes an embedding read a linear layer's packed copy of their tied weight, so that the original can be freed.
-int ShareTiedEmbeddings(Graph& graph, const PassContext& context);
+// Packs the embedding tables that fit a smaller format than float32, and those that a linear layer has packed already.
+int PackEmbeddings(Graph& graph, const PassContext& context);
 
 // Packs LSTMs and GRUs, and their cells.
 int PackRecurrentLayers(Graph& graph, const PassContext& context);
@@ -72,6 +76,12 @@ int GuardInt8Layers(Graph& graph, const PassContext& context);
 
 // Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
 int LoopScalarArithmetic(Graph& graph, const PassContext& context);
+
+// Computes once the sizes, views and positions that every layer of a model computes again.
+int ShareRepeatedValues(Graph& graph, const PassContext& context);
+
+// Runs index_copy_ as a plain loop where it writes a few rows, as to a KV cache.
+int LoopCacheWrites(Graph& graph, const PassContext& context);
 
 // Removes unused nodes, but never a write. LibTorch's graph-level pass also removes writes that it believes are unseen.
 void RemoveUnusedNodes(Graph& graph);

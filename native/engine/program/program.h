@@ -10,6 +10,7 @@
 
 #include "engine/base/failure.h"
 #include "engine/base/torch.h"
+#include "engine/kernels/vector/encoding.h"
 #include "engine/lockstep/group_runner.h"
 
 namespace ltn {
@@ -20,8 +21,7 @@ struct LoadOptions {
   bool optimize = true;
   bool grad = false;
   bool cuda_graphs = false;
-  // Runs linear layers in int8.
-  bool quantize = false;
+  std::optional<WeightFormat> quantize;
   int concurrency = 1;
 };
 

@@ -19,7 +19,11 @@ test.each<[string, (parts) => unknown, string | RegExp]>([
     /schema 8.99 is newer.*unknown field stream/,
   ],
   ['the layout of 2.8', ({ records }) => (records['data/weights/model.pt'] = 'x'), /older layout.*pickled/],
-  ['pickled weights', ({ weights }) => (weights['users.weight'].use_pickle = true), 'users.weight is pickled'],
+  [
+    'pickled weights',
+    ({ weights }) => (weights['users.weight'].use_pickle = true),
+    /users.weight is pickled.*run_decompositions\(\{\}\)/,
+  ],
   ['big-endian weights', ({ records }) => (records.byteorder = 'big'), 'big-endian'],
   [
     'weights without data',

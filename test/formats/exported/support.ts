@@ -30,8 +30,11 @@ export function recordsIn(file: Buffer): Record<string, Buffer> {
   });
 }
 
-export const archiveOf = (records) =>
-  zip(Object.fromEntries(Object.entries(records).map(([name, content]) => [`archive/${name}`, content as Buffer])));
+export const archiveOf = (records, method?) =>
+  zip(
+    Object.fromEntries(Object.entries(records).map(([name, content]) => [`archive/${name}`, content as Buffer])),
+    method,
+  );
 
 // JSON.parse would round the 2^63 - 1 that ends a slice.
 const LARGEST = '9223372036854775807';

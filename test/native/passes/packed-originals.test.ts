@@ -1,5 +1,5 @@
 // Packing a weight frees the original, which must be restored exactly for any later reader.
-import { test } from 'vitest';
+import { expect, test } from 'vitest';
 import { loadSync, tensor } from '../../../dist/index.js';
 import { noise } from '../../fuzz/programs.js';
 import { exact, expectClose } from '../../helpers/index.js';
@@ -26,10 +26,20 @@ function packed(options = {}) {
   return model;
 }
 
-test.each([{}, { quantize: 'int8' }])('the attribute and another method still see every bit, with %o', (options) => {
-  expectClose(packed(options).attribute('w'), weight, exact);
-  expectClose(packed(options).method('corner').callSync(), weight.select(0, -1), exact);
-  expectClose(packed(options).sequence().attribute('w'), weight, exact);
+test('the attribute and another method still see every bit', () => {
+  expectClose(packed().attribute('w'), weight, exact);
+  expectClose(packed().method('corner').callSync(), weight.select(0, -1), exact);
+  expectClose(packed().sequence().attribute('w'), weight, exact);
+});
+
+test('after quantize, they all see the same rounded weight', () => {
+  const open = () => packed({ quantize: 'int8' });
+  const rounded = open().attribute('w');
+  // The weights reach 1, and a step is a 127th of that.
+  expectClose(rounded, weight, { atol: 0.51 / 127, rtol: 0 });
+  expect(rounded.data).not.toEqual(data);
+  expectClose(open().method('corner').callSync(), rounded.select(0, -1), exact);
+  expectClose(open().sequence().attribute('w'), rounded, exact);
 });
 
 test('an assigned weight takes the place of the packed one', () => {

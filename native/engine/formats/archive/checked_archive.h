@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "engine/program/program.h"
+#include "engine/weights/absent.h"
 
 namespace ltn {
 
@@ -30,6 +31,15 @@ class CheckedArchive {
   // Reads one record and verifies its checksum.
   std::tuple<at::DataPtr, size_t> Read(const std::string& name);
 
+  // A source for an absent storage, which keeps the file open and is checked as it is read. Null for a record that is
+  // compressed, or too small to be worth it.
+  std::shared_ptr<const WeightSource> Defer(const std::string& name);
+
+  // While `work` runs, a loader's reads of the records in this folder that Defer accepts leave their buffers untouched.
+  // Returns the source for each such buffer, by its address.
+  std::multimap<const void*, std::shared_ptr<const WeightSource>> Skipping(const std::string& folder,
+                                                                           c10::function_ref<void()> work);
+
   // Runs `work`. If it reads a damaged record, this throws a checksum failure in place of any error from LibTorch.
   template <class Work>
   auto Checking(const Work& work) {
@@ -45,7 +55,9 @@ class CheckedArchive {
 
  private:
   class Input;
+  class DeferredRecord;
 
+  std::shared_ptr<const WeightSource> SourceAt(uint64_t position, size_t size) const;
   void ThrowIfDamaged() const;
 
   const std::shared_ptr<Input> input_;

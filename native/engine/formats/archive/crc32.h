@@ -5,7 +5,7 @@
 
 namespace ltn {
 
-// The checksum of zip files.
-uint32_t Crc32(const void* data, size_t length);
+// The checksum of zip files. `previous` is the checksum of the bytes before these.
+uint32_t Crc32(const void* data, size_t length, uint32_t previous = 0);
 
 }  // namespace ltn

@@ -13,6 +13,7 @@
 #include "engine/base/dtypes.h"
 #include "engine/formats/exported/call_tree.h"
 #include "engine/formats/exported/clean_up.h"
+#include "engine/formats/exported/compact_weights.h"
 #include "engine/formats/exported/refusals.h"
 #include "engine/formats/exported/tensor_meta.h"
 #include "engine/formats/exported/translator.h"
@@ -37,7 +38,7 @@ IValue DescribeEach(const Items& items, const Describe& describe) {
 
 class MethodBuilder {
  public:
-  MethodBuilder(torch::jit::Module& root, std::string submodule, Json program, const StoredWeights& weights,
+  MethodBuilder(torch::jit::Module& root, std::string submodule, Json program, StoredWeights& weights,
                 c10::Device device)
       : root_(root),
         submodule_(std::move(submodule)),
@@ -57,6 +58,7 @@ class MethodBuilder {
     graph_->registerOutput(MakeResult(outputs));
     RestoreUsualOperators(*graph_);
     RequireShortAliasChains(*graph_);
+    AbsorbCompactWeights(root_, *graph_, submodule_, weight_names_, weights_);
     LoosenStrides(root_, *graph_, non_dense_inputs_);
 
     arguments_.emplace(arguments_.begin(), "self", root_.type());
@@ -96,6 +98,7 @@ class MethodBuilder {
       Value*& known = attributes_[{value, step}];
       value = known = known != nullptr ? known : graph_->insertGetAttr(value, step);
     }
+    weight_names_[value] = name;
     return value;
   }
 
@@ -234,7 +237,7 @@ class MethodBuilder {
   const Json program_;
   const Json module_;
   const Json source_;
-  const StoredWeights& weights_;
+  StoredWeights& weights_;
   const GraphPtr graph_ = std::make_shared<Graph>();
   Translator translator_;
   // This scope binds no names. It is used only to look up an argument's metadata and constant value.
@@ -246,12 +249,13 @@ class MethodBuilder {
   std::vector<Json> user_outputs_;
   std::vector<std::pair<Value*, std::string>> non_dense_inputs_;
   std::map<std::pair<Value*, std::string>, Value*> attributes_;
+  WeightNames weight_names_;
 };
 
 }  // namespace
 
 IValue AddExportedMethod(torch::jit::Module& root, const std::string& name, const std::string& submodule, Json program,
-                         const StoredWeights& weights, c10::Device device) {
+                         StoredWeights& weights, c10::Device device) {
   return MethodBuilder(root, submodule, program, weights, device).AddAs(name);
 }
 

@@ -11,6 +11,6 @@ namespace ltn {
 // weights are in the named submodule, or in `root` itself if `submodule` is empty. Returns an ExportedCall, as
 // lib/bridge/descriptions.ts declares it.
 c10::IValue AddExportedMethod(torch::jit::Module& root, const std::string& name, const std::string& submodule,
-                              Json program, const StoredWeights& weights, c10::Device device);
+                              Json program, StoredWeights& weights, c10::Device device);
 
 }  // namespace ltn

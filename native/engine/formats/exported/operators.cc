@@ -13,11 +13,13 @@
 
 #include "engine/formats/exported/refusals.h"
 #include "engine/ir/unsafe_operators.h"
+#include "engine/kernels/quantization.h"
 
 namespace ltn {
 namespace {
 
 const torch::jit::Operator* FindOverload(const std::string& name, const std::string& overload) {
+  if (const torch::jit::Operator* own = FindQuantizationOperator(name, overload)) return own;
   // Some of the interpreter's own operators take addresses or open files. A real export uses only the dispatcher's.
   const bool is_known = c10::Dispatcher::singleton().findSchema({name, overload}) || name.starts_with("torchvision::");
   if (!is_known) return nullptr;

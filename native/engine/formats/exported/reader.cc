@@ -70,7 +70,7 @@ ModuleFile ReadModuleFile(const ExportedPlan& plan, CheckedArchive& archive, con
     while (!submodule.empty() && file.module.hasattr(submodule)) submodule += "_";
     const torch::jit::Module owner = submodule.empty() ? file.module : NewModule(unit);
     const auto read = [&] {
-      const StoredWeights weights(archive, plan.programs[index], owner, options);
+      StoredWeights weights(archive, plan.programs[index], owner, options);
       if (!submodule.empty()) file.module.register_module(submodule, owner);
       return AddExportedMethod(file.module, method, submodule, document.root(), weights, options.device);
     };

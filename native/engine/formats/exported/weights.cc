@@ -12,6 +12,7 @@
 #include "engine/base/storage_view.h"
 #include "engine/formats/exported/refusals.h"
 #include "engine/formats/exported/tensor_meta.h"
+#include "engine/formats/graph/graph_program.h"
 
 namespace ltn {
 namespace {
@@ -65,6 +66,8 @@ StoredWeights::StoredWeights(CheckedArchive& archive, const std::string& program
     : archive_(archive), owner_(std::move(owner)), options_(options) {
   ReadConfig("data/weights/", program + "_weights_config.json");
   ReadConfig("data/constants/", program + "_constants_config.json");
+  records_.clear();
+  views_.clear();
 }
 
 void StoredWeights::ReadConfig(const std::string& folder, const std::string& config) {
@@ -80,10 +83,14 @@ void StoredWeights::ReadConfig(const std::string& folder, const std::string& con
   }
 }
 
+bool StoredWeights::AreDeferred() const { return TakesAbsentWeights(options_); }
+
 const at::Tensor& StoredWeights::BytesOf(const std::string& record) {
   at::Tensor& bytes = records_[record];
   if (bytes.defined()) return bytes;
   RequireRecord(archive_, record);
+  if (auto source = AreDeferred() ? archive_.Defer(record) : nullptr)
+    return bytes = NewAbsent({static_cast<int64_t>(archive_.reader().getRecordSize(record))}, at::kByte, source);
   auto [data, size] = archive_.Read(record);
   c10::Storage storage(c10::Storage::use_byte_size_t(), size, std::move(data));
   bytes = at::empty({0}, at::kByte).set_(std::move(storage)).to(options_.device);
@@ -126,13 +133,30 @@ void StoredWeights::Register(const std::string& name, at::Tensor tensor, bool is
   module.register_parameter(steps.back(), std::move(tensor), /*is_buffer=*/!is_parameter);
 }
 
+void StoredWeights::Add(const std::string& name, at::Tensor tensor) {
+  by_name_[name] = tensor;
+  Register(name, tensor, /*is_parameter=*/true);
+  // In Python the weight is computed in each call, so it lacks this flag, by which `linear` chooses its kernel.
+  if (!options_.dtype) tensor.set_requires_grad(false);
+}
+
+void StoredWeights::Remove(const std::string& name) {
+  const std::vector<std::string> steps = SplitName(name);
+  ObjectPtr module = owner_._ivalue();
+  for (const std::string& step : c10::ArrayRef(steps).slice(0, steps.size() - 1))
+    module = module->getAttr(step).toObject();
+  module->unsafeRemoveAttr(steps.back());
+  module->type()->unsafeRemoveAttribute(steps.back());
+  by_name_.erase(name);
+}
+
 void StoredWeights::Require(const std::string& name, Json meta) const {
   const auto found = by_name_.find(name);
   if (found == by_name_.end()) meta.Fail("the weight " + name + " is missing");
   const at::Tensor& tensor = found->second;
   if (!tensor.defined()) {
     throw Unsupported("its weight " + name + " is pickled, as tensor subclasses are, and only Python can read that. " +
-                      "Turn it into plain tensors before you export the model.");
+                      "Save program.run_decompositions({}), which turns a torchao weight into plain tensors.");
   }
   if (tensor.scalar_type() != ReadDType(meta["dtype"]) || !tensor.sizes().equals(ReadExampleSizes(meta["sizes"]))) {
     meta.Fail("the weight " + name + " does not have the dtype and shape that the graph expects");

@@ -23,6 +23,15 @@ class StoredWeights {
   // Throws unless there is a tensor of this name, with the dtype and shape that `meta` gives.
   void Require(const std::string& name, Json meta) const;
 
+  // Whether large weights are left absent until they are packed.
+  bool AreDeferred() const;
+
+  bool Has(const std::string& name) const { return by_name_.contains(name); }
+  const at::Tensor& At(const std::string& name) const { return by_name_.at(name); }
+  void Remove(const std::string& name);
+  // Adds a parameter that the archive stores in another form.
+  void Add(const std::string& name, at::Tensor tensor);
+
  private:
   void ReadConfig(const std::string& folder, const std::string& config);
   at::Tensor ReadTensor(const std::string& name, const std::string& record, Json meta);

@@ -34,7 +34,7 @@ bool CallsSubmodule(Graph& graph) {
 // iteration. Second, it compiles a chain of inputs by recursion, so a long chain overflows the stack.
 torch::jit::Code GraphMethod::CodeFor(Graph& graph, const Writes& writes) const {
   const GraphPtr copy = graph.copy();
-  AddStopPoints(*copy, {shared_.tree, writes, shared_.options.device});
+  AddStopPoints(*copy, shared_.ContextFor(writes));
   constexpr size_t kMaxChain = 512;
   size_t count = 0;
   for (Node* node : AllNodes(*copy)) {
@@ -70,12 +70,14 @@ Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
     if (shared_.is_script) SplitAddmm(graph);
     return {graph, {}};
   }
-  Optimized optimized = Optimize(*graph, {shared_.tree, writes, options.device, options.quantize});
-  const auto is_in_int8 = [](const Node* node) { return node->hasAttribute(attr::dtype) && KernelOf(node) != nullptr; };
-  if (options.quantize && Schema().name() == "forward" && !AnyNode(*optimized.graph, is_in_int8)) {
+  Optimized optimized = Optimize(*graph, shared_.ContextFor(writes));
+  const auto is_quantized = [](const Node* node) {
+    return node->hasAttribute(attr::dtype) && KernelOf(node) != nullptr && node->s(attr::dtype).starts_with("int");
+  };
+  if (options.quantize && Schema().name() == "forward" && !AnyNode(*optimized.graph, is_quantized)) {
     Warn(warning::kNotQuantized,
-         "quantize: forward runs in float32. It has no linear layer with constant weights, or this processor has no "
-         "int8 kernel.");
+         "quantize: forward runs in float32. It has no linear layer or embedding with constant weights, or there are "
+         "no kernels for this processor.");
   }
   for (const PassReport& report : optimized.reports) {
     if (!report.failure) continue;

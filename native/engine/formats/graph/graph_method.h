@@ -10,7 +10,6 @@
 
 #include "engine/formats/graph/file_state.h"
 #include "engine/formats/graph/lowering.h"
-#include "engine/formats/graph/packed_originals.h"
 #include "engine/formats/replay/replayer.h"
 #include "engine/ir/writes.h"
 #include "engine/lockstep/code.h"
@@ -33,6 +32,10 @@ class SharedModule {
   void SetWrites(Writes writes) {
     const std::lock_guard lock(mutex_);
     if (writes != *writes_) writes_ = std::make_shared<const Writes>(std::move(writes));
+  }
+
+  PassContext ContextFor(const Writes& writes) const {
+    return {tree, writes, options.device, *originals, options.quantize};
   }
 
   const ModuleTree tree;

@@ -13,6 +13,7 @@
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/lowering.h"
 #include "engine/formats/graph/precision.h"
+#include "engine/kernels/gemm/kernel_choice.h"
 #include "engine/passes/passes.h"
 #include "engine/state/state_analysis.h"
 #include "engine/wire/describe.h"
@@ -77,7 +78,14 @@ class GraphProgram : public Program {
     weights_ = CountWeights(file_.module);
     shared_.originals.emplace(root());
     UpdateState();
+    // Each program of an archive has its own weights, which are packed as they are read. With `quantize`, the weights
+    // that a method sees must not depend on which other methods have been called.
+    const bool compiles_all = !file_.is_script || options.quantize;
     if (file_.module.find_method("forward")) Open("forward", MethodForm::kPlain).Compile();
+    for (const auto& [name, method] : lowered_) {
+      if (compiles_all) Open(name, MethodForm::kPlain).Compile();
+    }
+    shared_.originals->FinishLoading();
   }
 
   IValue Describe() override {
@@ -260,6 +268,10 @@ class GraphProgram : public Program {
 
 std::unique_ptr<Program> MakeGraphProgram(ModuleFile file, const LoadOptions& options) {
   return std::make_unique<GraphProgram>(std::move(file), options);
+}
+
+bool TakesAbsentWeights(const LoadOptions& options) {
+  return options.device.is_cpu() && options.optimize && !options.grad && !options.dtype && ChosenKernels() != nullptr;
 }
 
 }  // namespace ltn

@@ -9,4 +9,7 @@ namespace ltn {
 
 std::unique_ptr<Program> MakeGraphProgram(ModuleFile file, const LoadOptions& options);
 
+// Whether a reader may leave the file's weights absent. That is so where they will be packed.
+bool TakesAbsentWeights(const LoadOptions& options);
+
 }  // namespace ltn

@@ -62,8 +62,7 @@ class Direct : public ConvolutionMethod {
     ForEachPanelOfRows(windows.count, groups_ * panels, weight_->depth(),
                        [&](int64_t panel, int64_t first, int64_t end) {
                          const int64_t group = panel / panels;
-                         Product product{windows, weight_->data(group), weight_->columns(),
-                                         Shifted(to, 0, group * weight_->columns())};
+                         Product product = weight_->Times(windows, Shifted(to, 0, group * weight_->columns()), group);
                          product.rows.data += group * channels / groups_;
                          ChosenKernels()->multiply(product, panel % panels, first, end);
                        });

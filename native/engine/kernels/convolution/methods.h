@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "engine/kernels/convolution/images.h"
-#include "engine/kernels/gemm/panels.h"
+#include "engine/kernels/gemm/packed_weight.h"
 
 namespace ltn {
 

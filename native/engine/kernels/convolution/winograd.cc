@@ -9,6 +9,7 @@
 
 #include "engine/kernels/convolution/methods.h"
 #include "engine/kernels/gemm/multiply.h"
+#include "engine/kernels/gemm/packing.h"
 
 namespace ltn {
 namespace {
@@ -95,7 +96,7 @@ class Winograd : public ConvolutionMethod {
     if (budget_->fetch_sub(bytes) < bytes) return static_cast<void>(*budget_ += bytes);
     const at::Tensor largest = weight.abs().amax({0, 2, 3});
     importance_ = (largest / largest.max()).clamp_min(kMinImportance).contiguous();
-    weights_.emplace(WeightTransform().mm(weight.reshape({-1, 9}).t()).view({-1, weight.size(1)}), kPoints);
+    weights_ = PackPanels(WeightTransform().mm(weight.reshape({-1, 9}).t()).view({-1, weight.size(1)}), {kPoints});
   }
 
   void RunTiles(const at::Tensor& images, const Grid& grid, int64_t first, int64_t end, const Destination& to) const {
@@ -124,11 +125,8 @@ class Winograd : public ConvolutionMethod {
     });
     ParallelForEach(kPoints * panels, count * depth * kernels.panel_width, [&](int64_t index) {
       const int64_t point = index / panels;
-      kernels.multiply({DenseRows(inputs + point * input_plane, count, depth),
-                        weights_->data(point),
-                        columns,
-                        {sums + point * sum_plane, columns}},
-                       index % panels, 0, count);
+      const Rows rows = DenseRows(inputs + point * input_plane, count, depth);
+      kernels.multiply(weights_->Times(rows, {sums + point * sum_plane, columns}, point), index % panels, 0, count);
     });
     for_each_tile(columns, [&](int64_t index, const Tile& tile) {
       if (!has_no_outliers[index]) return RunDirectly(tile, grid.width, to);
@@ -154,8 +152,7 @@ class Winograd : public ConvolutionMethod {
       for (int64_t y = 0; y < tile.height; ++y) {
         const Rows windows{patch.data() + y * patch_line, tile.width, channels, 3 * channels, 3, run_starts};
         const Destination pixels = Shifted(to, tile.first_output + y * line, 0);
-        ChosenKernels()->multiply({windows, direct_weight_->data(), direct_weight_->columns(), pixels}, panel, 0,
-                                  tile.width);
+        ChosenKernels()->multiply(direct_weight_->Times(windows, pixels), panel, 0, tile.width);
       }
     }
   }

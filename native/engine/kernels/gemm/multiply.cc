@@ -37,7 +37,7 @@ void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth,
 }
 
 void Multiply(const Rows& rows, const Panels& panels, const Destination& to) {
-  const Product product{rows, panels.data(), panels.columns(), to};
+  const Product product = panels.Times(rows, to);
   ForEachPanelOfRows(rows.count, panels.count(), panels.depth(), [&](int64_t panel, int64_t first, int64_t end) {
     ChosenKernels()->multiply(product, panel, first, end);
   });

@@ -1,48 +1,23 @@
 #include "engine/kernels/gemm/panels.h"
 
 #include <algorithm>
-#include <cstring>
-#include <map>
-#include <memory>
-#include <mutex>
+#include <numeric>
 #include <vector>
 
 #include "engine/kernels/gemm/weight_memory.h"
 
 namespace ltn {
-namespace {
 
-struct KnownWeights {
-  std::mutex mutex;
-  std::multimap<const c10::StorageImpl*, std::weak_ptr<const PackedWeight>> by_storage;
-};
-
-KnownWeights& known_weights = *new KnownWeights;
-
-}  // namespace
-
-template <class Move>
-void Panels::ForEachPanel(float* weight, const Move& move) const {
-  const VectorKernels& kernels = *ChosenKernels();
-  ParallelForEach(packed_.size(0) * count(), depth_ * kernels.panel_width * kWorkOfNumber, [&](int64_t index) {
-    const int64_t group = index / count(), first = index % count() * kernels.panel_width;
-    const int64_t columns = std::min(kernels.panel_width, columns_ - first);
-    move(weight + (group * columns_ + first) * depth_, columns, const_cast<float*>(data(group)) + first * depth_,
-         RoundUp(columns, kernels.lanes));
-  });
-}
-
-Panels::Panels(const at::Tensor& weight, int64_t groups)
-    : sizes_(weight.sizes().vec()),
-      columns_(weight.size(0) / groups),
-      depth_(weight.numel() / weight.size(0)),
-      packed_(NewWeightMemory({groups, RoundUp(columns_, ChosenKernels()->lanes) * depth_}, at::kFloat)) {
-  const at::Tensor dense = weight.contiguous();
-  ForEachPanel(const_cast<float*>(FloatsOf(dense)), [&](const float* rows, int64_t count, float* panel, int64_t width) {
-    if (count < width) std::memset(panel, 0, depth_ * width * sizeof(float));
-    ChosenKernels()->transpose(rows, depth_, count, depth_, panel, width);
-  });
-}
+Panels::Panels(at::IntArrayRef sizes, Layout layout, Encoding encoding)
+    : sizes_(sizes.vec()),
+      layout_(layout),
+      encoding_(encoding),
+      columns_(sizes[0] / layout.groups),
+      padded_columns_(layout.is_table ? columns_ : RoundUp(columns_, ChosenKernels()->lanes)),
+      depth_(c10::multiply_integers(sizes.slice(1))),
+      column_words_(WordsInColumn(encoding, depth_)),
+      memory_(NewWeightMemory({layout.groups, padded_columns_, column_words_}, at::kInt)),
+      words_(static_cast<uint32_t*>(memory_.mutable_data_ptr())) {}
 
 bool Panels::AreWorthMaking(const at::Tensor& weight, int64_t groups) {
   constexpr int64_t kFreePadding = 64 * 1024;
@@ -51,64 +26,48 @@ bool Panels::AreWorthMaking(const at::Tensor& weight, int64_t groups) {
   return weight.numel() / columns * RoundUp(columns, ChosenKernels()->lanes) <= 2 * weight.numel() + kFreePadding;
 }
 
+bool Panels::Write(int64_t group, int64_t panel, const PlainPanel& plain) {
+  const VectorKernels& kernels = *ChosenKernels();
+  const int64_t first = panel * kernels.panel_width;
+  uint32_t* to = WordsAt(group, first);
+  if (!layout_.is_table) return kernels.encode(plain, encoding_, to);
+  std::vector<uint32_t> words(column_words_ * plain.width);
+  const bool is_exact = kernels.encode(plain, encoding_, words.data());
+  for (int64_t column = 0; column < std::min(plain.width, columns_ - first); ++column) {
+    for (int64_t word = 0; word < column_words_; ++word) *to++ = words[word * plain.width + column];
+  }
+  return is_exact;
+}
+
+// The columns are collected into a panel of one vector, so that the formats need only one decoder.
+void Panels::Gather(c10::ArrayRef<int64_t> indices, float* to) const {
+  const VectorKernels& kernels = *ChosenKernels();
+  const int64_t lanes = kernels.lanes, total = indices.size();
+  // The work estimate is high because each word of a column may lie in a different cache line.
+  ParallelRanges(CeilDivide(total, lanes), lanes * depth_ * 4 * kWorkOfNumber, [&](int64_t next, int64_t end) {
+    std::vector<uint32_t> words(column_words_ * lanes);
+    std::vector<float> weights(depth_ * lanes);
+    for (; next < end; ++next) {
+      const int64_t count = std::min(lanes, total - next * lanes);
+      for (int64_t lane = 0; lane < count; ++lane) {
+        const int64_t index = indices[next * lanes + lane], column = index % columns_;
+        const int64_t first = layout_.is_table ? column : column - column % kernels.panel_width;
+        const int64_t width = layout_.is_table ? 1 : std::min(kernels.panel_width, padded_columns_ - first);
+        const uint32_t* from = WordsAt(index / columns_, first) + column - first;
+        for (int64_t word = 0; word < column_words_; ++word) words[word * lanes + lane] = from[word * width];
+      }
+      kernels.decode(words.data(), encoding_, lanes, 0, depth_, weights.data());
+      kernels.transpose(weights.data(), lanes, depth_, count, to + next * lanes * depth_, depth_);
+    }
+  });
+}
+
 at::Tensor Panels::Unpack() const {
   at::Tensor weight = NewFloats(sizes_);
-  ForEachPanel(weight.mutable_data_ptr<float>(), [&](float* rows, int64_t count, const float* panel, int64_t width) {
-    ChosenKernels()->transpose(panel, width, depth_, count, rows, depth_);
-  });
+  std::vector<int64_t> all(sizes_[0]);
+  std::iota(all.begin(), all.end(), 0);
+  Gather(all, weight.mutable_data_ptr<float>());
   return weight;
-}
-
-void Panels::CopyColumn(int64_t column, float* to) const {
-  const VectorKernels& kernels = *ChosenKernels();
-  const int64_t first = column - column % kernels.panel_width;
-  const int64_t width = std::min(kernels.panel_width, RoundUp(columns_ - first, kernels.lanes));
-  const float* from = data() + first * depth_ + column - first;
-  for (int64_t k = 0; k < depth_; ++k) to[k] = from[k * width];
-}
-
-PackedWeight::PackedWeight(const at::Tensor& weight, int64_t groups)
-    : Panels(weight, groups),
-      storage_(weight.storage()),
-      geometry_(weight),
-      groups_(groups),
-      is_whole_storage_(weight.is_non_overlapping_and_dense() && weight.nbytes() == storage_.nbytes()) {}
-
-bool PackedWeight::IsOf(const at::Tensor& weight, int64_t groups) const {
-  return groups == groups_ && weight.sizes() == geometry_.sizes() && weight.strides() == geometry_.strides() &&
-         weight.storage_offset() == geometry_.storage_offset();
-}
-
-void PackedWeight::Restore() const {
-  NewFloats({0}).set_(storage_, 0, geometry_.sizes(), geometry_.strides()).copy_(Unpack());
-}
-
-std::vector<std::shared_ptr<const PackedWeight>> PackedWeight::MadeFrom(const c10::Storage& storage) {
-  const std::lock_guard lock(known_weights.mutex);
-  std::vector<std::shared_ptr<const PackedWeight>> found;
-  for (auto [entry, end] = known_weights.by_storage.equal_range(storage.unsafeGetStorageImpl()); entry != end;
-       ++entry) {
-    if (auto packed = entry->second.lock()) found.push_back(packed);
-  }
-  return found;
-}
-
-std::shared_ptr<const PackedWeight> PackedWeight::Existing(const at::Tensor& weight) {
-  for (const auto& packed : MadeFrom(weight.storage())) {
-    if (packed->IsOf(weight, 1)) return packed;
-  }
-  return nullptr;
-}
-
-std::shared_ptr<const PackedWeight> PackedWeight::Of(const at::Tensor& weight, int64_t groups) {
-  for (const auto& packed : MadeFrom(weight.storage())) {
-    if (packed->IsOf(weight, groups)) return packed;
-  }
-  const auto packed = std::make_shared<const PackedWeight>(weight, groups);
-  const std::lock_guard lock(known_weights.mutex);
-  std::erase_if(known_weights.by_storage, [](const auto& entry) { return entry.second.expired(); });
-  known_weights.by_storage.emplace(weight.storage().unsafeGetStorageImpl(), packed);
-  return packed;
 }
 
 }  // namespace ltn

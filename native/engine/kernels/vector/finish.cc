@@ -80,7 +80,9 @@ VectorKernels Kernels() {
   kernels.panel_width = kPanelWidth;
   kernels.finish = Finish;
   AddProducts(kernels);
-  AddInt8Products(kernels);
+  AddIntegerProducts(kernels);
+  AddRounding(kernels);
+  AddFormats(kernels);
   AddDepthwise(kernels);
   AddImageKernels(kernels);
   AddRowKernels(kernels);

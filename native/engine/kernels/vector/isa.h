@@ -125,6 +125,15 @@ LTN_INLINE void WithFixed(int64_t number, const Use& use) {
   use(Fixed<kMost>());
 }
 
+// A cursor for prefetching. It may run past the end of the weights, which is harmless for a prefetch.
+struct Lookahead {
+  uintptr_t address;
+  int64_t step;
+};
+
+// How far ahead a loop that reads each weight once should prefetch.
+constexpr int64_t kReadAheadWords = 512;
+
 // Prefetches the memory that Finish will access, so that it arrives while the sums are being computed.
 LTN_INLINE void FetchDestination(int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
                                  const Destination& to) {
@@ -142,7 +151,9 @@ void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, in
 
 // Each source file fills in its own entries of the table.
 void AddProducts(VectorKernels& kernels);
-void AddInt8Products(VectorKernels& kernels);
+void AddIntegerProducts(VectorKernels& kernels);
+void AddRounding(VectorKernels& kernels);
+void AddFormats(VectorKernels& kernels);
 void AddDepthwise(VectorKernels& kernels);
 void AddImageKernels(VectorKernels& kernels);
 void AddRowKernels(VectorKernels& kernels);

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 
+#include "engine/kernels/vector/encoding.h"
+
 namespace ltn {
 
 struct Activation {
@@ -46,32 +48,62 @@ struct Rows {
   int64_t image_stride = 0;
 };
 
-// The right matrix is split into panels of `panel_width` columns, each stored row-major. The last panel is padded only
-// to a whole number of vectors.
+// The right matrix is split into panels of `panel_width` columns, as encoding.h describes. The last panel is padded
+// only to a whole number of vectors.
 struct Product {
   Rows rows;
-  const float* panels = nullptr;
+  const void* panels = nullptr;
   int64_t columns = 0;
   Destination to;
+  Encoding encoding = {};
 };
 
-// How a row was quantized: each number is `step * (byte - zero)`.
-struct RowScale {
+// One block of a rounded row. Each number is `step` times its level, and `sum` is the sum of the levels.
+struct RoundedBlock {
+  int8_t levels[kMaxBlock];
   float step;
-  int32_t zero;
+  float sum;
 };
 
-// Each 32-bit word of a panel holds four consecutive rows of one column. `to.scale` must include the columns' scales.
-struct Int8Product {
-  const uint8_t* rows = nullptr;
-  const RowScale* row_scales = nullptr;
-  // A multiple of four.
-  int64_t depth = 0;
-  const int8_t* panels = nullptr;
-  // Padded to whole vectors.
-  const int32_t* column_sums = nullptr;
-  int64_t columns = 0;
+// A number that is left out of its block, and is multiplied in float32.
+struct Outlier {
+  float value;
+  // The position of its block in the row, and its own position in that block.
+  uint32_t block : 26;
+  uint32_t position : 6;
+};
+
+// A number is an outlier if its magnitude is more than this many times the mean of its row.
+constexpr int64_t kOutlierRatio = 12;
+
+struct RoundedRows {
+  int64_t count;
+  // [block, row].
+  RoundedBlock* blocks;
+  // Each row has room for `most_outliers`, and then a last entry whose value is 0.
+  Outlier* outliers;
+  int64_t most_outliers;
+};
+
+// The rows must be rounded in the blocks of the encoding.
+struct IntegerProduct {
+  RoundedRows rows;
+  int64_t depth;
+  const uint32_t* panels;
+  int64_t columns;
   Destination to;
+  Encoding encoding;
+};
+
+// A panel in float32, on its way to a format. Each array is row-major and `width` wide.
+struct PlainPanel {
+  int64_t depth;
+  int64_t width;
+  // Weights or codes.
+  float* numbers;
+  // For codes, these have a row for each block.
+  float* scales;
+  float* zeros;
 };
 
 // One channels-last image.
@@ -109,14 +141,18 @@ struct VectorKernels {
   // Applies the destination's steps to a block of sums, whose rows are `stride` apart, and stores the results.
   void (*finish)(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row,
                  int64_t first_column, const Destination& to);
-  // `multiply` and `multiply_int8` compute a range of rows of one panel of the output.
+  // `multiply` and `multiply_integers` compute a range of rows of one panel of the output. `multiply` gives the same
+  // bits for any two formats that hold the same weights.
   void (*multiply)(const Product& product, int64_t panel, int64_t first_row, int64_t end_row);
-  // Null if the instruction set has no int8 kernel.
-  void (*multiply_int8)(const Int8Product& product, int64_t panel, int64_t first_row, int64_t end_row);
-  // The largest weight that multiply_int8 can take without overflow.
-  int int8_limit;
-  // Fills `bytes` up to a multiple of `lanes`.
-  RowScale (*quantize)(const float* row, int64_t length, uint8_t* bytes);
+  void (*multiply_integers)(const IntegerProduct& product, int64_t panel, int64_t first_row, int64_t end_row);
+  void (*round_row)(const float* row, int64_t depth, int64_t block, int64_t index, const RoundedRows& to);
+
+  // Replaces weights by codes, and fills in their scales and zeros. Returns false if a weight is not finite.
+  bool (*quantize)(const PlainPanel& plain, const Encoding& encoding);
+  // Returns false unless the encoding holds every number exactly.
+  bool (*encode)(const PlainPanel& plain, const Encoding& encoding, uint32_t* panel);
+  // Writes the weights in a range of a panel's rows, which begins at a multiple of kMostInWord.
+  void (*decode)(const uint32_t* panel, const Encoding& encoding, int64_t width, int64_t first, int64_t end, float* to);
 
   // `depthwise` and `max_pool` compute one line of `width` output pixels. `weights` is [window y, window x, channel].
   void (*depthwise)(const Image& image, const Window& window, const float* weights, int64_t line, int64_t width,

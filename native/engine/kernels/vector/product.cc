@@ -3,7 +3,9 @@
 //
 // A tile keeps its sums in registers while it walks down the panel. All tiles in a chunk of rows process one block of
 // the panel before moving on, so the block is read from memory once. Each tile prefetches part of the next block.
-#include "engine/kernels/vector/isa.h"
+//
+// A block in another format is first decoded to float32, unless there is only one row to multiply by it.
+#include "engine/kernels/vector/formats.h"
 
 namespace ltn::LTN_ISA {
 namespace {
@@ -21,12 +23,6 @@ struct Block {
   const float* weights;
   int64_t first;
   int64_t end;
-};
-
-// A cursor for prefetching. It may run past the end of the weights, which is harmless for a prefetch.
-struct Lookahead {
-  uintptr_t address;
-  int64_t step;
 };
 
 template <int kRows, int kVectors>
@@ -66,6 +62,18 @@ template <int kRows, int kVectors>
   }
 }
 
+// Adds up in the same order as SumTile.
+template <class Format, int kVectors>
+[[gnu::noinline]] void SumRow(const float* row, const uint32_t* panel, Encoding encoding, int64_t first, int64_t end,
+                              float* tile) {
+  Floats sums[kVectors] = {};
+  ForEachRow<Format, kVectors>(panel, encoding, first, end, [&](int64_t k, const Floats* weights) {
+    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[v] += weights[v] * row[k];
+  });
+  LTN_UNROLLED for (int v = 0; v < kVectors; ++v)
+      Store(tile + v * kLanes, first > 0 ? Load(tile + v * kLanes) + sums[v] : sums[v]);
+}
+
 void FindStarts(const Rows& rows, int64_t first, int64_t count, const float** starts) {
   if (rows.width == 0) {
     for (int64_t index = 0; index < count; ++index) starts[index] = rows.data + (first + index) * rows.stride;
@@ -90,14 +98,31 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
   alignas(64) float sums[kChunkRows * kPanelWidth];
   // Balance the tiles' heights, because a last tile of one row would stall on the latency of its own additions.
   const int64_t tiles = CeilDivide(count, kTileRows), low = count / tiles, higher = count % tiles;
-  const int64_t block_depth = CeilDivide(depth, CeilDivide(depth, Min(kBlockFloats / kWidth, kMaxBlockDepth)));
-  const int64_t step = Min<int64_t>(CeilDivide(kWidth * sizeof(float), tiles * kFetchesInStep), 64);
+  const int64_t blocks = CeilDivide(depth, Min(kBlockFloats / kWidth, kMaxBlockDepth));
+  const int64_t block_depth = CeilDivide(depth, blocks * kMostInWord) * kMostInWord;
+  const Encoding& encoding = product.encoding;
+  const int64_t column_words = WordsInColumn(encoding, depth);
+  const uint32_t* words = static_cast<const uint32_t*>(product.panels) + first_column * column_words;
+  const bool is_float32 = encoding.format == WeightFormat::kFloat32;
+  if (!is_float32 && count == 1 && product.rows.run_starts == nullptr) {
+    WithFormat(encoding.format, [&](auto format) {
+      for (int64_t first = 0; first < depth; first += block_depth)
+        SumRow<decltype(format), kVectors>(starts[0], words, encoding, first, Min(first + block_depth, depth), sums);
+    });
+    return Finish(sums, kPanelWidth, 1, Min(kWidth, product.columns - first_column), first_row, first_column,
+                  product.to);
+  }
+  alignas(64) float decoded[kBlockFloats + kMostInWord * kWidth];
+  const int64_t step =
+      Min<int64_t>(CeilDivide(column_words * kWidth * sizeof *words, depth * tiles * kFetchesInStep), 64);
   for (int64_t first = 0; first < depth; first += block_depth) {
-    const Block block{product.panels + first_column * depth + first * kWidth, first, Min(first + block_depth, depth)};
-    Lookahead ahead{reinterpret_cast<uintptr_t>(block.weights + (block.end - first) * kWidth), step};
+    const Block block{is_float32 ? reinterpret_cast<const float*>(words) + first * kWidth : decoded, first,
+                      Min(first + block_depth, depth)};
+    if (!is_float32) Decode(words, encoding, kWidth, first, block.end, decoded);
+    Lookahead ahead{reinterpret_cast<uintptr_t>(words + WordsInColumn(encoding, block.end) * kWidth), step};
     for (int64_t index = 0, row = 0; index < tiles; ++index) {
       const int64_t height = low + (index < higher);
-      float* tile = block_depth == depth ? sums : sums + row * kPanelWidth;
+      float* tile = block_depth >= depth ? sums : sums + row * kPanelWidth;
       if (block.end == depth) FetchDestination(height, kWidth, first_row + row, first_column, product.to);
       WithFixed<kTileRows>(
           height, [&](auto rows) { SumTile<rows.value, kVectors>(product.rows, starts + row, block, ahead, tile); });
