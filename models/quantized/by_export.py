@@ -1,6 +1,7 @@
 """Archives with weights as `export` stores them, and what Python answers after `torch.export.load`."""
 # environment: torch
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -43,10 +44,33 @@ def record(name: str, kind: str | None) -> dict[str, Any]:
     return {"calls": [case(loaded, ids)], "original": original["result"], "wide": network.wide.weight[:2]}
 
 
+class Use(nn.Module):
+    """The second name is the one that the first part of `weight` would get in the graph."""
+
+    def __init__(self, weight: nn.Parameter, multiply: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.weight, self.weight_0, self.multiply = weight, nn.Parameter(torch.randn(64)), multiply
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.multiply(x, self.weight) + self.weight_0
+
+
+def check_shared_weight(first: Callable[[Tensor, Tensor], Tensor]) -> None:
+    """Two programs that use one weight in different ways must both have the eager model's."""
+    weight, x, compactor = nn.Parameter(torch.randn(64, 64).bfloat16().float()), torch.randn(2, 64), Compactor("int4")
+    modules = [Use(weight, first), Use(weight, nn.functional.linear)]
+    programs = [torch.export.export(module, (x,)) for module in modules]
+    for program in programs:
+        compactor.compact(program)
+    torch.testing.assert_close([program.module()(x) for program in programs], [module(x) for module in modules])
+
+
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
     kinds = {"export_16_bits": None, "export_int8": "int8", "export_int4": "int4"}
     write_answers("quantized/by_export", {name: record(name, kind) for name, kind in kinds.items()})
+    check_shared_weight(torch.matmul)
+    check_shared_weight(lambda x, weight: x @ weight.T)
     # The tests make this one larger, by replacing its sizes.
     layer = torch.export.export(nn.Linear(5, 7, bias=False), (torch.ones(1, 5),))
     save_archive({"model": layer}, MODELS / "quantized" / "layer.pt2")

@@ -77,6 +77,10 @@ class Rewriter:
         node.meta["val"] = operator(*map_arg(args, lambda each: each.meta["val"]), **options)
         return node
 
+    def unused_name(self, name: str) -> str:
+        """The graph cannot be left to choose, because `export` has renamed its inputs behind its back."""
+        return self.unused_name(f"{name}_") if any(spec.arg.name == name for spec in self.specs) else name
+
     def to_float(self, node: Node) -> Node:
         return self.call(aten._to_copy.default, node, dtype=torch.float32)
 
@@ -88,7 +92,7 @@ class Rewriter:
         for index, part in enumerate(parts):
             target = ".".join([*module, "parametrizations", name, f"original{index}"])
             with self.graph.inserting_before(node):
-                inputs.append(self.graph.placeholder(f"{node.name}_{index}"))
+                inputs.append(self.graph.placeholder(self.unused_name(f"{node.name}_{index}")))
             with node.meta["val"].fake_mode:
                 inputs[-1].meta["val"] = torch.empty(part.shape, dtype=part.dtype)
             self.specs.insert(self.specs.index(spec), InputSpec(spec.kind, TensorArgument(inputs[-1].name), target))
@@ -115,8 +119,9 @@ class Compactor:
 
     def __init__(self, kind: str | None) -> None:
         self.kind = kind
-        # A weight that two programs share is rounded once.
         self.rounded: dict[tuple[Any, ...], Quantized] = {}
+        # The addresses of the weights that are stored already. To round one later would leave that copy behind.
+        self.stored: set[int] = set()
 
     def kind_for(self, weight: Tensor, roles: set[str | None], vocabulary: torch.Size | None) -> str | None:
         is_understood = roles == {"transposed"} or roles <= {"linear", "table"}
@@ -133,10 +138,11 @@ class Compactor:
         tables = [weight.shape for _, weight, roles in weights if "table" in roles]
         vocabulary = max(tables, key=torch.Size.numel, default=None)
         for node, weight, roles in weights:
-            if kind := self.kind_for(weight, roles, vocabulary):
-                matrix = weight.t() if "transposed" in roles else weight
-                if identity(matrix) not in self.rounded:
-                    self.rounded[identity(matrix)] = quantize(matrix, kind)
+            kind, matrix = self.kind_for(weight, roles, vocabulary), weight.t() if "transposed" in roles else weight
+            if kind and weight.data_ptr() not in self.stored:
+                self.rounded[identity(matrix)] = quantize(matrix, kind)
+            self.stored.add(weight.data_ptr())
+            if kind and identity(matrix) in self.rounded:
                 rewriter.store_quantized(node, self.rounded[identity(matrix)], "transposed" in roles)
             elif (half := in_16_bits(weight)) is not None:
                 rewriter.replace(node, [half], rewriter.to_float)

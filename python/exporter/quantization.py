@@ -1,4 +1,4 @@
-"""Rounds a matrix to int8 or int4, block by block, as native/engine/kernels/vector/formats.cc does at load."""
+"""Rounds a matrix to int8 or int4, block by block, by the method of native/engine/kernels/vector/formats.cc."""
 
 import math
 from dataclasses import dataclass

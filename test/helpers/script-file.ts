@@ -3,8 +3,8 @@ import { zip } from '../../scripts/zip.js';
 
 export interface Weight {
   shape: number[];
-  /** In the order of memory. */
-  data: Float32Array;
+  /** In the order of memory. Bytes are booleans. */
+  data: Float32Array | Uint8Array;
   /** Row-major if left out. */
   strides?: number[];
 }
@@ -22,7 +22,8 @@ const integers = (values: number[]) => [bytes('('), ...values.map((value) => int
 
 function pickleTensor(key: string, { shape, data, strides }: Weight): Buffer[] {
   const rowMajor = shape.map((_, axis) => shape.slice(axis + 1).reduce((a, b) => a * b, 1));
-  const storage = [...text('storage'), bytes('ctorch\nFloatStorage\n'), ...text(key), ...text('cpu')];
+  const kind = data instanceof Uint8Array ? 'Bool' : 'Float';
+  const storage = [...text('storage'), bytes(`ctorch\n${kind}Storage\n`), ...text(key), ...text('cpu')];
   return [
     bytes('ctorch._utils\n_rebuild_tensor_v2\n(('),
     ...[...storage, integer('J', data.length), bytes('tQ'), integer('J', 0)],

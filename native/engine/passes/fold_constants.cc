@@ -62,6 +62,8 @@ int64_t PredictNewBytes(Node* node, Stack inputs) {
       IValue& input = inputs[index];
       if (input.isTensor()) input = without_data(input.toTensor());
       if (input.isTensorList()) input = c10::fmap(input.toTensorVector(), without_data);
+      // Any other tensor, such as a mask among indices, keeps its elements, which the operator may read.
+      ForEachTensorIn(input, [](const at::Tensor& each) { Restore(each); });
       if (node->schema().arguments().at(index).name() == "device") input = c10::Device(at::kMeta);
     }
     Stack stack = inputs;

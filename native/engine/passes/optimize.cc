@@ -72,7 +72,10 @@ bool TryPasses(c10::ArrayRef<Pass> passes, Optimized& optimized, const PassConte
       if (report.changes > 0) RemoveUnusedNodes(*optimized.graph);
       FailIfAsked(pass);
     } catch (...) {
-      const std::string reason = CurrentFailure(code::kExecution).what();
+      const Failure failure = CurrentFailure(code::kExecution);
+      // The pass has read a damaged weight, which no other attempt could do without.
+      if (std::string_view(failure.code) == code::kBadChecksum) throw;
+      const std::string reason = failure.what();
       failures[pass.name] = reason.substr(0, reason.find('\n'));
       return false;
     }

@@ -5,7 +5,6 @@
 
 #include "engine/base/host_allocator.h"
 #include "engine/ir/effects.h"
-#include "engine/kernels/gemm/packed_weight.h"
 
 namespace ltn {
 namespace {
@@ -66,8 +65,14 @@ void PackedOriginals::Release(const at::Tensor& weight) {
   if (found != originals_.end() && !found->second.is_operand) FreeIfPacked(weight.storage());
 }
 
+void PackedOriginals::RestoreForGood(const c10::Storage& storage) {
+  const auto packed = PackedWeight::Covering(storage);
+  if (packed && packed->encoding().block > 0) codes_.push_back(packed);
+  Restore(storage);
+}
+
 void PackedOriginals::KeepAll() {
-  for (const auto& [address, original] : originals_) Restore(original.storage);
+  for (const auto& [address, original] : originals_) RestoreForGood(original.storage);
   originals_.clear();
 }
 
@@ -76,7 +81,7 @@ void PackedOriginals::Keep(const c10::IValue& value) {
   ForEachTensor(value, [&](const at::Tensor& tensor) {
     const auto found = originals_.find(tensor.storage().unsafeGetStorageImpl());
     if (found == originals_.end()) return;
-    Restore(tensor);
+    RestoreForGood(tensor.storage());
     originals_.erase(found);
   });
 }
@@ -103,11 +108,11 @@ void PackedOriginals::KeepWhatIsRead(Graph& graph) {
 void PackedOriginals::Compile(const std::function<GraphPtr()>& compile) {
   const std::lock_guard lock(mutex_);
   KeepWhatIsRead(*compile());
-  std::erase_if(originals_, [](const auto& entry) {
+  std::erase_if(originals_, [&](const auto& entry) {
     const auto& [storage, tensors, is_operand] = entry.second;
     // A kernel that still uses the storage holds another tensor over it, which raises the use count.
     const bool is_in_use = storage.use_count() != 1 + tensors.size();
-    is_in_use ? Restore(storage) : FreeIfPacked(storage);
+    is_in_use ? RestoreForGood(storage) : FreeIfPacked(storage);
     return is_in_use;
   });
 }

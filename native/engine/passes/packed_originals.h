@@ -3,11 +3,14 @@
 // the rounded weight.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <set>
 #include <unordered_map>
+#include <vector>
 
 #include "engine/ir/module_tree.h"
+#include "engine/kernels/gemm/packed_weight.h"
 
 namespace ltn {
 
@@ -16,7 +19,8 @@ class PackedOriginals {
   // Call it before any method runs. The module's weights may be absent already, as an archive's are.
   explicit PackedOriginals(const ObjectPtr& root);
 
-  // Runs `compile`. Then it restores the weights that the graph which `compile` returns reads, and frees the others.
+  // Runs `compile`. Then it restores the weights that the resulting graph or a kernel reads, and frees those of the
+  // others that are packed.
   void Compile(const std::function<GraphPtr()>& compile);
 
   // During Compile: restores each constant that the graph uses other than as the weight of a layer. Only the passes
@@ -42,11 +46,15 @@ class PackedOriginals {
 
   void KeepWhatIsRead(Graph& graph);
   void KeepAll();
+  void RestoreForGood(const c10::Storage& storage);
 
   const ObjectPtr root_;
   std::recursive_mutex mutex_;
   // The weights that no running method can be reading.
   std::unordered_map<const c10::StorageImpl*, Original> originals_;
+  // The quantized forms of restored weights. A method that is compiled again must find them, because rounding a rounded
+  // weight gives other codes.
+  std::vector<std::shared_ptr<const PackedWeight>> codes_;
 };
 
 }  // namespace ltn

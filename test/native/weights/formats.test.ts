@@ -159,6 +159,16 @@ describe.each([
     expectClose(model.forwardSync(random([1, 40], 2))[0], ops.embedding(model.attribute('w'), ids), exact);
   });
 
+  test('does not round a weight again that was read before the method is compiled again', () => {
+    const w = random([100, 128], 1);
+    const body = ['return [torch.mul(torch.linear(x, self.w), self.factor)]'];
+    const model = open(scriptFile(body, { w: { shape: [...w.shape], data: w.data }, factor: 1 }), { quantize });
+    const before = model.forwardSync(random([2, 128], 2));
+    model.attribute('w');
+    model.setAttribute('factor', 1);
+    expectClose(model.forwardSync(random([2, 128], 2)), before, exact);
+  });
+
   // A processor without AVX-512 runs the same kernels twice.
   test.runIf(process.arch === 'x64')('gives the same bits with AVX2 as with the best kernels', async () => {
     const file = layerFile(random([70, 150], 1)).toString('base64');

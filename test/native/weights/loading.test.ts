@@ -48,6 +48,15 @@ describe.each([archive, script])('a large %o', (fileOf) => {
       await expectError(load(saved(bytes), options), { code: 'ERR_TORCH_MODEL_FILE', message: ['weight'] });
   });
 
+  test('does not blame the optimiser for a damaged weight', async () => {
+    const bytes = fileOf(data, outputs, inputs);
+    bytes[bytes.indexOf(Buffer.from(data.buffer, 0, 64))] ^= 1;
+    const { stdout, stderr } = await runNode(
+      `await torch.load(${JSON.stringify(saved(bytes))}, { device: 'cpu' }).catch(({ code }) => console.log(code));`,
+    );
+    expect([stdout.trim(), stderr]).toEqual(['ERR_TORCH_MODEL_FILE', '']);
+  });
+
   // The sanitizers keep freed memory, and an emulator has its own.
   test.skipIf(process.platform !== 'linux' || process.env.ASAN_OPTIONS || process.env.TEST_NODE).each([
     [{ device: 'cpu' }, 64],
@@ -64,4 +73,14 @@ describe.each([archive, script])('a large %o', (fileOf) => {
       console.log(peak() - before);`);
     expect(Number.parseFloat(stdout), stderr).toBeLessThan(stay + 20);
   });
+});
+
+test('a stored mask is read before it picks from a stored table', async () => {
+  const data = noise(20_000, 1);
+  const file = scriptFile(['return [torch.add(x, torch.sum(torch.index(self.table, [self.mask])))]'], {
+    table: { shape: [200, 100], data },
+    mask: { shape: [200, 100], data: Uint8Array.from(data, (value) => Number(value > 0)) },
+  });
+  const [optimised, plain] = await Promise.all([true, false].map((optimize) => load(file, { optimize })));
+  expectClose(await optimised.forward([1]), await plain.forward([1]), exact);
 });

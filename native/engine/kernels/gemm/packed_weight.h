@@ -12,7 +12,8 @@ namespace ltn {
 // The panels of a model's weight, shared by all the layers and methods that use the same weight.
 class PackedWeight : public Panels, public WeightSource {
  public:
-  // Packs the weight as PackPanels does, unless that has been done. A table is served by panels for products too.
+  // Packs the weight as PackPanels does, unless that has been done, whatever `quantize` was then. A table reuses the
+  // panels that a product has made of the same weight.
   static std::shared_ptr<const PackedWeight> Of(const at::Tensor& weight, Layout layout = {},
                                                 std::optional<WeightFormat> quantize = std::nullopt);
   // A packed weight that covers all of this storage, and so can be its source. Null if there is none.

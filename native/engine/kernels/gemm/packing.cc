@@ -26,7 +26,7 @@ std::vector<Candidate> CandidatesFor(const WeightRows& rows, std::optional<Weigh
   std::vector<Candidate> candidates;
   for (const WeightFormat format : {WeightFormat::kInt4, WeightFormat::kInt8}) {
     if (block >= kMostInWord) candidates.insert(candidates.end(), {{{format, block, 1}}, {{format, block, 2}}});
-    // python/exporter/quantization.py has the same blocks.
+    // python/exporter/quantization.py has the same blocks, where they divide the depth.
     if (quantize == format) candidates.push_back({{format, format == WeightFormat::kInt4 ? 32 : 64, 1}, true});
   }
   for (const WeightFormat format : {WeightFormat::kBFloat16, WeightFormat::kFloat16, WeightFormat::kFloat32})

@@ -55,7 +55,7 @@ bool Encode(const PlainPanel& plain, const Encoding& encoding, uint32_t* panel) 
   return WithFormat(encoding.format, [&](auto format) { return EncodeAs<decltype(format)>(plain, encoding, panel); });
 }
 
-// One block of a vector of columns. python/exporter/quantization.py rounds in the same way.
+// One block of a vector of columns. python/exporter/quantization.py rounds by the same method.
 struct BlockOfWeights {
   float* numbers;
   int64_t count;
