@@ -79,7 +79,8 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
   set_target_properties(libtorch_node PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source ${ADDON_SOURCES})
     get_filename_component(folder "${source}" DIRECTORY)
-    get_filename_component(folder "${folder}" NAME)
+    file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}/native" "${folder}")
+    string(REPLACE "/" "_" folder "${folder}")
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${folder}")
   endforeach()
 endif()
@@ -96,6 +97,11 @@ endif()
 
 # The vector kernels are compiled once for each instruction set. They use GCC's vector extensions, which MSVC lacks.
 file(GLOB VECTOR_SOURCES CONFIGURE_DEPENDS native/engine/kernels/vector/*.cc)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # On x86, GCC otherwise leaves independent chains of instructions one after the other instead of interleaving them.
+  set_source_files_properties(native/engine/kernels/vector/elementwise.cc native/engine/kernels/vector/finish.cc
+    PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
 function(add_vector_kernels name)
   add_library(kernels_${name} OBJECT ${VECTOR_SOURCES})
   set_target_properties(kernels_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)

@@ -5,12 +5,12 @@ import { dirname, join, normalize } from 'node:path/posix';
 export const LAYERS = [
   ...under(
     'native/engine',
-    'base weights threads devices wire ir state kernels/vector kernels/gemm kernels/convolution kernels passes/matching passes',
+    'base weights threads devices ir state kernels/vector kernels/base kernels/elementwise kernels/operators kernels/gemm kernels/convolution kernels wire passes/matching passes',
   ),
   'native/ops',
   ...under(
     'native/engine',
-    'lockstep/values lockstep/rules lockstep program formats/archive formats/replay formats/graph formats/torchscript formats/exported formats/aoti formats sampling model',
+    'lockstep/values lockstep/rules lockstep program formats/archive formats/replay formats/planned formats/graph formats/torchscript formats/exported formats/aoti formats sampling model',
   ),
   ...['native/bridge', 'native/preload', 'native'],
   ...under('lib', 'support formats/archive runtime install'),

@@ -1,5 +1,6 @@
 """Python's side: answers each line of standard input with one turn's timing."""
 
+import functools
 import json
 import math
 import statistics
@@ -67,10 +68,11 @@ def main() -> None:
     settings = json.loads(sys.argv[1])
     device = settings.get("device", "cpu")
     torch.set_num_threads(settings["threads"])
-    model = open_model(settings, device)
-    with torch.inference_mode():
-        for line in sys.stdin:
-            order = json.loads(line)
+    opened = functools.lru_cache(1)(lambda file: open_model({**settings, "file": file}, device))
+    for line in sys.stdin:
+        order = json.loads(line)
+        model = opened(order["workload"].get("file", settings["file"]))
+        with torch.inference_mode():
             print(json.dumps(take_turn(prepare(model, device, order["workload"]), order["seconds"])), flush=True)
 
 

@@ -2,7 +2,7 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { ARCHITECTURES } from '../support/architectures.js';
+import { architectures } from '../support/architectures.js';
 import { architectureFile, root } from '../support/files.js';
 import { duration, printTable, times } from '../support/report.js';
 import { compare, Side } from '../support/side.js';
@@ -16,11 +16,11 @@ const RESIDENT_PROGRAM = `
     console.log(process.memoryUsage.rss());
   });`;
 
-const only = (...names: string[]) => ARCHITECTURES.filter(([file]) => names.includes(file));
+const only = (...names: string[]) => architectures().filter(({ name }) => names.includes(name));
 const megabytes = (bytes: number) => `${(bytes / 2 ** 20).toFixed(0)} MiB`;
 
 function measureMemory(): void {
-  const rows = only('resnet18', 'resnet50', 'bert32', 'gpt2', 'llama').map(([name, title, input]) => {
+  const rows = only('resnet18', 'resnet50', 'bert32', 'gpt2', 'llama').map(({ name, title, input }) => {
     const file = architectureFile(`${name}.pt`);
     const [ours = NaN, plain = NaN] = [true, false].map((optimize) => {
       const args = [join(root, 'dist'), file, JSON.stringify({ optimize }), JSON.stringify(input)];
@@ -35,7 +35,7 @@ async function measureCrowding(): Promise<void> {
   const rival = spawn(process.execPath, ['-e', 'for (;;);']);
   process.on('exit', () => rival.kill('SIGKILL'));
   const rows: string[][] = [];
-  for (const [name, title, input] of only('mlp', 'lstm', 'mobilenet', 'bert32')) {
+  for (const { name, title, input } of only('mlp', 'lstm', 'mobilenet', 'bert32')) {
     const file = architectureFile(`${name}.pt`);
     const sides = [
       Side.node('product', { file, threads: 0 }),

@@ -10,7 +10,9 @@ export const benchFolder = join(root, '.cache', 'bench');
 
 /** Runs a script of bench/ that writes networks into a folder, unless it has run since it last changed. */
 function exportOnce(script: string, folder: string): string {
-  const sources = [script, 'networks.py'].map((file) => readFileSync(join(root, 'bench', file), 'utf8'));
+  const sources = [script, 'networks.py', ...(script === 'architectures.py' ? ['plain_networks.py'] : [])].map((file) =>
+    readFileSync(join(root, 'bench', file), 'utf8'),
+  );
   const digest = createHash('sha256').update(sources.join()).digest('hex');
   const receipt = join(folder, 'exported');
   if (!existsSync(receipt) || readFileSync(receipt, 'utf8') !== digest) {

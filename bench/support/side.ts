@@ -8,6 +8,8 @@ import { median } from './report.js';
 /** What is needed here of a workload. Its side reads the rest. */
 interface Workload {
   readonly inputs: unknown;
+  /** For a Python side, the model in place of the one in its settings. */
+  readonly file?: string;
   readonly sustainedSeconds?: number;
   /** Its answer is not compared with the other sides'. */
   readonly mayDiffer?: boolean;

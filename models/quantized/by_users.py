@@ -34,7 +34,9 @@ class Layers(nn.Module):
         self.first, self.second = nn.Linear(96, 96), nn.Linear(96, 21, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.second(self.first(self.first(x).tanh()).relu())
+        # Symmetric quantization puts a row's largest input exactly between two codes. After a function like tanh, whose
+        # last bit differs between processors, no one answer would be right.
+        return self.second(self.first(nn.functional.leaky_relu(self.first(x), 0.5)).relu())
 
 
 class Operators(nn.Module):

@@ -96,7 +96,8 @@ class Busy(torch.nn.Module):
     def forward(self, turns: Tensor) -> Tensor:
         assert bool((turns >= 0).all()), "turns must not be negative, says /home/someone/busy.py"
         # Work that stays on one thread, so that a busy machine slows it no more than it must.
-        work = torch.zeros(16384)
+        # It depends on the argument, or a planned call would do it only once.
+        work = torch.zeros(16384) * turns.sum()
         for _ in range(int(turns.sum())):
             work = work.cumsum(0)
         return turns + (work[0] > 1).long()

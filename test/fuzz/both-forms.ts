@@ -17,26 +17,33 @@ export const inputOf = ({ input }, seed) =>
     ),
     input,
   );
-const largest = (results) =>
-  results.reduce((most, { data }) => data.reduce((a, b) => Math.max(a, Math.abs(Number(b))), most), 1);
 
 export async function withBothForms(program, use) {
   const models = [true, false].map((optimize) => loadSync(program.file, { device: 'cpu', optimize }));
   try {
-    use(...models);
+    await use(...models);
   } finally {
     await Promise.all(models.map((model) => model.dispose()));
   }
 }
 
-export function expectSameAnswers(program, optimised, plain) {
-  for (const seed of [1, 2, 3, 1]) {
-    const expected = attempt(() => plain.forwardSync(inputOf(program, seed)));
+const largestFinite = (results) =>
+  results.reduce((most, { data }) => data.reduce((a, b) => Math.max(a, Math.abs(Number(b)) % Infinity || 0), most), 1);
+
+/** The third call is recorded, and those after it are replayed. Each of `oddities` is put into one more input. */
+export function expectSameAnswers(program, optimised, plain, oddities = []) {
+  for (const [seed, odd] of [[1], [2], [3], [1], ...oddities.map((each, index) => [4 + index, each])]) {
+    const input = () => {
+      const x = inputOf(program, seed);
+      if (odd !== undefined) x.data[(seed * 7919) % x.data.length] = odd;
+      return x;
+    };
+    const expected = attempt(() => plain.forwardSync(input()));
     // The one way in which a program can be invalid: whether a view is possible depends on strides.
     fc.pre(!expected.error?.message.includes('view size is not compatible'));
     if (expected.error) throw expected.error;
-    expectClose(optimised.forwardSync(inputOf(program, seed)), expected.value, {
-      atol: 1e-5 * largest(expected.value),
+    expectClose(optimised.forwardSync(input()), expected.value, {
+      atol: 1e-5 * Math.max(largestFinite(expected.value), Math.abs(odd) || 0),
       rtol: 0,
     });
   }
@@ -49,14 +56,15 @@ export function expectSameAnswers(program, optimised, plain) {
 }
 
 /** Resolves to the passes that changed some program, and the kinds of node of our own that were run. */
-export async function checkPrograms(programs, count = programRuns): Promise<string[]> {
+export async function checkPrograms(programs, count = programRuns, oddities = []): Promise<string[]> {
   const seen = new Set<string>();
   const property = fc.asyncProperty(programs, (program) =>
     withBothForms(program, (optimised, plain) => {
-      expectSameAnswers(program, optimised, plain);
+      expectSameAnswers(program, optimised, plain, oddities);
       const method = optimised.method('forward');
       for (const { name, changes } of method.passes()) if (changes > 0) seen.add(name);
       for (const [, steps] of method.listing().matchAll(/libtorch_node::\w+\[name="([^"]*)"/g)) seen.add(steps);
+      for (const [, name] of method.listing().matchAll(/aten::(\w+)\[own=/g)) seen.add(name);
     }),
   );
   await check(property, count);

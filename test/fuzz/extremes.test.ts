@@ -29,6 +29,9 @@ const REDUCTIONS = {
   'layer norm': 'torch.layer_norm(x, [N], None, None, 1e-05)',
   'RMS norm': 'torch.rms_norm(x, [N], None, 1e-05)',
   'a linear layer': 'torch.linear(torch.repeat(x, [8, 1]), w, None)',
+  softmax: 'torch.softmax(x, 1)',
+  'a sum of rows': 'torch.sum(torch.repeat(torch.view(x, [-1, 1]), [1, 2]), [0])',
+  'group norm': 'torch.group_norm(torch.transpose(torch.repeat(torch.view(x, [1, -1, 1]), [1, 1, 2]), 1, 2), 1)',
   'attention of one query': attention(1),
   'attention of many': attention(8),
 };
@@ -53,12 +56,41 @@ test.each(Object.entries(REDUCTIONS))("%s is about as accurate as PyTorch's, at 
       const scale = exact.data.reduce((most, value) => Math.max(most, Math.abs(value) || 0), 0);
       if (!Number.isFinite(scale)) return;
       // PyTorch's error can be tiny by luck, so the limit has a floor. A sum may cancel, so its floor follows its terms.
-      const terms = /linear/.test(formula) ? x.data.reduce((sum, value) => sum + Math.abs(value), 0) / 2 : 0;
+      const terms = /linear|sum/.test(formula) ? x.data.reduce((sum, value) => sum + Math.abs(value), 0) / 2 : 0;
       const floor = 2e-6 * Math.max(scale, terms || 0, /attention/.test(formula) ? 1 : 0);
       expect(largestError(ours, exact)).toBeLessThanOrEqual(Math.max(4 * largestError(theirs, exact), floor));
     });
   });
   await check(property, Math.ceil(programRuns / 100));
+});
+
+// Every magnitude that a float can have, the ordinary ones closely, and the numbers that are not ordinary.
+const MAGNITUDES = [
+  ...Array.from({ length: 2770 }, (_, step) => 2 ** (step / 10 - 149)),
+  ...Array.from({ length: 11_000 }, (_, step) => step / 100),
+  ...[Number.POSITIVE_INFINITY, Number.NaN],
+];
+
+test.each([
+  ...['exp', 'log', 'log1p', 'sqrt', 'rsqrt', 'erf', 'tanh', 'sigmoid', 'silu', 'mish', 'softplus', 'elu', 'selu']
+    .concat('hardswish', 'hardsigmoid', 'leaky_relu', 'relu6', 'gelu')
+    .map((name) => `torch.${name}(x)`),
+])('%s is within a few units in the last place, for any float', (formula) => {
+  const file = scriptFile([`y = ${formula}`, 'x = torch.to(x, 7)', `return [y, ${formula}]`], {});
+  const x = tensor(Float32Array.from(MAGNITUDES.flatMap((each) => [each, -each])));
+  return withBothForms({ file }, (optimised, plain) => {
+    expect(optimised.method('forward').listing()).toContain('libtorch_node::elementwise');
+    const [[ours], [theirs, exact]] = [optimised.forwardSync(x), plain.forwardSync(x)];
+    const wrong = x.data.filter((input, at) => {
+      const [actual, expected] = [ours.data[at], Math.fround(exact.data[at])];
+      if (Object.is(actual + 0, expected + 0) || Object.is(actual, theirs.data[at])) return false;
+      // GELU is x times a chance, which PyTorch too has only to 1e-7. The input's own rounding moves an exponential.
+      const floor = /gelu/.test(formula) ? 1.2e-7 * Math.abs(input) : 1e-35;
+      const share = 5e-7 + (/silu/.test(formula) && input < 0 ? -2e-8 * input : 0);
+      return !(Math.abs(actual - expected) <= share * Math.abs(expected) + floor);
+    });
+    expect([...wrong.slice(0, 10)]).toEqual([]);
+  });
 });
 
 test('a pixel that is NaN or huge changes only the outputs of a convolution whose windows contain it', async () => {

@@ -4,16 +4,31 @@ import type { Program } from './programs.js';
 const list = (items: unknown[]) => `[${items.join(', ')}]`;
 const flag = (value: unknown) => (value ? 'True' : 'False');
 const maybeWeight = (p: Program, shape: number[]) => (p.below(3) ? p.weight(shape) : 'None');
-const ACTIVATIONS = ['relu', 'gelu', 'silu', 'sigmoid', 'tanh', 'hardswish', 'relu6', 'hardtanh', 'neg'];
+const ACTIVATIONS = [
+  'relu',
+  'gelu',
+  'silu',
+  'sigmoid',
+  'tanh',
+  'hardswish',
+  'relu6',
+  'hardtanh',
+  'neg',
+  'leaky_relu',
+  'mish',
+];
 // A small epsilon would magnify the rounding of earlier layers in a row that is nearly constant.
 const EPSILON = 0.25;
 
 /** Adds random operators of the kinds that are fused into a linear layer or a convolution. */
-function epilogue(p: Program, { name, shape }) {
-  const scaled = p.below(4) === 3 ? `torch.mul(${name}, ${p.weight([shape[3]])})` : name;
-  const summed = p.below(3) === 2 ? `torch.add(${scaled}, ${p.weight(shape)})` : scaled;
+function epilogue(p: Program, { name, shape }, axis = 3) {
+  const perChannel = () => p.weight([shape[axis], ...Array(3 - axis).fill(1)]);
+  const scaled = p.below(4) === 3 ? `torch.mul(${name}, ${p.pick([perChannel(), 0.5])})` : name;
+  const shifted = p.below(6) === 5 ? `torch.${p.pick(['add', 'sub_'])}(${scaled}, ${perChannel()})` : scaled;
+  const summed = p.below(3) === 2 ? `torch.add(${shifted}, ${p.weight(shape)})` : shifted;
   const active = p.below(4) ? `torch.${p.pick(ACTIVATIONS)}(${summed})` : summed;
-  return p.define(p.below(4) === 3 ? `torch.mul(${active}, ${p.weight(shape)})` : active, shape);
+  const other = () => p.weight(p.pick([shape, shape, shape.with(2, 1)]));
+  return p.define(p.below(4) === 3 ? `torch.${p.pick(['mul', 'add'])}(${active}, ${other()})` : active, shape);
 }
 
 function project(p: Program, { name, shape }, width = shape[3]) {
@@ -27,7 +42,7 @@ function siblings(p: Program) {
   const gate = epilogue(p, project(p, input, width));
   if (p.below(5) === 4) p.lines.push(`_${p.lines.length} = torch.mul_(${input.name}, 0.5)`);
   const other = project(p, input, width);
-  p.define(`torch.${p.pick(['mul', 'add'])}(${gate.name}, ${other.name})`, other.shape);
+  p.define(`torch.${p.pick(['mul', 'add', 'maximum'])}(${gate.name}, ${other.name})`, other.shape);
 }
 
 function tanhGelu(p: Program) {
@@ -176,7 +191,7 @@ function denseConvolution(p: Program) {
   const [channels, padding] = [p.pick([shape[1], 32, 45]), Math.min(...shape.slice(2)) < 3 ? 1 : p.below(3)];
   const weights = `${p.weight([channels, shape[1], 3, 3])}, ${maybeWeight(p, [channels])}`;
   const sizes = [shape[0], channels, ...shape.slice(2).map((size) => size + 2 * padding - 2)];
-  const layer = epilogue(p, p.define(`torch.conv2d(${name}, ${weights}, [1, 1], [${padding}, ${padding}])`, sizes));
+  const layer = epilogue(p, p.define(`torch.conv2d(${name}, ${weights}, [1, 1], [${padding}, ${padding}])`, sizes), 1);
   if (p.below(2)) return;
   const axes = sizes.slice(2).map((size) => windowAxis(p, size, 3));
   const window = ['kernel', 'stride', 'padding'].map((field) => list(axes.map((axis) => axis[field])));
@@ -187,17 +202,108 @@ function denseConvolution(p: Program) {
   ]);
 }
 
-function depthwise(p: Program) {
+function pointwise(p: Program, { name, shape }, channels: number) {
+  const weights = `${p.weight([channels, shape[1], 1, 1])}, ${maybeWeight(p, [channels])}`;
+  return epilogue(p, p.define(`torch.conv2d(${name}, ${weights})`, shape.with(1, channels)), 1);
+}
+
+/** A depthwise convolution or one in narrow groups, after the pointwise one that makes its channels. */
+function narrowGroups(p: Program) {
+  const [inputs, outputs] = p.pick([
+    [1, 1],
+    [1, 1],
+    [1, 1],
+    [1, 1],
+    [1, 2],
+    [2, 1],
+    [2, 2],
+    [3, 3],
+    [4, 4],
+    [8, 8],
+    [3, 16],
+    [16, 16],
+  ]);
+  const groups = inputs + outputs > 2 ? p.pick([2, 3, 9]) : p.pick([3, 21, 48, 144, 272]);
+  const { name, shape } = pointwise(p, p.operand(), groups * inputs);
+  const [stride, dilation] = p.pick([
+    [1, 1],
+    [1, 1],
+    [2, 1],
+    [2, 1],
+    [3, 1],
+    [1, 2],
+  ]);
+  const window = p.pick([
+    [3, 3],
+    [3, 3],
+    [5, 5],
+    [7, 7],
+    [1, 11],
+    [4, 2],
+  ]);
+  const reaches = window.map((size) => dilation * (size - 1));
+  const weights = `${p.weight([groups * outputs, inputs, ...window])}, ${maybeWeight(p, [groups * outputs])}`;
+  const halves = reaches.map((reach) => reach >> 1);
+  const widths = [halves[1], reaches[1] - halves[1], halves[0], reaches[0] - halves[0]];
+  // PyTorch itself gets a strided output of one column wrong on channels-last memory.
+  const rowMajor = shape[3] <= stride ? `torch.clone(${name}, memory_format=0)` : name;
+  const isSame = stride === 1 && window[0] % 2 && p.below(2);
+  const [input, padding] = isSame ? [rowMajor, '"same"'] : [`torch.pad(${rowMajor}, ${list(widths)})`, '[0, 0]'];
+  const sizes = [shape[0], groups * outputs, ...shape.slice(2).map((side) => Math.ceil(side / stride))];
+  const layer = `torch.conv2d(${input}, ${weights}, [${stride}, ${stride}], ${padding}, [${dilation}, ${dilation}], ${groups})`;
+  epilogue(p, p.define(layer, sizes), 1);
+}
+
+function transposedConvolution(p: Program) {
   const { name, shape } = p.operand();
-  const [size, stride] = [p.pick([3, 3, 5, 7]), 1 + p.below(2)];
-  const padding = (size - 1) / 2;
-  const weights = `${p.weight([shape[1], 1, size, size])}, ${maybeWeight(p, [shape[1]])}`;
-  const sizes = [shape[0], shape[1], ...shape.slice(2).map((side) => Math.ceil(side / stride))];
-  const geometry = [stride, padding, 1].map((each) => list([each, each])).join(', ');
-  epilogue(
-    p,
-    p.define(`torch.conv2d(torch.clone(${name}, memory_format=0), ${weights}, ${geometry}, ${shape[1]})`, sizes),
-  );
+  const channels = p.pick([1, 5, 24]);
+  const axes = shape.slice(2).map((size) => {
+    const [kernel, stride, dilation] = [1 + p.below(4), 1 + p.below(3), p.pick([1, 1, 2])];
+    const [padding, more] = [p.below(Math.ceil(kernel / 2)), p.below(stride)];
+    return [
+      kernel,
+      stride,
+      padding,
+      more,
+      dilation,
+      (size - 1) * stride - 2 * padding + dilation * (kernel - 1) + more + 1,
+    ];
+  });
+  const field = (index) => axes.map((axis) => axis[index]);
+  const weights = `torch.div(${p.weight([shape[1], channels, ...field(0)])}, ${shape[1]}), ${maybeWeight(p, [channels])}`;
+  const layer = `torch.conv_transpose2d(torch.clone(${name}, memory_format=0), ${weights}, ${[1, 2, 3].map((index) => list(field(index)))}, 1, ${list(field(4))})`;
+  epilogue(p, p.define(layer, [shape[0], channels, ...field(5)]), 1);
+}
+
+/** Convolutions of an image and of half its channels, joined with each other and with the image. */
+function joinedConvolutions(p: Program) {
+  const input = pointwise(p, p.operand(), p.pick([2, 32]));
+  const half = p.define(`torch.chunk(${input.name}, 2, 1)[1]`, input.shape.with(1, input.shape[1] / 2));
+  const narrow = pointwise(p, half, half.shape[1]);
+  const parts = [
+    pointwise(p, input, p.pick([5, 16])),
+    input,
+    p.define(`torch.add(${narrow.name}, ${half.name})`, half.shape),
+  ];
+  const channels = parts.reduce((sum, { shape }) => sum + shape[1], 0);
+  p.define(`torch.cat(${list(parts.map(({ name }) => name))}, 1)`, input.shape.with(1, channels));
+}
+
+/** The operators that nn.TransformerEncoderLayer and nn.MultiheadAttention call in evaluation mode. */
+function encoderLayer(p: Program) {
+  const { name, shape } = project(p, p.operand(), p.pick([4, 24]));
+  const width = shape[3];
+  const layer = (outputs, inputs) => `${p.weight([outputs, inputs])}, torch.div(${p.weight([outputs])}, 4)`;
+  const tokens = p.define(`torch.mul(${name}, 0.5)`, shape).name;
+  const x = `t${p.lines.length}`;
+  p.lines.push(`${x} = torch.flatten(${tokens}, 0, 1)`);
+  const attention = `${width}, ${p.pick([1, 2, 4])}, ${layer(3 * width, width)}, ${layer(width, width)}`;
+  const norms = Array.from({ length: 4 }, () => p.weight([width]));
+  const rest = `${flag(p.below(2))}, ${flag(p.below(2))}, ${EPSILON}, ${norms}, ${layer(9, width)}, ${layer(width, 9)}`;
+  const result = p.below(2)
+    ? `torch._transformer_encoder_layer_fwd(${x}, ${attention}, ${rest})`
+    : `torch._native_multi_head_attention(${x}, ${x}, ${x}, ${attention}, None, False)[0]`;
+  p.define(`torch.reshape(${result}, ${list(shape)})`, shape);
 }
 
 /** Size arithmetic in the form that a trace gives `(x.size(3) * 3 - 7) // 2`. */
@@ -220,6 +326,9 @@ export const LAYERS = {
   recurrent,
   convolution1d,
   denseConvolution,
-  depthwise,
+  narrowGroups,
+  transposedConvolution,
+  joinedConvolutions,
+  encoderLayer,
   tracedSize,
 };

@@ -6,8 +6,8 @@ import { batchNorm, choices, convolution, programs, programsOf, sum } from './pr
 import { attempt, check } from './support.js';
 
 test('the optimiser changes no answer of a random program', async () => {
-  const passes = ['freezing', 'folding', 'sizes', 'idle-dropout', 'attention', 'formulas', 'scalar-arithmetic'];
-  const packing = ['linear-layers', 'convolutions', 'channels-last'];
+  const passes = ['freezing', 'folding', 'sizes', 'idle-dropout', 'attention', 'formulas', 'elementwise'];
+  const packing = ['linear-layers', 'convolutions', 'own-operators', 'planned-calls'];
   expect(await checkPrograms(programs)).toEqual(expect.arrayContaining([...passes, ...packing]));
 });
 

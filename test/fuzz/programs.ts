@@ -2,6 +2,7 @@
 import fc from 'fast-check';
 import { scriptFile, type Weight } from '../helpers/script-file.js';
 import { LAYERS } from './layers.js';
+import { OPERATORS } from './own-operators.js';
 
 type Shape = number[];
 interface Variable {
@@ -111,6 +112,12 @@ export function permutation(p: Program) {
     `torch.permute(${name}, ${list(order)})`,
     order.map((axis) => shape[axis]),
   );
+}
+
+/** The same numbers, as a convolution would hand them on. */
+export function channelsLast(p: Program) {
+  const { name, shape } = p.operand();
+  p.define(`torch.contiguous(${name}, memory_format=2)`, shape);
 }
 
 export function slice(p: Program) {
@@ -250,10 +257,10 @@ function show(p: Program) {
 const STEPS = [
   ...[constant, hiddenAlias, permutation, permutation, slice, viewOrCopy, write, writtenConstant, writtenReshape],
   ...[convolution, convolution, convolution, batchNorm, linear, sum, sum, elementwise, branch, loop, state, show],
-  ...[write, viewOrCopy, show, ...Object.values(LAYERS)],
+  ...[write, viewOrCopy, show, ...Object.values(LAYERS), ...Object.values(OPERATORS)],
 ];
 
-export const choices = fc.array(fc.nat(839), { minLength: 24, maxLength: 24 });
+export const choices = fc.array(fc.nat(839), { minLength: 40, maxLength: 40 });
 
 export function programsOf(shapes: fc.Arbitrary<Shape>, steps: fc.Arbitrary<[(p: Program) => void, number[]][]>) {
   return fc.tuple(shapes, steps).map(([shape, chosen]) => {

@@ -67,7 +67,7 @@ describe('a pass that fails', () => {
 
   test('shows in inspect, beside what the others did', async () => {
     const { stdout } = await runNodeWith(['dist/cli/main.js', 'inspect', modelPath('answers/modes')], { env });
-    expect(stdout).toMatch(/optimiser: scalar-arithmetic 1/);
+    expect(stdout).toMatch(/optimiser: elementwise 1/);
     expect(stdout).toMatch(/The pass folding failed/);
     expect(stdout).toMatch(/set_factor writes "?factor/);
   });

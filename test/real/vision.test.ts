@@ -31,7 +31,7 @@ describe.each([
     for (const { args, result } of cases) expectClose(toAnswer(await model.forward(...args)), result, tolerance);
   });
 
-  test('with no state, and with packed convolutions that hand on channels-last memory', async () => {
+  test('with no state, and with packed convolutions and operators of our own', async () => {
     pythonAnswers(name);
     const model = await loadReal(`${name}.pt`, { device: 'cpu' });
     const changes = Object.fromEntries(
@@ -42,7 +42,7 @@ describe.each([
     );
     expect(model.stateful).toBe(false);
     expect(Object.values(changes).every(Number.isInteger)).toBe(true);
-    expect(changes['channels-last']).toBeGreaterThan(changes.convolutions / 2);
+    expect(changes['own-operators']).toBeGreaterThan(0);
   });
 
   test('in one group', async () => {

@@ -15,6 +15,19 @@ std::string Trim(const std::string& text) {
   return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \n") + 1 - first);
 }
 
+// An error in a fused kernel's steps has two tracebacks, of which only the inner one points at the right operator. This
+// drops the outer one, and takes the method's name from it.
+std::string WithoutFusion(std::string text) {
+  constexpr std::string_view kStart = "The following operation failed in the TorchScript interpreter", kIn = ", in ";
+  const size_t name = text.find(c10::str(kIn, kFusedSteps, "\n"));
+  const size_t inner = name == std::string::npos ? name : text.rfind(kStart, name);
+  const size_t outer = inner == std::string::npos || inner == 0 ? std::string::npos : text.rfind(kStart, inner - 1);
+  if (outer == std::string::npos) return text;
+  const size_t method = text.find(kIn, outer);
+  text.replace(name, kIn.size() + kFusedSteps.size(), text.substr(method, text.find('\n', method) - method));
+  return WithoutFusion(text.erase(outer, inner - outer));
+}
+
 // The interpreter wraps an error's message in a TorchScript traceback. This separates the two.
 Failure SplitTraceback(const char* code, const std::string& text, const std::string& class_name) {
   if (text.find("TorchScript interpreter") == std::string::npos) return Failure(code, Trim(text));
@@ -36,7 +49,7 @@ bool SaysOutOfMemory(const std::string& message) {
 }
 
 Failure FromLibTorch(const char* otherwise, const std::string& text) {
-  Failure failure = SplitTraceback(otherwise, text, "RuntimeError");
+  Failure failure = SplitTraceback(otherwise, WithoutFusion(text), "RuntimeError");
   if (SaysOutOfMemory(failure.what())) failure.code = code::kOutOfMemory;
   return failure;
 }

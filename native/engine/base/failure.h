@@ -3,6 +3,7 @@
 #include <array>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace ltn {
@@ -27,6 +28,9 @@ inline constexpr const char* kDamagedArchive = "DAMAGED_ARCHIVE";
 inline constexpr const char* kUnsupportedArchive = "UNSUPPORTED_ARCHIVE";
 inline constexpr const char* kUnknownOperator = "UNKNOWN_OPERATOR";
 }  // namespace code
+
+// The function name that a traceback shows for the original operators of a fused kernel.
+inline constexpr std::string_view kFusedSteps = "<fused>";
 
 // An error with the code that JavaScript will see.
 struct Failure : std::runtime_error {

@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "engine/base/arena.h"
+
 #if defined(__linux__) && defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__)
 #define LTN_CACHES_BLOCKS
 #include <malloc.h>
@@ -191,10 +193,7 @@ void InstallHostAllocator() {
   });
 }
 
-void ReleaseHostCache() {
-  HostAllocator::Get().Release();
-  TrimHeap();
-}
+void ReleaseCachedBlocks() { HostAllocator::Get().Release(); }
 
 void TrimHeap() {
 #ifdef __GLIBC__
@@ -219,8 +218,14 @@ void AskForHugePages(void*, size_t) {}
 
 void InstallHostAllocator() {}
 
-void ReleaseHostCache() {}
+void ReleaseCachedBlocks() {}
 void TrimHeap() {}
 #endif
+
+void ReleaseHostCache() {
+  ReleaseCachedBlocks();
+  ReleaseArenas();
+  TrimHeap();
+}
 
 }  // namespace ltn

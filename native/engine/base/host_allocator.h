@@ -10,7 +10,9 @@ namespace ltn {
 // Does nothing if something else in the process has already replaced LibTorch's allocator.
 void InstallHostAllocator();
 
-// Frees the cached blocks, and then trims the heap.
+void ReleaseCachedBlocks();
+
+// Frees the cached blocks and the idle arenas, and then trims the heap.
 void ReleaseHostCache();
 
 // Gives the system the pages that malloc holds free.

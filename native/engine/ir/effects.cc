@@ -58,6 +58,7 @@ std::string WithoutInPlaceMark(std::string name) {
 // In training mode, a normalization updates its running statistics, although its schema declares no write.
 bool UpdatesStatistics(const Node* node) {
   if (InputNamed(node, "running_mean") == nullptr || InputNamed(node, "running_var") == nullptr) return false;
+  if (IsNone(InputNamed(node, "running_mean")) && IsNone(InputNamed(node, "running_var"))) return false;
   const Value* training = InputNamed(node, "training");
   if (training == nullptr) training = InputNamed(node, "use_input_stats");
   if (training == nullptr) return !Is(node, {"_native_batch_norm_legit_no_training", "_batch_norm_no_update"});

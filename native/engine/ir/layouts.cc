@@ -34,20 +34,6 @@ bool AliasingIgnoresStrides(Node* node) {
          Is(node, {"GetAttr", "size", "list", "items", "values", "keys"});
 }
 
-// Whether only `user` ever reads the value's memory. If so, it cannot matter whether `user` returns a view or a copy.
-bool IsSeenOnlyBy(Value* value, const Node* user) {
-  Node* source = value->node();
-  const auto looks = [&](const torch::jit::Use& use) { return use.user != user && !Is(use.user, {"size", "dim"}); };
-  if (source->owningBlock() != user->owningBlock() || std::any_of(value->uses().begin(), value->uses().end(), looks))
-    return false;
-  if (!source->kind().is_aten() || source->outputs().size() != 1) return AllocatesResult(source);
-  const std::vector<Value*> bases = AliasedInputs(source);
-  return std::all_of(bases.begin(), bases.end(), [&](Value* base) {
-    const bool is_sizes = base->type()->isSubtypeOf(*c10::ListType::ofInts());
-    return !HasMemory(base->type()) || is_sizes || (IsTensor(base) && IsSeenOnlyBy(base, source));
-  });
-}
-
 // In a loop, any node may run after any other, in a later iteration.
 bool MayRunAfter(const Node* later, const Node* earlier) {
   for (const Node* outer = later->owningBlock()->owningNode(); outer; outer = outer->owningBlock()->owningNode()) {
@@ -60,6 +46,19 @@ bool MayRunAfter(const Node* later, const Node* earlier) {
 bool SetsOwnLayout(Node* node) { return Is(node, {"linear", "embedding"}) || !MutatedInputs(node).empty(); }
 
 }  // namespace
+
+bool IsSeenOnlyBy(Value* value, const Node* user) {
+  Node* source = value->node();
+  const auto looks = [&](const torch::jit::Use& use) { return use.user != user && !Is(use.user, {"size", "dim"}); };
+  if (source->owningBlock() != user->owningBlock() || std::any_of(value->uses().begin(), value->uses().end(), looks))
+    return false;
+  if (!source->kind().is_aten() || source->outputs().size() != 1) return AllocatesResult(source);
+  const std::vector<Value*> bases = AliasedInputs(source);
+  return std::all_of(bases.begin(), bases.end(), [&](Value* base) {
+    const bool is_sizes = base->type()->isSubtypeOf(*c10::ListType::ofInts());
+    return !HasMemory(base->type()) || is_sizes || (IsTensor(base) && IsSeenOnlyBy(base, source));
+  });
+}
 
 std::unordered_set<const Value*> FindObservedLayouts(Graph& graph, const ModuleTree& tree) {
   const Aliases aliases(tree, {graph.shared_from_this()});

@@ -15,6 +15,10 @@ namespace ltn {
 // `view` is treated as `reshape`, so a pass that changes layouts must call ReplaceViews.
 std::unordered_set<const Value*> FindObservedLayouts(Graph& graph, const ModuleTree& tree);
 
+// Whether only `user` ever reads the value's memory. If so, it cannot matter whether `user` returns a view or a copy,
+// or works in place.
+bool IsSeenOnlyBy(Value* value, const Node* user);
+
 // Replaces `view` by `reshape` from `first_layer` on, unless its input is observed. The two agree wherever `view`
 // works, and `reshape` also accepts the strides that a pass introduces.
 void ReplaceViews(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed);

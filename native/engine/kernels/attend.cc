@@ -4,10 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <limits>
 
-#include "engine/kernels/gemm/multiply.h"
+#include "engine/kernels/base/copies.h"
 #include "engine/kernels/strided_rows.h"
 
 namespace ltn {
@@ -22,41 +21,68 @@ at::Tensor WithDenseRows(const at::Tensor& tensor, int64_t length) {
     return tensor;
   at::DimVector sizes(std::max<int64_t>(tensor.dim(), 1), -1);
   sizes.back() = length;
-  return tensor.expand(sizes).contiguous();
+  return Contiguous(tensor.expand(sizes));
 }
 
-// One thread's scratch memory and loop, reused for each head that the thread computes.
-class HeadWork {
- public:
-  HeadWork(const Attention& attention, const at::Tensor& output)
-      : attention_(attention),
-        query_(attention.query),
+// A ScoreChange, and an Attention with its result, as a task keeps them.
+struct RowChange {
+  float factor;
+  StridedRows<float> terms;
+  StridedRows<bool> flags;
+  bool flag;
+  float filler;
+};
+
+struct Heads {
+  Heads(const Attention& attention, const at::Tensor& output)
+      : query_(attention.query),
         key_(attention.key),
         value_(attention.value),
         output_(output),
+        heads_(attention.query.size(1)),
+        key_heads_(attention.key.size(1)),
+        queries_(attention.query.size(2)),
         keys_(attention.key.size(2)),
         features_(attention.key.size(3)),
         outputs_(attention.value.size(3)),
-        padded_keys_(RoundUp(keys_, kernels_.lanes)),
-        packs_(attention.query.size(2) >= kMinQueriesToPack) {
-    const int64_t rows = std::min(kQueriesAtOnce, attention.query.size(2));
-    const int64_t packed = packs_ ? features_ * padded_keys_ + keys_ * RoundUp(outputs_, kernels_.lanes) : 0;
-    scratch_ = NewFloats({rows * padded_keys_ + packed});
-    scores_ = scratch_.mutable_data_ptr<float>();
-    key_panels_ = scores_ + rows * padded_keys_;
-    std::memset(key_panels_, 0, packed * sizeof(float));
+        is_causal_(attention.is_causal),
+        if_masked_(attention.if_masked) {
     for (const ScoreChange& change : attention.changes) {
-      masks_.emplace_back(change.terms.defined() ? StridedRows<float>(change.terms) : StridedRows<float>(),
-                          change.flags.defined() ? StridedRows<bool>(change.flags) : StridedRows<bool>());
+      changes_.push_back({static_cast<float>(change.factor),
+                          change.terms.defined() ? StridedRows<float>(change.terms) : StridedRows<float>(),
+                          change.flags.defined() ? StridedRows<bool>(change.flags) : StridedRows<bool>(), change.flag,
+                          static_cast<float>(change.filler)});
     }
   }
 
+  StridedRows<float> query_, key_, value_, output_;
+  int64_t heads_, key_heads_, queries_, keys_, features_, outputs_;
+  bool is_causal_;
+  float if_masked_;
+  c10::SmallVector<RowChange, 4> changes_;
+};
+
+// One thread's scratch memory and loop, reused for each head that the thread computes.
+class HeadWork : Heads {
+ public:
+  explicit HeadWork(const Heads& heads)
+      : Heads(heads),
+        padded_keys_(RoundUp(keys_, kernels_.lanes)),
+        packs_(queries_ >= kMinQueriesToPack),
+        packed_floats_(packs_ ? features_ * padded_keys_ + keys_ * RoundUp(outputs_, kernels_.lanes) : 0),
+        scratch_(packed_floats_ + std::min(kQueriesAtOnce, queries_) * padded_keys_),
+        key_panels_(scratch_.data()),
+        scores_(key_panels_ + packed_floats_) {
+    // Packing writes all but the lanes that pad the panels.
+    if (keys_ % kernels_.lanes != 0 || outputs_ % kernels_.lanes != 0) std::fill_n(key_panels_, packed_floats_, 0);
+  }
+
   void Run(int64_t batch, int64_t head, int64_t first, int64_t count) {
-    const int64_t shared_head = head / (attention_.query.size(1) / attention_.key.size(1));
+    const int64_t shared_head = head / (heads_ / key_heads_);
     const Rows keys{key_.At(batch, shared_head, 0), keys_, key_.stride(), features_};
     const Rows values{value_.At(batch, shared_head, 0), keys_, value_.stride(), outputs_};
     const Rows queries{query_.At(batch, head, first), count, query_.stride(), features_};
-    const int64_t seen = attention_.is_causal ? std::min(keys_, first + count) : keys_;
+    const int64_t seen = is_causal_ ? std::min(keys_, first + count) : keys_;
     if (!packs_) {
       for (int64_t row = 0; row < count; ++row) {
         const int64_t hidden = LeadingHiddenKeys(batch, head, first + row);
@@ -70,7 +96,7 @@ class HeadWork {
       }
       return;
     }
-    Pack(keys, values, batch * attention_.key.size(1) + shared_head);
+    Pack(keys, values, batch * key_heads_ + shared_head);
     const int64_t width = kernels_.panel_width;
     for (int64_t panel = 0; panel * width < seen; ++panel)
       kernels_.multiply({queries, key_panels_, keys_, {scores_, padded_keys_}}, panel, 0, count);
@@ -95,42 +121,39 @@ class HeadWork {
     }
     for (int64_t column = 0; column < outputs_; column += width) {
       const int64_t columns = std::min(width, outputs_ - column);
-      kernels_.finish(values.data + column, values.stride, keys_, columns, 0, 0,
-                      {ValuePanel(column), RoundUp(columns, kernels_.lanes)});
+      kernels_.copy({values.data + column, values.stride, 1}, keys_, columns, ValuePanel(column),
+                    RoundUp(columns, kernels_.lanes));
     }
   }
 
   // The number of masked keys at the start of a row, such as left padding or those outside a window. Their weights
   // are zero, so the keys and values need not be read.
   int64_t LeadingHiddenKeys(int64_t batch, int64_t head, int64_t query) const {
-    if (masks_.empty() || attention_.changes.back().filler != -std::numeric_limits<double>::infinity()) return 0;
-    const bool* flags = masks_.back().second.At(batch, head, query);
-    return flags == nullptr ? 0 : std::find(flags, flags + keys_ - 1, !attention_.changes.back().flag) - flags;
+    if (changes_.empty() || changes_.back().filler != -std::numeric_limits<float>::infinity()) return 0;
+    const bool* flags = changes_.back().flags.At(batch, head, query);
+    return flags == nullptr ? 0 : std::find(flags, flags + keys_ - 1, !changes_.back().flag) - flags;
   }
 
   // Applies the score changes and softmax to one query's scores, in place.
   void Weigh(float* scores, int64_t length, int64_t batch, int64_t head, int64_t query) const {
-    const int64_t visible = attention_.is_causal ? std::min(length, query + 1) : length;
-    for (size_t index = 0; index < masks_.size(); ++index) {
-      const ScoreChange& change = attention_.changes[index];
-      const float* terms = masks_[index].first.At(batch, head, query);
-      const bool* flags = masks_[index].second.At(batch, head, query);
+    const int64_t visible = is_causal_ ? std::min(length, query + 1) : length;
+    for (const RowChange& change : changes_) {
+      const float* terms = change.terms.At(batch, head, query);
+      const bool* flags = change.flags.At(batch, head, query);
       if (terms != nullptr || change.factor != 1) kernels_.scale_and_add(scores, visible, change.factor, terms);
       if (flags != nullptr) kernels_.fill_where(scores, visible, flags, change.flag, change.filler);
     }
-    kernels_.softmax(scores, visible, attention_.if_masked);
+    kernels_.softmax(scores, visible, if_masked_, scores);
     std::fill(scores + visible, scores + length, 0);
   }
 
   const VectorKernels& kernels_ = *ChosenKernels();
-  const Attention& attention_;
-  const StridedRows<float> query_, key_, value_, output_;
-  const int64_t keys_, features_, outputs_, padded_keys_;
+  const int64_t padded_keys_;
   const bool packs_;
-  c10::SmallVector<std::pair<StridedRows<float>, StridedRows<bool>>, 4> masks_;
-  at::Tensor scratch_;
-  float* scores_;
-  float* key_panels_;
+  const int64_t packed_floats_;
+  const Scratch scratch_;
+  float* const key_panels_;
+  float* const scores_;
   int64_t packed_head_ = -1;
 };
 
@@ -175,8 +198,8 @@ at::Tensor AttendOnCpu(Attention attention, bool tokens_first) {
   const int64_t blocks = CeilDivide(queries, kQueriesAtOnce);
   const int64_t work =
       (queries / blocks + kWorkOfNumber) * keys * (attention.key.size(3) + outputs + 4 * kWorkOfNumber);
-  ParallelRanges(batches * heads * blocks, work, [&](int64_t first, int64_t end) {
-    HeadWork head_work(attention, output);
+  Launch(batches * heads * blocks, work, [=, all = Heads(attention, output)](int64_t first, int64_t end) {
+    HeadWork head_work(all);
     for (int64_t index = first; index < end; ++index) {
       const int64_t start = queries * (index % blocks) / blocks;
       head_work.Run(index / blocks / heads, index / blocks % heads, start,

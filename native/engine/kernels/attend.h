@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/kernel_choice.h"
 
 namespace ltn {
 

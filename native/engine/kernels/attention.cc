@@ -66,6 +66,7 @@ class Decomposed : public FusedKernel {
   Decomposed(std::vector<ScoreStep> steps, bool tokens_first) : steps_(std::move(steps)), tokens_first_(tokens_first) {}
 
   Independence IndependentParts() const override { return {Independence::kAttention}; }
+  bool LaunchesAllWork() const override { return true; }
 
   at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
     const at::Tensor &query = inputs[0].toTensor(), &key = inputs[1].toTensor(), &value = inputs[2].toTensor();
@@ -127,6 +128,7 @@ class Decomposed : public FusedKernel {
 class ScaledDotProduct : public FusedKernel {
  public:
   Independence IndependentParts() const override { return {Independence::kAttention}; }
+  bool LaunchesAllWork() const override { return true; }
 
   at::Tensor Try(c10::ArrayRef<IValue> inputs) const override {
     Attention attention{inputs[0].toTensor(), inputs[1].toTensor(), inputs[2].toTensor()};

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "engine/kernels/convolution/bands.h"
 #include "engine/kernels/gemm/packed_weight.h"
 
 namespace ltn {
@@ -17,110 +18,122 @@ bool IsDense3x3(const Window& window) {
   return is_dense(window.down) && is_dense(window.across);
 }
 
-bool HasRoomFor(const at::Tensor& images, const Window& window) {
-  return IsPlainFloat(images) && images.dim() == 4 && images.numel() > 0 &&
-         OutputSize(images.size(2), window.down) > 0 && OutputSize(images.size(3), window.across) > 0;
-}
-
-at::Tensor NewOutput(const at::Tensor& images, int64_t channels, const Window& window) {
-  return NewChannelsLast(images.size(0), channels, OutputSize(images.size(2), window.down),
-                         OutputSize(images.size(3), window.across));
-}
-
-class MaxPool : public Layer {
- public:
-  explicit MaxPool(const Window& window) : window_(window) {}
-
-  Independence IndependentParts() const override { return {Independence::kSamples}; }
-
-  at::Tensor Apply(const at::Tensor& images, const std::optional<at::Tensor>&) override {
-    const auto [down, across] = window_;
-    if (!HasRoomFor(images, window_) || !LooksChannelsLast(images) ||
-        !images.is_contiguous(at::MemoryFormat::ChannelsLast)) {
-      return at::max_pool2d(images, {down.size, across.size}, {down.stride, across.stride},
-                            {down.padding, across.padding});
-    }
-    at::Tensor output = NewOutput(images, images.size(1), window_);
-    const int64_t height = output.size(2), line = output.size(3) * output.size(1);
-    ParallelForEach(images.size(0) * height, line * down.size * across.size * 2, [&](int64_t index) {
-      ChosenKernels()->max_pool(ImageAt(images, index / height), window_, index % height, output.size(3),
-                                output.mutable_data_ptr<float>() + index * line);
-    });
-    return output;
-  }
-
- private:
-  const Window window_;
-};
-
 }  // namespace
 
 std::unique_ptr<ConvolutionMethod> PackedConvolution::MethodFor(const Definition& d, const WinogradBudget& budget) {
   if (d.keeps_strides && LooksChannelsLast(d.weight)) return nullptr;
-  const int64_t outputs = d.weight.size(0) / d.groups, inputs = d.weight.size(1);
-  const bool is_depthwise = d.groups > 1 && outputs == 1 && inputs == 1;
-  if (is_depthwise || !Panels::AreWorthMaking(d.weight, d.groups) ||
-      (d.groups > 1 && 2 * outputs < ChosenKernels()->lanes)) {
-    Restore(d.weight);
-    return is_depthwise ? DepthwiseConvolution(d.weight, d.window) : OneDnnConvolution(d.weight, d.window, d.groups);
+  if (d.is_transposed) {
+    if (d.groups > 1) return nullptr;
+    return TransposedConvolution(PackedWeight::Of(d.weight.permute({2, 3, 1, 0}), {.column_axes = 3}), d.window);
   }
+  if (SuitsNarrowGroups(d.weight, d.groups)) {
+    Restore(d.weight);
+    return NarrowGroupConvolution(d.weight, d.window, d.groups);
+  }
+  if (!Panels::AreWorthMaking(d.weight, d.groups)) return nullptr;
   const auto packed = PackedWeight::Of(d.weight.permute({0, 2, 3, 1}), {d.groups});
   const bool suits_winograd =
-      d.groups == 1 && IsDense3x3(d.window) && std::min(inputs, outputs) >= kMinWinogradChannels;
+      d.groups == 1 && IsDense3x3(d.window) && std::min(d.inputs(), d.outputs()) >= kMinWinogradChannels;
   return suits_winograd ? WinogradConvolution(packed, d.window, budget) : DirectConvolution(packed, d.window, d.groups);
 }
 
 PackedConvolution::PackedConvolution(Definition definition, std::unique_ptr<ConvolutionMethod> method,
                                      Epilogue epilogue)
-    : definition_(std::move(definition)),
-      input_channels_(definition_.weight.size(1) * definition_.groups),
-      output_channels_(definition_.weight.size(0)),
+    : input_channels_(definition.inputs()),
+      output_channels_(definition.outputs()),
+      definition_(std::move(definition)),
       method_(std::move(method)),
-      epilogue_(epilogue) {
+      epilogue_(std::move(epilogue)) {
   definition_.weight.reset();
 }
 
-bool PackedConvolution::Fits(const at::Tensor& images) const {
+Sides PackedConvolution::SidesFor(const at::Tensor& images) const {
+  const Window& window = definition_.window;
+  const auto spread = [](int64_t size, const WindowAxis& axis) {
+    return (size - 1) * axis.stride + axis.dilation * (axis.size - 1) + 1 - axis.padding - axis.padding_after;
+  };
+  return definition_.is_transposed ? Sides{spread(images.size(2), window.down), spread(images.size(3), window.across)}
+                                   : SidesAfter(images, window);
+}
+
+std::optional<at::DimVector> PackedConvolution::SizesFor(const at::Tensor& input, const at::Tensor& other) const {
   const Definition& d = definition_;
-  return HasRoomFor(images, d.window) && images.size(1) == input_channels_ && method_->Takes(images) &&
-         !(d.keeps_strides && !d.is_1d && LooksChannelsLast(images));
+  if (!HasFloats(input) || input.dim() != rank() || input.size(1) != input_channels_ ||
+      std::ranges::max(input.sizes()) > INT32_MAX || (d.keeps_strides && LooksChannelsLast(input)))
+    return std::nullopt;
+  const auto [height, width] = SidesFor(AsImages(input));
+  at::DimVector sizes{input.size(0), output_channels_, height, width};
+  if (d.is_1d) sizes.erase(sizes.begin() + 2);
+  const bool fits =
+      height > 0 && width > 0 && (!other.defined() || (IsPlainFloat(other) && other.sizes() == at::IntArrayRef(sizes)));
+  return fits ? std::optional(sizes) : std::nullopt;
+}
+
+void PackedConvolution::Write(const at::Tensor& input, const at::Tensor& other, float* output, int64_t stride) const {
+  const at::Tensor images = AsImages(input);
+  const StridedMatrix second = other.defined() ? AsMatrix(other, ChannelsLast(rank())) : StridedMatrix();
+  method_->Run(images, SidesFor(images), epilogue_.Into(output, stride, second));
 }
 
 // LibTorch's channels-last kernels can crash on wide padding, so the input is made row-major unless the model can
 // observe the strides.
 at::Tensor PackedConvolution::ByLibTorch(const at::Tensor& input) const {
   const Definition& d = definition_;
-  const auto [down, across] = d.window;
-  const at::Tensor weight =
-      ToRowMajor(d.scale.defined() ? method_->Weight() * d.scale.view({-1, 1, 1, 1}) : method_->Weight());
-  if (d.is_1d)
-    return at::conv1d(input, weight.squeeze(2), d.bias, across.stride, across.padding, across.dilation, d.groups);
-  return at::conv2d(d.keeps_strides ? input : ToRowMajor(input), weight, d.bias, {down.stride, across.stride},
-                    {down.padding, across.padding}, {down.dilation, across.dilation}, d.groups);
-}
-
-at::Tensor PackedConvolution::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {
-  const Definition& d = definition_;
-  const auto as_images = [&](const at::Tensor& tensor) {
-    return !d.is_1d ? tensor : IsPlainFloat(tensor) && tensor.dim() == 3 ? tensor.unsqueeze(2) : at::Tensor();
+  const auto each = [&](const auto& field) {
+    return d.is_1d ? at::DimVector{std::invoke(field, d.window.across)}
+                   : at::DimVector{std::invoke(field, d.window.down), std::invoke(field, d.window.across)};
   };
-  const auto laid_out = [&](const at::Tensor& result) { return leaves_channels_last_ ? result : ToRowMajor(result); };
-  const at::Tensor images = as_images(input);
-  if (!Fits(images)) return d.keeps_strides ? ByLibTorch(input) : laid_out(epilogue_.Apply(ByLibTorch(input), other));
-
-  at::Tensor output = NewOutput(images, output_channels_, d.window);
-  at::Tensor second = other ? as_images(*other) : at::Tensor();
-  const bool fuses = !other || (IsPlainFloat(second) && second.sizes() == output.sizes());
-  if (other && fuses) second = ToChannelsLast(second);
-  const Destination to{output.mutable_data_ptr<float>(), output_channels_, FloatsOf(d.scale), FloatsOf(d.bias)};
-  method_->Run(ToChannelsLast(images), fuses ? epilogue_.Into(to, second) : to);
-  output = laid_out(output);
-  // Also give the axes of size 1 the strides that LibTorch would.
-  if (d.keeps_strides) output.unsafeGetTensorImpl()->empty_tensor_restride(at::MemoryFormat::Contiguous);
-  if (d.is_1d) output = output.squeeze(2);
-  return fuses ? output : laid_out(epilogue_.Apply(output, other));
+  const at::Tensor weight = ToRowMajor(d.is_1d ? method_->Weight().squeeze(2) : method_->Weight());
+  const at::DimVector stride = each(&WindowAxis::stride), padding = each(&WindowAxis::padding),
+                      dilation = each(&WindowAxis::dilation);
+  at::Tensor x = d.keeps_strides ? input : ToRowMajor(input);
+  if (!d.is_transposed) {
+    // LibTorch's own padding is the same at both ends.
+    const auto least = [](const WindowAxis& axis) { return std::min(axis.padding, axis.padding_after); };
+    at::DimVector widths;
+    for (const WindowAxis& axis : {d.window.across, d.window.down})
+      widths.append({axis.padding - least(axis), axis.padding_after - least(axis)});
+    if (std::ranges::max(widths) > 0) x = at::constant_pad_nd(x, widths);
+    return d.is_1d ? at::conv1d(x, weight, d.bias, stride, each(least), dilation, d.groups)
+                   : at::conv2d(x, weight, d.bias, stride, each(least), dilation, d.groups);
+  }
+  const at::DimVector more = each([](const WindowAxis& axis) { return axis.padding - axis.padding_after; });
+  return d.is_1d ? at::conv_transpose1d(x, weight, d.bias, stride, padding, more, 1, dilation)
+                 : at::conv_transpose2d(x, weight, d.bias, stride, padding, more, 1, dilation);
 }
 
-std::unique_ptr<Layer> MaxPooling(const Window& window) { return std::make_unique<MaxPool>(window); }
+at::Tensor PackedConvolution::Apply(const at::Tensor& input, at::Tensor other) {
+  const std::optional<at::DimVector> sizes = SizesFor(input, {});
+  if (!sizes) return epilogue_.Apply(ByLibTorch(input), std::move(other));
+  at::Tensor output = NewFloats(*sizes, ChannelsLast(rank()));
+  if (other.defined() && !SizesFor(input, other)) {
+    const at::Tensor images = AsImages(input);
+    method_->Run(images, SidesFor(images),
+                 {output.mutable_data_ptr<float>(), output_channels_, nullptr, FloatsOf(definition_.bias)});
+    return epilogue_.Apply(std::move(output), std::move(other));
+  }
+  Write(input, other, output.mutable_data_ptr<float>(), output_channels_);
+  return definition_.keeps_strides ? Copied(output, RowMajor(rank())) : output;
+}
+
+bool PackedConvolution::MayRunInBandsWith(const PackedConvolution& next) const {
+  return method_->PointwiseWeight() && next.method_->DepthwiseLayer() && rank() == 4 && next.rank() == 4 &&
+         output_channels_ == next.input_channels_ && !keeps_strides() && !next.keeps_strides();
+}
+
+at::Tensor PackedConvolution::ApplyInBands(const at::Tensor& input, PackedConvolution& next) {
+  // The image between the layers has the input's sides.
+  const Sides sides = SizesFor(input, {}) ? next.SidesFor(input) : Sides();
+  if (sides.height > 0 && sides.width > 0) {
+    const Bands bands(*method_->PointwiseWeight(), *next.method_->DepthwiseLayer(), input, sides);
+    if (bands.AreWorthRunning()) {
+      at::Tensor output = NewFloats({input.size(0), output_channels_, sides.height, sides.width}, ChannelsLast(4));
+      bands.Run(input, epilogue_.Into(nullptr, 0, {}),
+                next.epilogue_.Into(output.mutable_data_ptr<float>(), output_channels_, {}));
+      return output;
+    }
+  }
+  return next.Apply(Apply(input, {}), {});
+}
 
 }  // namespace ltn

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "engine/kernels/fused_kernel.h"
+#include "engine/kernels/base/fused_kernel.h"
 
 namespace ltn {
 

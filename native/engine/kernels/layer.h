@@ -1,69 +1,51 @@
-// The objects that implement our own operators. Each node of such an operator owns one.
+// What linear layers and convolutions have in common.
 #pragma once
 
-#include <optional>
+#include <memory>
+#include <utility>
 
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/copies.h"
+#include "engine/kernels/base/fused_kernel.h"
 
 namespace ltn {
-
-// Which parts of its inputs a kernel computes independently. Lockstep joins several requests along those parts.
-struct Independence {
-  enum Unit {
-    kElements,
-    // Rows, which run along the last axis.
-    kRows,
-    // The entries on axis 0, provided that the inputs have at least `rank` axes.
-    kSamples,
-    // The entries on axis 0 of a query, a key, a value and their masks.
-    kAttention,
-    // The entries on `input_axis` of the input, and on `state_axis` of the state. Both have `rank` axes.
-    kSequences,
-  };
-
-  Unit unit;
-  bool has_weights = false;
-  int64_t rank = 0;
-  int64_t input_axis = 0;
-  int64_t state_axis = 0;
-};
-
-class Kernel {
- public:
-  virtual ~Kernel() = default;
-  virtual Independence IndependentParts() const = 0;
-  // For a kSamples kernel that takes axes as inputs: whether those axes exclude axis 0 of a tensor of this rank.
-  virtual bool KeepsSamplesApart(c10::ArrayRef<c10::IValue>, int64_t) const { return true; }
-  // Replaces the kernel's inputs, which are on top of the stack, by its outputs.
-  virtual void Run(torch::jit::Stack& stack, size_t inputs) = 0;
-};
 
 // A kernel with prepared weights and two inputs. The second input is the epilogue's other tensor, or None.
 class Layer : public Kernel {
  public:
-  virtual at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) = 0;
+  virtual at::Tensor Apply(const at::Tensor& input, at::Tensor other) = 0;
+
+  bool LaunchesAllWork() const final { return true; }
 
   void Run(torch::jit::Stack& stack, size_t) final {
-    const auto other = torch::jit::pop(stack).toOptional<at::Tensor>();
-    stack.back() = Apply(stack.back().toTensor(), other);
+    c10::IValue other = torch::jit::pop(stack);
+    stack.back() = Apply(stack.back().toTensor(), other.isNone() ? at::Tensor() : std::move(other).toTensor());
   }
 };
 
-// The operators after a linear layer or a convolution that are fused into it: either adding another tensor and then an
-// activation, or an activation and then multiplying by another tensor.
+// The elementwise operators after a layer, which its kernel applies as it stores its sums.
 struct Epilogue {
-  bool multiplies = false;
-  // `y += other` keeps y's dtype and shape, where `y + other` promotes and broadcasts.
-  bool is_in_place = false;
-  // Whether `other` is the left operand. The order matters because a result takes its left operand's layout.
-  bool other_first = false;
+  // Dense vectors, or undefined. The bias includes the layer's own.
+  at::Tensor scale;
+  at::Tensor bias;
+  Destination::Use use = Destination::kUnused;
   Activation activation;
+  // The same operators as a kernel of their own, on the layer's plain result and the other tensor. Null if there are
+  // none.
+  std::shared_ptr<Kernel> steps;
 
-  // Applies the epilogue with LibTorch's operators, for inputs that the vector kernels cannot handle.
-  at::Tensor Apply(at::Tensor y, const std::optional<at::Tensor>& other) const;
+  // For a result that the vector kernels could not finish.
+  at::Tensor Apply(at::Tensor result, at::Tensor other) const {
+    if (!steps) return result;
+    torch::jit::Stack stack;
+    stack.emplace_back(std::move(result));
+    if (use != Destination::kUnused) stack.emplace_back(std::move(other));
+    steps->Run(stack, stack.size());
+    return std::move(stack.back()).toTensor();
+  }
 
-  // Adds the epilogue to a vector kernel's destination. `other` must be undefined or have the output's layout.
-  Destination Into(Destination to, const at::Tensor& other) const;
+  Destination Into(float* output, int64_t stride, const StridedMatrix& other) const {
+    return {output, stride, FloatsOf(scale), FloatsOf(bias), use, FloatsOf(other.tensor), other.stride, activation};
+  }
 };
 
 }  // namespace ltn

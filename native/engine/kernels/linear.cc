@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "engine/kernels/base/id_reader.h"
 #include "engine/kernels/gemm/multiply.h"
 #include "engine/kernels/gemm/rounded_inputs.h"
 
@@ -16,29 +17,20 @@ class Embedding : public Layer {
 
   Independence IndependentParts() const override { return {Independence::kElements}; }
 
-  at::Tensor Apply(const at::Tensor& ids, const std::optional<at::Tensor>&) override {
-    const bool is_index = ids.scalar_type() == at::kLong || ids.scalar_type() == at::kInt;
-    if (!is_index || !ids.is_cpu() || ids.layout() != at::kStrided || ids.is_nested())
-      return at::embedding(table_->Unpack(), ids);
-    const at::Tensor dense = ids.to(at::kLong).contiguous();
+  at::Tensor Apply(const at::Tensor& ids, at::Tensor) override {
+    if (!IdReader::Takes(ids)) return at::embedding(table_->Unpack(), ids);
     at::DimVector sizes(ids.sizes());
     sizes.push_back(table_->depth());
     at::Tensor output = NewFloats(sizes);
-    const c10::ArrayRef<int64_t> indices(dense.const_data_ptr<int64_t>(), dense.numel());
-    for (const int64_t id : indices) TORCH_CHECK_INDEX(id >= 0 && id < table_->columns(), "index out of range in self");
-    table_->Gather(indices, output.mutable_data_ptr<float>());
+    table_->Gather(
+        ids.numel(), [reader = IdReader(ids, table_->columns())](int64_t at) { return reader[at]; },
+        output.mutable_data_ptr<float>());
     return output;
   }
 
  private:
   const std::shared_ptr<const PackedWeight> table_;
 };
-
-// Either argument may be undefined.
-at::Tensor Scaled(const at::Tensor& vector, const at::Tensor& scale) {
-  if (!vector.defined()) return vector;
-  return (scale.defined() ? vector * scale : vector).contiguous();
-}
 
 }  // namespace
 
@@ -47,77 +39,72 @@ bool PackedLinear::Takes(const at::Tensor& weight, const at::Tensor& bias) {
          (!bias.defined() || (IsPlainFloat(bias) && bias.sizes() == at::IntArrayRef{weight.size(0)}));
 }
 
-PackedLinear::PackedLinear(Definition definition)
-    : definition_(std::move(definition)),
-      panels_(*definition_.weight),
-      scale_(Scaled(definition_.scale, {})),
-      bias_(Scaled(definition_.bias, definition_.scale)) {}
-
 bool PackedLinear::Fits(const at::Tensor& input) const {
   return IsPlainFloat(input) && input.dim() > 0 && input.size(-1) == panels_.depth();
 }
 
-PackedLinear::Job PackedLinear::JobFor(const at::Tensor& input) const {
+at::Tensor PackedLinear::NewOutput(const at::Tensor& input) const {
   at::DimVector sizes(input.sizes());
   sizes.back() = panels_.columns();
-  at::Tensor output = NewFloats(sizes);
-  const Destination to{output.mutable_data_ptr<float>(), panels_.columns(), FloatsOf(scale_), FloatsOf(bias_)};
-  return {this, std::move(output), to};
+  return NewFloats(sizes);
 }
 
 void PackedLinear::RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input) {
-  const VectorKernels& kernels = *ChosenKernels();
-  const c10::MaybeOwned<at::Tensor> dense = input.expect_contiguous();
-  const Rows rows = DenseRows(FloatsOf(*dense), input.numel() / input.size(-1), input.size(-1));
-  if (rows.count == 0) return;
+  if (input.numel() == 0) return;
+  const StridedMatrix matrix = AsMatrix(input, RowMajor(input.dim()));
+  const Rows rows{FloatsOf(matrix.tensor), input.numel() / input.size(-1), matrix.stride, input.size(-1)};
+  if (jobs.size() == 1 && !jobs[0].layer->definition_.rounds_inputs)
+    return Multiply(rows, jobs[0].layer->panels_, jobs[0].to);
+  struct Part {
+    const Panels* weight;
+    Destination to;
+    std::optional<RoundedRows> rounded;
+  };
+  c10::SmallVector<Part, 4> parts;
   // Layers whose weights have the same blocks share their rounded inputs.
   c10::SmallVector<RoundedInputs, 1> rounded;
-  const auto rounded_for = [&](const Panels& weight) {
-    return std::ranges::find(rounded, weight.encoding().block, &RoundedInputs::block);
-  };
   int64_t panels = 0;
-  for (const Job& job : jobs) {
-    const Panels& weight = job.layer->panels_;
-    panels += weight.count();
-    if (job.layer->definition_.rounds_inputs && rounded_for(weight) == rounded.end())
-      rounded.emplace_back(rows, weight.encoding().block);
+  for (const auto& [layer, to] : jobs) {
+    Part& part = parts.emplace_back(Part{&layer->panels_, to, std::nullopt});
+    panels += part.weight->count();
+    if (!layer->definition_.rounds_inputs) continue;
+    const auto found = std::ranges::find(rounded, part.weight->encoding().block, &RoundedInputs::block);
+    part.rounded = (found != rounded.end() ? *found : rounded.emplace_back(rows, part.weight->encoding().block)).rows();
   }
   const int64_t depth = rounded.empty() ? rows.run_length : CeilDivide(rows.run_length, 3);
-  ForEachPanelOfRows(rows.count, panels, depth, [&](int64_t panel, int64_t first, int64_t end) {
-    const Job* job = jobs.begin();
-    while (panel >= job->layer->panels_.count()) panel -= (job++)->layer->panels_.count();
-    const Panels& weight = job->layer->panels_;
-    job->layer->definition_.rounds_inputs
-        ? kernels.multiply_integers(weight.Times(rounded_for(weight)->rows(), job->to), panel, first, end)
-        : kernels.multiply(weight.Times(rows, job->to), panel, first, end);
+  LaunchPanels(rows.count, panels, depth, [=](int64_t panel, int64_t first, int64_t end) {
+    const Part* part = parts.begin();
+    while (panel >= part->weight->count()) panel -= (part++)->weight->count();
+    part->rounded ? ChosenKernels()->multiply_integers(part->weight->Times(*part->rounded, part->to), panel, first, end)
+                  : ChosenKernels()->multiply(part->weight->Times(rows, part->to), panel, first, end);
   });
 }
 
-at::Tensor PackedLinear::Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) {
-  const auto& [weight, bias, scale, epilogue, rounds_inputs] = definition_;
-  if (!Fits(input)) {
-    const at::Tensor product = at::linear(input, weight->Unpack(), bias);
-    return epilogue.Apply(scale.defined() ? product * scale : product, other);
+at::Tensor PackedLinear::Apply(const at::Tensor& input, at::Tensor other) {
+  const auto& [weight, bias, epilogue, rounds_inputs] = definition_;
+  if (!Fits(input)) return epilogue.Apply(at::linear(input, weight->Unpack(), bias), std::move(other));
+  at::Tensor output = NewOutput(input);
+  float* data = output.mutable_data_ptr<float>();
+  if (other.defined() && !(HasFloats(other) && other.sizes() == output.sizes())) {
+    RunJobs(Job{this, {data, panels_.columns(), nullptr, FloatsOf(bias)}}, input);
+    return epilogue.Apply(std::move(output), std::move(other));
   }
-  Job job = JobFor(input);
-  const bool fuses = !other || (IsPlainFloat(*other) && other->is_contiguous() && other->sizes() == job.output.sizes());
-  if (fuses) job.to = epilogue.Into(job.to, other.value_or(at::Tensor()));
-  RunJobs(job, input);
-  return fuses ? std::move(job.output) : epilogue.Apply(std::move(job.output), other);
+  const StridedMatrix second = other.defined() ? AsMatrix(other, RowMajor(other.dim())) : StridedMatrix();
+  RunJobs(Job{this, epilogue.Into(data, panels_.columns(), second)}, input);
+  return output;
 }
 
 void PackedLinear::ApplyAll(c10::ArrayRef<PackedLinear*> layers, const at::Tensor& input, torch::jit::Stack& results) {
   if (!std::ranges::all_of(layers, [&](const PackedLinear* layer) { return layer->Fits(input); })) {
-    for (PackedLinear* layer : layers) results.emplace_back(layer->Apply(input, std::nullopt));
+    for (PackedLinear* layer : layers) results.emplace_back(layer->Apply(input, {}));
     return;
   }
   c10::SmallVector<Job, 4> jobs;
   for (const PackedLinear* layer : layers) {
-    Job& job = jobs.emplace_back(layer->JobFor(input));
-    job.to = layer->definition_.epilogue.Into(job.to, {});
+    float* data = results.emplace_back(layer->NewOutput(input)).toTensor().mutable_data_ptr<float>();
+    jobs.push_back({layer, layer->definition_.epilogue.Into(data, layer->panels_.columns(), {})});
   }
   RunJobs(jobs, input);
-  for (Job& job : jobs) results.emplace_back(std::move(job.output));
 }
 
 std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table) {

@@ -1,21 +1,20 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <utility>
 
 #include "engine/kernels/gemm/packed_weight.h"
 #include "engine/kernels/layer.h"
 
 namespace ltn {
 
-// linear(input, weight, bias) * scale, and then an epilogue.
+// linear(input, weight, bias), and then an epilogue.
 class PackedLinear : public Layer {
  public:
   struct Definition {
     std::shared_ptr<const PackedWeight> weight;
-    // Either may be undefined.
+    // Dense, or undefined.
     at::Tensor bias;
-    at::Tensor scale;
     Epilogue epilogue;
     // Whether to run an IntegerProduct, which the weight must have blocks for.
     bool rounds_inputs;
@@ -23,10 +22,10 @@ class PackedLinear : public Layer {
 
   static bool Takes(const at::Tensor& weight, const at::Tensor& bias);
 
-  explicit PackedLinear(Definition definition);
+  explicit PackedLinear(Definition definition) : definition_(std::move(definition)), panels_(*definition_.weight) {}
 
   Independence IndependentParts() const override { return {Independence::kRows, true}; }
-  at::Tensor Apply(const at::Tensor& input, const std::optional<at::Tensor>& other) override;
+  at::Tensor Apply(const at::Tensor& input, at::Tensor other) override;
 
   // Applies several layers to one input in a single parallel region. No layer's epilogue may have an `other` tensor.
   static void ApplyAll(c10::ArrayRef<PackedLinear*> layers, const at::Tensor& input, torch::jit::Stack& results);
@@ -34,19 +33,15 @@ class PackedLinear : public Layer {
  private:
   struct Job {
     const PackedLinear* layer;
-    at::Tensor output;
     Destination to;
   };
 
   bool Fits(const at::Tensor& input) const;
-  Job JobFor(const at::Tensor& input) const;
+  at::Tensor NewOutput(const at::Tensor& input) const;
   static void RunJobs(c10::ArrayRef<Job> jobs, const at::Tensor& input);
 
   const Definition definition_;
   const Panels& panels_;
-  // The scale and bias as Destination needs them: dense, and with the bias already scaled.
-  at::Tensor scale_;
-  at::Tensor bias_;
 };
 
 std::unique_ptr<Layer> PackedEmbedding(std::shared_ptr<const PackedWeight> table);

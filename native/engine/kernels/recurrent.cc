@@ -138,6 +138,7 @@ class Recurrent : public Kernel {
     const int64_t gates = panels.columns(), size = sweep.rows * units_;
     const int threads = std::min<int64_t>(at::get_num_threads(), gates * units_ / kMinWeightsForEachThread);
     if (threads < 2 || sweep.rows > kMaxRows || sweep.steps < 2 || at::in_parallel_region()) return false;
+    const int64_t step_of_panels = sweep.rows == 1 ? ChosenKernels()->panels_of_row : 1;
     const at::Tensor copies = NewFloats({threads, 2, size});
     float* spare = copies.mutable_data_ptr<float>();
 #pragma omp parallel num_threads(threads)
@@ -155,8 +156,11 @@ class Recurrent : public Kernel {
         const Destination to{from_hidden, gates, nullptr, FloatsOf(sweep.cell.hidden_bias)};
         const Product product = panels.Times(DenseRows(own.hidden, sweep.rows, units_), to);
 #pragma omp for schedule(static)
-        for (int64_t panel = 0; panel < panels.count(); ++panel)
-          ChosenKernels()->multiply(product, panel, 0, sweep.rows);
+        for (int64_t panel = 0; panel < panels.count(); panel += step_of_panels) {
+          sweep.rows == 1
+              ? ChosenKernels()->multiply_row(product, panel, std::min(panel + step_of_panels, panels.count()))
+              : ChosenKernels()->multiply(product, panel, 0, sweep.rows);
+        }
         for (int64_t row = 0; row < sweep.rows; ++row) UpdateRow(own, step, row, from_hidden);
       }
     }

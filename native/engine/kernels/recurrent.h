@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/kernels/layer.h"
+#include "engine/kernels/base/kernel.h"
 
 namespace ltn {
 

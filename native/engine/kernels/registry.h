@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "engine/ir/graphs.h"
-#include "engine/kernels/layer.h"
+#include "engine/kernels/base/kernel.h"
 
 namespace ltn {
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "engine/kernels/base/copies.h"
 #include "engine/kernels/strided_rows.h"
 
 namespace ltn {
@@ -16,21 +17,21 @@ class Normalize : public FusedKernel {
   explicit Normalize(Normalization how) : how_(std::move(how)) {}
 
   Independence IndependentParts() const override { return {Independence::kRows}; }
+  bool LaunchesAllWork() const override { return true; }
 
   at::Tensor Try(c10::ArrayRef<c10::IValue> inputs) const override {
     const at::Tensor& x = inputs[0].toTensor();
     if (!IsPlainFloat(x) || x.dim() == 0 || x.numel() == 0 || (how_.length > 0 && x.size(-1) != how_.length)) return {};
-    // Our result is row-major. Layer norm's always is too, but RMS norm's follows the layout of its input.
-    if (!how_.centres && !x.is_contiguous()) return {};
-    const c10::MaybeOwned<at::Tensor> dense = x.expect_contiguous();
+    const StridedMatrix rows = AsMatrix(x, RowMajor(x.dim()));
     at::Tensor output = NewFloats(x.sizes());
     const int64_t length = x.size(-1);
-    const float *from = FloatsOf(*dense), *gain = FloatsOf(how_.gain), *offset = FloatsOf(how_.offset);
+    const float *from = FloatsOf(rows.tensor), *gain = FloatsOf(how_.gain), *offset = FloatsOf(how_.offset);
     float* to = output.mutable_data_ptr<float>();
-    ParallelForEach(x.numel() / length, (length + 32) * kWorkOfNumber, [&](int64_t row) {
-      ChosenKernels()->normalize(from + row * length, length, how_.centres, how_.epsilon, gain, offset,
-                                 to + row * length);
-    });
+    Launch(x.numel() / length, (length + 32) * 2 * kWorkOfNumber,
+           [=, this, stride = rows.stride](int64_t first, int64_t end) {
+             ChosenKernels()->normalize({from + first * stride, end - first, stride, length}, how_.centres,
+                                        how_.epsilon, gain, offset, to + first * length);
+           });
     return output;
   }
 
@@ -41,6 +42,7 @@ class Normalize : public FusedKernel {
 class Rotate : public FusedKernel {
  public:
   Independence IndependentParts() const override { return {Independence::kSamples}; }
+  bool LaunchesAllWork() const override { return true; }
 
   bool KeepsSamplesApart(c10::ArrayRef<c10::IValue> inputs, int64_t rank) const override {
     const auto is_last = [&](size_t index) { return inputs[index].toInt() == -1 || inputs[index].toInt() == rank - 1; };
@@ -64,11 +66,11 @@ class Rotate : public FusedKernel {
     if (!is_slice(3, length / 2, length) || !is_slice(6, 0, length / 2) || !is_last_axis(9) || !is_table(cosines) ||
         !is_table(sines))
       return {};
-    at::Tensor output = at::empty_like(x);
+    at::Tensor output = NewFloats(x.sizes(), OrderOf(x));
     if (output.stride(3) != 1) return {};
     const StridedRows<float> rows(x), cosine_rows(cosines), sine_rows(sines), output_rows(output);
     const int64_t heads = x.size(1), tokens = x.size(2);
-    ParallelForEach(x.size(0) * heads, tokens * length * kWorkOfNumber, [&](int64_t index) {
+    LaunchEach(x.size(0) * heads, tokens * length * kWorkOfNumber, [=](int64_t index) {
       for (int64_t token = 0; token < tokens; ++token) {
         const auto row_of = [&](const StridedRows<float>& each) {
           return each.At(index / heads, index % heads, token);

@@ -26,7 +26,8 @@ Stacked ResultLayout::Apply(const at::Tensor& result, int64_t count, bool conver
   whole_sizes.append(sizes);
   if (converts && result.sizes() != at::IntArrayRef(whole_sizes)) {
     const Stacked copy = Stacked::Allocate(count, sizes, strides, options);
-    copy.Whole(count).view(result.sizes()).copy_(result);
+    const at::Tensor to = copy.Whole(count);
+    copy.first.is_contiguous() ? to.view(result.sizes()).copy_(result) : to.copy_(result.reshape(whole_sizes));
     return copy;
   }
   const at::Tensor whole = result.sizes() == at::IntArrayRef(whole_sizes) ? result : result.reshape(whole_sizes);

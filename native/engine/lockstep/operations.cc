@@ -8,6 +8,7 @@
 
 #include "engine/devices/devices.h"
 #include "engine/ir/effects.h"
+#include "engine/kernels/operators/table.h"
 
 namespace ltn {
 namespace {
@@ -65,6 +66,8 @@ bool IsNoGradBoundary(const Node* node) {
 Operation OperationFor(Node* node, c10::Device device) {
   if (IsNoGradBoundary(node)) return [](Stack& stack) { stack.assign(1, c10::IValue()); };
   if (Operation container = ContainerOperation(node)) return container;
+  if (IsOwnOperator(node))
+    return [kernel = std::shared_ptr(OwnOperatorKernel(node))](Stack& stack) { kernel->Run(stack, stack.size()); };
   const torch::jit::Operator* found = node->maybeOperator();
   const bool is_plain_prim = Is(node, {"dtype", "device", "NumToTensor", "TupleIndex", "min", "max"});
   if (found == nullptr || IsOpaque(node) || Is(node, {"warn", "wait"}) || (node->kind().is_prim() && !is_plain_prim))

@@ -1,4 +1,4 @@
-// Passes for convolutions that cuDNN runs. On the CPU, PackConvolutions and KeepChannelsLast do the same jobs.
+// Passes for convolutions that cuDNN runs. On the CPU, PackConvolutions does the same jobs.
 #include <algorithm>
 #include <vector>
 

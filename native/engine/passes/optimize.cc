@@ -5,8 +5,8 @@
 #include <string>
 
 #include "engine/base/failure.h"
+#include "engine/kernels/base/kernel_choice.h"
 #include "engine/kernels/full_range.h"
-#include "engine/kernels/gemm/kernel_choice.h"
 
 namespace ltn {
 namespace {
@@ -33,6 +33,7 @@ constexpr Pass kFoldingPasses[] = {
 constexpr Pass kPasses[] = {
     {"sizes", Everywhere, ComputeSizesAsInts},
     {"idle-dropout", Everywhere, RemoveIdleDropout},
+    {"encoder-layers", WithKernels, WriteOutEncoderLayers},
     {"attention", Everywhere, FuseAttention},
     {"formulas", WithKernels, FuseFormulas},
     {"linear-layers", WithKernels, PackLinearLayers},
@@ -40,14 +41,18 @@ constexpr Pass kPasses[] = {
     {"embeddings", WithKernels, PackEmbeddings},
     {"recurrent-layers", WithKernels, PackRecurrentLayers},
     {"convolutions", WithKernels, PackConvolutions},
-    {"channels-last", WithKernels, KeepChannelsLast},
-    {"max-pooling", WithKernels, ReplaceMaxPooling},
+    {"joined-convolutions", WithKernels, JoinConvolutions},
+    {"bands", WithKernels, RunConvolutionsInBands},
     {"batch-norms", OnDevice, FoldBatchNorms},
     {"channels-last", OnDevice, StoreWeightsChannelsLast},
     {"int8-range", WhereInt8MayOverflow, GuardInt8Layers},
     {"repeated-values", Everywhere, ShareRepeatedValues},
-    {"scalar-arithmetic", OnCpu, LoopScalarArithmetic},
+    {"elementwise", WithKernels, FuseElementwise},
+    {"own-operators", WithKernels, UseOwnOperators},
     {"cache-writes", OnCpu, LoopCacheWrites},
+    // The Planner does its work as calls come. It is listed so that it is reported, and can be turned off, as a pass
+    // is.
+    {kPlannedCalls, WithKernels, [](Graph&, const PassContext&) { return 0; }},
 };
 
 // LIBTORCH_NODE_FAIL_PASS disables the named pass by making it fail, to find out whether it causes a wrong answer.

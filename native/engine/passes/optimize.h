@@ -8,6 +8,8 @@
 
 namespace ltn {
 
+inline constexpr char kPlannedCalls[] = "planned-calls";
+
 struct PassReport {
   std::string name;
   int changes = 0;

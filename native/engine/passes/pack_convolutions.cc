@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -32,91 +33,118 @@ bool ReadWindowField(const Node* node, const char* name, int64_t least, bool is_
   return true;
 }
 
-bool ReadConvolution(const Node* node, Definition& d) {
-  if (!IsPlainConvolution(node)) return false;
-  const at::Tensor weight = ConstantTensor(node->input(1)).value_or(at::Tensor());
-  d.groups = torch::jit::constant_as<int64_t>(InputNamed(node, "groups")).value_or(0);
-  std::optional<at::Tensor> bias;
-  if (!IsPlainFloat(weight) || weight.numel() == 0 || d.groups < 1 || !ReadOptionalTensor(node->input(2), bias))
+// Reads the padding once the rest of the window is known. PyTorch puts the odd pixel of "same" padding at the end.
+bool ReadPadding(const Node* node, Definition& d) {
+  const auto mode = torch::jit::toIValue(InputNamed(node, "padding"));
+  const bool is_same = mode == c10::IValue("same");
+  if (!is_same && mode != c10::IValue("valid") &&
+      !ReadWindowField(node, "padding", 0, d.is_1d, d.window, &WindowAxis::padding))
     return false;
-  d.is_1d = weight.dim() == 3;
-  if ((weight.dim() != 4 && !d.is_1d) || Is(node, {d.is_1d ? "conv2d" : "conv1d"}) || weight.size(0) % d.groups != 0)
+  if (d.is_transposed && !ReadWindowField(node, "output_padding", 0, d.is_1d, d.window, &WindowAxis::padding_after))
     return false;
-  if (bias && (!IsPlainFloat(*bias) || bias->sizes() != at::IntArrayRef{weight.size(0)})) return false;
-  if (bias) d.bias = bias->contiguous();
-  d.weight = d.is_1d ? weight.unsqueeze(2) : weight;
-  d.window = {{d.weight.size(2), 1, 0, 1}, {d.weight.size(3), 1, 0, 1}};
-  return ReadWindowField(node, "stride", 1, d.is_1d, d.window, &WindowAxis::stride) &&
-         ReadWindowField(node, "padding", 0, d.is_1d, d.window, &WindowAxis::padding) &&
-         ReadWindowField(node, "dilation", 1, d.is_1d, d.window, &WindowAxis::dilation);
-}
-
-bool FoldBatchNorm(Node* norm, const Value* convolved, Definition& d) {
-  const auto affine = ReadBatchNorm(norm, convolved, d.weight);
-  if (!affine) return false;
-  d.scale = affine->scale.contiguous();
-  d.bias = (d.bias.defined() ? d.bias * affine->scale + affine->offset : affine->offset).contiguous();
+  for (WindowAxis* axis : {&d.window.down, &d.window.across}) {
+    const int64_t reach = axis->dilation * (axis->size - 1), more = axis->padding_after;
+    if ((is_same && axis->stride > 1) || more >= std::max(axis->stride, axis->dilation)) return false;
+    if (is_same) axis->padding = reach / 2;
+    axis->padding_after = is_same ? reach - axis->padding : axis->padding - more;
+  }
   return true;
 }
 
-struct Found {
-  Node* node;
-  Definition definition;
-  std::unique_ptr<ConvolutionMethod> method;
-};
+bool ReadConvolution(const Node* node, Definition& d) {
+  if (node->maybeSchema() == nullptr || InputNamed(node, "out") != nullptr) return false;
+  const Value* transposed = InputNamed(node, "transposed");
+  d.is_transposed =
+      transposed != nullptr ? IsConstant(transposed, true) : InputNamed(node, "output_padding") != nullptr;
+  if (d.is_transposed ? d.keeps_strides : !IsPlainConvolution(node)) return false;
+  const at::Tensor weight = ConstantTensor(node->input(1)).value_or(at::Tensor());
+  d.groups = torch::jit::constant_as<int64_t>(InputNamed(node, "groups")).value_or(0);
+  std::optional<at::Tensor> bias;
+  if (!HasFloats(weight) || d.groups < 1 || !ReadOptionalTensor(node->input(2), bias)) return false;
+  d.is_1d = weight.dim() == 3;
+  const bool has_other_rank =
+      d.is_1d ? Is(node, {"conv2d", "conv_transpose2d"}) : Is(node, {"conv1d", "conv_transpose1d"});
+  if ((weight.dim() != 4 && !d.is_1d) || has_other_rank || weight.size(0) % d.groups != 0) return false;
+  d.weight = d.is_1d ? weight.unsqueeze(2) : weight;
+  if (bias && (!IsPlainFloat(*bias) || bias->sizes() != at::IntArrayRef{d.outputs()})) return false;
+  if (bias) d.bias = bias->contiguous();
+  d.window = {{d.weight.size(2), 1, 0, 1}, {d.weight.size(3), 1, 0, 1}};
+  return ReadWindowField(node, "stride", 1, d.is_1d, d.window, &WindowAxis::stride) &&
+         ReadWindowField(node, "dilation", 1, d.is_1d, d.window, &WindowAxis::dilation) && ReadPadding(node, d);
+}
+
+// If the input is padded with zeros for this convolution alone, makes that part of its window. Returns the new input.
+Value* TakeExplicitPadding(Node* node, Definition& d) {
+  Value* input = node->input(0);
+  Node* pad = input->node();
+  if (d.is_transposed || d.keeps_strides || !pad->kind().is_aten() || !Is(pad, {"pad", "constant_pad_nd"}) ||
+      SoleUser(input) != node || InputNamed(pad, "out") != nullptr || !HasNoWritesBetween(pad, node))
+    return input;
+  const Value *mode = InputNamed(pad, "mode"), *value = InputNamed(pad, "value");
+  const auto constant = torch::jit::toIValue(pad->input(1));
+  if (!constant || (mode && torch::jit::toIValue(mode) != c10::IValue("constant")) ||
+      !(IsNone(value) || ConstantNumber(value) == 0))
+    return input;
+  std::vector<int64_t> widths = constant->toIntVector();
+  const auto is_allowed = [](int64_t width) { return width >= 0 && width <= kMaxWindowNumber; };
+  if (widths.size() % 2 != 0 || widths.size() > (d.is_1d ? 2 : 4) || !std::ranges::all_of(widths, is_allowed))
+    return input;
+  widths.resize(4);
+  d.window.across.padding += widths[0], d.window.across.padding_after += widths[1];
+  d.window.down.padding += widths[2], d.window.down.padding_after += widths[3];
+  return pad->input(0);
+}
+
+// LibTorch's own convolution picks a different kernel for channels-last input, which can crash on wide padding.
+void KeepInputsRowMajor(Graph& graph, const Node* first_layer, const std::unordered_set<const Value*>& observed) {
+  const auto is_observed = [&](const Value* value) { return observed.contains(value); };
+  for (Node* node : AllNodes(graph)) {
+    const bool convolves = node->kind().is_aten() && InputNamed(node, "dilation") && InputNamed(node, "weight");
+    const bool is_upstream = node->owningBlock() == graph.block() && node->isBefore(first_layer);
+    if (!convolves || is_upstream || std::ranges::any_of(node->outputs(), is_observed)) continue;
+    const torch::jit::WithInsertPoint here(node);
+    Value* copy = graph.insert(aten::clone, {node->input(0)}, {{"memory_format", at::MemoryFormat::Contiguous}});
+    copy->node()->copyMetadata(node);
+    node->replaceInput(0, copy);
+  }
+}
 
 }  // namespace
 
 int PackConvolutions(Graph& graph, const PassContext& context) {
-  const std::vector<Node*> convolutions = NodesOf(graph, {"conv1d", "conv2d", "convolution", "_convolution"});
+  const std::vector<Node*> convolutions = NodesOf(graph, {"conv1d", "conv2d", "convolution", "_convolution",
+                                                          "_convolution_mode", "conv_transpose1d", "conv_transpose2d"});
   if (convolutions.empty()) return 0;
-  const auto observed = FindObservedLayouts(graph, context.tree);
+  auto observed = FindObservedLayouts(graph, context.tree);
   const auto budget = std::make_shared<std::atomic<int64_t>>(kFreeWinogradBytes);
-  std::vector<Found> layers;
+  const Node* first_channels_last = nullptr;
+  int changes = 0;
   for (Node* node : convolutions) {
     Definition definition;
     definition.keeps_strides = observed.contains(node->output());
-    auto method = ReadConvolution(node, definition) ? PackedConvolution::MethodFor(definition, budget) : nullptr;
+    if (!ReadConvolution(node, definition)) continue;
+    Value* input = TakeExplicitPadding(node, definition);
+    auto method = PackedConvolution::MethodFor(definition, budget);
     if (!method) continue;
     context.originals.Release(definition.weight);
     *budget += definition.weight.nbytes() / 4;
-    layers.push_back({node, std::move(definition), std::move(method)});
-  }
-  const auto first = std::ranges::find_if(layers, [](const Found& layer) { return !layer.definition.keeps_strides; });
-  if (first != layers.end()) ReplaceViews(graph, first->node, observed);
-  for (auto& [node, definition, method] : layers) {
     RedirectRankQueries(node);
     Chain chain(node);
+    chain.epilogue.bias = definition.bias;
+    const bool keeps_strides = definition.keeps_strides;
     // If the strides are observed, fuse nothing more: each following operator has its own rule for its result's layout.
-    if (!definition.keeps_strides) {
-      Node* next = chain.Next();
-      if (FoldBatchNorm(next, node->output(), definition)) chain.nodes.push_back(next);
-      chain.TakeEpilogue();
-    }
-    chain.ReplaceBy("convolution", node->input(0),
-                    std::make_unique<PackedConvolution>(std::move(definition), std::move(method), chain.epilogue));
-  }
-  return layers.size();
-}
-
-int ReplaceMaxPooling(Graph& graph, const PassContext&) {
-  int changes = 0;
-  for (Node* node : NodesOf(graph, {"max_pool2d"})) {
-    Window window{};
-    const auto read = [&](const char* name, int64_t least, int64_t WindowAxis::* part) {
-      return ReadWindowField(node, name, least, false, window, part);
-    };
-    const auto stride = torch::jit::toIValue(InputNamed(node, "stride"));
-    const bool is_known = stride && read("kernel_size", 1, &WindowAxis::size) &&
-                          read(stride->toIntVector().empty() ? "kernel_size" : "stride", 1, &WindowAxis::stride) &&
-                          read("padding", 0, &WindowAxis::padding) && read("dilation", 1, &WindowAxis::dilation);
-    const auto is_simple = [](const WindowAxis& axis) { return axis.dilation == 1 && axis.padding <= axis.size / 2; };
-    if (!is_known || !is_simple(window.down) || !is_simple(window.across) ||
-        !IsConstant(InputNamed(node, "ceil_mode"), false))
-      continue;
-    Chain(node).ReplaceBy("max_pool", node->input(0), MaxPooling(window));
+    if (!keeps_strides) chain.TakeEpilogue({definition.outputs(), definition.is_1d ? 1 : 2, definition.is_1d ? 3 : 4});
+    Node* layer =
+        chain.ReplaceBy("convolution", input,
+                        std::make_unique<PackedConvolution>(std::move(definition), std::move(method), chain.epilogue));
+    if (keeps_strides) observed.insert(layer->output());
+    if (!keeps_strides && (first_channels_last == nullptr || layer->isBefore(first_channels_last)))
+      first_channels_last = layer;
     ++changes;
   }
+  if (first_channels_last == nullptr) return changes;
+  KeepInputsRowMajor(graph, first_channels_last, observed);
+  ReplaceViews(graph, first_channels_last, observed);
   return changes;
 }
 

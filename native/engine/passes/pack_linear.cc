@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/ir/layouts.h"
 #include "engine/kernels/linear.h"
 #include "engine/kernels/registry.h"
 #include "engine/passes/matching/chain.h"
@@ -75,6 +76,7 @@ class Siblings : public Kernel {
   }
 
   Independence IndependentParts() const override { return {Independence::kRows, true}; }
+  bool LaunchesAllWork() const override { return true; }
 
   void Run(torch::jit::Stack& stack, size_t) override {
     PackedLinear::ApplyAll(layers_, torch::jit::pop(stack).toTensor(), stack);
@@ -107,20 +109,23 @@ std::vector<Node*> SiblingsFrom(Node* first) {
 
 int PackLinearLayers(Graph& graph, const PassContext& context) {
   const std::vector<int64_t> vocabulary = SizesOfLargestTable(graph);
+  const std::vector<Node*> products = NodesOf(graph, {"linear", "addmm", "matmul"});
+  if (products.empty()) return 0;
+  const auto observed = FindObservedLayouts(graph, context.tree);
   int changes = 0;
-  for (Node* node : NodesOf(graph, {"linear", "addmm", "matmul"})) {
+  for (Node* node : products) {
     const LinearOperands operands = ReadLinear(node);
-    const at::Tensor bias = operands.bias.value_or(at::Tensor());
+    const at::Tensor bias = operands.bias ? operands.bias->contiguous() : at::Tensor();
     if (!operands.weight || !PackedLinear::Takes(*operands.weight, bias)) continue;
     Chain chain(node);
-    const at::Tensor scale = chain.TakeScale(operands.weight->size(0));
-    chain.TakeEpilogue();
+    chain.epilogue.bias = bias;
+    // In PyTorch the other tensor may decide the result's layout, which here is always row-major.
+    chain.TakeEpilogue({operands.weight->size(0), 0, 1}, !observed.contains(node->output()));
     const auto weight =
         PackedWeight::Of(*operands.weight, {}, AtLeastInt8If(operands.weight->sizes() == vocabulary, context.quantize));
     context.originals.Release(*operands.weight);
     const bool rounds_inputs = weight->encoding().block > 0 && (context.quantize || weight->may_round_inputs);
-    auto layer =
-        std::make_unique<PackedLinear>(PackedLinear::Definition{weight, bias, scale, chain.epilogue, rounds_inputs});
+    auto layer = std::make_unique<PackedLinear>(PackedLinear::Definition{weight, bias, chain.epilogue, rounds_inputs});
     NoteFormat(chain.ReplaceBy("linear", operands.input, std::move(layer)), *weight);
     ++changes;
   }

@@ -38,13 +38,16 @@ int ComputeSizesAsInts(Graph& graph, const PassContext& context);
 // Removes dropout in evaluation mode, which returns its input and would block fusion.
 int RemoveIdleDropout(Graph& graph, const PassContext& context);
 
+// Replaces the single operators of PyTorch's encoder layer and of its self-attention by their layers.
+int WriteOutEncoderLayers(Graph& graph, const PassContext& context);
+
 // Fuses attention that is written as two products and a softmax, and replaces scaled_dot_product_attention.
 int FuseAttention(Graph& graph, const PassContext& context);
 
 // Fuses layer norm, RMS norm, rotary embeddings and the tanh form of GELU.
 int FuseFormulas(Graph& graph, const PassContext& context);
 
-// Packs the constant float32 weights of matrix products, and fuses a following scale and Epilogue.
+// Packs the constant float32 weights of matrix products, and fuses a following Epilogue.
 int PackLinearLayers(Graph& graph, const PassContext& context);
 
 // Joins packed linear layers that have the same input, such as attention's three projections, into one operator.
@@ -56,14 +59,14 @@ int PackEmbeddings(Graph& graph, const PassContext& context);
 // Packs LSTMs and GRUs, and their cells.
 int PackRecurrentLayers(Graph& graph, const PassContext& context);
 
-// Packs 1-D and 2-D convolutions, and fuses a following batch norm and Epilogue.
+// Packs 1-D and 2-D convolutions, and fuses the padding before each and the Epilogue after it.
 int PackConvolutions(Graph& graph, const PassContext& context);
 
-// Replaces max_pool2d by a kernel for channels-last images that skips the indices, which LibTorch always computes.
-int ReplaceMaxPooling(Graph& graph, const PassContext& context);
+// Lets packed convolutions write straight into the tensor that joins their channels.
+int JoinConvolutions(Graph& graph, const PassContext& context);
 
-// Lets packed convolutions return channels-last results, where the operators that follow are as fast on them.
-int KeepChannelsLast(Graph& graph, const PassContext& context);
+// Runs a pointwise convolution and the depthwise one after it a few lines at a time.
+int RunConvolutionsInBands(Graph& graph, const PassContext& context);
 
 // On a device: folds a batch norm into the weights of the preceding convolution.
 int FoldBatchNorms(Graph& graph, const PassContext& context);
@@ -74,8 +77,11 @@ int StoreWeightsChannelsLast(Graph& graph, const PassContext& context);
 // Guards the layers of a model that PyTorch quantized against overflow, on CPUs without VNNI.
 int GuardInt8Layers(Graph& graph, const PassContext& context);
 
-// Runs arithmetic between a small float32 tensor and a constant number as a plain loop.
-int LoopScalarArithmetic(Graph& graph, const PassContext& context);
+// Runs each tree of elementwise operators as one loop.
+int FuseElementwise(Graph& graph, const PassContext& context);
+
+// Marks the operators that may run as our own versions.
+int UseOwnOperators(Graph& graph, const PassContext& context);
 
 // Computes once the sizes, views and positions that every layer of a model computes again.
 int ShareRepeatedValues(Graph& graph, const PassContext& context);

@@ -12,6 +12,7 @@
 
 #include "engine/base/utf8.h"
 #include "engine/devices/devices.h"
+#include "engine/kernels/base/copies.h"
 #include "engine/wire/held_object.h"
 
 namespace ltn {
@@ -86,7 +87,7 @@ at::Tensor Densify(at::Tensor tensor, bool as_float32) {
   if (foreign || (as_float32 && tensor.is_floating_point())) {
     tensor = tensor.to(tensor.is_complex() ? at::kComplexFloat : at::kFloat);
   }
-  return tensor.contiguous();
+  return Contiguous(tensor);
 }
 
 // Returns a tensor that owns its memory alone, by a copy if need be. A result may be the model's own attribute or

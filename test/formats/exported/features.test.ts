@@ -8,7 +8,7 @@ const answers = readAnswers('exported/2.13');
 test.each(['layers', 'layers_decomposed'])('the passes rewrite %s', async (name) => {
   const method = (await open(name)).method('forward');
   const changed = method.passes().flatMap(({ name, changes }) => (changes > 0 ? name : []));
-  const always = ['freezing', 'folding', 'linear-layers', 'convolutions', 'channels-last', 'scalar-arithmetic'];
+  const always = ['freezing', 'folding', 'linear-layers', 'convolutions', 'elementwise', 'own-operators'];
   expect(changed).toEqual(
     expect.arrayContaining(name === 'layers' ? [...always, 'idle-dropout', 'attention'] : always),
   );

@@ -16,7 +16,9 @@
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/precision.h"
 #include "engine/ir/fixed_work.h"
+#include "engine/kernels/operators/table.h"
 #include "engine/kernels/registry.h"
+#include "engine/passes/matching/chain.h"
 #include "engine/wire/describe.h"
 
 namespace ltn {
@@ -35,6 +37,12 @@ bool CallsSubmodule(Graph& graph) {
 torch::jit::Code GraphMethod::CodeFor(Graph& graph, const Writes& writes) const {
   const GraphPtr copy = graph.copy();
   AddStopPoints(*copy, shared_.ContextFor(writes));
+  for (Node* node : AllNodes(*copy)) {
+    if (!IsOwnOperator(node)) continue;
+    Value* result = InsertKernel("own_version", node, node->inputs().vec(), OwnOperatorKernel(node))->output();
+    node->output()->replaceAllUsesWith(result->setType(node->output()->type()));
+    node->destroy();
+  }
   constexpr size_t kMaxChain = 512;
   size_t count = 0;
   for (Node* node : AllNodes(*copy)) {
@@ -60,6 +68,15 @@ std::shared_ptr<Replayer> GraphMethod::ReplayerFor(Graph& graph, bool writes_con
   if (!obstacle) return std::make_shared<Replayer>(Schema().name());
   WarnOfNoCapture(Schema().name(), *obstacle);
   return nullptr;
+}
+
+std::shared_ptr<Planner> GraphMethod::PlannerFor(const Optimized& optimized,
+                                                 std::shared_ptr<const Writes> writes) const {
+  const auto is_on = [](const PassReport& report) { return report.name == kPlannedCalls && !report.failure; };
+  if (std::ranges::none_of(optimized.reports, is_on) || std::ranges::count(writes_argument_, true) > 0) return nullptr;
+  return std::make_shared<Planner>([this, graph = optimized.graph, writes = std::move(writes)] {
+    return std::make_unique<GroupCode>(graph, shared_.tree, *writes, shared_.options.device);
+  });
 }
 
 Optimized GraphMethod::Prepare(GraphPtr graph, const Writes& writes) const {
@@ -106,8 +123,14 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   }
   torch::jit::Code code = CodeFor(*optimized.graph, *writes);
   std::shared_ptr<Replayer> replayer = ReplayerFor(*optimized.graph, !constants.empty());
-  plan_ = std::make_shared<const Plan>(
-      Plan{writes, std::move(optimized), std::move(constants), std::move(code), std::move(replayer), {}});
+  std::shared_ptr<Planner> planner = constants.empty() ? PlannerFor(optimized, writes) : nullptr;
+  plan_ = std::make_shared<const Plan>(Plan{writes,
+                                            std::move(optimized),
+                                            std::move(constants),
+                                            std::move(code),
+                                            std::move(replayer),
+                                            std::move(planner),
+                                            {}});
   // Folded constants were computed on this stream, and the next call may read them from another.
   FinishCurrentStream(shared_.options.device);
   return plan_;
@@ -131,6 +154,7 @@ c10::IValue GraphMethod::Interpret(const Plan& plan, State& state, std::vector<c
 
 c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
+  if (auto planned = plan->planner ? plan->planner->Run(arguments) : std::nullopt) return std::move(*planned);
   const auto plain = [&](std::vector<c10::IValue> given) { return Interpret(*plan, state, std::move(given)); };
   return plan->replayer ? plan->replayer->Run(std::move(arguments), plain) : plain(std::move(arguments));
 }
@@ -174,7 +198,9 @@ c10::IValue GraphMethod::Optimization() {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
   c10::impl::GenericList passes(c10::AnyType::get());
   for (const PassReport& report : plan->optimized.reports) {
-    passes.push_back(Record({{"name", report.name}, {"changes", report.changes}, {"failure", report.failure}}));
+    const int64_t changes =
+        report.name == kPlannedCalls && plan->planner ? plan->planner->CountRecordings() : report.changes;
+    passes.push_back(Record({{"name", report.name}, {"changes", changes}, {"failure", report.failure}}));
   }
   return Record({{"listing", plan->optimized.graph->toString(/*print_source_locations=*/false)},
                  {"passes", passes},

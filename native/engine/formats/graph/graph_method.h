@@ -10,6 +10,7 @@
 
 #include "engine/formats/graph/file_state.h"
 #include "engine/formats/graph/lowering.h"
+#include "engine/formats/planned/planner.h"
 #include "engine/formats/replay/replayer.h"
 #include "engine/ir/writes.h"
 #include "engine/lockstep/code.h"
@@ -78,6 +79,8 @@ class GraphMethod : public Callable {
     torch::jit::Code code;
     // Null without `cudaGraphs`, and for a method that cannot be captured.
     std::shared_ptr<Replayer> replayer;
+    // Null for a method that cannot be planned, as on a GPU.
+    std::shared_ptr<Planner> planner;
     // Compiled when the method first runs a group in lockstep.
     mutable std::optional<GroupCode> group_code;
   };
@@ -87,6 +90,7 @@ class GraphMethod : public Callable {
   c10::IValue Interpret(const Plan& plan, State& state, std::vector<c10::IValue> arguments) const;
   torch::jit::Code CodeFor(Graph& graph, const Writes& writes) const;
   std::shared_ptr<Replayer> ReplayerFor(Graph& graph, bool writes_constants) const;
+  std::shared_ptr<Planner> PlannerFor(const Optimized& optimized, std::shared_ptr<const Writes> writes) const;
   Optimized Prepare(GraphPtr graph, const Writes& writes) const;
 
   const SharedModule& shared_;

@@ -13,7 +13,7 @@
 #include "engine/formats/graph/inspection.h"
 #include "engine/formats/graph/lowering.h"
 #include "engine/formats/graph/precision.h"
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/kernel_choice.h"
 #include "engine/passes/passes.h"
 #include "engine/state/state_analysis.h"
 #include "engine/wire/describe.h"

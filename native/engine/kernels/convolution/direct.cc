@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -9,23 +8,6 @@
 namespace ltn {
 namespace {
 
-at::Tensor WithBorder(const at::Tensor& images, int64_t above, int64_t beside) {
-  if (above == 0 && beside == 0) return images;
-  const int64_t channels = images.size(1), height = images.size(2), line = images.size(3) * channels;
-  at::Tensor padded = NewChannelsLast(images.size(0), channels, height + 2 * above, images.size(3) + 2 * beside);
-  const int64_t margin = beside * channels, lines = padded.size(2);
-  const float* from = FloatsOf(images);
-  float* start = padded.mutable_data_ptr<float>();
-  ParallelForEach(images.size(0) * lines, line * kWorkOfNumber, [&](int64_t index) {
-    const int64_t y = index % lines - above;
-    float* to = start + index * (line + 2 * margin);
-    if (y < 0 || y >= height) return static_cast<void>(std::fill_n(to, line + 2 * margin, 0));
-    to = std::copy_n(from + (index / lines * height + y) * line, line, std::fill_n(to, margin, 0));
-    std::fill_n(to, margin, 0);
-  });
-  return padded;
-}
-
 class Direct : public ConvolutionMethod {
  public:
   Direct(std::shared_ptr<const PackedWeight> weight, const Window& window, int64_t groups)
@@ -33,42 +15,60 @@ class Direct : public ConvolutionMethod {
 
   at::Tensor Weight() const override { return weight_->Unpack().permute({0, 3, 1, 2}); }
 
-  void Run(const at::Tensor& images, const Destination& to) override {
+  const Panels* PointwiseWeight() const override {
+    const auto is_point = [](const WindowAxis& axis) {
+      return axis.size * axis.stride == 1 && axis.padding + axis.padding_after == 0;
+    };
+    return groups_ == 1 && is_point(window_.down) && is_point(window_.across) ? weight_.get() : nullptr;
+  }
+
+  void Run(const at::Tensor& given, Sides sides, const Destination& to) override {
     const auto [down, across] = window_;
-    const at::Tensor padded = WithBorder(images, down.padding, across.padding);
-    const int64_t channels = images.size(1), line = padded.size(3) * channels;
-    // A line of a window is contiguous in memory, unless dilation or other groups' channels separate its pixels.
-    const int64_t pixels_in_run = groups_ == 1 && across.dilation == 1 ? across.size : 1;
+    const at::Tensor images = Readable(given);
+    const int64_t inputs = images.size(1) / groups_, line = images.stride(2), pixel = images.stride(3);
+    // A line of a window is contiguous in memory, unless dilation or other channels separate its pixels.
+    const int64_t pixels_in_run = pixel == inputs && across.dilation == 1 ? across.size : 1;
     std::vector<int64_t> run_starts;
     for (int64_t y = 0; y < down.size; ++y) {
       for (int64_t x = 0; x < across.size; x += pixels_in_run)
-        run_starts.push_back(y * down.dilation * line + x * across.dilation * channels);
+        run_starts.push_back(y * down.dilation * line + x * across.dilation * pixel);
     }
-    const int64_t height = OutputSize(images.size(2), down), width = OutputSize(images.size(3), across);
-    Rows windows{FloatsOf(padded),
-                 images.size(0) * height * width,
-                 across.stride * channels,
-                 pixels_in_run * channels / groups_,
+    Rows windows{FloatsOf(images),
+                 images.size(0) * sides.height * sides.width,
+                 across.stride * pixel,
+                 pixels_in_run * inputs,
                  static_cast<int64_t>(run_starts.size()),
-                 run_starts.data(),
-                 width,
-                 height,
+                 nullptr,
+                 sides.width,
+                 sides.height,
                  down.stride * line,
-                 padded.size(2) * line};
+                 images.stride(0)};
     // If all windows are evenly spaced, as with a 1 x 1 kernel, they are plain matrix rows.
-    if (windows.line_stride == width * windows.stride && windows.image_stride == height * windows.line_stride)
+    if ((sides.height == 1 || windows.line_stride == sides.width * windows.stride) &&
+        (images.size(0) == 1 || windows.image_stride == sides.height * sides.width * windows.stride))
       windows.width = 0;
+    if (windows.runs == 1 && groups_ == 1) return Multiply(windows, *weight_, to);
     const int64_t panels = weight_->count();
-    ForEachPanelOfRows(windows.count, groups_ * panels, weight_->depth(),
-                       [&](int64_t panel, int64_t first, int64_t end) {
-                         const int64_t group = panel / panels;
-                         Product product = weight_->Times(windows, Shifted(to, 0, group * weight_->columns()), group);
-                         product.rows.data += group * channels / groups_;
-                         ChosenKernels()->multiply(product, panel % panels, first, end);
-                       });
+    LaunchPanels(windows.count, groups_ * panels, weight_->depth(),
+                 [=, this](int64_t panel, int64_t first, int64_t end) {
+                   const int64_t group = panel / panels;
+                   Product product = weight_->Times(windows, Shifted(to, 0, group * weight_->columns()), group);
+                   product.rows.data += group * inputs;
+                   product.rows.run_starts = run_starts.data();
+                   ChosenKernels()->multiply(product, panel % panels, first, end);
+                 });
   }
 
  private:
+  // The images with their padding, and with adjacent channels. A slice of channels is read where it lies.
+  at::Tensor Readable(const at::Tensor& images) const {
+    const auto [down, across] = window_;
+    if (down.padding + down.padding_after + across.padding + across.padding_after > 0)
+      return Padded(images, {0, 0, down.padding, across.padding}, {0, 0, down.padding_after, across.padding_after}, 0,
+                    ChannelsLast(4));
+    return images.stride(1) == 1 ? images : ToChannelsLast(images);
+  }
+
   const std::shared_ptr<const PackedWeight> weight_;
   const Window window_;
   const int64_t groups_;

@@ -1,4 +1,4 @@
-// The algorithms for a 2-D convolution. All take and return channels-last images.
+// The algorithms for a 2-D convolution. All take images of any layout, and write channels-last ones.
 #pragma once
 
 #include <atomic>
@@ -12,20 +12,24 @@ namespace ltn {
 class ConvolutionMethod {
  public:
   virtual ~ConvolutionMethod() = default;
-  // Any further condition on the input. The caller checks the channel count and that the window fits.
-  virtual bool Takes(const at::Tensor&) const { return true; }
-  // Each row of the destination is one output pixel.
-  virtual void Run(const at::Tensor& images, const Destination& to) = 0;
+  // Each row of the destination is one output pixel. The caller has checked the channels, and that the window fits.
+  virtual void Run(const at::Tensor& images, Sides sides, const Destination& to) = 0;
   // The original weight, for inputs that fall back to LibTorch.
   virtual at::Tensor Weight() const = 0;
+
+  // The two parts of Bands. Each is null for a convolution of another kind.
+  virtual const Panels* PointwiseWeight() const { return nullptr; }
+  virtual const NarrowGroups* DepthwiseLayer() const { return nullptr; }
 };
 
 // A matrix product whose rows are the windows, read in place with no im2col copy. The weight is channels-last.
 std::unique_ptr<ConvolutionMethod> DirectConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
                                                      int64_t groups);
 
-// For a convolution with one input channel and one output channel in each group.
-std::unique_ptr<ConvolutionMethod> DepthwiseConvolution(const at::Tensor& weight, const Window& window);
+// For groups that are too narrow for a matrix product, as a depthwise convolution's are.
+bool SuitsNarrowGroups(const at::Tensor& weight, int64_t groups);
+std::unique_ptr<ConvolutionMethod> NarrowGroupConvolution(const at::Tensor& weight, const Window& window,
+                                                          int64_t groups);
 
 // The bytes that a model method's layers may still spend on Winograd weights, which are four times the original size.
 using WinogradBudget = std::shared_ptr<std::atomic<int64_t>>;
@@ -35,7 +39,8 @@ using WinogradBudget = std::shared_ptr<std::atomic<int64_t>>;
 std::unique_ptr<ConvolutionMethod> WinogradConvolution(std::shared_ptr<const PackedWeight> weight, const Window& window,
                                                        WinogradBudget budget);
 
-// For groups that are too narrow to fill a vector. Null where LibTorch has no oneDNN.
-std::unique_ptr<ConvolutionMethod> OneDnnConvolution(const at::Tensor& weight, const Window& window, int64_t groups);
+// For a transposed convolution of one group. The weight's columns are [window y, window x, output channel].
+std::unique_ptr<ConvolutionMethod> TransposedConvolution(std::shared_ptr<const PackedWeight> weight,
+                                                         const Window& window);
 
 }  // namespace ltn

@@ -1,7 +1,6 @@
 // Winograd's F(4x4, 3x3). The output is split into tiles of 4 x 4. Each tile's 6 x 6 inputs are transformed, multiplied
 // in 36 independent matrix products over the channels, and transformed back: 36 multiplications instead of 144.
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -50,24 +49,30 @@ class Winograd : public ConvolutionMethod {
 
   at::Tensor Weight() const override { return direct_->Weight(); }
 
-  void Run(const at::Tensor& images, const Destination& to) override {
-    const int64_t height = OutputSize(images.size(2), window_.down), width = OutputSize(images.size(3), window_.across);
+  void Run(const at::Tensor& given, Sides sides, const Destination& to) override {
+    const auto [height, width] = sides;
     const Grid grid{height, width, CeilDivide(height, kWinogradOutputs), CeilDivide(width, kWinogradOutputs)};
     const bool pays = grid.down * grid.across >= kMinTiles && std::min(height, width) >= kWinogradOutputs;
     if (pays) std::call_once(packing_, [&] { Pack(); });
-    if (!pays || !weights_) return direct_->Run(images, to);
-    const int64_t tiles = images.size(0) * grid.down * grid.across, threads = at::get_num_threads();
+    if (!pays || !weights_) return direct_->Run(given, sides, to);
+    const at::Tensor dense = ToChannelsLast(given);
+    const Images images(dense);
+    const int64_t tiles = images.count * grid.down * grid.across, threads = at::get_num_threads();
     const int64_t fitting = kBlockTileFloats / kPoints / (weights_->depth() + weights_->columns());
     // With enough tiles, each thread takes whole blocks. Otherwise all threads work on each block together.
     const bool is_apart = tiles >= threads * kMinBlockTiles && fitting >= kMinBlockTiles / 2;
     const int64_t blocks =
         is_apart ? RoundUp(CeilDivide(tiles, std::clamp(fitting, kMinBlockTiles, kMaxBlockTiles)), threads)
                  : CeilDivide(tiles, kMaxBlockTiles);
-    const auto run_blocks = [&](int64_t first, int64_t end) {
+    const int64_t floats = kPoints * (PlaneOf(CeilDivide(tiles, blocks), weights_->depth()) +
+                                      PlaneOf(CeilDivide(tiles, blocks), weights_->columns()));
+    const auto run_blocks = [=, this](int64_t first, int64_t end, float* scratch) {
       for (int64_t block = first; block < end; ++block)
-        RunTiles(images, grid, tiles * block / blocks, tiles * (block + 1) / blocks, to);
+        RunTiles(images, grid, tiles * block / blocks, tiles * (block + 1) / blocks, to, scratch);
     };
-    is_apart ? at::parallel_for(0, blocks, 1, run_blocks) : run_blocks(0, blocks);
+    if (!is_apart) return run_blocks(0, blocks, NewFloats({floats}).mutable_data_ptr<float>());
+    Launch(blocks, tiles / blocks * kPoints * weights_->depth() * weights_->columns(),
+           [=](int64_t first, int64_t end) { run_blocks(first, end, Scratch(floats).data()); });
   }
 
  private:
@@ -99,39 +104,45 @@ class Winograd : public ConvolutionMethod {
     weights_ = PackPanels(WeightTransform().mm(weight.reshape({-1, 9}).t()).view({-1, weight.size(1)}), {kPoints});
   }
 
-  void RunTiles(const at::Tensor& images, const Grid& grid, int64_t first, int64_t end, const Destination& to) const {
-    const VectorKernels& kernels = *ChosenKernels();
+  // Planes are an odd number of cache lines apart, or all 36 would map to the same few cache sets. The lines that are
+  // left over at the end of the inputs hold a flag for each tile.
+  static int64_t PlaneOf(int64_t tiles, int64_t channels) { return RoundUp(tiles * channels, 32) + 48; }
+
+  void RunTiles(const Images& images, const Grid& grid, int64_t first, int64_t end, const Destination& to,
+                float* scratch) const {
     const int64_t count = end - first, depth = weights_->depth(), columns = weights_->columns(),
                   panels = weights_->count();
-    // Planes are an odd number of cache lines apart, or all 36 would map to the same few cache sets.
-    const int64_t input_plane = RoundUp(count * depth, 32) + 16, sum_plane = RoundUp(count * columns, 32) + 16;
-    const at::Tensor scratch = NewFloats({kPoints, input_plane + sum_plane});
-    float* inputs = scratch.mutable_data_ptr<float>();
-    float* sums = inputs + kPoints * input_plane;
-    const auto for_each_tile = [&](int64_t channels, const auto& use) {
-      ParallelForEach(count, kPoints * channels * kWorkOfNumber, [&](int64_t index) {
-        const int64_t line = (first + index) / grid.across, image = line / grid.down;
-        const int64_t y = line % grid.down * kWinogradOutputs, x = (first + index) % grid.across * kWinogradOutputs;
-        use(index,
-            Tile{ImageAt(images, image), y - window_.down.padding, x - window_.across.padding,
-                 std::min<int64_t>(kWinogradOutputs, grid.height - y),
-                 std::min<int64_t>(kWinogradOutputs, grid.width - x), (image * grid.height + y) * grid.width + x});
-      });
+    const int64_t input_plane = PlaneOf(count, depth), sum_plane = PlaneOf(count, columns);
+    float *inputs = scratch, *sums = inputs + kPoints * input_plane;
+    static_assert(kMaxBlockTiles <= 48 * sizeof(float));
+    auto* has_no_outliers = reinterpret_cast<bool*>(sums - 48);
+    const auto tile_at = [=, this](int64_t index) {
+      const int64_t line = (first + index) / grid.across, image = line / grid.down;
+      const int64_t y = line % grid.down * kWinogradOutputs, x = (first + index) % grid.across * kWinogradOutputs;
+      return Tile{images[image],
+                  y - window_.down.padding,
+                  x - window_.across.padding,
+                  std::min<int64_t>(kWinogradOutputs, grid.height - y),
+                  std::min<int64_t>(kWinogradOutputs, grid.width - x),
+                  (image * grid.height + y) * grid.width + x};
     };
-    std::array<bool, kMaxBlockTiles> has_no_outliers;
-    for_each_tile(depth, [&](int64_t index, const Tile& tile) {
-      has_no_outliers[index] = kernels.winograd_input(tile.image, tile.top, tile.left, tile.height, tile.width,
-                                                      FloatsOf(importance_), inputs + index * depth, input_plane);
+    LaunchEach(count, kPoints * depth * kWorkOfNumber, [=, this](int64_t index) {
+      const Tile tile = tile_at(index);
+      has_no_outliers[index] =
+          ChosenKernels()->winograd_input(tile.image, tile.top, tile.left, tile.height, tile.width,
+                                          FloatsOf(importance_), inputs + index * depth, input_plane);
     });
-    ParallelForEach(kPoints * panels, count * depth * kernels.panel_width, [&](int64_t index) {
+    LaunchEach(kPoints * panels, count * depth * ChosenKernels()->panel_width, [=, this](int64_t index) {
       const int64_t point = index / panels;
       const Rows rows = DenseRows(inputs + point * input_plane, count, depth);
-      kernels.multiply(weights_->Times(rows, {sums + point * sum_plane, columns}, point), index % panels, 0, count);
+      ChosenKernels()->multiply(weights_->Times(rows, {sums + point * sum_plane, columns}, point), index % panels, 0,
+                                count);
     });
-    for_each_tile(columns, [&](int64_t index, const Tile& tile) {
+    LaunchEach(count, kPoints * columns * kWorkOfNumber, [=, this](int64_t index) {
+      const Tile tile = tile_at(index);
       if (!has_no_outliers[index]) return RunDirectly(tile, grid.width, to);
-      kernels.winograd_output(sums + index * columns, sum_plane, columns, tile.height, tile.width, tile.first_output,
-                              grid.width, to);
+      ChosenKernels()->winograd_output(sums + index * columns, sum_plane, columns, tile.height, tile.width,
+                                       tile.first_output, grid.width, to);
     });
   }
 

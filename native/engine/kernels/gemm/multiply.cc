@@ -15,39 +15,37 @@ constexpr int64_t kMaxBlockRows = 192;
 
 }  // namespace
 
-// Tiles are ordered by block of rows, then by panel, and each thread takes one contiguous range. With many rows the
-// threads therefore split the rows. With few they split the panels, and each thread reads only its own weights.
-void ForEachPanelOfRows(int64_t rows, int64_t panels, int64_t depth,
-                        c10::function_ref<void(int64_t, int64_t, int64_t)> multiply) {
-  const int64_t tiles = CeilDivide(rows, kTileRows);
-  const int64_t blocks = CeilDivide(rows, std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxBlockRows));
-  const int64_t work =
-      (std::min(rows, kTileRows) + kRowsOfReading) * (depth + kWorkOfNumber) * ChosenKernels()->panel_width;
-  ParallelRanges(tiles * panels, work, [&](int64_t next, int64_t end) {
-    for (int64_t block = 0; next < end; ++block) {
-      const int64_t first_tile = tiles * block / blocks, height = tiles * (block + 1) / blocks - first_tile;
-      while (next < std::min(end, (first_tile + height) * panels)) {
-        const int64_t position = next - first_tile * panels, tile = first_tile + position % height;
-        const int64_t count = std::min(first_tile + height - tile, end - next);
-        multiply(position / height, tile * kTileRows, std::min((tile + count) * kTileRows, rows));
-        next += count;
-      }
+Tiling::Tiling(int64_t rows, int64_t panels, int64_t depth)
+    : rows_(rows),
+      panels_(panels),
+      tiles_(CeilDivide(rows, kTileRows)),
+      blocks_(CeilDivide(rows, std::clamp(kBlockFloats / depth, kMinBlockRows, kMaxBlockRows))),
+      work_((std::min(rows, kTileRows) + kRowsOfReading) * (depth + kWorkOfNumber) * ChosenKernels()->panel_width) {}
+
+void Tiling::Cover(int64_t next, int64_t end, c10::function_ref<void(int64_t, int64_t, int64_t)> multiply) const {
+  for (int64_t block = next / panels_ * blocks_ / tiles_; next < end; ++block) {
+    const int64_t first_tile = tiles_ * block / blocks_, height = tiles_ * (block + 1) / blocks_ - first_tile;
+    while (next < std::min(end, (first_tile + height) * panels_)) {
+      const int64_t position = next - first_tile * panels_, tile = first_tile + position % height;
+      const int64_t count = std::min(first_tile + height - tile, end - next);
+      multiply(position / height, tile * kTileRows, std::min((tile + count) * kTileRows, rows_));
+      next += count;
     }
-  });
+  }
 }
 
 void Multiply(const Rows& rows, const Panels& panels, const Destination& to) {
   const Product product = panels.Times(rows, to);
-  ForEachPanelOfRows(rows.count, panels.count(), panels.depth(), [&](int64_t panel, int64_t first, int64_t end) {
+  if (rows.count == 1) {
+    const int64_t step = ChosenKernels()->panels_of_row, count = panels.count();
+    return Launch(CeilDivide(count, step), Tiling(1, count, panels.depth()).work() * step,
+                  [=](int64_t first, int64_t end) {
+                    ChosenKernels()->multiply_row(product, first * step, std::min(end * step, count));
+                  });
+  }
+  LaunchPanels(rows.count, panels.count(), panels.depth(), [product](int64_t panel, int64_t first, int64_t end) {
     ChosenKernels()->multiply(product, panel, first, end);
   });
-}
-
-Destination Shifted(Destination to, int64_t rows, int64_t columns) {
-  to.output += rows * to.stride + columns;
-  for (const float** each : {&to.residual, &to.gate}) *each = *each ? *each + rows * to.stride + columns : nullptr;
-  for (const float** each : {&to.scale, &to.bias}) *each = *each ? *each + columns : nullptr;
-  return to;
 }
 
 }  // namespace ltn

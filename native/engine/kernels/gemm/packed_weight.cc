@@ -28,7 +28,7 @@ PackedWeight::PackedWeight(Panels panels, const at::Tensor& weight)
       covers_storage_(weight.is_non_overlapping_and_dense() && weight.nbytes() == weight.storage().nbytes()) {}
 
 void PackedWeight::Fill(const at::Tensor& bytes) const {
-  bytes.view(at::kFloat).as_strided(geometry_.sizes(), geometry_.strides()).copy_(Unpack());
+  bytes.view(at::kFloat).as_strided(geometry_.sizes(), geometry_.strides()).copy_(Unpack().view(geometry_.sizes()));
 }
 
 std::vector<std::shared_ptr<const PackedWeight>> PackedWeight::MadeFrom(const c10::Storage& storage) {
@@ -55,7 +55,9 @@ std::shared_ptr<const PackedWeight> PackedWeight::Of(const at::Tensor& weight, L
         weight.strides() == geometry.strides() && weight.storage_offset() == geometry.storage_offset())
       return packed;
   }
-  std::optional<Panels> panels = PackPanels(weight, layout, quantize);
+  if (layout.column_axes > 1) Restore(weight);
+  std::optional<Panels> panels =
+      PackPanels(layout.column_axes > 1 ? weight.flatten(0, layout.column_axes - 1) : weight, layout, quantize);
   if (!panels) return nullptr;
   const auto packed = std::make_shared<const PackedWeight>(std::move(*panels), weight);
   const std::lock_guard lock(known_weights.mutex);

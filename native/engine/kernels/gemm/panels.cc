@@ -1,7 +1,7 @@
 #include "engine/kernels/gemm/panels.h"
 
 #include <algorithm>
-#include <numeric>
+#include <functional>
 #include <vector>
 
 #include "engine/kernels/gemm/weight_memory.h"
@@ -40,17 +40,17 @@ bool Panels::Write(int64_t group, int64_t panel, const PlainPanel& plain) {
 }
 
 // The columns are collected into a panel of one vector, so that the formats need only one decoder.
-void Panels::Gather(c10::ArrayRef<int64_t> indices, float* to) const {
-  const VectorKernels& kernels = *ChosenKernels();
-  const int64_t lanes = kernels.lanes, total = indices.size();
+void Panels::Gather(int64_t total, std::function<int64_t(int64_t)> index_at, float* to) const {
+  const int64_t lanes = ChosenKernels()->lanes;
   // The work estimate is high because each word of a column may lie in a different cache line.
-  ParallelRanges(CeilDivide(total, lanes), lanes * depth_ * 4 * kWorkOfNumber, [&](int64_t next, int64_t end) {
+  Launch(CeilDivide(total, lanes), lanes * depth_ * 4 * kWorkOfNumber, [=, this](int64_t next, int64_t end) {
+    const VectorKernels& kernels = *ChosenKernels();
     std::vector<uint32_t> words(column_words_ * lanes);
     std::vector<float> weights(depth_ * lanes);
     for (; next < end; ++next) {
       const int64_t count = std::min(lanes, total - next * lanes);
       for (int64_t lane = 0; lane < count; ++lane) {
-        const int64_t index = indices[next * lanes + lane], column = index % columns_;
+        const int64_t index = index_at(next * lanes + lane), column = index % columns_;
         const int64_t first = layout_.is_table ? column : column - column % kernels.panel_width;
         const int64_t width = layout_.is_table ? 1 : std::min(kernels.panel_width, padded_columns_ - first);
         const uint32_t* from = WordsAt(index / columns_, first) + column - first;
@@ -64,9 +64,7 @@ void Panels::Gather(c10::ArrayRef<int64_t> indices, float* to) const {
 
 at::Tensor Panels::Unpack() const {
   at::Tensor weight = NewFloats(sizes_);
-  std::vector<int64_t> all(sizes_[0]);
-  std::iota(all.begin(), all.end(), 0);
-  Gather(all, weight.mutable_data_ptr<float>());
+  Gather(sizes_[0], std::identity(), weight.mutable_data_ptr<float>());
   return weight;
 }
 

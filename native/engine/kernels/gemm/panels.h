@@ -1,8 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/kernel_choice.h"
 
 namespace ltn {
 
@@ -14,6 +15,8 @@ class Panels {
     int64_t groups = 1;
     // A table keeps each column's words together, which is faster to look up. It cannot be multiplied by.
     bool is_table = false;
+    // PackedWeight joins this many leading axes into axis 0.
+    int64_t column_axes = 1;
 
     bool operator==(const Layout&) const = default;
   };
@@ -41,8 +44,8 @@ class Panels {
     return {rows, depth_, WordsAt(0, 0), columns_, to, encoding_};
   }
 
-  // Copies the weight's entries at these indices of axis 0, which must be valid.
-  void Gather(c10::ArrayRef<int64_t> indices, float* to) const;
+  // Launches a copy of the weight's entries at index_at(0) to index_at(count - 1) of axis 0, which must be valid.
+  void Gather(int64_t count, std::function<int64_t(int64_t)> index_at, float* to) const;
   // A row-major copy of the weight.
   at::Tensor Unpack() const;
 

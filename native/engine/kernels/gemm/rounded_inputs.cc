@@ -6,12 +6,12 @@ RoundedInputs::RoundedInputs(const Rows& rows, int64_t block) : block_(block) {
   const int64_t depth = rows.run_length, most_outliers = depth / kOutlierRatio;
   const int64_t block_bytes = CeilDivide(depth, block) * rows.count * sizeof(RoundedBlock);
   const int64_t outlier_bytes = (most_outliers + 1) * rows.count * sizeof(Outlier);
-  memory_ = at::detail::empty_cpu({block_bytes + outlier_bytes}, at::kByte);
+  memory_ = NewTensor({block_bytes + outlier_bytes}, at::kByte);
   auto* bytes = static_cast<char*>(memory_.mutable_data_ptr());
   rows_ = {rows.count, reinterpret_cast<RoundedBlock*>(bytes), reinterpret_cast<Outlier*>(bytes + block_bytes),
            most_outliers};
-  ParallelForEach(rows.count, depth * 2 * kWorkOfNumber, [&](int64_t row) {
-    ChosenKernels()->round_row(rows.data + row * rows.stride, depth, block, row, rows_);
+  LaunchEach(rows.count, depth * 2 * kWorkOfNumber, [=, to = rows_](int64_t row) {
+    ChosenKernels()->round_row(rows.data + row * rows.stride, depth, block, row, to);
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/kernel_choice.h"
 
 namespace ltn {
 

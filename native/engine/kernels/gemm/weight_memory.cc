@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/kernel_choice.h"
 
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__)
 #define LTN_MAPS_WEIGHTS

@@ -1,77 +1,99 @@
-#include "engine/kernels/vector/functions.h"
+#include "engine/kernels/vector/activations.h"
 
 namespace ltn::LTN_ISA {
 namespace {
 
-// The common case, with no branch for each vector. A layer with few inputs spends as long here as on its products.
-template <int kVectors, bool kAdds>
-void ClampWholeVectors(const float* sums, int64_t stride, int64_t rows, int64_t offset, int64_t first_column,
-                       const Destination& to) {
+// Finishes a strip of columns, with no activation but a clamp and with no branch for each vector. A layer with few
+// inputs spends as long here as on its products. `kVectors` is 0 for the `count` columns that do not fill a vector.
+template <int kVectors, Destination::Use kUse>
+void FinishStrip(const float* sums, int64_t stride, int64_t rows, int64_t count, int64_t first_row,
+                 int64_t first_column, const Destination& to) {
+  constexpr int kAll = kVectors > 0 ? kVectors : 1;
+  const int64_t lanes = kVectors > 0 ? kLanes : count;
   const bool clamps = to.activation.kind == Activation::kClamp;
-  const float low = clamps ? to.activation.low : -kInfinity, high = clamps ? to.activation.high : kInfinity;
+  const float low = clamps ? to.activation.a : -kInfinity, high = clamps ? to.activation.b : kInfinity;
+  Floats scale[kAll], bias[kAll];
+  LTN_UNROLLED for (int v = 0; v < kAll; ++v) {
+    scale[v] = to.scale != nullptr ? Load(to.scale + first_column + v * kLanes, lanes) : Splat(1);
+    bias[v] = to.bias != nullptr ? Load(to.bias + first_column + v * kLanes, lanes) : Splat(-0.f);
+  }
+  const int64_t output_stride = to.stride, other_stride = to.other_stride;
+  float* output = to.output + first_row * output_stride + first_column;
+  const float* other = to.other;
+  for (int64_t at = first_row * other_stride + first_column; rows > 0;
+       --rows, sums += stride, output += output_stride, at += other_stride) {
+    LTN_UNROLLED for (int v = 0; v < kAll; ++v) {
+      Floats value = Load(sums + v * kLanes, lanes) * scale[v] + bias[v];
+      if constexpr (kUse == Destination::kAddBefore) value += Load(other + at + v * kLanes, lanes);
+      value = Clamp(value, low, high);
+      if constexpr (kUse == Destination::kAddAfter) value += Load(other + at + v * kLanes, lanes);
+      if constexpr (kUse == Destination::kMultiplyAfter) value *= Load(other + at + v * kLanes, lanes);
+      Store(output + v * kLanes, value, lanes);
+    }
+  }
+}
+
+template <int kVectors>
+constexpr decltype(&FinishStrip<1, Destination::kUnused>) kStrips[] = {
+    FinishStrip<kVectors, Destination::kUnused>, FinishStrip<kVectors, Destination::kAddBefore>,
+    FinishStrip<kVectors, Destination::kAddAfter>, FinishStrip<kVectors, Destination::kMultiplyAfter>};
+
+LTN_INLINE void FinishStrips(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row,
+                             int64_t first_column, const Destination& to) {
+  constexpr int kMostVectors = 4;
+  for (int64_t done = 0, vectors; done < columns; done += Max<int64_t>(vectors, 1) * kLanes) {
+    vectors = Min<int64_t>((columns - done) / kLanes, kMostVectors);
+    auto strip = kStrips<0>[to.use];
+    if (vectors > 0) WithFixed<kMostVectors>(vectors, [&](auto fixed) { strip = kStrips<fixed.value>[to.use]; });
+    strip(sums + done, stride, rows, columns - done, first_row, first_column + done, to);
+  }
+}
+
+// For any other activation. It takes kChains vectors at a time, and repeats the last row if too few are left.
+template <int kVectors, class Function>
+[[gnu::noinline]] void ActivateStrip(const float* sums, int64_t stride, int64_t rows, int64_t count,
+                                     const Destination& given, Function function) {
+  constexpr int kRows = kChains / kVectors;
+  const int64_t lanes = kVectors > 1 ? kLanes : count;
+  // A local copy, so that the compiler knows that the stores below cannot change it.
+  const Destination to = given;
   Floats scale[kVectors], bias[kVectors];
   LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-    scale[v] = to.scale != nullptr ? Load(to.scale + first_column + v * kLanes) : Splat(1);
-    bias[v] = to.bias != nullptr ? Load(to.bias + first_column + v * kLanes) : Floats{};
+    scale[v] = to.scale != nullptr ? Load(to.scale + v * kLanes, lanes) : Splat(1);
+    bias[v] = to.bias != nullptr ? Load(to.bias + v * kLanes, lanes) : Splat(-0.f);
   }
-  float* output = to.output;
-  const float* residual = to.residual;
-  for (const int64_t line = to.stride; rows > 0; --rows, sums += stride, offset += line) {
-    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      Floats value = Load(sums + v * kLanes) * scale[v] + bias[v];
-      if constexpr (kAdds) value += Load(residual + offset + v * kLanes);
-      Store(output + offset + v * kLanes, Clamp(value, low, high));
-    }
+  for (int64_t first = 0; first < rows; first += kRows) {
+    Floats values[kChains];
+    const auto each = [&](auto step) __attribute__((always_inline)) {
+      LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
+        LTN_UNROLLED for (int v = 0; v < kVectors; ++v) step(values[r * kVectors + v], Min(first + r, rows - 1), v);
+      }
+    };
+    const auto other = [&](int64_t row, int v) { return Load(to.other + row * to.other_stride + v * kLanes, lanes); };
+    each(
+        [&](Floats& x, int64_t row, int v) { x = Load(sums + row * stride + v * kLanes, lanes) * scale[v] + bias[v]; });
+    if (to.use == Destination::kAddBefore) each([&](Floats& x, int64_t row, int v) { x += other(row, v); });
+    LTN_UNROLLED for (Floats& x : values) x = function(x);
+    if (to.use == Destination::kAddAfter) each([&](Floats& x, int64_t row, int v) { x += other(row, v); });
+    if (to.use == Destination::kMultiplyAfter) each([&](Floats& x, int64_t row, int v) { x *= other(row, v); });
+    each([&](Floats& x, int64_t row, int v) { Store(to.output + row * to.stride + v * kLanes, x, lanes); });
   }
 }
 
 }  // namespace
 
 void Finish(const float* sums, int64_t stride, int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
-            const Destination& given) {
-  if (given.activation.kind <= Activation::kClamp && given.gate == nullptr && columns > 0 && columns % kLanes == 0 &&
-      columns <= kPanelWidth) {
-    return WithFixed<kPanelVectors>(columns / kLanes, [&](auto vectors) {
-      const auto run =
-          given.residual != nullptr ? ClampWholeVectors<vectors.value, true> : ClampWholeVectors<vectors.value, false>;
-      run(sums, stride, rows, first_row * given.stride + first_column, first_column, given);
-    });
-  }
-  // A local copy, so that the compiler knows that the stores below cannot change it.
-  const Destination to = given;
-  const auto finish = [&](auto activate) __attribute__((always_inline)) {
-    for (int64_t column = 0; column < columns; column += kLanes) {
-      const int64_t count = columns - column;
-      const Floats scale = to.scale != nullptr ? Load(to.scale + first_column + column, count) : Splat(1);
-      const Floats bias = to.bias != nullptr ? Load(to.bias + first_column + column, count) : Floats{};
-      int64_t offset = first_row * to.stride + first_column + column;
-      for (int64_t row = 0; row < rows; ++row, offset += to.stride) {
-        Floats value = Load(sums + row * stride + column, count) * scale + bias;
-        if (to.residual != nullptr) value += Load(to.residual + offset, count);
-        value = activate(value);
-        if (to.gate != nullptr) value *= Load(to.gate + offset, count);
-        Store(to.output + offset, value, count);
-      }
-    }
-  };
-  switch (to.activation.kind) {
-    case Activation::kNone:
-      return finish([](Floats x) { return x; });
-    case Activation::kClamp:
-      return finish([&](Floats x) { return Clamp(x, to.activation.low, to.activation.high); });
-    case Activation::kGelu:
-      return finish([](Floats x) { return Gelu(x); });
-    case Activation::kTanhGelu:
-      return finish([](Floats x) { return TanhGelu(x); });
-    case Activation::kSilu:
-      return finish([](Floats x) { return x / (1.f + Exp(-x)); });
-    case Activation::kSigmoid:
-      return finish([](Floats x) { return Sigmoid(x); });
-    case Activation::kTanh:
-      return finish([](Floats x) { return Tanh(x); });
-    case Activation::kHardSwish:
-      return finish([](Floats x) { return x * Clamp(x + 3.f, 0, 6) / 6.f; });
-  }
+            const Destination& to) {
+  if (to.activation.kind <= Activation::kClamp)
+    return FinishStrips(sums, stride, rows, columns, first_row, first_column, to);
+  WithActivation(to.activation, [&](auto function) {
+    int64_t done = 0;
+    for (; done + 2 * kLanes <= columns; done += 2 * kLanes)
+      ActivateStrip<2>(sums + done, stride, rows, kLanes, Shifted(to, first_row, first_column + done), function);
+    for (; done < columns; done += kLanes)
+      ActivateStrip<1>(sums + done, stride, rows, columns - done, Shifted(to, first_row, first_column + done),
+                       function);
+  });
 }
 
 VectorKernels Kernels() {
@@ -83,9 +105,12 @@ VectorKernels Kernels() {
   AddIntegerProducts(kernels);
   AddRounding(kernels);
   AddFormats(kernels);
-  AddDepthwise(kernels);
-  AddImageKernels(kernels);
+  AddNarrowGroups(kernels);
+  AddWinograd(kernels);
+  AddPixelKernels(kernels);
   AddRowKernels(kernels);
+  AddElementwise(kernels);
+  AddCopies(kernels);
   return kernels;
 }
 

@@ -84,9 +84,24 @@ LTN_INLINE void Store(float* to, Floats value, int64_t count) {
 #if defined(__AVX512F__)
   _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
 #elif defined(__AVX2__)
-  _mm256_maskstore_ps(to, reinterpret_cast<__m256i>(FirstLanes(count)), value);
+  // AMD's processors take some twenty steps for a masked store.
+  __m128 rest = _mm256_castps256_ps128(value);
+  if (count & 4) _mm_storeu_ps(to, rest), to += 4, rest = _mm256_extractf128_ps(value, 1);
+  if (count & 2) _mm_storeu_si64(to, _mm_castps_si128(rest)), to += 2, rest = _mm_movehl_ps(rest, rest);
+  if (count & 1) _mm_store_ss(to, rest);
 #else
   __builtin_memcpy(to, &value, count * sizeof(float));
+#endif
+}
+
+// Lane i of the result is lane order[i] of `x`, modulo the number of lanes.
+LTN_INLINE Floats Shuffle(Floats x, Ints order) {
+#ifdef __clang__
+  Floats mixed;
+  for (int lane = 0; lane < kLanes; ++lane) mixed[lane] = x[order[lane] % kLanes];
+  return mixed;
+#else
+  return __builtin_shuffle(x, order);
 #endif
 }
 
@@ -138,10 +153,10 @@ constexpr int64_t kReadAheadWords = 512;
 LTN_INLINE void FetchDestination(int64_t rows, int64_t columns, int64_t first_row, int64_t first_column,
                                  const Destination& to) {
   constexpr int64_t kFloatsInLine = 16;
-  for (int64_t offset = first_row * to.stride + first_column; rows > 0; --rows, offset += to.stride) {
-    for (int64_t column = 0; column < columns; column += kFloatsInLine) {
-      __builtin_prefetch(to.output + offset + column, 1);
-      if (to.residual != nullptr) __builtin_prefetch(to.residual + offset + column);
+  for (int64_t row = first_row; row < first_row + rows; ++row) {
+    for (int64_t column = first_column; column < first_column + columns; column += kFloatsInLine) {
+      __builtin_prefetch(to.output + row * to.stride + column, 1);
+      if (to.use != Destination::kUnused) __builtin_prefetch(to.other + row * to.other_stride + column);
     }
   }
 }
@@ -154,8 +169,11 @@ void AddProducts(VectorKernels& kernels);
 void AddIntegerProducts(VectorKernels& kernels);
 void AddRounding(VectorKernels& kernels);
 void AddFormats(VectorKernels& kernels);
-void AddDepthwise(VectorKernels& kernels);
-void AddImageKernels(VectorKernels& kernels);
+void AddNarrowGroups(VectorKernels& kernels);
+void AddWinograd(VectorKernels& kernels);
+void AddPixelKernels(VectorKernels& kernels);
+void AddElementwise(VectorKernels& kernels);
+void AddCopies(VectorKernels& kernels);
 void AddRowKernels(VectorKernels& kernels);
 
 }  // namespace ltn::LTN_ISA

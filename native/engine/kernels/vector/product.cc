@@ -12,6 +12,8 @@ namespace {
 
 constexpr int kTileRows = 6;
 constexpr int64_t kChunkRows = 32 * kTileRows;
+// Finish costs less for each row when it gets the rows of several tiles.
+constexpr int kTilesInFinish = 4;
 constexpr int64_t kBlockFloats = 16 * 1024;
 // Accumulating more products in one float would lose more digits than PyTorch's product does.
 constexpr int64_t kMaxBlockDepth = 384;
@@ -25,9 +27,18 @@ struct Block {
   int64_t end;
 };
 
+// The commonest Destination, for one panel. A tile applies it while its sums are still in registers, since a layer with
+// few inputs would otherwise spend as long in Finish as on its products.
+struct Ending {
+  Floats scale[kPanelVectors];
+  Floats bias[kPanelVectors];
+  float high;
+  Destination to;
+};
+
 template <int kRows, int kVectors>
 [[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead,
-                               float* tile) {
+                               float* tile, const Ending* ending, int64_t first_row) {
   // Each block's sum starts from zero. Adding small products one by one to a large running sum would lose digits.
   Floats sums[kRows][kVectors];
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -54,12 +65,20 @@ template <int kRows, int kVectors>
     }
     done += length;
   }
-  LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
-    LTN_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      float* sum = tile + r * kPanelWidth + v * kLanes;
-      Store(sum, block.first > 0 ? Load(sum) + sums[r][v] : sums[r][v]);
-    }
+#define LTN_EACH_SUM LTN_UNROLLED for (int r = 0; r < kRows; ++r) LTN_UNROLLED for (int v = 0; v < kVectors; ++v)
+  if (block.first > 0) LTN_EACH_SUM sums[r][v] += Load(tile + r * kPanelWidth + v * kLanes);
+  int64_t stride = kPanelWidth;
+  if (ending != nullptr) {
+    const Destination& to = ending->to;
+    LTN_EACH_SUM sums[r][v] = sums[r][v] * ending->scale[v] + ending->bias[v];
+    if (to.use == Destination::kAddBefore)
+      LTN_EACH_SUM sums[r][v] += Load(to.other + (first_row + r) * to.other_stride + v * kLanes);
+    if (to.activation.kind == Activation::kClamp) LTN_EACH_SUM sums[r][v] = Max(Splat(to.activation.a), sums[r][v]);
+    if (ending->high < kInfinity) LTN_EACH_SUM sums[r][v] = Min(Splat(ending->high), sums[r][v]);
+    stride = to.stride, tile = to.output + first_row * stride;
   }
+  LTN_EACH_SUM Store(tile + r * stride + v * kLanes, sums[r][v]);
+#undef LTN_EACH_SUM
 }
 
 // Adds up in the same order as SumTile.
@@ -74,16 +93,37 @@ template <class Format, int kVectors>
       Store(tile + v * kLanes, first > 0 ? Load(tile + v * kLanes) + sums[v] : sums[v]);
 }
 
+// One panel has too few sums to hide the latency of their additions, so a lone row takes several whole ones at once.
+constexpr int kPanelsOfRow = 8 / kPanelVectors;
+
+// Adds up in the same order as SumTile.
+[[gnu::noinline]] void SumRowOfPanels(const float* row, const float* panels, int64_t depth, int64_t first, int64_t end,
+                                      float* tile) {
+  Floats sums[kPanelsOfRow * kPanelVectors] = {};
+  for (int64_t k = first; k < end; ++k) {
+    LTN_UNROLLED for (int v = 0; v < kPanelsOfRow * kPanelVectors; ++v) sums[v] +=
+        Load(panels + (v / kPanelVectors * depth + k) * kPanelWidth + v % kPanelVectors * kLanes) * row[k];
+  }
+  LTN_UNROLLED for (int v = 0; v < kPanelsOfRow * kPanelVectors; ++v)
+      Store(tile + v * kLanes, first > 0 ? Load(tile + v * kLanes) + sums[v] : sums[v]);
+}
+
+LTN_INLINE int64_t BlockDepth(int64_t depth, int64_t width) {
+  const int64_t most = Min(kBlockFloats / width, kMaxBlockDepth);
+  return depth <= most ? most : CeilDivide(depth, CeilDivide(depth, most) * kMostInWord) * kMostInWord;
+}
+
 void FindStarts(const Rows& rows, int64_t first, int64_t count, const float** starts) {
   if (rows.width == 0) {
-    for (int64_t index = 0; index < count; ++index) starts[index] = rows.data + (first + index) * rows.stride;
+    const int64_t stride = rows.stride;
+    const float* start = rows.data + first * stride;
+    _Pragma("GCC unroll 4") for (int64_t index = 0; index < count; ++index) starts[index] = start + index * stride;
     return;
   }
   int64_t x = first % rows.width, y = first / rows.width % rows.height, image = first / rows.width / rows.height;
-  for (int64_t index = 0; index < count; ++index) {
-    starts[index] = rows.data + image * rows.image_stride + y * rows.line_stride + x * rows.stride;
-    if (++x < rows.width) continue;
-    x = 0;
+  for (const int64_t stride = rows.stride; count > 0; x = 0) {
+    const float* line = rows.data + image * rows.image_stride + y * rows.line_stride;
+    for (const int64_t end = Min(rows.width, x + count); x < end; ++x, --count) *starts++ = line + x * stride;
     if (++y == rows.height) y = 0, ++image;
   }
 }
@@ -98,8 +138,7 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
   alignas(64) float sums[kChunkRows * kPanelWidth];
   // Balance the tiles' heights, because a last tile of one row would stall on the latency of its own additions.
   const int64_t tiles = CeilDivide(count, kTileRows), low = count / tiles, higher = count % tiles;
-  const int64_t blocks = CeilDivide(depth, Min(kBlockFloats / kWidth, kMaxBlockDepth));
-  const int64_t block_depth = CeilDivide(depth, blocks * kMostInWord) * kMostInWord;
+  const int64_t block_depth = BlockDepth(depth, kWidth);
   const Encoding& encoding = product.encoding;
   const int64_t column_words = WordsInColumn(encoding, depth);
   const uint32_t* words = static_cast<const uint32_t*>(product.panels) + first_column * column_words;
@@ -112,25 +151,38 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
     return Finish(sums, kPanelWidth, 1, Min(kWidth, product.columns - first_column), first_row, first_column,
                   product.to);
   }
+  const Destination to = Shifted(product.to, first_row, first_column);
+  const int64_t columns = Min(kWidth, product.columns - first_column);
+  const bool ends_in_tile =
+      columns == kWidth && to.activation.kind <= Activation::kClamp && to.use <= Destination::kAddBefore;
+  Ending ending{{}, {}, to.activation.kind == Activation::kClamp ? to.activation.b : kInfinity, to};
+  for (int v = 0; v < kVectors && ends_in_tile; ++v) {
+    ending.scale[v] = to.scale != nullptr ? Load(to.scale + v * kLanes) : Splat(1);
+    ending.bias[v] = to.bias != nullptr ? Load(to.bias + v * kLanes) : Splat(-0.f);
+  }
+  decltype(&SumTile<1, 1>) sum_tile[2];
+  for (int more = 0; more < 2; ++more)
+    WithFixed<kTileRows>(low + more, [&](auto rows) { sum_tile[more] = SumTile<rows.value, kVectors>; });
   alignas(64) float decoded[kBlockFloats + kMostInWord * kWidth];
   const int64_t step =
       Min<int64_t>(CeilDivide(column_words * kWidth * sizeof *words, depth * tiles * kFetchesInStep), 64);
   for (int64_t first = 0; first < depth; first += block_depth) {
     const Block block{is_float32 ? reinterpret_cast<const float*>(words) + first * kWidth : decoded, first,
                       Min(first + block_depth, depth)};
+    const bool is_last = block.end == depth;
     if (!is_float32) Decode(words, encoding, kWidth, first, block.end, decoded);
     Lookahead ahead{reinterpret_cast<uintptr_t>(words + WordsInColumn(encoding, block.end) * kWidth), step};
-    for (int64_t index = 0, row = 0; index < tiles; ++index) {
+    for (int64_t index = 0, row = 0, finished = 0; index < tiles; ++index) {
       const int64_t height = low + (index < higher);
-      float* tile = block_depth >= depth ? sums : sums + row * kPanelWidth;
-      if (block.end == depth) FetchDestination(height, kWidth, first_row + row, first_column, product.to);
-      WithFixed<kTileRows>(
-          height, [&](auto rows) { SumTile<rows.value, kVectors>(product.rows, starts + row, block, ahead, tile); });
+      float* tile = sums + (block_depth >= depth ? row - finished : row) * kPanelWidth;
+      if (is_last) FetchDestination(height, kWidth, row, 0, to);
+      sum_tile[index < higher](product.rows, starts + row, block, ahead, tile,
+                               is_last && ends_in_tile ? &ending : nullptr, row);
       ahead.address += (block.end - first) * step * kFetchesInStep;
-      if (block.end == depth)
-        Finish(tile, kPanelWidth, height, Min(kWidth, product.columns - first_column), first_row + row, first_column,
-               product.to);
       row += height;
+      if (!is_last || ends_in_tile || (index % kTilesInFinish < kTilesInFinish - 1 && row < count)) continue;
+      Finish(tile - (row - height - finished) * kPanelWidth, kPanelWidth, row - finished, columns, finished, 0, to);
+      finished = row;
     }
   }
 }
@@ -144,8 +196,26 @@ void Multiply(const Product& product, int64_t panel, int64_t row, int64_t end_ro
   }
 }
 
+void MultiplyRow(const Product& product, int64_t panel, int64_t end_panel) {
+  constexpr int64_t kWidth = kPanelsOfRow * kPanelWidth;
+  const int64_t depth = product.rows.run_length, block_depth = BlockDepth(depth, kPanelWidth);
+  const bool is_plain = product.encoding.format == WeightFormat::kFloat32 && product.rows.runs == 1;
+  for (; is_plain && panel + kPanelsOfRow <= Min(end_panel, product.columns / kPanelWidth); panel += kPanelsOfRow) {
+    alignas(64) float sums[kWidth];
+    const float* panels = static_cast<const float*>(product.panels) + panel * kPanelWidth * depth;
+    for (int64_t first = 0; first < depth; first += block_depth)
+      SumRowOfPanels(product.rows.data, panels, depth, first, Min(first + block_depth, depth), sums);
+    Finish(sums, kWidth, 1, kWidth, 0, panel * kPanelWidth, product.to);
+  }
+  for (; panel < end_panel; ++panel) Multiply(product, panel, 0, 1);
+}
+
 }  // namespace
 
-void AddProducts(VectorKernels& kernels) { kernels.multiply = Multiply; }
+void AddProducts(VectorKernels& kernels) {
+  kernels.multiply = Multiply;
+  kernels.panels_of_row = kPanelsOfRow;
+  kernels.multiply_row = MultiplyRow;
+}
 
 }  // namespace ltn::LTN_ISA

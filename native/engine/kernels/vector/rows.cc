@@ -34,25 +34,40 @@ LTN_INLINE double SumOver(int64_t length, const Term& term) {
   return total;
 }
 
-void Normalize(const float* row, int64_t length, bool centres, float epsilon, const float* gain, const float* offset,
-               float* output) {
-  const auto mean_from = [&](float origin) {
-    return SumOver(length, LTN_STEP { return Load(row + at, count) - origin; }) / length;
-  };
-  // The mean is `rough + rest`. Subtracting the row's first number keeps a large mean from costing digits. The second
-  // pass corrects the error that remains if the first number is an outlier.
-  const float rough = centres ? row[0] + mean_from(row[0]) : 0;
-  const float rest = centres ? mean_from(rough) : 0;
-  const auto gap = LTN_STEP { return Load(row + at, count) - rough - rest; };
-  const float variance = SumOver(length, LTN_STEP { return gap(at, count) * gap(at, count); }) / length;
-  const float factor = 1 / __builtin_sqrtf(variance + epsilon);
-  ForVectors(
-      length, LTN_STEP {
-        Floats value = gap(at, count) * factor;
-        if (gain != nullptr) value *= Load(gain + at, count);
-        if (offset != nullptr) value += Load(offset + at, count);
-        Store(output + at, value, count);
-      });
+// Each step is done for several rows in turn, because the steps of one short row would wait for each other.
+void Normalize(const Rows& rows, bool centres, float epsilon, const float* gain, const float* offset, float* output) {
+  constexpr int64_t kMostRows = 8, kShortRow = 512;
+  const int64_t length = rows.run_length, most = length <= kShortRow ? kMostRows : 1;
+  const double share = 1.0 / length;
+  for (int64_t first = 0; first < rows.count; first += most) {
+    // The mean is `rough + rest`. Subtracting the row's first number keeps a large mean from costing digits. The second
+    // pass corrects the error that remains if the first number is an outlier.
+    float rough[kMostRows] = {}, rest[kMostRows] = {}, factors[kMostRows];
+    const auto each = [&](auto step) __attribute__((always_inline)) {
+      for (int64_t r = 0; r < Min(most, rows.count - first); ++r) step(r, rows.data + (first + r) * rows.stride);
+    };
+    const auto mean_from = [&](const float* row, float origin) {
+      return SumOver(length, LTN_STEP { return Load(row + at, count) - origin; }) * share;
+    };
+    if (centres) each([&](int64_t r, const float* row) { rough[r] = row[0] + mean_from(row, row[0]); });
+    if (centres) each([&](int64_t r, const float* row) { rest[r] = mean_from(row, rough[r]); });
+    each([&](int64_t r, const float* row) {
+      const auto gap = LTN_STEP { return Load(row + at, count) - rough[r] - rest[r]; };
+      const float variance = SumOver(length, LTN_STEP { return gap(at, count) * gap(at, count); }) * share;
+      factors[r] = 1 / __builtin_sqrtf(variance + epsilon);
+    });
+    each([&](int64_t r, const float* row) {
+      const float origin = rough[r], shift = rest[r], factor = factors[r];
+      float* to = output + (first + r) * length;
+      ForVectors(
+          length, LTN_STEP {
+            Floats value = (Load(row + at, count) - origin - shift) * factor;
+            if (gain != nullptr) value *= Load(gain + at, count);
+            if (offset != nullptr) value += Load(offset + at, count);
+            Store(to + at, value, count);
+          });
+    });
+  }
 }
 
 void Rotate(const float* row, int64_t length, const float* cosines, const float* sines, float* output) {
@@ -115,21 +130,6 @@ void FillWhere(float* row, int64_t length, const bool* flags, bool flag, float v
   for (; at < length; ++at) row[at] = flags[at] == flag ? value : row[at];
 }
 
-void Softmax(float* row, int64_t length, float if_masked) {
-  Floats largest = Splat(-kInfinity);
-  ForVectors(length, LTN_STEP { largest = FirstLanes(count) ? Max(Load(row + at, count), largest) : largest; });
-  const float found = Largest(largest);
-  const float peak = found == -kInfinity ? 0 : found;
-  const float sum = SumOver(
-      length, LTN_STEP {
-        const Floats weight = Exp(Load(row + at, count) - peak);
-        Store(row + at, weight, count);
-        return weight;
-      });
-  const float factor = sum == 0 ? if_masked : 1 / sum;
-  ForVectors(length, LTN_STEP { Store(row + at, Load(row + at, count) * factor, count); });
-}
-
 void DotRows(const float* row, const Rows& matrix, float* output) {
   for (int64_t index = 0; index < matrix.count; ++index) {
     const float* other = matrix.data + index * matrix.stride;
@@ -158,39 +158,8 @@ void WeighRows(const float* weights, const Rows& matrix, float* output) {
   }
 }
 
-template <int kStart>
-LTN_INLINE Floats Interleave(Floats a, Floats b) {
-  Ints order;
-  LTN_UNROLLED for (int lane = 0; lane < kLanes; ++lane) order[lane] = kStart + lane / 2 + lane % 2 * kLanes;
-#ifdef __clang__
-  Floats mixed;
-  for (int lane = 0; lane < kLanes; ++lane) mixed[lane] = (order[lane] < kLanes ? a : b)[order[lane] % kLanes];
-  return mixed;
-#else
-  return __builtin_shuffle(a, b, order);
-#endif
-}
-
-// Transposes square blocks by interleaving vector i with vector i + lanes / 2, repeated log2(lanes) times.
-void Transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
-  for (int64_t row = 0; row < rows; row += kLanes) {
-    for (int64_t column = 0; column < columns; column += kLanes) {
-      Floats square[kLanes], next[kLanes];
-      LTN_UNROLLED for (int r = 0; r < kLanes; ++r) {
-        square[r] = row + r < rows ? Load(from + (row + r) * from_stride + column, columns - column) : Floats{};
-      }
-      LTN_UNROLLED for (int round = 1; round < kLanes; round *= 2) {
-        LTN_UNROLLED for (int r = 0; r < kLanes; ++r) {
-          const Floats first = square[r / 2], second = square[r / 2 + kLanes / 2];
-          next[r] = r % 2 == 0 ? Interleave<0>(first, second) : Interleave<kLanes / 2>(first, second);
-        }
-        LTN_UNROLLED for (int r = 0; r < kLanes; ++r) square[r] = next[r];
-      }
-      LTN_UNROLLED for (int c = 0; c < kLanes; ++c) {
-        if (column + c < columns) Store(to + (column + c) * to_stride + row, square[c], rows - row);
-      }
-    }
-  }
+float SumOfRow(const float* row, int64_t length) {
+  return SumOver(length, LTN_STEP { return Load(row + at, count); });
 }
 
 #undef LTN_STEP
@@ -204,10 +173,9 @@ void AddRowKernels(VectorKernels& kernels) {
   kernels.gru_cell = GruCell;
   kernels.scale_and_add = ScaleAndAdd;
   kernels.fill_where = FillWhere;
-  kernels.softmax = Softmax;
   kernels.dot_rows = DotRows;
   kernels.weigh_rows = WeighRows;
-  kernels.transpose = Transpose;
+  kernels.sum_of_row = SumOfRow;
 }
 
 }  // namespace ltn::LTN_ISA

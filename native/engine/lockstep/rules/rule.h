@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/ir/graphs.h"
-#include "engine/kernels/layer.h"
+#include "engine/kernels/base/kernel.h"
 
 namespace ltn {
 

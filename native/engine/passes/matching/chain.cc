@@ -1,44 +1,45 @@
 #include "engine/passes/matching/chain.h"
 
 #include <algorithm>
-#include <limits>
+#include <cmath>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "engine/ir/layouts.h"
+#include "engine/kernels/elementwise/formula_kernel.h"
 #include "engine/kernels/registry.h"
+#include "engine/passes/matching/convolutions.h"
+#include "engine/passes/matching/formulas.h"
 
 namespace ltn {
 namespace {
 
 bool MayChangeTensors(Node* node) {
-  if (!MutatedInputs(node).empty() || Is(node, {"wait"})) return true;
+  const std::vector<Value*> mutated = MutatedInputs(node);
+  const bool is_unseen =
+      mutated.size() == 1 && node->kind().is_aten() && IsTensor(mutated[0]) && IsSeenOnlyBy(mutated[0], node);
+  if ((!mutated.empty() && !is_unseen) || Is(node, {"wait"})) return true;
   return std::any_of(node->blocks().begin(), node->blocks().end(), [](Block* block) {
     return std::any_of(block->nodes().begin(), block->nodes().end(), MayChangeTensors);
   });
 }
 
-std::optional<Activation> ReadActivation(const Node* node) {
-  if (node == nullptr || InputNamed(node, "out") != nullptr) return std::nullopt;
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  if (Is(node, {"relu", "relu_"})) return Activation{Activation::kClamp, 0, kInfinity};
-  if (Is(node, {"relu6", "relu6_"})) return Activation{Activation::kClamp, 0, 6};
-  if (Is(node, {"silu", "silu_"})) return Activation{Activation::kSilu};
-  if (Is(node, {"sigmoid", "sigmoid_"})) return Activation{Activation::kSigmoid};
-  if (Is(node, {"tanh", "tanh_"})) return Activation{Activation::kTanh};
-  if (Is(node, {"hardswish", "hardswish_"})) return Activation{Activation::kHardSwish};
-  if (Is(node, {"gelu"}) && node->inputs().size() == 2) {
-    const auto approximation = torch::jit::toIValue(node->input(1));
-    if (approximation == c10::IValue("none")) return Activation{Activation::kGelu};
-    if (approximation == c10::IValue("tanh")) return Activation{Activation::kTanhGelu};
+// A constant that holds one number, or one for each of `length` channels on the axis that `trailing` more axes follow.
+// Returns the numbers as a vector.
+std::optional<at::Tensor> ReadChannelConstant(const Value* value, int64_t length, int64_t trailing, int64_t most_axes) {
+  if (const auto number = ConstantNumber(value)) {
+    if (IsTensor(value) && ConstantTensor(value)->scalar_type() == at::kBool) return std::nullopt;
+    return std::abs(*number) < 1e30 ? std::optional(at::full({length}, *number, at::kFloat)) : std::nullopt;
   }
-  if (!Is(node, {"hardtanh", "hardtanh_"})) return std::nullopt;
-  const auto low = ConstantNumber(node->input(1)), high = ConstantNumber(node->input(2));
-  const bool are_floats =
-      low && high && *low <= *high && static_cast<float>(*low) == *low && static_cast<float>(*high) == *high;
-  return are_floats ? std::optional(Activation{Activation::kClamp, static_cast<float>(*low), static_cast<float>(*high)})
-                    : std::nullopt;
+  const auto tensor = ConstantTensor(value);
+  if (!tensor || !IsPlainFloat(*tensor) || tensor->dim() > most_axes) return std::nullopt;
+  const bool fits = tensor->numel() == 1 ||
+                    (tensor->dim() > trailing && tensor->numel() == length && tensor->size(-1 - trailing) == length);
+  return fits && tensor->abs().max().item<float>() < 1e30f ? std::optional(tensor->flatten().expand({length}))
+                                                           : std::nullopt;
 }
 
 }  // namespace
@@ -65,6 +66,29 @@ Node* InsertKernel(const char* name, c10::ArrayRef<Node*> steps, std::vector<Val
       ->copyMetadata(steps.front());
 }
 
+GraphPtr StepsAsGraph(c10::ArrayRef<Node*> nodes, std::vector<Value*>& inputs) {
+  const auto steps = std::make_shared<Graph>();
+  std::unordered_map<Value*, Value*> copies;
+  for (Value* input : inputs) copies[input] = steps->addInput()->setType(input->type());
+  const auto copy_of = [&](Value* value) {
+    if (copies.contains(value)) return copies[value];
+    if (value->node()->kind() == prim::Constant)
+      return copies[value] = steps->insertNode(steps->createClone(value->node(), nullptr))->output();
+    inputs.push_back(value);
+    return copies[value] = steps->addInput()->setType(value->type());
+  };
+  for (Node* node : nodes) {
+    // The node that runs these steps declares no write, so batching may give it an input that requests share.
+    for (Value* target : MutatedInputs(node)) {
+      if (copy_of(target)->node() == steps->param_node()) copies[target] = steps->insert(aten::clone, {copies[target]});
+    }
+    Node* copy = steps->insertNode(steps->createClone(node, copy_of));
+    for (Value* output : node->outputs()) copies[output] = copy->output(output->offset());
+  }
+  steps->registerOutput(copies[nodes.back()->output()]);
+  return steps;
+}
+
 Node* Chain::Next() const {
   Node* user = SoleUser(result());
   return user != nullptr && user->kind().is_aten() && user->outputs().size() == 1 &&
@@ -73,29 +97,46 @@ Node* Chain::Next() const {
              : nullptr;
 }
 
-at::Tensor Chain::TakeScale(int64_t length) {
-  Node* next = Next();
-  if (next == nullptr || !Is(next, {"mul"}) || next->inputs().size() != 2) return {};
-  const auto scale = ConstantTensor(next->input(next->input(0) == result() ? 1 : 0));
-  if (!scale || !IsPlainFloat(*scale) || scale->sizes() != at::IntArrayRef{length}) return {};
-  nodes.push_back(next);
-  return *scale;
-}
-
-bool Chain::TakeOther(std::string_view operation) {
+// Returns the other operand if the next node is this operation, with an alpha of 1 if it has one.
+Value* Chain::OperandOfNext(std::string_view operation) const {
   Node* next = Next();
   const std::string in_place = std::string(operation) + "_";
-  if (next == nullptr || !Is(next, {operation, in_place})) return false;
-  const bool has_alpha = operation == "add";
+  if (next == nullptr || !Is(next, {operation, in_place})) return nullptr;
+  const bool has_alpha = operation == "add" || operation == "sub";
   if (next->inputs().size() != 2u + has_alpha || (has_alpha && torch::jit::toIValue(next->input(2)) != c10::IValue(1)))
-    return false;
-  const bool is_first = next->input(0) == result();
-  Value* second = next->input(is_first ? 1 : 0);
+    return nullptr;
+  if (next->input(0) == result()) return next->input(1);
+  return Is(next, {"add", "mul"}) && IsTensor(next->input(0)) ? next->input(0) : nullptr;
+}
+
+bool Chain::TakeAffine(const Channels& channels) {
+  const auto constant = [&](std::string_view operation) {
+    const Value* operand = OperandOfNext(operation);
+    return operand ? ReadChannelConstant(operand, channels.count, channels.trailing_axes, channels.least_rank)
+                   : std::nullopt;
+  };
+  std::optional<at::Tensor> factor = constant("mul"), term = constant("add");
+  if (const auto subtracted = constant("sub")) term = -*subtracted;
+  if (Node* norm = Next(); norm != nullptr && channels.trailing_axes > 0) {
+    if (const auto affine = ReadBatchNorm(norm, result(), at::empty({channels.count}, at::kFloat)))
+      factor = affine->scale, term = affine->offset;
+  }
+  if (!factor && !term) return false;
+  at::Tensor &scale = epilogue.scale, &bias = epilogue.bias;
+  if (factor) scale = (scale.defined() ? scale * *factor : *factor).contiguous();
+  if (factor && bias.defined()) bias = bias * *factor;
+  if (term) bias = (bias.defined() ? bias + *term : *term).contiguous();
+  nodes.push_back(Next());
+  return true;
+}
+
+bool Chain::TakeOther(std::string_view operation, Destination::Use use) {
+  Value* second = OperandOfNext(operation);
   // The epilogue needs a tensor of the result's shape, which rules out a scalar.
-  if (!IsTensor(second) || ConstantNumber(second) || (Is(next, {in_place}) && !is_first)) return false;
-  epilogue = {!has_alpha, Is(next, {in_place}), !is_first, epilogue.activation};
+  if (second == nullptr || !IsTensor(second) || ConstantNumber(second)) return false;
+  epilogue.use = use;
   other = second;
-  nodes.push_back(next);
+  nodes.push_back(Next());
   return true;
 }
 
@@ -120,9 +161,22 @@ bool Chain::TakeActivation() {
   return true;
 }
 
-void Chain::TakeEpilogue() {
-  const bool adds = TakeOther("add");
-  if (TakeActivation() && !adds) TakeOther("mul");
+void Chain::TakeEpilogue(const Channels& channels, bool may_take_other) {
+  constexpr int kMaxAffineSteps = 4;
+  for (int step = 0; step < kMaxAffineSteps && TakeAffine(channels);) ++step;
+  const bool adds = may_take_other && TakeOther("add", Destination::kAddBefore);
+  TakeActivation();
+  if (may_take_other && !adds && !TakeOther("mul", Destination::kMultiplyAfter))
+    TakeOther("add", Destination::kAddAfter);
+  if (nodes.size() == 1) return;
+  std::vector<Value*> inputs{nodes[0]->output()};
+  if (other != nullptr) inputs.push_back(other);
+  FormulaReader reader(inputs, /*holds_constants=*/true);
+  const auto steps = c10::ArrayRef(nodes).slice(1);
+  for (Node* step : steps) TORCH_INTERNAL_ASSERT(reader.Add(step));
+  auto kernel = std::make_shared<FormulaKernel>(std::move(reader.formula));
+  kernel->SetFallback(StepsAsGraph(steps, inputs));
+  epilogue.steps = std::move(kernel);
 }
 
 Node* Chain::ReplaceBy(const char* name, Value* input, std::unique_ptr<Layer> layer) const {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -25,23 +24,8 @@ bool Match::CanFuse() {
 
 bool Match::ReplaceBy(const char* name, std::vector<Value*> inputs, std::unique_ptr<FusedKernel> kernel) {
   if (!CanFuse()) return false;
-  const auto steps = std::make_shared<Graph>();
-  std::unordered_map<Value*, Value*> copies;
-  for (Value* input : inputs) copies[input] = steps->addInput()->setType(input->type());
-  const auto copy_of = [&](Value* value) {
-    if (copies.contains(value)) return copies[value];
-    if (value->node()->kind() == prim::Constant)
-      return copies[value] = steps->insertNode(steps->createClone(value->node(), nullptr))->output();
-    inputs.push_back(value);
-    return copies[value] = steps->addInput()->setType(value->type());
-  };
-  for (Node* node : nodes_) {
-    Node* copy = steps->insertNode(steps->createClone(node, copy_of));
-    for (Value* output : node->outputs()) copies[output] = copy->output(output->offset());
-  }
+  kernel->SetFallback(StepsAsGraph(nodes_, inputs));
   Value* result = nodes_.back()->output();
-  steps->registerOutput(copies[result]);
-  kernel->SetFallback(steps);
   result->replaceAllUsesWith(InsertKernel(name, nodes_, std::move(inputs), std::move(kernel))->output());
   return true;
 }

@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/kernels/fused_kernel.h"
+#include "engine/kernels/base/fused_kernel.h"
 #include "engine/passes/matching/chain.h"
 
 namespace ltn {

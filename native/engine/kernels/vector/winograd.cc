@@ -1,27 +1,8 @@
-// Kernels for channels-last images. A vector holds consecutive channels of one pixel.
+// The transforms of Winograd's convolution, for channels-last images. A vector holds consecutive channels of one pixel.
 #include "engine/kernels/vector/isa.h"
 
 namespace ltn::LTN_ISA {
 namespace {
-
-void MaxPool(const Image& image, const Window& window, int64_t line, int64_t width, float* output) {
-  const auto [down, across] = window;
-  const int64_t channels = image.channels;
-  const int64_t top = line * down.stride - down.padding, bottom = Min(top + down.size, image.height);
-  for (int64_t pixel = 0; pixel < width; ++pixel, output += channels) {
-    const int64_t left = pixel * across.stride - across.padding, right = Min(left + across.size, image.width);
-    for (int64_t channel = 0; channel < channels; channel += kLanes) {
-      Floats largest = Splat(-kInfinity);
-      for (int64_t y = Max<int64_t>(top, 0); y < bottom; ++y) {
-        for (int64_t x = Max<int64_t>(left, 0); x < right; ++x) {
-          const Floats value = Load(image.data + (y * image.width + x) * channels + channel, channels - channel);
-          largest = value != value ? value : Max(value, largest);
-        }
-      }
-      Store(output + channel, largest, channels - channel);
-    }
-  }
-}
 
 // Winograd's method treats inputs and weights as polynomials, evaluates them at 0, ±near, ±far and infinity, multiplies
 // the values, and interpolates the products. The constants below rely on near² = 0.5 and far² = 2.
@@ -141,8 +122,7 @@ void WinogradOutput(const float* sums, int64_t plane, int64_t channels, int64_t 
 
 }  // namespace
 
-void AddImageKernels(VectorKernels& kernels) {
-  kernels.max_pool = MaxPool;
+void AddWinograd(VectorKernels& kernels) {
   kernels.winograd_input = WinogradInput;
   kernels.winograd_output = WinogradOutput;
 }

@@ -1,4 +1,4 @@
-#include "engine/kernels/gemm/kernel_choice.h"
+#include "engine/kernels/base/kernel_choice.h"
 
 #include <ATen/Version.h>
 
