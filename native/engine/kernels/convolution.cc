@@ -11,7 +11,7 @@ namespace ltn {
 namespace {
 
 // With fewer channels, Winograd's transforms cost more than they save.
-constexpr int64_t kMinWinogradChannels = 32;
+constexpr int64_t kMinWinogradChannels = 16;
 
 bool IsDense3x3(const Window& window) {
   const auto is_dense = [](const WindowAxis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };

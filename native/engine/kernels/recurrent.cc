@@ -42,8 +42,14 @@ class Recurrent : public Kernel {
     for (int64_t layer = 0; layer < d_.layers; ++layer) {
       const at::Tensor inputs = steps.contiguous();
       steps = NewFloats({inputs.size(0), inputs.size(1), directions() * units_});
-      for (int64_t direction = 0; direction < directions(); ++direction)
-        RunCell(layer * directions() + direction, inputs, state, steps);
+      const auto run = [&](int64_t direction) { RunCell(layer * directions() + direction, inputs, state, steps); };
+      // A thread for each direction never waits, which is better than two threads that meet after each step.
+      const int64_t step_work = inputs.size(1) * cells_[0].from_hidden->columns() * units_;
+      if (d_.is_bidirectional && ThreadsFor(units_, step_work / units_) <= 2) {
+        ParallelForEach(2, step_work * inputs.size(0), run);
+      } else {
+        for (int64_t direction = 0; direction < directions(); ++direction) run(direction);
+      }
     }
     if (!d_.is_cell) stack.emplace_back(d_.is_batch_first ? steps.transpose(0, 1) : steps);
     for (at::Tensor& each : state) stack.emplace_back(std::move(each));

@@ -32,15 +32,14 @@ Candidates FindCandidates(const std::vector<Node*>& nodes, const std::unordered_
   };
   for (Node* node : nodes) {
     if (node->outputs().size() != 1 || node->kind() == prim::Constant) continue;
-    if (Is(node, {"NumToTensor", "arange", "wrap"})) sizes.insert(node->output());
+    const bool is_of_sizes =
+        std::ranges::any_of(node->inputs(), IsTensor) && std::ranges::all_of(node->inputs(), is_size);
+    if (is_of_sizes || Is(node, {"NumToTensor", "arange", "wrap"})) sizes.insert(node->output());
     FormulaReader reader({}, false);
-    if (observed.contains(node->output()) || !reader.Add(node)) continue;
-    if (std::ranges::all_of(node->inputs(), is_size)) {
-      sizes.insert(node->output());
-    } else if (MutatedInputs(node).empty() || IsSeenOnlyBy(node->input(0), node)) {
+    if (is_of_sizes || observed.contains(node->output()) || !reader.Add(node)) continue;
+    if (MutatedInputs(node).empty() || IsSeenOnlyBy(node->input(0), node))
       candidates[node] = {reader.formula.size(),
                           std::ranges::count(reader.formula, Term::kPerChannel, &Term::kind) > 0};
-    }
   }
   return candidates;
 }

@@ -84,6 +84,29 @@ struct Matrix {
   int64_t column_stride;
 };
 
+// How a window moves along one axis.
+struct WindowAxis {
+  int64_t size;
+  int64_t stride;
+  int64_t padding;
+  int64_t dilation;
+  int64_t padding_after = 0;
+};
+
+struct Window {
+  WindowAxis down;
+  WindowAxis across;
+};
+
+// For windows that reach past the edges of an image which has no padding in memory. Each of the at most 64 taps is a
+// run, and one that lies outside reads `zeros`.
+struct Edges {
+  Window window;
+  int64_t height;
+  int64_t width;
+  const float* zeros;
+};
+
 // The rows of a product's left matrix. For a convolution, a row is the window of one output pixel.
 struct Rows {
   const float* data = nullptr;
@@ -98,6 +121,7 @@ struct Rows {
   int64_t height = 0;
   int64_t line_stride = 0;
   int64_t image_stride = 0;
+  const Edges* edges = nullptr;
 };
 
 // The right matrix is split into panels of `panel_width` columns, as encoding.h describes. The last panel is padded
@@ -164,20 +188,6 @@ struct Image {
   int64_t height;
   int64_t width;
   int64_t channels;
-};
-
-// How a window moves along one axis.
-struct WindowAxis {
-  int64_t size;
-  int64_t stride;
-  int64_t padding;
-  int64_t dilation;
-  int64_t padding_after = 0;
-};
-
-struct Window {
-  WindowAxis down;
-  WindowAxis across;
 };
 
 // A convolution whose groups have these few inputs and outputs. The inputs of each vector of output channels must lie

@@ -24,8 +24,8 @@ LTN_INLINE void ForStripsOfChannels(int64_t channels, const Use& use) {
 void MaxOfPatch(const Patch& patch, float* output) {
   ForStripsOfChannels(
       patch.channels, LTN_STRIP {
-        Floats largest[vectors.value];
-        for (Floats& each : largest) each = Splat(-kInfinity);
+        Floats largest[kMostVectors];
+        LTN_UNROLLED for (Floats& each : largest) each = Splat(-kInfinity);
         for (int64_t y = 0; y < patch.lines; ++y) {
           const float* pixel = patch.data + y * patch.line_stride + at;
           for (int64_t x = 0; x < patch.pixels; ++x, pixel += patch.pixel_stride) {
@@ -66,7 +66,7 @@ LTN_INLINE void SumOverPatch(const Patch& patch, Fixed<kVectors> vectors, int64_
 void SumOfPatch(const Patch& patch, float divisor, float* output) {
   ForStripsOfChannels(
       patch.channels, LTN_STRIP {
-        Floats sums[vectors.value];
+        Floats sums[kMostVectors];
         SumOverPatch(patch, vectors, at, last, sums, [](Floats value, int64_t) { return value; });
         LTN_EACH_VECTOR Store(output + at + v * kLanes, sums[v] / divisor, count);
       });
@@ -75,7 +75,7 @@ void SumOfPatch(const Patch& patch, float divisor, float* output) {
 void DeviationsOfPatch(const Patch& patch, const float* means, float* output) {
   ForStripsOfChannels(
       patch.channels, LTN_STRIP {
-        Floats mean[vectors.value], sums[vectors.value];
+        Floats mean[kMostVectors], sums[kMostVectors];
         LTN_EACH_VECTOR mean[v] = Load(means + at + v * kLanes, count);
         SumOverPatch(patch, vectors, at, last, sums,
                      [&](Floats value, int64_t v) { return (value - mean[v]) * (value - mean[v]); });
@@ -86,7 +86,7 @@ void DeviationsOfPatch(const Patch& patch, const float* means, float* output) {
 void Blend(const float* const* pixels, const float* weights, int64_t terms, int64_t channels, float* output) {
   ForStripsOfChannels(
       channels, LTN_STRIP {
-        Floats sums[vectors.value] = {};
+        Floats sums[kMostVectors] = {};
         for (int64_t term = 0; term < terms; ++term) {
           const Floats weight = Splat(weights != nullptr ? weights[term] : 1);
           LTN_EACH_VECTOR sums[v] += weight * Load(pixels[term] + at + v * kLanes, count);

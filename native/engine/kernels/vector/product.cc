@@ -27,6 +27,12 @@ struct Block {
   int64_t end;
 };
 
+// Where the rows of a chunk start. With Edges, `outside` has a bit for each of a row's runs that is not in the image.
+struct Starts {
+  const float* addresses[kChunkRows];
+  uint64_t outside[kChunkRows];
+};
+
 // The commonest Destination, for one panel. A tile applies it while its sums are still in registers, since a layer with
 // few inputs would otherwise spend as long in Finish as on its products.
 struct Ending {
@@ -37,8 +43,15 @@ struct Ending {
 };
 
 template <int kRows, int kVectors>
-[[gnu::noinline]] void SumTile(const Rows& rows, const float* const* starts, const Block& block, Lookahead ahead,
-                               float* tile, const Ending* ending, int64_t first_row) {
+[[gnu::noinline]] void SumTile(const Rows& rows, const Starts& all, int64_t first_row, const Block& block,
+                               Lookahead ahead, float* tile, const Ending* ending) {
+  const float* const* starts = all.addresses + first_row;
+  uint64_t any_outside = 0, all_outside = 0;
+  if (rows.edges != nullptr) {
+    all_outside = ~all_outside;
+    LTN_UNROLLED for (int r = 0; r < kRows; ++r) any_outside |= all.outside[first_row + r],
+        all_outside &= all.outside[first_row + r];
+  }
   // Each block's sum starts from zero. Adding small products one by one to a large running sum would lose digits.
   Floats sums[kRows][kVectors];
   LTN_UNROLLED for (int r = 0; r < kRows; ++r) {
@@ -51,6 +64,15 @@ template <int kRows, int kVectors>
     const int64_t offset = (rows.run_starts != nullptr ? rows.run_starts[run] : 0) + done - run * rows.run_length;
     const float* inputs[kRows];
     LTN_UNROLLED for (int r = 0; r < kRows; ++r) inputs[r] = starts[r] + offset;
+    done += length;
+    if (any_outside != 0 && (any_outside >> run & 1)) {
+      if (all_outside >> run & 1) {
+        weights += length * kVectors * kLanes;
+        continue;
+      }
+      LTN_UNROLLED for (int r = 0; r < kRows; ++r) inputs[r] =
+          all.outside[first_row + r] >> run & 1 ? rows.edges->zeros : inputs[r];
+    }
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < length; ++k, weights += kVectors * kLanes) {
       // A tile of one row is limited by memory bandwidth, and leaves prefetching to the hardware.
       LTN_UNROLLED for (int line = 0; line < (kRows > 1 ? kFetchesInStep : 0); ++line) {
@@ -63,7 +85,6 @@ template <int kRows, int kVectors>
         LTN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] += row[v] * inputs[r][k];
       }
     }
-    done += length;
   }
 #define LTN_EACH_SUM LTN_UNROLLED for (int r = 0; r < kRows; ++r) LTN_UNROLLED for (int v = 0; v < kVectors; ++v)
   if (block.first > 0) LTN_EACH_SUM sums[r][v] += Load(tile + r * kPanelWidth + v * kLanes);
@@ -113,6 +134,29 @@ LTN_INLINE int64_t BlockDepth(int64_t depth, int64_t width) {
   return depth <= most ? most : CeilDivide(depth, CeilDivide(depth, most) * kMostInWord) * kMostInWord;
 }
 
+// `bits`, shifted by `step` for each tap along one axis, for the taps that lie outside.
+LTN_INLINE uint64_t TapsOutside(int64_t output, int64_t size, const WindowAxis& axis, uint64_t bits, int64_t step) {
+  const int64_t first = output * axis.stride - axis.padding;
+  if (first >= 0 && first + (axis.size - 1) * axis.dilation < size) return 0;
+  uint64_t outside = 0;
+  for (int64_t tap = 0, at = first; tap < axis.size; ++tap, at += axis.dilation)
+    outside |= at < 0 || at >= size ? bits << tap * step : 0;
+  return outside;
+}
+
+void FindOutside(const Rows& rows, int64_t first, int64_t count, uint64_t* outside) {
+  const auto [down, across] = rows.edges->window;
+  const uint64_t first_line = ~uint64_t{0} >> (64 - across.size);
+  uint64_t first_column = 0;
+  for (int64_t tap = 0; tap < down.size; ++tap) first_column |= uint64_t{1} << tap * across.size;
+  for (int64_t x = first % rows.width, y = first / rows.width % rows.height; count > 0;
+       x = 0, y = y + 1 < rows.height ? y + 1 : 0) {
+    const uint64_t of_line = TapsOutside(y, rows.edges->height, down, first_line, across.size);
+    for (; x < rows.width && count > 0; ++x, --count)
+      *outside++ = of_line | TapsOutside(x, rows.edges->width, across, first_column, 1);
+  }
+}
+
 void FindStarts(const Rows& rows, int64_t first, int64_t count, const float** starts) {
   if (rows.width == 0) {
     const int64_t stride = rows.stride;
@@ -133,8 +177,9 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
   constexpr int64_t kWidth = kVectors * kLanes;
   const int64_t depth = product.rows.runs * product.rows.run_length;
   const int64_t first_column = panel * kPanelWidth;
-  const float* starts[kChunkRows];
-  FindStarts(product.rows, first_row, count, starts);
+  Starts starts;
+  FindStarts(product.rows, first_row, count, starts.addresses);
+  if (product.rows.edges != nullptr) FindOutside(product.rows, first_row, count, starts.outside);
   alignas(64) float sums[kChunkRows * kPanelWidth];
   // Balance the tiles' heights, because a last tile of one row would stall on the latency of its own additions.
   const int64_t tiles = CeilDivide(count, kTileRows), low = count / tiles, higher = count % tiles;
@@ -146,7 +191,8 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
   if (!is_float32 && count == 1 && product.rows.run_starts == nullptr) {
     WithFormat(encoding.format, [&](auto format) {
       for (int64_t first = 0; first < depth; first += block_depth)
-        SumRow<decltype(format), kVectors>(starts[0], words, encoding, first, Min(first + block_depth, depth), sums);
+        SumRow<decltype(format), kVectors>(starts.addresses[0], words, encoding, first, Min(first + block_depth, depth),
+                                           sums);
     });
     return Finish(sums, kPanelWidth, 1, Min(kWidth, product.columns - first_column), first_row, first_column,
                   product.to);
@@ -176,8 +222,8 @@ void MultiplyChunk(const Product& product, int64_t panel, int64_t first_row, int
       const int64_t height = low + (index < higher);
       float* tile = sums + (block_depth >= depth ? row - finished : row) * kPanelWidth;
       if (is_last) FetchDestination(height, kWidth, row, 0, to);
-      sum_tile[index < higher](product.rows, starts + row, block, ahead, tile,
-                               is_last && ends_in_tile ? &ending : nullptr, row);
+      sum_tile[index < higher](product.rows, starts, row, block, ahead, tile,
+                               is_last && ends_in_tile ? &ending : nullptr);
       ahead.address += (block.end - first) * step * kFetchesInStep;
       row += height;
       if (!is_last || ends_in_tile || (index % kTilesInFinish < kTilesInFinish - 1 && row < count)) continue;
