@@ -24,7 +24,7 @@ def saved(name: str, *parts: Any) -> Iterator[Path]:
 
 def export_folder(folder: Path, area: str) -> Any:
     """Writes models/AREA/NAME.pt2, and returns the checks that the command would compare it with."""
-    switches = dict.fromkeys(("trust_remote_code", "no_tokenizer", "verbose"), False)
+    switches = {"trust_remote_code": False, "no_tokenizer": False, "verbose": False, "no_examples": True}
     options = {"task": None, "revision": None, "dtype": "float32", "quantize": None, **switches}
     export_model(argparse.Namespace(name=str(folder), folder=folder.parent, **options))
     target = MODELS / area / f"{folder.name}.pt2"
@@ -33,4 +33,4 @@ def export_folder(folder: Path, area: str) -> Any:
             if not record.endswith("/serialization_id"):
                 method = zipfile.ZIP_DEFLATED if record.endswith(".json") else zipfile.ZIP_STORED
                 small.writestr(zipfile.ZipInfo(record), whole.read(record), method)
-    return json.loads((folder.parent / "checks.json").read_text())
+    return json.loads((folder.parent / "examples.json").read_text())

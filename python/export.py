@@ -25,10 +25,12 @@ PACKAGES = {
 
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser()
-    for option in ("--name", "--task", "--dtype", "--quantize", "--revision"):
+    for option in ("--name", "--builder", "--task", "--dtype", "--quantize", "--revision"):
         parser.add_argument(option)
     parser.add_argument("--folder", type=Path, required=True)
-    for switch in ("--trust-remote-code", "--no-tokenizer", "--verbose"):
+    parser.add_argument("--file", type=Path)
+    parser.add_argument("--first-way", type=int, default=0)
+    for switch in ("--trust-remote-code", "--no-tokenizer", "--no-examples", "--verbose"):
         parser.add_argument(switch, action="store_true")
     return parser.parse_args()
 
@@ -53,9 +55,14 @@ def main() -> int:
         silence_libraries()
     try:
         # Imported here, so that a missing package is reported like any other failure.
-        from exporter.tasks import export_model
+        if arguments.file:
+            from exporter.own import export_own
 
-        export_model(arguments)
+            export_own(arguments)
+        else:
+            from exporter.tasks import export_model
+
+            export_model(arguments)
     except Exception as error:
         if arguments.verbose:
             traceback.print_exc()

@@ -20,7 +20,7 @@ export const LAYERS = [
   ...under('lib/formats', 'common manifest pytree operators torchscript exported aoti/source aoti .'),
   ...under(
     'lib',
-    'ops model/core model/sequence model typed tokenizer generate/schema generate tasks/common tasks/text tasks/pictures tasks/sound tasks .',
+    'ops model/core model/sequence model typed tokenizer generate/schema generate tasks/common tasks/text tasks/pictures tasks/sound tasks examples .',
   ),
   ...under(
     'lib/serve',

@@ -89,12 +89,15 @@ async function getLibTorch() {
   const { DEFAULT_VERSION, libTorchFromEnvironment } = require('../dist/runtime/libtorch.js');
   /** @type {typeof import('../lib/runtime/cache.js')} */
   const { cachedLibTorches } = require('../dist/runtime/cache.js');
+  /** @type {typeof import('../lib/install/compile.js')} */
+  const { hasHeaders, requireHeaders } = require('../dist/install/compile.js');
   const present =
-    libTorchFromEnvironment() ?? cachedLibTorches().find(({ found }) => found.version === DEFAULT_VERSION)?.found;
+    libTorchFromEnvironment() ??
+    cachedLibTorches().find(({ found }) => found.version === DEFAULT_VERSION && hasHeaders(found))?.found;
   if (present) return present;
   /** @type {typeof import('../lib/install/obtain.js')} */
   const { obtainLibTorch } = require('../dist/install/obtain.js');
-  await step(`getting LibTorch ${DEFAULT_VERSION}`, () => obtainLibTorch({}, async () => {}, { askPython: false }));
+  await step(`getting LibTorch ${DEFAULT_VERSION}`, () => obtainLibTorch({}, requireHeaders, { askPython: false }));
   return getLibTorch();
 }
 

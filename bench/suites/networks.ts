@@ -42,16 +42,20 @@ async function inFloat32(): Promise<void> {
     const [traced, onnx] = [settingsOf(`${name}.pt`), settingsOf(`${name}.onnx`)];
     const [product, onnxruntime] = [Side.node('product', traced), Side.node('onnxruntime', onnx)];
     const on = (side: Side, { file }: SideSettings) => [side, { inputs: [input], file }] as const;
-    const entrants = [
+    const workloads = [on(plain, traced), on(frozen, traced)] as const;
+    const firstNumbers: number[] = [];
+    for (const [side, workload] of workloads) firstNumbers.push((await side.turn(workload, 0.01)).sample[0] ?? NaN);
+    const [right = NaN, given = NaN] = firstNumbers;
+    // optimize_for_inference folds some batch norms wrongly, and a wrong answer's time does not count.
+    const pythons = Math.abs(given - right) < 1e-3 ? workloads : workloads.slice(0, 1);
+    const [ours = NaN, ...theirs] = await compare([
       on(product, traced),
-      on(plain, traced),
-      on(frozen, traced),
       on(openvino, onnx),
       on(onnxruntime, onnx),
-    ];
-    const [ours = NaN, ...theirs] = await compare(entrants);
+      ...pythons,
+    ]);
     for (const side of [product, onnxruntime]) side.close();
-    const ratios = [Math.min(...theirs.slice(0, 2)), ...theirs.slice(2)].map((time) => time / ours);
+    const ratios = [Math.min(...theirs.slice(2)), ...theirs.slice(0, 2)].map((time) => time / ours);
     return { title, ours, share: flops / (ours / 1000) / peak, ratios };
   }
   for (const [group, heading] of Object.entries(GROUPS)) {

@@ -102,8 +102,14 @@ interface DecoderCall {
   sample: SampleRequest | undefined;
 }
 
+/** Runs as a warm-up does, and gives a TimedCall. Only one that `describes` lists the sites, which spoils its times. */
+interface ProfileCall {
+  readonly kind: 'profile';
+  readonly describes: boolean;
+}
+
 /** native/engine/model/call_options.h is the other side. */
-export type NativeCallOptions = CommonCallOptions & (PlainCall | WarmUpCall | StepCall | DecoderCall);
+export type NativeCallOptions = CommonCallOptions & (PlainCall | WarmUpCall | ProfileCall | StepCall | DecoderCall);
 
 export interface NativeDevices {
   count: number;

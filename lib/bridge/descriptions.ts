@@ -101,6 +101,24 @@ export interface Optimization {
   passes: PassReport[];
 }
 
+/** An operator of the graph that runs. `module` is empty for the top module's own code. */
+export interface ProfiledSite {
+  name: string;
+  module: string;
+  place: string;
+  /** LibTorch computed it, and no kernel of ours did. */
+  usedLibTorch: boolean;
+}
+
+/** One profiled call. The lists but `events` have an item for each site, and `sites` is empty unless it was asked for. */
+export interface TimedCall {
+  sites: ProfiledSite[];
+  microseconds: number[];
+  runs: number[];
+  /** In the order in which they ran: a site's index, and then its nanoseconds. */
+  events: number[];
+}
+
 /** How a method's operators have run in groups. native/engine/lockstep/tally.h describes it. */
 export interface LockstepReport {
   sites: { name: string; place: string; isLayer: boolean; counts: number[] }[];

@@ -1,12 +1,10 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Method } from '../index.js';
 import { say } from '../install/progress.js';
-import { TorchError } from '../support/errors.js';
 import type { Request } from '../values/check/arguments.js';
-import { madeUpRequest } from './made-up.js';
 import { addModelOptions, type ModelFlags, parseCount, withMethod } from './model-options.js';
 import { print, printJson, table } from './output.js';
-import { readRequests } from './run/requests.js';
+import { SAMPLE_HELP, sampleRequests } from './sample-requests.js';
 
 interface BenchFlags extends ModelFlags {
   batchSize: number[];
@@ -25,20 +23,9 @@ interface Measurement {
   requestsPerSecond: number;
 }
 
-const MAX_REQUESTS = 1024;
 const WARM_UP_SHARE = 0.25;
 /** High enough that `batch` never splits the requests of one timed batch, however many rows they have. */
 const MAX_ROWS = 2 ** 30;
-
-async function firstRequests(inputs: string[], method: Method): Promise<Request[]> {
-  const requests: Request[] = [];
-  for await (const input of readRequests(inputs, method)) {
-    if ('error' in input) throw new TorchError('ERR_TORCH_ARGUMENT', `line ${input.line}: ${input.error.message}`);
-    if (requests.push(input.request) === MAX_REQUESTS) break;
-  }
-  if (requests.length === 0) throw new TorchError('ERR_TORCH_ARGUMENT', 'The input is empty.');
-  return requests;
-}
 
 async function measure(method: Method, requests: Request[], batchSize: number, concurrency: number, seconds: number) {
   let taken = 0;
@@ -81,7 +68,7 @@ async function bench(file: string, inputs: string[], flags: BenchFlags): Promise
   let requests: Request[] | undefined;
   for (const concurrency of flags.concurrency) {
     await withMethod(file, { ...flags, concurrency }, async (method) => {
-      requests ??= inputs.length > 0 ? await firstRequests(inputs, method) : [madeUpRequest(method)];
+      requests ??= await sampleRequests(inputs, method, flags.tensor !== undefined);
       for (const batchSize of flags.batchSize) {
         say(`Timing batches of ${batchSize} at concurrency ${concurrency}`);
         measurements.push(await measure(method, requests, batchSize, concurrency, flags.seconds));
@@ -101,7 +88,7 @@ function tableOf(measurements: Measurement[]): string {
   return table([['batch', 'concurrency', 'median ms', 'p99 ms', 'requests/s', 'samples'], ...rows], 'right').join('\n');
 }
 
-function parseSeconds(text: string): number {
+export function parseSeconds(text: string): number {
   if (Number(text) > 0 && Number.isFinite(Number(text))) return Number(text);
   throw new InvalidArgumentError('It must be a number above 0.');
 }
@@ -112,7 +99,7 @@ export function addBenchCommand(program: Command): void {
     .command('bench')
     .description('measure latency and throughput by batch size and concurrency')
     .argument('<model>', 'the model file')
-    .argument('[input...]', 'requests, as for run (default: made up from the dtypes and shapes that are known)');
+    .argument('[input...]', SAMPLE_HELP);
   addModelOptions(command)
     .option('--batch-size <list>', 'requests in each batch, separated by commas', parseCounts, [1, 8, 32])
     .option('--concurrency <list>', 'batches that run at once, separated by commas', parseCounts, [1, 2])

@@ -2,9 +2,8 @@ import { availableParallelism } from 'node:os';
 import type { Command } from 'commander';
 import { cudaStatus } from '../bridge/devices.js';
 import { runChild } from '../install/child.js';
-import { cachedLibTorches } from '../runtime/cache.js';
-import { describeLibTorch, INSTALL_COMMAND, type LibTorch, libTorchFromEnvironment } from '../runtime/libtorch.js';
-import { loadAddon } from '../runtime/load-addon.js';
+import { describeLibTorch, INSTALL_COMMAND, type LibTorch } from '../runtime/libtorch.js';
+import { candidateLibTorches, loadAddon } from '../runtime/load-addon.js';
 import { lacksGlibc, NEEDS_GLIBC, PLATFORM } from '../runtime/platform.js';
 import { messageOf } from '../support/text.js';
 import { print, printJson, table } from './output.js';
@@ -37,7 +36,7 @@ function cudaFinding(libtorch: LibTorch, machineHasGpu: boolean): Finding {
 function runtimeFindings(machineHasGpu: boolean): Finding[] {
   let preferred: LibTorch | undefined;
   try {
-    preferred = libTorchFromEnvironment() ?? cachedLibTorches()[0]?.found;
+    [preferred] = candidateLibTorches();
     const { libtorch, path } = loadAddon();
     const findings: Finding[] = [
       {

@@ -6,11 +6,13 @@ import { say } from '../install/progress.js';
 import { PACKAGE_ROOT } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { addBenchCommand } from './bench.js';
+import { addCheckCommand } from './check.js';
 import { addDoctorCommand } from './doctor.js';
 import { addExportCommand } from './export/command.js';
 import { addInspectCommand } from './inspect/command.js';
 import { addInstallCommand } from './install.js';
 import { printable } from './output.js';
+import { addProfileCommand } from './profile/command.js';
 import { addRunCommand } from './run/command.js';
 import { addServeCommand } from './serve.js';
 import { addTypesCommand } from './types/command.js';
@@ -40,10 +42,12 @@ for (const add of [
   addInstallCommand,
   addDoctorCommand,
   addExportCommand,
+  addCheckCommand,
   addInspectCommand,
   addRunCommand,
   addTypesCommand,
   addBenchCommand,
+  addProfileCommand,
   addServeCommand,
 ]) {
   add(program);

@@ -41,9 +41,13 @@ export function addOpLibraryOption(command: Command): Command {
 
 /** The options of the commands that call one method of a model. */
 export function addModelOptions(command: Command): Command {
-  return addOpLibraryOption(command)
+  return addLoadOptions(command)
     .option('--method <name>', 'the method to call, such as encode or model.inference', 'forward')
-    .option('--tensor <path=dtype[shape]>', "declare a tensor, as in ids=int64 or 'x=float32[-1,3]'", parseDeclaration)
+    .option('--tensor <path=dtype[shape]>', "declare a tensor, as in ids=int64 or 'x=float32[-1,3]'", parseDeclaration);
+}
+
+export function addLoadOptions(command: Command): Command {
+  return addOpLibraryOption(command)
     .option('--device <device>', 'auto, cpu, cuda or cuda:N; several with commas', 'auto')
     .option('--cuda-graphs', 'replay captured graphs for shapes that recur')
     .option('--quantize <format>', 'int8 or int4: round the weights as they are loaded, on the CPU')

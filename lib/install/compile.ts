@@ -33,11 +33,17 @@ async function findCmakeJs(scratch: string): Promise<string> {
   }
 }
 
+/** The platform package's LibTorch has none. */
+export const hasHeaders = (libtorch: LibTorch): boolean => existsSync(join(libtorch.path, 'include'));
+
+export async function requireHeaders(libtorch: LibTorch): Promise<void> {
+  if (!hasHeaders(libtorch))
+    throw cannotCompile(`${libtorch.path} has no include folder. Run: ${INSTALL_COMMAND} --force`);
+}
+
 /** Builds CMakeLists.txt in `folder`, whose `Release` folder then holds the addon. */
 export async function compile(libtorch: LibTorch, folder: string, switches: Record<string, boolean> = {}) {
-  if (!existsSync(join(libtorch.path, 'include'))) {
-    throw cannotCompile(`${libtorch.path} has no include folder. Run: ${INSTALL_COMMAND} --force`);
-  }
+  await requireHeaders(libtorch);
   if (!(await runChild('cmake', ['--version'])).ok) {
     throw cannotCompile(
       'CMake was not found. Install it and a C++20 compiler (on Debian: apt install cmake g++ make).',

@@ -5,7 +5,7 @@ import type { LoadedAddon } from '../runtime/load-addon.js';
 import { lacksGlibc, NEEDS_GLIBC } from '../runtime/platform.js';
 import { TorchError } from '../support/errors.js';
 import { runChild } from './child.js';
-import { compile, compileIntoCache } from './compile.js';
+import { compile, compileIntoCache, requireHeaders } from './compile.js';
 import { fits, type InstallRequest, obtainLibTorch } from './obtain.js';
 import { hasTorchvision } from './packages.js';
 import type { ProbeResult } from './probe.js';
@@ -49,7 +49,7 @@ async function probeWithPresentAddon(libtorch: LibTorch) {
 async function requireUsable(libtorch: LibTorch): Promise<void> {
   requireSupported(libtorch.version);
   // A LibTorch that has no addon yet is accepted untested, so that the download is kept even if the compile fails.
-  await probeWithPresentAddon(libtorch);
+  if (!(await probeWithPresentAddon(libtorch))) await requireHeaders(libtorch);
 }
 
 function namedLibTorch(request: InstallRequest): LibTorch | undefined {

@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { type CachedLibTorch, type CacheEntry, cachedLibTorches, cacheFolder, ENTRY_FILE } from '../runtime/cache.js';
 import { DEFAULT_VERSION, describeLibTorch, type LibTorch, libTorchIn } from '../runtime/libtorch.js';
 import { namesIn } from '../runtime/platform.js';
+import { packagedLibTorch } from '../runtime/platform-package.js';
 import { TorchError } from '../support/errors.js';
 import { messageOf } from '../support/text.js';
 import { lastLine, runChild } from './child.js';
@@ -55,6 +56,7 @@ async function useInPlace(libtorch: LibTorch, workspace: string): Promise<LibTor
 }
 
 async function* installedPyTorches(): AsyncGenerator<LibTorch | undefined> {
+  yield packagedLibTorch();
   for (const prefix of [process.env.VIRTUAL_ENV, process.env.CONDA_PREFIX]) {
     if (prefix) yield libTorchIn(prefix);
   }

@@ -25,5 +25,5 @@ export function progress(describe: () => string): Progress {
 }
 
 export function megabytes(bytes: number): string {
-  return `${(bytes / 1e6).toFixed(1)} MB`;
+  return `${(Math.ceil(bytes / 1e5) / 10).toFixed(1)} MB`;
 }

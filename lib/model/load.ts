@@ -52,7 +52,7 @@ class CopyLoader {
       device: this.#file.device(wanted),
       dtype,
       concurrency,
-      quantize: quantize !== undefined,
+      quantize,
       cudaGraphs,
     };
     this.#native = { ...this.#settings, file: this.#file.native, checksums, optimize, grad, quantize };

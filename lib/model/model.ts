@@ -3,7 +3,6 @@ import type { Batcher } from '../batching/batcher.js';
 import type { BatcherOptions, BatchOptions } from '../batching/settings/options.js';
 import type { RunOptions } from '../batching/settings/run-options.js';
 import type { StateUse } from '../bridge/descriptions.js';
-import type { Format } from '../formats/common/contract.js';
 import type { Manifest } from '../formats/manifest/manifest.js';
 import { TorchError } from '../support/errors.js';
 import { readOptions, record } from '../values/input/options.js';
@@ -13,7 +12,7 @@ import type { Signature } from '../values/schema/signature.js';
 import { Tensor } from '../values/tensor/tensor.js';
 import { dottedPath } from './core/dotted-path.js';
 import { Invoker } from './core/invoker.js';
-import { NativeModel } from './core/native-model.js';
+import { type ModelSettings, NativeModel } from './core/native-model.js';
 import { Method } from './method.js';
 import { Sequence, type SequenceOptions, startSequence } from './sequence/sequence.js';
 
@@ -149,10 +148,10 @@ export class Model<Args extends unknown[] = unknown[], Result = unknown, Named =
   }
 
   /** @internal */
-  describe(): { format: Format; parameters: number; submodules: string[]; operators: string[]; writers: StateUse[] } {
+  describe(): ModelSettings & { parameters: number; submodules: string[]; operators: string[]; writers: StateUse[] } {
     const { parameters, submodules, operators } = Model.#of(this).#native.description;
     return {
-      format: this.#native.settings.format,
+      ...this.#native.settings,
       parameters,
       submodules,
       operators,

@@ -3,6 +3,7 @@ import { dirname, join, relative, resolve } from 'node:path';
 import { messageOf } from '../support/text.js';
 import { cacheFolder } from './cache.js';
 import { LIBRARY_SUFFIX, namesIn, PACKAGE_ROOT } from './platform.js';
+import { platformPackageFolder } from './platform-package.js';
 
 export const ADDON_FILE = 'libtorch_node.node';
 export const PRELOAD_FILE = `preload${LIBRARY_SUFFIX}`;
@@ -65,9 +66,9 @@ export function compiledAddonFolder(libtorchVersion: string): string {
   return cacheFolder('addons', `${libtorchVersion}-${fingerprint('CMakeLists.txt', 'native')}`);
 }
 
-function packagedAddon(): string | undefined {
+function prebuildIn(folder: string | undefined): string | undefined {
   try {
-    return (require('node-gyp-build') as { path(root: string): string }).path(PACKAGE_ROOT);
+    return folder && (require('node-gyp-build') as { path(root: string): string }).path(folder);
   } catch {
     return undefined;
   }
@@ -78,7 +79,8 @@ function* candidatePaths(libtorchVersion: string): Generator<string | undefined>
   if (named) {
     yield join(named, 'Release', ADDON_FILE);
   } else {
-    yield packagedAddon();
+    yield prebuildIn(PACKAGE_ROOT);
+    yield prebuildIn(platformPackageFolder());
     yield join(compiledAddonFolder(libtorchVersion), ADDON_FILE);
   }
 }

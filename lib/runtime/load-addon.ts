@@ -7,6 +7,7 @@ import { cachedLibTorches, cacheFolder } from './cache.js';
 import { cudaLibrariesToPreload } from './cuda-libraries.js';
 import { INSTALL_COMMAND, type LibTorch, libraryPath, libTorchFromEnvironment } from './libtorch.js';
 import { isBundled, libraryFile, namesIn, PACKAGE_ROOT, PLATFORM, shellWord } from './platform.js';
+import { PLATFORM_PACKAGE, packagedLibTorch } from './platform-package.js';
 
 export interface LoadedAddon {
   exports: unknown;
@@ -26,6 +27,12 @@ function fixCommand(installOptions = ''): string {
   return isCheckout ? 'npm run setup' : `${INSTALL_COMMAND}${installOptions}`;
 }
 
+/** Best first. Whatever the user has chosen comes before the platform package's. */
+export function candidateLibTorches(): LibTorch[] {
+  const named = libTorchFromEnvironment();
+  return named ? [named] : [...cachedLibTorches().map((entry) => entry.found), packagedLibTorch() ?? []].flat();
+}
+
 /** The LibTorch to use, with the addon that was built for it. Neither is opened. */
 export function chooseRuntime(): { libtorch: LibTorch; build: Build } {
   if (isBundled() && !namedBuildFolder()) {
@@ -34,12 +41,12 @@ export function chooseRuntime(): { libtorch: LibTorch; build: Build } {
         "esbuild's --external:libtorch-node or Next.js's serverExternalPackages, and ship it in node_modules.",
     );
   }
-  const named = libTorchFromEnvironment();
-  const candidates = named ? [named] : cachedLibTorches().map((entry) => entry.found);
+  const candidates = candidateLibTorches();
   const [preferred] = candidates;
   if (!preferred) {
     throw runtimeError(
-      `LibTorch is not installed: LIBTORCH is not set, and there is none in ${cacheFolder()}. Run: ${fixCommand()}`,
+      `LibTorch is not installed: LIBTORCH is not set, there is none in ${cacheFolder()}, and the optional package ` +
+        `${PLATFORM_PACKAGE} is missing or of another version. Install that, or run: ${fixCommand()}`,
     );
   }
   const refusals: string[] = [];
@@ -52,7 +59,7 @@ export function chooseRuntime(): { libtorch: LibTorch; build: Build } {
   throw runtimeError(
     `No addon matches LibTorch ${preferred.version} in ${preferred.path}: ` +
       `${[...new Set(refusals)].join('; ') || absent}. ` +
-      `To compile one, run: ${fixCommand(named ? '' : ` --version ${preferred.version}`)}`,
+      `To compile one, run: ${fixCommand(process.env.LIBTORCH ? '' : ` --version ${preferred.version}`)}`,
   );
 }
 

@@ -41,8 +41,13 @@ export async function checkModels(paths: ModelPaths, options: ServeOptions): Pro
 async function checkVersion(served: ServedVersion): Promise<Pick<Finding, 'passed' | 'detail'>> {
   const { config, configText } = served.source;
   if (isBlank(configText)) return { passed: false, detail: 'Its config is empty.' };
-  const { grade, reason, wasSkipped } = await smokeTest(served, new AbortController().signal);
+  const { grade, reason, wasSkipped, matchesPython } = await smokeTest(served, new AbortController().signal);
   if (grade !== GRADE.passed) return { passed: false, detail: `${reason}` };
+  if (matchesPython)
+    return {
+      passed: true,
+      detail: `It gives Python's stored answers${wasSkipped ? '' : ', and answers as its config says'}.`,
+    };
   const why = config.input.length === 0 ? 'no config lists its inputs' : 'its inputs are too large to synthesise';
   return {
     passed: true,

@@ -89,6 +89,7 @@ CallKind ReadCallKind(Napi::Object given) {
   const Napi::Value name = given["kind"];
   const std::string kind = name.IsUndefined() ? "plain" : Text(name);
   if (kind == "step") return ReadStepCall(given);
+  if (kind == "profile") return ProfileCall{given.Get("describes").ToBoolean()};
   if (kind == "decoder") return ReadDecoderCall(given);
   return kind == "warmUp" ? CallKind(WarmUpCall()) : PlainCall();
 }

@@ -1,6 +1,5 @@
 """What an export makes: the archive, and the eager model's answers, with which Node then compares the archive."""
 
-import base64
 import contextlib
 import copy
 import io
@@ -12,17 +11,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.export.pt2_archive._package import package_pt2
 
 from . import loss
 from .compact import Compactor
+from .examples import EXAMPLES_FILE, EXAMPLES_VERSION, KINDS, encode, within
 from .refusal import Refusal, first_line
 
 MANIFEST_FILE = "libtorch-node.json"
 MANIFEST_VERSION = 2
+# The export is compared with all its examples, and the file keeps this much of them.
+MAX_STORED_BYTES = 1 << 20
 # Lets PyTorch work out each size's range. Unlike Dim.AUTO, it fails where the model would fix the size.
 ANY = Dim.DYNAMIC
 
@@ -31,15 +32,9 @@ def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def encode(value: Any) -> Any:
-    """Writes a tensor or a file's bytes into JSON as base64, which is exact and a third as long as decimals."""
-    if isinstance(value, bytes):
-        return {"file": base64.b64encode(value).decode()}
-    if not isinstance(value, Tensor):
-        raise TypeError(f"{type(value).__name__} is not JSON")
-    data = value.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes()
-    dtype = str(value.dtype).removeprefix("torch.")
-    return {"dtype": dtype, "shape": list(value.shape), "bytes": base64.b64encode(data).decode()}
+def quietly(verbose: bool) -> contextlib.AbstractContextManager[Any]:
+    """On a failure PyTorch prints the graph so far."""
+    return contextlib.nullcontext() if verbose else contextlib.redirect_stderr(io.StringIO())
 
 
 def drop_unused_weights(program: ExportedProgram) -> None:
@@ -97,17 +92,13 @@ class Archive:
     compactor: Compactor
     programs: dict[str, ExportedProgram] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    checks: dict[str, list[Any]] = field(
-        default_factory=lambda: {"calls": [], "texts": [], "generations": [], "tasks": []}
-    )
+    checks: dict[str, list[Any]] = field(default_factory=lambda: {kind: [] for kind in KINDS})
 
     def add(self, method: str, module: torch.nn.Module, example: dict[str, Any], axes: dict[str, Any]) -> None:
         """With --quantize this rounds the module's weights, so work out the expected answers after it."""
         say(f"Exporting {method}")
-        # On a failure PyTorch prints the graph so far.
-        quiet = contextlib.nullcontext() if self.verbose else contextlib.redirect_stderr(io.StringIO())
         try:
-            with quiet:
+            with quietly(self.verbose):
                 program = torch.export.export(module.eval(), (), example, dynamic_shapes=axes)
         except Exception as error:
             fix = "Add --verbose to see where, or export it by hand as docs/exporting.md shows."
@@ -131,8 +122,11 @@ class Archive:
         """
         self.checks["tasks"].append({"task": task, "arguments": arguments, "result": result, "reference": reference})
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, stores_examples: bool) -> None:
+        examples = {"version": EXAMPLES_VERSION, "dtype": self.manifest["dtype"], **encode(self.checks)}
         files = {**self.files, MANIFEST_FILE: json.dumps({"version": MANIFEST_VERSION, **self.manifest})}
+        if stores_examples:
+            files[EXAMPLES_FILE] = json.dumps(within(examples, MAX_STORED_BYTES))
         with (folder / "model.pt2").open("wb") as file:
             package_pt2(file, exported_programs=self.programs, extra_files=files)
-        (folder / "checks.json").write_text(json.dumps(self.checks, default=encode))
+        (folder / "examples.json").write_text(json.dumps(examples))

@@ -20,18 +20,25 @@ PROSE = (
 
 
 @contextlib.contextmanager
-def in_results(report: Callable[[str], None], method: str, call: Callable[[], Any]) -> Iterator[None]:
+def in_results(
+    report: Callable[[str], None], method: str, call: Callable[[], Any], given: str = "made-up input"
+) -> Iterator[None]:
     """Reports the result that changed most."""
 
     def results() -> dict[str, Tensor]:
         leaves = pytree.tree_leaves_with_path(call())
-        return {pytree.keystr(path): each.nan_to_num(0, 0, 0) for path, each in leaves if each.is_floating_point()}
+        return {
+            pytree.keystr(path): each.nan_to_num(0, 0, 0)
+            for path, each in leaves
+            if torch.is_tensor(each) and each.is_floating_point()
+        }
 
     before = results()
     yield
     errors = {path: float((each - before[path]).norm() / before[path].norm()) for path, each in results().items()}
-    worst = max(errors, key=errors.__getitem__)
-    report(f"On made-up input, {method}'s result{worst} is {errors[worst]:.1%} of its size from the original's.")
+    if errors:
+        worst = max(errors, key=errors.__getitem__)
+        report(f"On {given}, {method}'s result{worst} is {errors[worst]:.1%} of its size from the original's.")
 
 
 @contextlib.contextmanager

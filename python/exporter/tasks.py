@@ -96,4 +96,4 @@ def export_model(arguments: argparse.Namespace) -> None:
     archive = Archive(manifest, arguments.verbose, Compactor(arguments.quantize))
     module, function = TASKS[task]
     getattr(importlib.import_module(f".{module}", __package__), function)(archive, source)
-    archive.save(arguments.folder)
+    archive.save(arguments.folder, not arguments.no_examples)

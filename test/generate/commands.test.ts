@@ -56,7 +56,7 @@ function delivering(change = (_checks) => {}): string {
   const checks = JSON.parse(readFileSync(modelPath('generate/tagger_checks.json'), 'utf8'));
   change(checks);
   return `fs.copyFileSync(${JSON.stringify(fileOf('tagger'))}, folder + '/model.pt2');
-    fs.writeFileSync(folder + '/checks.json', ${JSON.stringify(JSON.stringify(checks))});`;
+    fs.writeFileSync(folder + '/examples.json', ${JSON.stringify(JSON.stringify(checks))});`;
 }
 
 test("export keeps a file that gives the eager model's answers", async () => {
@@ -66,14 +66,14 @@ test("export keeps a file that gives the eager model's answers", async () => {
 });
 
 function nudge({ calls }) {
-  const { logits } = calls[1].result;
-  const bytes = Buffer.from(logits.bytes, 'base64');
+  const logits = calls[1].result.logits.$tensor;
+  const bytes = Buffer.from(logits[2], 'base64');
   bytes.writeFloatLE(bytes.readFloatLE(8) + 0.01, 8);
-  logits.bytes = bytes.toString('base64');
+  logits[2] = bytes.toString('base64');
 }
 
 test.each([
-  ['one number differs', () => delivering(nudge), /not kept.*input_ids of \[2, 12\].*result\.logits is off by 0\.01/],
+  ['one number differs', () => delivering(nudge), /not kept.*result\.logits: example 2 is off by 0\.01/],
   ['the tokenizer differs', () => delivering(({ texts }) => texts[2].ids.reverse()), /not kept.*--no-tokenizer/],
   [
     'the file is damaged',

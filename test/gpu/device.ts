@@ -13,7 +13,7 @@ export const isFake = Boolean(process.env.FAKE_CUDA_DEVICES);
 export const computing = test.skipIf(isFake);
 
 const standIn = resolve(root, process.env.LIBTORCH_NODE_BUILD || 'build', 'Release', 'stand_in.test-library');
-const opLibraries = isStandIn ? [standIn] : [];
+export const opLibraries = isStandIn ? [standIn] : [];
 const counters = isStandIn ? loadSync(modelPath('gpu/counts'), { device: 'cpu', opLibraries }) : undefined;
 
 if (!isStandIn && !runtime().cuda.available) throw new Error(`These tests need CUDA. ${runtime().cuda.reason}`);

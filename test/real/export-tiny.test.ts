@@ -13,9 +13,9 @@ import { pythonAnswers } from './support.js';
 
 beforeAll(() => exportReal('tiny_folders'));
 
-async function tryExport(name: string, variables = {}) {
+async function tryExport(name: string, variables = {}, flags = []) {
   const cwd = temporaryFolder();
-  const args = ['export', realPath(`tiny_folders/${name}`), '--python', python('torch')];
+  const args = ['export', realPath(`tiny_folders/${name}`), '--python', python('torch'), ...flags];
   const { code, stderr } = await cli(args, { cwd, env: { ...process.env, ...variables } });
   return { code, stderr, files: readdirSync(cwd).map((file) => join(cwd, file)) };
 }
@@ -28,6 +28,13 @@ test.each(['adapter_only', 'adapter_beside'])("%s gives transformers' tokens und
   const cases = pythonAnswers('tiny_folders')[name];
   const made = await Promise.all(cases.map(async ({ prompt }) => (await read(lm.generate(prompt))).ids));
   expect(made).toEqual(cases.map(({ tokens }) => tokens));
+  expect(await cli(['check', files[0]])).toMatchObject({ code: 0, stdout: expect.stringMatching(/^ok +generation/m) });
+});
+
+test('--quantize reports its loss, and the file passes its own check', async () => {
+  const { code, stderr, files } = await tryExport('adapter_beside', {}, ['--quantize', 'int4']);
+  expect([code, stderr]).toEqual([0, expect.stringMatching(/int4/)]);
+  expect(await cli(['check', files[0]])).toMatchObject({ code: 0, stdout: expect.stringContaining('in int8') });
 });
 
 test.each(['sentences', 'pictures', 'detector', 'bart_classifier', 'clip'])(

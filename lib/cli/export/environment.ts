@@ -41,6 +41,14 @@ async function basePython(): Promise<string> {
   throw failure('Export needs Python 3.11 or later, and none is on PATH. Install one.');
 }
 
+/** The interpreter on PATH, if it has PyTorch. */
+export async function usersPython(): Promise<string | undefined> {
+  // Importing torch would take seconds.
+  const hasTorch = 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))';
+  for (const python of PYTHONS) if ((await runChild(python, ['-c', hasTorch])).ok) return python;
+  return undefined;
+}
+
 function pipArguments(version: string, needsTimm: boolean): string[] {
   const torch = `torch==${version}`;
   // timm needs torchvision, and PyPI's torchvision imports only beside PyPI's torch.

@@ -1,23 +1,18 @@
 // A quantised file's layers round their inputs too, which Python does not do. This measures what that adds to the loss.
+import { toleranceFor } from '../../examples/precision.js';
+import { inCalls } from '../../examples/replay.js';
+import type { Examples } from '../../examples/stored.js';
 import { generator } from '../../generate/index.js';
-import type { Model, Tensor } from '../../index.js';
-import type { Checks } from './compare.js';
+import type { Model } from '../../index.js';
 
-const lengthOf = (values: Tensor) => Math.sqrt(values.mul(values).sum().item() as number);
-
-/** As shares of the results' sizes. */
-async function errorsInCalls(model: Model, { calls }: Checks): Promise<number[]> {
-  const errors: number[] = [];
-  for (const { method, request, result } of calls) {
-    const actual = (await model.method(method).run(request)) as Record<string, Tensor>;
-    const floats = Object.entries(result as Record<string, Tensor>).filter(([, { dtype }]) => dtype === 'float32');
-    errors.push(...floats.map(([key, wanted]) => lengthOf(wanted.sub(actual[key] as Tensor)) / lengthOf(wanted)));
-  }
-  return errors.filter(Number.isFinite);
+/** The worst, as a share of a result's largest value. */
+async function errorsInCalls(model: Model, examples: Examples): Promise<number[]> {
+  const findings = await inCalls(model, examples, toleranceFor('int8'), 1);
+  return findings.flatMap(({ difference }) => difference ?? []);
 }
 
 /** In the probability of each generation's likeliest first token, as a share of that. */
-async function errorsInGenerations(model: Model, { generations }: Checks): Promise<number[]> {
+async function errorsInGenerations(model: Model, { generations }: Examples): Promise<number[]> {
   if (generations.length === 0) return [];
   await using lm = generator(model);
   const errors: number[] = [];
@@ -33,8 +28,8 @@ async function errorsInGenerations(model: Model, { generations }: Checks): Promi
   return errors;
 }
 
-export async function describeRounding(model: Model, checks: Checks): Promise<string> {
-  const errors = [...(await errorsInCalls(model, checks)), ...(await errorsInGenerations(model, checks))];
+export async function describeRounding(model: Model, examples: Examples): Promise<string> {
+  const errors = [...(await errorsInCalls(model, examples)), ...(await errorsInGenerations(model, examples))];
   const most = (100 * Math.max(0, ...errors)).toFixed(1);
   return `On a CPU the layers' inputs are rounded too, which moved the results by up to a further ${most}%.`;
 }

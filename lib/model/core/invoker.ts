@@ -66,7 +66,7 @@ export class Invoker implements CheckingTarget {
   }
 
   get quantized(): boolean {
-    return this.model.settings.quantize || this.model.manifest.get('quantize') !== undefined;
+    return (this.model.settings.quantize ?? this.model.manifest.get('quantize')) !== undefined;
   }
 
   get concurrency(): number {

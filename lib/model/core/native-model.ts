@@ -18,7 +18,7 @@ export interface ModelSettings {
   readonly device: string;
   readonly dtype: 'float16' | 'bfloat16' | 'float32' | undefined;
   readonly concurrency: number;
-  readonly quantize: boolean;
+  readonly quantize: string | undefined;
   readonly cudaGraphs: boolean;
 }
 

@@ -1,6 +1,7 @@
 // What a kind of model implements, and what it may ask of the server.
 import type { Context } from '@opentelemetry/api';
 import type { BatcherStats } from '../../batching/settings/stats.js';
+import type { Finding } from '../../examples/differences.js';
 import type { InputRules, OutputRules } from '../binding/configured-tensors.js';
 import type { VersionSource } from '../config/versions.js';
 import type { InferRequest, InferResponse, NamedTensor, TensorMetadata } from '../protocol/messages.js';
@@ -55,6 +56,8 @@ export interface Backend {
   run(request: InferRequest, scope: Scope): Promise<NamedTensor[]>;
   /** Runs the example input that the model's file stores. */
   warmUp?(signal: AbortSignal): Promise<void>;
+  /** Runs the examples that the model's file stores. Resolves to undefined if it has none. */
+  compareWithPython?(): Promise<Finding[] | undefined>;
   openSession?(): Session;
   /** Resolves when the running calls have ended, including those whose requests were aborted. */
   whenIdle?(): Promise<void>;

@@ -1,4 +1,8 @@
-// The smoke test of a version: whether it answers requests that are shaped as its config says.
+// The smoke test of a version: whether it gives the answers that its file stores, and answers requests that are shaped as
+// its config says.
+import type { Finding } from '../../examples/differences.js';
+import { firstFailure } from '../../examples/replay.js';
+import { untilAborted } from '../../support/abort.js';
 import { messageOf } from '../../support/text.js';
 import { configuredTensors } from '../config/config.js';
 import { syntheticRequests } from '../config/samples.js';
@@ -14,8 +18,10 @@ export const GRADE = { passed: 0, wrongShape: 1, failed: 2 } as const;
 export interface TestResult {
   readonly grade: (typeof GRADE)[keyof typeof GRADE];
   readonly reason?: string;
-  /** No request could be built from the config, so the version was not run. */
+  /** No request could be built from the config. */
   readonly wasSkipped?: true;
+  /** The file stores examples, and Python's answers to them came out. */
+  readonly matchesPython?: true;
 }
 
 /** Synthetic values may send a model into an endless loop. */
@@ -27,8 +33,22 @@ export function gradeAnswers({ parts }: ServedVersion): TestResult {
   return wrongShape === undefined ? { grade: GRADE.passed } : { grade: GRADE.wrongShape, reason: wrongShape };
 }
 
-/** Passes on the first answer. `real` is a request that the version in service answered, and is tried last. */
+/** `real` is a request that the version in service answered. */
 export async function smokeTest(served: ServedVersion, signal: AbortSignal, real?: InferRequest): Promise<TestResult> {
+  let findings: Finding[] | undefined;
+  try {
+    findings = await untilAborted(Promise.resolve(served.parts.backend.compareWithPython?.()), signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    return { grade: GRADE.failed, reason: `Its stored examples cannot be run. ${messageOf(error)}` };
+  }
+  const difference = findings && firstFailure(findings);
+  if (difference) return { grade: GRADE.failed, reason: `It differs from Python's stored answers in ${difference}.` };
+  return { ...(await tryRequests(served, signal, real)), ...(findings?.length && { matchesPython: true }) };
+}
+
+/** Passes on the first answer. `real` is tried last. */
+async function tryRequests(served: ServedVersion, signal: AbortSignal, real?: InferRequest): Promise<TestResult> {
   // The config's warm-up has already run requests through the version.
   if (served.source.config.model_warmup.length > 0) return gradeAnswers(served);
   let first: unknown;

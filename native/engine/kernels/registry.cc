@@ -38,6 +38,7 @@ constexpr OwnKernel kOwnKernels[] = {
     {"convolution", kAnySignature, RunKernel},
     {"joined_convolutions", kAnySignature, RunKernel},
     {"convolutions_in_bands", kAnySignature, RunKernel},
+    {"mark", kAnySignature, RunKernel},
     {"own_version", kAnySignature, RunKernel},
     {"recurrent", kAnySignature, RunKernel},
     {"attention", kAnySignature, RunKernel},

@@ -3,13 +3,13 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "engine/ir/source_places.h"
 #include "engine/kernels/registry.h"
 #include "engine/lockstep/operations.h"
 
@@ -53,15 +53,6 @@ bool IsOfKnownOrigin(const Node* node) {
 }
 
 bool IsHiddenCode(const Node* node) { return (IsOpaque(node) && !IsNoGradBoundary(node)) || !IsOfKnownOrigin(node); }
-
-std::string SourceLocation(const Node* node) {
-  const torch::jit::SourceRange range =
-      node->sourceRange().findSourceRangeThatGenerated().value_or(node->sourceRange());
-  const auto& source = range.source();
-  if (!source || !source->filename() || range.start() >= source->size()) return {};
-  return c10::str(std::filesystem::path(*source->filename()).filename().string(), ":",
-                  source->lineno_to_source_lineno(source->lineno_for_offset(range.start())));
-}
 
 class Compiler {
  public:
@@ -191,7 +182,7 @@ class Compiler {
                           std::ranges::any_of(node->outputs(), IsTensor);
     if (computes) {
       instruction.site = code_.sites.size();
-      code_.sites.push_back({KernelOf(node) ? node->s(attr::name) : node->kind().toQualString(), SourceLocation(node),
+      code_.sites.push_back({KernelOf(node) ? node->s(attr::name) : node->kind().toQualString(), SourcePlaceOf(node),
                              instruction.rule.is_layer});
     }
     instruction.reason = is_random ? Way::kRandom : is_exposed ? Way::kReadsMemoryLayout : Way::kNoRule;

@@ -16,6 +16,11 @@ struct PlainCall {};
 // Runs on a throwaway copy of the model's state.
 struct WarmUpCall {};
 
+// Runs as a WarmUpCall does, and returns the times of its operators in place of its result.
+struct ProfileCall {
+  bool describes;
+};
+
 // Runs on a sequence's state, and returns the pair of the result and the new state.
 struct StepCall {
   // Null stands for the state that the file holds.
@@ -24,7 +29,7 @@ struct StepCall {
   bool returns_state_on_error = false;
 };
 
-using CallKind = std::variant<PlainCall, WarmUpCall, StepCall, DecoderCall>;
+using CallKind = std::variant<PlainCall, WarmUpCall, ProfileCall, StepCall, DecoderCall>;
 
 // Mirrors NativeCallOptions in lib/bridge/addon.ts.
 struct CallOptions : PackOptions {

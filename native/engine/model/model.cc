@@ -124,6 +124,11 @@ Packet Model::Run(WarmUpCall, Callable& method, const Packet& arguments, const P
   return RunOnState(*scratch, method, arguments, options, lane);
 }
 
+Packet Model::Run(ProfileCall call, Callable& method, const Packet& arguments, const PackOptions&, Lane& lane) {
+  auto values = UnpackArguments(arguments, method.Schema().arguments(), lane, TensorUsesOf(method));
+  return Pack(method.Profile(*program().NewState(), std::move(values), call.describes), lane);
+}
+
 Packet Model::Run(const DecoderCall& call, Callable& method, const Packet& arguments, const PackOptions&, Lane& lane) {
   State& state = program().OwnState();
   if (options_.grad) throw Failure(code::kArgument, "A cache cannot be written in place. Load the model without grad.");

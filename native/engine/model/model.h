@@ -43,6 +43,7 @@ class Model : public Resource, public std::enable_shared_from_this<Model> {
   // One overload for each kind of call.
   Packet Run(PlainCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
   Packet Run(WarmUpCall, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
+  Packet Run(ProfileCall call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
   Packet Run(const StepCall& call, Callable& method, const Packet& arguments, const PackOptions& options, Lane& lane);
   Packet Run(const DecoderCall& call, Callable& method, const Packet& arguments, const PackOptions&, Lane& lane);
 

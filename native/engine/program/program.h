@@ -72,6 +72,10 @@ class Callable {
   virtual c10::IValue RunInPlace(State&, std::vector<c10::IValue>) {
     throw Failure(code::kArgument, "A compiled package works on copies of its arguments. Load the archive instead.");
   }
+  // Runs the call with each operator timed, and returns a TimedCall of lib/bridge/descriptions.ts.
+  virtual c10::IValue Profile(State&, std::vector<c10::IValue>, bool /*describes*/) {
+    throw Failure(code::kArgument, "A compiled package has no operators to time.");
+  }
   // Returns a runner for several requests that write none of the model's own state, or null if they must run one by
   // one.
   virtual std::unique_ptr<GroupRunner> BeginGroup(State&) { return nullptr; }

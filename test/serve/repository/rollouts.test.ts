@@ -1,7 +1,8 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { memory } from '../../../dist/index.js';
+import { modelPath } from '../../helpers/index.js';
 import {
   echo,
   entries,
@@ -189,4 +190,19 @@ test("MLServer's layout loads, and what is skipped or ignored is logged once", a
 test('a folder that holds only model.pt takes the name that it is given', async () => {
   const client = await start({ path: writeTree({ 'model.pt': echo }), name: 'iris' });
   expect(await client.status('models/iris/ready')).toBe(200);
+});
+
+test("a version that does not give Python's stored answers replaces none that does", async () => {
+  const client = await serving({ 'm/1/model.pt': readFileSync(modelPath('own/lower_ascii.pt2')) });
+  await client.change({ 'm/2/model.pt': readFileSync(modelPath('own/lower.pt2')) });
+  expect(await client.index()).toMatchObject([
+    { version: '1', state: 'READY' },
+    { version: '2', state: 'UNAVAILABLE', reason: expect.stringMatching(/stored answers.*hÔtel.*hôtel/) },
+  ]);
+});
+
+test('the stored examples leave no trace in a shared state', async () => {
+  const client = await serving({ 'm/1/model.pt2': readFileSync(modelPath('own/total.pt2')) }, { sharedState: true });
+  const [total] = outputsOf(await client.infer('m', [input('rows', 'FP32', [2, 2], [0, 0, 0, 0])]));
+  expect(total.data).toEqual([1, 1]);
 });

@@ -59,6 +59,17 @@ void Emitter::SetSource(const std::optional<Json>& traceback) {
   source_ = known->second;
 }
 
+// The stack reads "key,path,class;key,path,class", with the innermost module last.
+torch::jit::WithCurrentScope Emitter::InModule(const std::optional<Json>& stack) {
+  const std::string text = stack ? stack->Text() : "";
+  const size_t end = text.rfind(','), start = end == text.npos || end == 0 ? text.npos : text.rfind(',', end - 1);
+  const std::string path = start == text.npos ? "" : text.substr(start + 1, end - start - 1);
+  torch::jit::ScopePtr& scope = scopes_[path];
+  if (!scope) scope = c10::make_intrusive<torch::jit::Scope>();
+  if (!path.empty() && scope->isRoot()) scope = scope->push(c10::Symbol::scope(path));
+  return {graph_, scope};
+}
+
 Value* Emitter::Number(std::string_view function, Value* a, Value* b, const c10::TypePtr& type) {
   const std::vector<Value*> inputs{Constant(FindNumberFunction(function)->code), a, b,
                                    Constant(static_cast<int64_t>(type->kind()))};

@@ -45,6 +45,8 @@ class Emitter {
 
   // Attributes the nodes that follow to the innermost frame of this Python traceback, so that errors show that line.
   void SetSource(const std::optional<Json>& traceback);
+  // While the result lives, new nodes belong to the module that a node's `nn_module_stack` ends with.
+  torch::jit::WithCurrentScope InModule(const std::optional<Json>& stack);
   Node* Insert(Node* node);
   Value* Call(c10::Symbol kind, const std::vector<torch::jit::NamedValue>& arguments);
 
@@ -55,6 +57,7 @@ class Emitter {
   Graph& graph_;
   std::map<std::pair<c10::TypeKind, int64_t>, Value*> constants_;
   std::unordered_map<std::string, torch::jit::SourceRange> sources_;
+  std::map<std::string, torch::jit::ScopePtr> scopes_;
   torch::jit::SourceRange source_;
 };
 

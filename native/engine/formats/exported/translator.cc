@@ -31,6 +31,8 @@ std::vector<Value*> Translator::Inline(Json graph, const std::vector<Value*>& in
   for (const Json node : nodes) {
     const auto metadata = node.Find("metadata");
     emitter_.SetSource(metadata ? metadata->Find("stack_trace") : std::nullopt);
+    const torch::jit::WithCurrentScope in_module =
+        emitter_.InModule(metadata ? metadata->Find("nn_module_stack") : std::nullopt);
     Translate({scope, node, node["inputs"].Items(), node["outputs"].Items()});
   }
   --depth_;

@@ -136,7 +136,8 @@ std::shared_ptr<const GraphMethod::Plan> GraphMethod::CurrentPlan() {
   return plan_;
 }
 
-c10::IValue GraphMethod::Interpret(const Plan& plan, State& state, std::vector<c10::IValue> arguments) const {
+c10::IValue GraphMethod::Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
+                                   std::vector<c10::IValue> arguments) const {
   // Forks and calls through interfaces still go through LibTorch's executor.
   const torch::jit::GraphOptimizerEnabledGuard no_profiling(false);
   const auto& [root, constants, modules] = static_cast<GraphState&>(state).contents;
@@ -148,20 +149,34 @@ c10::IValue GraphMethod::Interpret(const Plan& plan, State& state, std::vector<c
   arguments.emplace(arguments.begin(), root);
   for (const Location& each : plan.constants)
     arguments.push_back(constants.empty() ? each.constant : constants.at(each));
-  torch::jit::InterpreterState(plan.code, ForkLauncher(shared_.options.device)).run(arguments);
+  torch::jit::InterpreterState(code, ForkLauncher(shared_.options.device)).run(arguments);
   return std::move(arguments.back());
 }
 
 c10::IValue GraphMethod::Run(State& state, std::vector<c10::IValue> arguments) {
   const std::shared_ptr<const Plan> plan = CurrentPlan();
   if (auto planned = plan->planner ? plan->planner->Run(arguments) : std::nullopt) return std::move(*planned);
-  const auto plain = [&](std::vector<c10::IValue> given) { return Interpret(*plan, state, std::move(given)); };
+  const auto plain = [&](std::vector<c10::IValue> given) {
+    return Interpret(*plan, plan->code, state, std::move(given));
+  };
   return plan->replayer ? plan->replayer->Run(std::move(arguments), plain) : plain(std::move(arguments));
 }
 
 // This never replays a CUDA graph, because a replay would write to the graph's own copies of the arguments.
 c10::IValue GraphMethod::RunInPlace(State& state, std::vector<c10::IValue> arguments) {
-  return Interpret(*CurrentPlan(), state, std::move(arguments));
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  return Interpret(*plan, plan->code, state, std::move(arguments));
+}
+
+c10::IValue GraphMethod::Profile(State& state, std::vector<c10::IValue> arguments, bool describes) {
+  const std::shared_ptr<const Plan> plan = CurrentPlan();
+  if (const std::lock_guard lock(mutex_); !plan->timed) {
+    const GraphPtr graph = plan->optimized.graph->copy();
+    Profiler profiler(*graph, shared_.tree.root(), shared_.options.device);
+    plan->timed.emplace(std::move(profiler), CodeFor(*graph, *plan->writes));
+  }
+  return plan->timed->first.Time([&] { Interpret(*plan, plan->timed->second, state, std::move(arguments)); },
+                                 describes);
 }
 
 const GroupCode& GraphMethod::GroupCodeOf(const Plan& plan) {

@@ -10,6 +10,7 @@
 
 #include "engine/formats/graph/file_state.h"
 #include "engine/formats/graph/lowering.h"
+#include "engine/formats/graph/profiler.h"
 #include "engine/formats/planned/planner.h"
 #include "engine/formats/replay/replayer.h"
 #include "engine/ir/writes.h"
@@ -60,6 +61,7 @@ class GraphMethod : public Callable {
   const c10::FunctionSchema& Schema() const override { return lowered_.schema; }
   c10::IValue Run(State& state, std::vector<c10::IValue> arguments) override;
   c10::IValue RunInPlace(State& state, std::vector<c10::IValue> arguments) override;
+  c10::IValue Profile(State& state, std::vector<c10::IValue> arguments, bool describes) override;
   std::unique_ptr<GroupRunner> BeginGroup(State& state) override;
   bool MayWrite(size_t position) const override { return shared_.options.grad || writes_argument_.at(position); }
   std::vector<int64_t> DTypeParameters() override;
@@ -83,11 +85,14 @@ class GraphMethod : public Callable {
     std::shared_ptr<Planner> planner;
     // Compiled when the method first runs a group in lockstep.
     mutable std::optional<GroupCode> group_code;
+    // Made when the method is first profiled.
+    mutable std::optional<std::pair<Profiler, torch::jit::Code>> timed = {};
   };
 
   std::shared_ptr<const Plan> CurrentPlan();
   const GroupCode& GroupCodeOf(const Plan& plan);
-  c10::IValue Interpret(const Plan& plan, State& state, std::vector<c10::IValue> arguments) const;
+  c10::IValue Interpret(const Plan& plan, const torch::jit::Code& code, State& state,
+                        std::vector<c10::IValue> arguments) const;
   torch::jit::Code CodeFor(Graph& graph, const Writes& writes) const;
   std::shared_ptr<Replayer> ReplayerFor(Graph& graph, bool writes_constants) const;
   std::shared_ptr<Planner> PlannerFor(const Optimized& optimized, std::shared_ptr<const Writes> writes) const;

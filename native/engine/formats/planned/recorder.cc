@@ -2,8 +2,6 @@
 // copied there, and so is every result that is computed from them. All else follows from sizes and constants.
 #include "engine/formats/planned/recorder.h"
 
-#include <ATen/core/dispatch/Dispatcher.h>
-#include <ATen/record_function.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
@@ -12,6 +10,7 @@
 
 #include "engine/formats/planned/arena_allocator.h"
 #include "engine/kernels/base/launch.h"
+#include "engine/kernels/base/library_work.h"
 #include "engine/kernels/operators/table.h"
 #include "engine/kernels/registry.h"
 #include "engine/state/state_copy.h"
@@ -61,9 +60,7 @@ class Recorder final : TaskRecorder {
   }
 
   Recorded Run(const std::vector<IValue>& arguments) {
-    const at::CallbackHandle observer = at::addThreadLocalCallback(
-        at::RecordFunctionCallback(Observe).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
-    const auto stop_observing = c10::make_scope_exit([&] { at::removeCallback(observer); });
+    const LibraryWorkObserver observer([this](const at::RecordFunction& event) { Observe(event); });
     // The module is never read, since a method that has state is not recorded.
     Stack given(1);
     for (const IValue& argument : arguments) {
@@ -90,14 +87,10 @@ class Recorder final : TaskRecorder {
   void NoteOtherWork() override { has_other_work_ = true; }
 
   // One of our kernels may have LibTorch take views, and read a constant number. Anything else is other work.
-  static std::unique_ptr<at::ObserverContext> Observe(const at::RecordFunction& event) {
-    auto* self = static_cast<Recorder*>(current);
-    const auto name = self != nullptr ? event.operator_name() : std::nullopt;
-    const auto handle = name ? c10::Dispatcher::singleton().findSchema(*name) : std::nullopt;
-    if (!handle || (handle->schema().hasAnyAliasInfo() && !handle->schema().is_mutable())) return nullptr;
-    const bool reads_number = name->name == "aten::item" || name->name == "aten::_local_scalar_dense";
-    if (!reads_number || self->Varies(event.inputs()[0].toTensor())) self->NoteOtherWork();
-    return nullptr;
+  void Observe(const at::RecordFunction& event) {
+    const std::string_view name = event.name();
+    const bool reads_number = name == "aten::item" || name == "aten::_local_scalar_dense";
+    if (!reads_number || Varies(event.inputs()[0].toTensor())) NoteOtherWork();
   }
 
   bool Varies(const at::Tensor& tensor) const {

@@ -1,4 +1,4 @@
-name: Prebuilds
+name: Packages
 
 on:
   workflow_dispatch:
@@ -13,7 +13,7 @@ defaults:
     shell: bash
 
 jobs:
-  prebuild:
+  platform:
     name: ${{ matrix.platform }}
     runs-on: ${{ matrix.runner }}
     container: ${{ matrix.container }}
@@ -40,14 +40,22 @@ jobs:
         run: |
           rm -rf build
           npx vitest run --project unit test/values test/batching test/native/passes test/formats/exported/answers test/generate/scheduler
+      - run: npx tsx scripts/packages.ts
+      - name: Run a model from the packages alone
+        env:
+          XDG_CACHE_HOME: ${{ runner.temp }}/empty-cache
+        run: |
+          mkdir ../project && cd ../project && npm init -y
+          npm install --ignore-scripts "$OLDPWD"/packages/*.tgz
+          npx libtorch-node check "$OLDPWD/models/own/ranker.pt2"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
-          path: prebuilds
+          path: packages/libtorch-node-${{ matrix.platform }}-*.tgz
           if-no-files-found: error
 
-  pack:
-    needs: prebuild
+  library:
+    needs: platform
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
@@ -56,11 +64,10 @@ jobs:
           node-version: 22
       - uses: actions/download-artifact@v4
         with:
-          path: prebuilds
+          path: packages
           merge-multiple: true
-      # Without scripts, since `prepack` would make this system's prebuild again.
-      - run: npm ci --ignore-scripts && npx tsc -p . && npm pack --ignore-scripts
+      - run: npm ci --ignore-scripts && npx tsc -p . && npx tsx scripts/packages.ts --library
       - uses: actions/upload-artifact@v4
         with:
-          name: tarball
-          path: "*.tgz"
+          name: all
+          path: packages/*.tgz

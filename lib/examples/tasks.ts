@@ -1,7 +1,7 @@
 // Compares a new file's answers to raw input with those of the library that a Python user would run.
-import type { Model } from '../../index.js';
-import { isPlainObject } from '../../support/objects.js';
-import { shorten } from '../../support/text.js';
+import type { Model } from '../model/model.js';
+import { isPlainObject } from '../support/objects.js';
+import { shorten } from '../support/text.js';
 import {
   classifier,
   detector,
@@ -10,12 +10,12 @@ import {
   type TranscribeOptions,
   tagger,
   transcriber,
-} from '../../tasks/index.js';
-import { preparePicture } from '../../tasks/pictures/pixel-values.js';
-import { imageSettings } from '../../tasks/pictures/settings.js';
-import { TextReader } from '../../tasks/text/reader.js';
-import type { TextOrPair } from '../../tokenizer/encode.js';
-import { Tensor } from '../../values/tensor/tensor.js';
+} from '../tasks/index.js';
+import { preparePicture } from '../tasks/pictures/pixel-values.js';
+import { imageSettings } from '../tasks/pictures/settings.js';
+import { TextReader } from '../tasks/text/reader.js';
+import type { TextOrPair } from '../tokenizer/encode.js';
+import { Tensor } from '../values/tensor/tensor.js';
 
 /** Besides the tasks, the two steps that prepare their input. Those are checked on more than the model need read. */
 const SUBJECTS = {

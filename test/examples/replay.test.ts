@@ -1,8 +1,10 @@
-// The export command's comparison accepts Python's answers, and notices each kind of difference.
+// The comparison of raw input and of generations accepts Python's answers, and notices each kind of difference.
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { findDifference, parseChecks } from '../../dist/cli/export/compare.js';
-import { inGenerations } from '../../dist/cli/export/compare-generations.js';
+import { inGenerations } from '../../dist/examples/generations.js';
+import { toleranceFor } from '../../dist/examples/precision.js';
+import { firstFailure, replay } from '../../dist/examples/replay.js';
+import { parseExamples } from '../../dist/examples/stored.js';
 import { answers, open as openDecoder } from '../generate/support.js';
 import { modelPath } from '../helpers/index.js';
 import { open } from '../tasks/support.js';
@@ -17,8 +19,8 @@ const CHANGES = [
 
 test.each(CHANGES)('%s is compared by %s', async (name, task, change, message) => {
   const model = await open(name);
-  const checks = parseChecks(readFileSync(modelPath('tasks/checks.json'), 'utf8'))[name];
-  const compare = () => findDifference(model, checks, 'float32', expect.fail);
+  const checks = parseExamples(JSON.stringify(JSON.parse(readFileSync(modelPath('tasks/checks.json'), 'utf8'))[name]));
+  const compare = async () => firstFailure(await replay(model, checks, toleranceFor('float32'), expect.fail));
   expect(await compare()).toBeUndefined();
   change(checks.tasks.find((each) => each.task === task));
   expect(await compare()).toMatch(message);
@@ -39,6 +41,7 @@ test.each([
     steps: ids.map((row, at) => ({ margin: 9, ids: row, logprobs: logprobs[at].map((each) => each - shift) })),
     largestLogit: 10,
   });
-  expect(await inGenerations(model, [checkWith(0)], dtype)).toBeUndefined();
-  expect(await inGenerations(model, [checkWith(error)], dtype)).toMatch(/log-probability of its token 0 is off/);
+  const compare = async (shift) => firstFailure(await inGenerations(model, [checkWith(shift)], toleranceFor(dtype)));
+  expect(await compare(0)).toBeUndefined();
+  expect(await compare(error)).toMatch(/log-probability of its token 0 is off/);
 });
