@@ -113,7 +113,7 @@ GROUPS = {
         "mobilevit": Network("MobileViT-XXS", from_timm("mobilevit_xxs"), [1, 3, 256, 256]),
         "poolformer": Network("PoolFormer-S12", from_timm("poolformer_s12"), IMAGE),
         "segformer": Network("SegFormer-B0", transformer("segformer", "ForSemanticSegmentation"), [1, 3, 256, 256]),
-        "deberta": Network("DeBERTa, 6 x 384", transformer("deberta-v2", vocab_size=30000, **DEBERTA), [1, 64], True),
+        "deberta": Network("DeBERTa, 6 x 384", transformer("deberta-v2", **DEBERTA), [1, 64], True),
         "hifigan": Network("HiFi-GAN", hifi_gan, [1, 24, 80]),
         "unet": Network("U-Net", plain.UNet, [1, 3, 128, 128]),
         "yolo": Network("YOLO-like detector", plain.Yolo, [1, 3, 320, 320]),

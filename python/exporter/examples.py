@@ -31,7 +31,7 @@ def encode_tensor(tensor: Tensor) -> list[Any]:
 
 
 def encode(value: Any) -> Any:
-    """The value as JavaScript will have it, in JSON. An object whose one key begins with $ is a value that JSON lacks."""
+    """As JavaScript will have it, in JSON. An object whose one key begins with $ is a value that JSON lacks."""
     if isinstance(value, enum.Enum):
         return value.name
     if isinstance(value, Tensor):
@@ -58,9 +58,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [encode(item) for item in value]
     known = "tensors, numbers, strings and None, in lists, tuples, dicts, NamedTuples and dataclasses"
-    raise Refusal(
-        f"An argument or a result is a {type(value).__module__}.{type(value).__name__}. A model can take and give {known}."
-    )
+    kind = f"{type(value).__module__}.{type(value).__name__}"
+    raise Refusal(f"An argument or a result is a {kind}. A model can take and give {known}.")
 
 
 def within(encoded: dict[str, Any], most_bytes: int) -> dict[str, Any]:

@@ -24,7 +24,7 @@ def is_users(name: str, file: Path) -> bool:
 
 
 def places_in(error: BaseException) -> list[Place]:
-    """The likeliest first. TorchScript compiles the user's code without running it, and names the line in its message."""
+    """The likeliest first. TorchScript compiles code without running it, and names the line in its message."""
     written = [(name, int(line)) for name, line in re.findall(r'File "([^"]+)", line (\d+)', str(error))]
     if isinstance(error, SyntaxError):
         written.append((error.filename or "", error.lineno or 0))
@@ -62,7 +62,7 @@ def blamed_on_user(what: str, file: Path) -> Iterator[None]:
 
 
 def users_frames(stack_trace: str) -> str:
-    """Node shows an operator's innermost frame. PyTorch's own say nothing of the model, and no frame needs its folder."""
+    """Node shows an operator's innermost frame, so drop PyTorch's frames. Drop this machine's folders too."""
     frames = re.split(r'(?m)^(?=\s*File ")', stack_trace)
     own = [frame for frame in frames if frame.strip() and not re.match(r'\s*File "[^"]*[/\\]torch[/\\]', frame)]
     return re.sub(r'File "[^"]*[/\\]', 'File "', "".join(own or frames))

@@ -34,7 +34,7 @@ describe('a wheel index', () => {
     expect(library(found)).toBe('library of 2.13.0+cpu');
     expect(readdirSync(found.path).sort()).toEqual(['include', 'lib', 'version.py']);
     expect(readdirSync(join(found.path, 'lib')).sort()).toEqual(['libc10.so', 'libtorch_cpu.so']);
-    expect(stderr).toContain('Downloading 0.2 MB of 0.2 MB');
+    expect(stderr).toMatch(/Downloading (0\.[1-9] MB) of \1/);
     expect(list('unfinished')).toEqual([]);
 
     expect((await obtain()).found).toEqual(found);

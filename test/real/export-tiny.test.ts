@@ -33,7 +33,7 @@ test.each(['adapter_only', 'adapter_beside'])("%s gives transformers' tokens und
 
 test('--quantize reports its loss, and the file passes its own check', async () => {
   const { code, stderr, files } = await tryExport('adapter_beside', {}, ['--quantize', 'int4']);
-  expect([code, stderr]).toEqual([0, expect.stringMatching(/int4/)]);
+  expect([code, stderr]).toEqual([0, expect.stringMatching(/result is [\d.]+% of its size from the original/)]);
   expect(await cli(['check', files[0]])).toMatchObject({ code: 0, stdout: expect.stringContaining('in int8') });
 });
 

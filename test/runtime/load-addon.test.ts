@@ -70,7 +70,7 @@ describe('loadAddon', () => {
   test('says what to run where there is no LibTorch', async () => {
     const { code, message } = await loadIn(bareMachine());
     expect(code).toBe('ERR_TORCH_RUNTIME');
-    expect(message).toMatch(/LibTorch is not installed.*Run: npm run setup$/);
+    expect(message).toMatch(/LibTorch is not installed.*libtorch-node-\w+-\w+ is missing.*run: npm run setup$/);
   });
 
   test('refuses a wrong LIBTORCH, though the cache has a LibTorch', async () => {

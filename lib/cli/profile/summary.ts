@@ -1,5 +1,5 @@
 // Adds up timed calls by module and by operator.
-import type { ProfiledSite, TimedCall } from '../../bridge/descriptions.js';
+import type { TimedCall } from '../../bridge/descriptions.js';
 import { getOrInsert } from '../../support/objects.js';
 import { plural } from '../../support/text.js';
 import { table } from '../output.js';
@@ -45,13 +45,9 @@ export function summarise(descriptions: readonly TimedCall[], timings: readonly 
   ];
   let totalMs = 0;
   for (const [request, { microseconds, runs }] of timings.entries()) {
-    for (const [index, { name, module, place, usedLibTorch }] of (
-      descriptions[request]?.sites as ProfiledSite[]
-    ).entries()) {
-      const [ms, count] = [
-        (microseconds[index] as number) / 1000 / timings.length,
-        (runs[index] as number) / timings.length,
-      ];
+    for (const [index, { name, module, place, usedLibTorch }] of (descriptions[request] as TimedCall).sites.entries()) {
+      const ms = (microseconds[index] as number) / 1000 / timings.length;
+      const count = (runs[index] as number) / timings.length;
       if (count === 0) continue;
       const add = (row: Row) => Object.assign(row, { ms: row.ms + ms, runs: row.runs + count });
       totalMs += ms;

@@ -17,8 +17,9 @@ export function traceOf(descriptions: readonly TimedCall[], timings: readonly Ti
   for (const [request, { events }] of timings.entries()) {
     const open: Span[] = [{ name: `${method}, request ${request + 1}`, cat: 'call', start: now, end: now }];
     spans.push(...open);
+    const { sites } = descriptions[request] as TimedCall;
     for (let at = 0; at < events.length; at += 2) {
-      const { name, module, place, usedLibTorch } = descriptions[request]?.sites[events[at] as number] as ProfiledSite;
+      const { name, module, place, usedLibTorch } = sites[events[at] as number] as ProfiledSite;
       const [start, end] = [now, now + Math.max(events[at + 1] as number, 1)];
       const path = enclosingModules(module);
       for (const [depth, each] of path.entries()) {
