@@ -22,6 +22,7 @@ test.each([
   ['cacheWrites', tokens, ['repeated-values', 'cache-writes']],
   ['recurrent', tokens, ['lstm', 'gru', 'lstm_cell', 'gru_cell']],
   ['convolution1d', tokens, ['conv1d gelu']],
+  ['convolution3d', images, ['conv3d add relu']],
   ['denseConvolution', images, ['max_pool2d']],
   ['narrowGroups', images, ['bands']],
   ['transposedConvolution', images, ['conv_transpose2d']],

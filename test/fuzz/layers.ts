@@ -185,6 +185,30 @@ function convolution1d(p: Program) {
   p.define(`torch.reshape(${p.pick([layer, `torch.gelu(${layer})`])}, ${list(sizes)})`, sizes);
 }
 
+/** The operand's second axis is the depth of a volume, and a weight spreads it over some channels. */
+function convolution3d(p: Program) {
+  const { name, shape } = p.operand();
+  const [inputs, groups] = p.pick([
+    [1, 1],
+    [6, 1],
+    [6, 2],
+    [8, 8],
+  ]);
+  const outputs = groups * p.pick([1, 4, 17]);
+  const axes = shape
+    .slice(1)
+    .map((size) => (p.below(2) ? { kernel: 3, stride: 1, padding: 1, result: size } : windowAxis(p, size, 3)));
+  const each = (field) => axes.map((axis) => axis[field]);
+  const volume = `torch.mul(torch.unsqueeze(${name}, 1), ${p.weight([inputs, 1, 1, 1])})`;
+  const weights = `${p.weight([outputs, inputs / groups, ...each('kernel')])}, ${maybeWeight(p, [outputs])}`;
+  const dilation = each('kernel').map((kernel) => (kernel === 1 ? 2 : 1));
+  const layer = `torch.conv3d(${volume}, ${weights}, ${list(each('stride'))}, ${list(each('padding'))}, ${list(dilation)}, ${groups})`;
+  const other = () =>
+    p.weight(p.pick([[shape[0], outputs, ...each('result')], [outputs, 1, 1, 1], [each('result')[2]]]));
+  const finished = p.below(3) ? `torch.relu(torch.add(${layer}, ${other()}))` : layer;
+  p.define(`torch.amax(${finished}, [1])`, [shape[0], ...each('result')]);
+}
+
 /** A 3 x 3 convolution, which uses Winograd's method if it has enough channels, and the pooling that often follows. */
 function denseConvolution(p: Program) {
   const { name, shape } = p.operand();
@@ -325,6 +349,7 @@ export const LAYERS = {
   cacheWrites,
   recurrent,
   convolution1d,
+  convolution3d,
   denseConvolution,
   narrowGroups,
   transposedConvolution,

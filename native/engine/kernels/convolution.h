@@ -19,6 +19,8 @@ class PackedConvolution : public Layer {
     bool is_transposed = false;
     // For a transposed convolution, the padding is what each end of the result loses.
     Window window;
+    // Only for a VolumeConvolution.
+    std::optional<WindowAxis> depth;
     int64_t groups = 1;
     // May be undefined.
     at::Tensor bias;

@@ -23,7 +23,8 @@ bool IsWeightOfLayer(const torch::jit::Use& use) {
   if (!use.user->kind().is_aten()) return false;
   if (Is(use.user, {"embedding"})) return use.offset == 0;
   if (Is(use.user, {"addmm"})) return use.offset == 2;
-  return use.offset == 1 && Is(use.user, {"linear", "matmul", "conv1d", "conv2d", "convolution", "_convolution"});
+  return use.offset == 1 &&
+         Is(use.user, {"linear", "matmul", "conv1d", "conv2d", "conv3d", "convolution", "_convolution"});
 }
 
 void FreeIfPacked(const c10::Storage& storage) {

@@ -59,7 +59,7 @@ int PackEmbeddings(Graph& graph, const PassContext& context);
 // Packs LSTMs and GRUs, and their cells.
 int PackRecurrentLayers(Graph& graph, const PassContext& context);
 
-// Packs 1-D and 2-D convolutions, and fuses the padding before each and the Epilogue after it.
+// Packs convolutions, and fuses the padding before each and the Epilogue after it.
 int PackConvolutions(Graph& graph, const PassContext& context);
 
 // Lets packed convolutions write straight into the tensor that joins their channels.
