@@ -19,7 +19,7 @@ else
 fi
 
 announce "Building against $LIBTORCH"
-cmake -S . -B build --log-level=WARNING -DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON \
+cmake -S . -B build --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
   -DLIBTORCH_ROOT="$LIBTORCH" -DLIBTORCH_NODE_TESTS=$stand_in -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD/build/Release" \
   -DCMAKE_JS_INC="$PWD/node_modules/node-api-headers/include;$PWD/node_modules/node-addon-api"
 cmake --build build --parallel "$(nproc)"
@@ -28,6 +28,9 @@ cmake --build build --parallel "$(nproc)"
 status=0
 announce Testing
 node node_modules/vitest/vitest.mjs run --project $project test/gpu/ || status=1
+# The kernels are chosen by the processor, and such a machine's is seldom the same as a developer's.
+announce "Testing the CPU's kernels and planned calls"
+node node_modules/vitest/vitest.mjs run --project unit test/native/ test/fuzz/layers test/fuzz/planned-calls || status=1
 announce Benchmarking
 node --import tsx bench/suites/gpu.ts || status=1
 announce "Finished with status $status"

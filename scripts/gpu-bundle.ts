@@ -25,14 +25,17 @@ const SOURCES = [
     'test/batching/support.ts',
     'test/cli/cli.ts',
     'test/formats/exported/support.ts',
+    'test/fuzz',
     'test/generate/support.ts',
     'test/gpu',
     'test/install/machine.ts',
     'test/model/sequence/support.ts',
+    'test/native/passes/planned-calls.test.ts',
+    'test/native/weights',
     'test/helpers',
   ],
 ];
-const TOOLS = ['vitest', 'tsx', 'node-api-headers'];
+const TOOLS = ['vitest', 'fast-check', 'tsx', 'node-api-headers'];
 
 interface LockedPackage {
   dependencies?: Record<string, string>;

@@ -42,6 +42,15 @@ computing.each([
   expectClose(await model.forward(x), loadSync(file, { device: 'cpu', optimize: false }).forwardSync(x), rounding);
 });
 
+// Only the CPU's calls are planned. A device's calls are replayed by CUDA graphs, on request.
+computing('a shape that recurs is answered from each call\'s own values', async () => {
+  const model = await loadOnDevice(scriptFile(['return [torch.relu(torch.mul(x, 2))]']));
+  const answers = [];
+  for (let turn = 0; turn < 6; turn++) answers.push(await model.forward([turn, -1]));
+  expect(answers.map(([each]) => each.toArray())).toEqual(answers.map((_, turn) => [2 * turn, 0]));
+  expect(changesOf(model.method('forward'))).not.toHaveProperty('planned-calls');
+});
+
 test('a layout that the model can see stays as it is', async () => {
   const strides = (await loadOnDevice('image', { dtype: 'float16' })).method('strides');
   expect(await strides.run(args)).toEqual([36, 9, 3, 1]);

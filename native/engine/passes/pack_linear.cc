@@ -52,7 +52,7 @@ std::vector<int64_t> SizesOfLargestTable(Graph& graph) {
 }
 
 // Four bits cost the most in a language model's output layer, which has the shape of its vocabulary's table, and in a
-// table of short rows. python/exporter/quantization.py follows the same rules.
+// table of short rows. python/exporter/compact.py follows the same rules.
 constexpr int64_t kMinInt4TableWidth = 1024;
 // Rounding a smaller table would save nothing worth its error.
 constexpr int64_t kMinQuantizedTableNumbers = 4096;
