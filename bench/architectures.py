@@ -75,6 +75,7 @@ LLAMA: dict[str, Any] = {
     "num_attention_heads": 9,
 }
 DEBERTA: dict[str, Any] = {
+    **SIX_HEADS,
     "relative_attention": True,
     "position_buckets": 256,
     "pos_att_type": ["p2c", "c2p"],

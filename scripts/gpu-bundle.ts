@@ -21,6 +21,7 @@ const SOURCES = [
     'models/own',
     'models/quantized',
     'models/sequences',
+    'models/state/accumulator.pt',
     'models/values/objects.pt',
     'test/batching/support.ts',
     'test/cli/cli.ts',

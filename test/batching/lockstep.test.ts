@@ -71,14 +71,18 @@ test('a running request that is aborted leaves its group, and the rest go on', a
 
 test('a group keeps to a bound in bytes, though its first requests were small', async () => {
   // Each request makes a value of 64 MiB, so those of the whole group would take 4 GiB.
-  const { stdout } = await runNode(`
+  const { stdout } = await runNode(
+    `
     const method = (await torch.load(modelPath('batching/neighbours'), { device: 'cpu' })).method('inflated');
     const requests = (size) => Array.from({ length: 64 }, (_, index) => [torch.tensor([index]), size]);
     const small = await method.batch(requests(1), { maxBatchSize: 64 });
     const before = process.resourceUsage().maxRSS;
     const large = await method.batch(requests(2 ** 23), { maxBatchSize: 64 });
     const elements = (results) => results.map((result) => result.toArray());
-    console.log(JSON.stringify([elements(small), elements(large), (process.resourceUsage().maxRSS - before) / 1024]));`);
+    console.log(JSON.stringify([elements(small), elements(large), (process.resourceUsage().maxRSS - before) / 1024]));`,
+    // Under emulation this takes over a minute.
+    { timeout: 110_000 },
+  );
   const [small, large, mebibytes] = JSON.parse(stdout);
   expectClose(large, small, { atol: 1e-4 });
   expect(mebibytes).toBeLessThan(1024);

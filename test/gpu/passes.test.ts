@@ -43,7 +43,7 @@ computing.each([
 });
 
 // Only the CPU's calls are planned. A device's calls are replayed by CUDA graphs, on request.
-computing('a shape that recurs is answered from each call\'s own values', async () => {
+computing("a shape that recurs is answered from each call's own values", async () => {
   const model = await loadOnDevice(scriptFile(['return [torch.relu(torch.mul(x, 2))]']));
   const answers = [];
   for (let turn = 0; turn < 6; turn++) answers.push(await model.forward([turn, -1]));
