@@ -18,7 +18,6 @@ const VARIABLES: Record<string, string> = {
     declare const model: { forward(images: Tensor[]): Promise<[object, Detections]> } & Model<[[{ image: Tensor }]], Detections>;
     declare const data: Buffer, info: { width: number; height: number; channels: number };`,
   'docs/generation.md': 'declare const model: Model, t5: TextGenerator, whisper: TextGenerator, samples: Float32Array;',
-  'docs/internals/threads.md': 'declare const model: Model, x: Tensor, y: Tensor, z: Tensor;',
   'docs/sequences.md': 'declare const model: Model<[Tensor, Tensor], [Tensor, Tensor]>, x: Tensor, chunk: Tensor;',
   'docs/serving.md': `
     import http from 'node:http';

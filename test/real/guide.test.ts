@@ -1,6 +1,6 @@
-// Follows docs/guide.md in a new project, with the tarball that the README says how to make.
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+// Follows docs/guide.md in a new project, with the packages that the README says how to make.
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { python } from '../../scripts/python.js';
 import { freePorts } from '../../scripts/serving.js';
@@ -15,11 +15,14 @@ test("each step of the guide works, and gives Python's score", async () => {
     .replace('serve ranker.pt2', `$& --port ${servedPort}`)
     .replaceAll('localhost:8000', `localhost:${servedPort}`);
   const blocks = [...guide.matchAll(/^```\w+\n([\s\S]*?)^```$/gm)].map(([, source]) => source.trim());
-  const [installing, exporting, trying, service, askingService, askingServer, ...others] = blocks;
+  const [installing, building, exporting, trying, service, askingService, askingServer, ...others] = blocks;
   expect(others).toEqual([]);
 
   const cwd = writeFiles(temporaryFolder(), { 'package.json': '{}' });
-  const options = { cwd, env: userEnvironment() };
+  const options = {
+    cwd,
+    env: userEnvironment({ PATH: `${dirname(python('cpu'))}:${process.env.PATH}`, XDG_CACHE_HOME: temporaryFolder() }),
+  };
   const shell = (commands: string) => succeed('sh', ['-ec', commands], options);
   /** The first line starts a server, and the second asks it. */
   async function ask(block: string) {
@@ -32,11 +35,15 @@ test("each step of the guide works, and gives Python's score", async () => {
     return JSON.parse(await vi.waitFor(() => shell(`${asking} --fail`), { timeout: 60_000, interval: 200 }));
   }
 
-  await succeed('npm', ['run', 'prebuilds'], { cwd: root });
-  await succeed('npm', ['pack', '--pack-destination', cwd], { cwd: root });
+  await succeed('npm', ['run', 'packages'], { cwd: root });
+  cpSync(join(root, 'packages'), cwd, { recursive: true });
   await shell(installing);
 
-  const score = Number(await succeed(python('cpu'), ['-c', exporting], options));
+  writeFileSync(join(cwd, 'ranker.py'), building);
+  await shell(exporting);
+  const scoring = `from ranker import build, torch
+print(build()[0]({"user": torch.tensor([7]), "dense": torch.tensor([[0.5, 1, 2]])})["score"].item())`;
+  const score = Number(await succeed(python('cpu'), ['-c', scoring], options));
   const printed = await shell(trying);
   expect(printed).toContain('forward(features: Dict[str, Tensor])');
   expectClose(JSON.parse(printed.trim().split('\n').at(-1)), { score: [[score]] });
