@@ -2,18 +2,10 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { ops } from '../../../dist/index.js';
 import { expectLayersShared, expectSameAsAlone } from '../../batching/support.js';
-import { exact, expectClose, expectError, modelPath, readAnswers } from '../../helpers/index.js';
+import { exact, expectClose, expectError, formatsOf, modelPath, readAnswers } from '../../helpers/index.js';
 import { open } from './support.js';
 
 const openFile = (name, options = {}) => open(readFileSync(modelPath(`quantized/${name}.pt2`)), options);
-const formatsOf = (model) =>
-  Array.from(
-    model
-      .method('forward')
-      .listing()
-      .matchAll(/dtype="(\w+)"/g),
-    ([, name]) => name,
-  );
 const errorOf = (actual, expected) => Math.hypot(...actual.sub(expected).data) / Math.hypot(...expected.data);
 const rounding = { atol: 1e-5, rtol: 1e-5 };
 

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { load, loadSync, ops, tensor } from '../../../dist/index.js';
 import { noise } from '../../fuzz/programs.js';
 import { check } from '../../fuzz/support.js';
-import { exact, expectClose, expectError, modelPath, runNode } from '../../helpers/index.js';
+import { exact, expectClose, expectError, formatsOf, modelPath, runNode } from '../../helpers/index.js';
 import { scriptFile } from '../../helpers/script-file.js';
 
 const LINEAR = 'return [torch.linear(x, self.w)]';
@@ -20,14 +20,6 @@ const random = (shape, seed) =>
     shape,
   );
 const open = (file, options = {}) => loadSync(file, { device: 'cpu', ...options });
-const formatsOf = (model) =>
-  Array.from(
-    model
-      .method('forward')
-      .listing()
-      .matchAll(/dtype="(\w+)"/g),
-    ([, name]) => name,
-  );
 
 const sizes = fc.record({
   rows: fc.integer({ min: 1, max: 20 }),
