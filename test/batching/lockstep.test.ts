@@ -69,10 +69,13 @@ test('a running request that is aborted leaves its group, and the rest go on', a
   expect(batcher.stats().batchSizes).toEqual({ 3: 1 });
 });
 
-test('a group keeps to a bound in bytes, though its first requests were small', async () => {
-  // Each request makes a value of 64 MiB, so those of the whole group would take 4 GiB.
-  const { stdout } = await runNode(
-    `
+// Under emulation this takes minutes, and the memory is the emulator's too.
+test.skipIf(process.env.TEST_NODE)(
+  'a group keeps to a bound in bytes, though its first requests were small',
+  async () => {
+    // Each request makes a value of 64 MiB, so those of the whole group would take 4 GiB.
+    const { stdout } = await runNode(
+      `
     const method = (await torch.load(modelPath('batching/neighbours'), { device: 'cpu' })).method('inflated');
     const requests = (size) => Array.from({ length: 64 }, (_, index) => [torch.tensor([index]), size]);
     const small = await method.batch(requests(1), { maxBatchSize: 64 });
@@ -80,13 +83,12 @@ test('a group keeps to a bound in bytes, though its first requests were small', 
     const large = await method.batch(requests(2 ** 23), { maxBatchSize: 64 });
     const elements = (results) => results.map((result) => result.toArray());
     console.log(JSON.stringify([elements(small), elements(large), (process.resourceUsage().maxRSS - before) / 1024]));`,
-    // Under emulation this takes over a minute.
-    { timeout: 110_000 },
-  );
-  const [small, large, mebibytes] = JSON.parse(stdout);
-  expectClose(large, small, { atol: 1e-4 });
-  expect(mebibytes).toBeLessThan(1024);
-});
+    );
+    const [small, large, mebibytes] = JSON.parse(stdout);
+    expectClose(large, small, { atol: 1e-4 });
+    expect(mebibytes).toBeLessThan(1024);
+  },
+);
 
 test('a batch size that tracing baked in is no obstacle', async () => {
   const warnings = collectWarnings();
